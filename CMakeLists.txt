@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.22)
+project(quern VERSION 0.1.0 LANGUAGES CXX)
+
+option(QUERN_TESTS "Build the tests and microbenchmarks" OFF)
+option(QUERN_WERROR "Treat compiler warnings as errors" OFF)
+option(QUERN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+endif()
+
+# No -march here: kernels name their own instruction sets, so one binary runs on every CPU.
+# With contraction off, the only fused multiply-adds are the written ones, which keeps the bits the same everywhere.
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(QUERN_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(QUERN_SANITIZE)
+  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CURL REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
+
+include(cmake/layers.cmake)
+
+quern_layer(base fmt::fmt Threads::Threads)
+quern_layer(formats quern_base)
+quern_layer(gguf quern_formats)
+quern_layer(program quern_formats)
+quern_layer(models quern_program quern_gguf)
+quern_layer(text quern_gguf nlohmann_json::nlohmann_json PkgConfig::PCRE2 PkgConfig::UTF8PROC)
+quern_layer(backends quern_program)
+quern_layer(engine quern_program)
+quern_layer(hub quern_gguf nlohmann_json::nlohmann_json CURL::libcurl OpenSSL::Crypto)
+
+if(QUERN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

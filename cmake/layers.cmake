@@ -1,0 +1,10 @@
+# Makes the static library quern_<name> from every source file under src/<name>, linked to the remaining arguments.
+function(quern_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  add_library(quern_${name} STATIC ${sources})
+  target_include_directories(quern_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(quern_${name} PUBLIC ${ARGN})
+endfunction()

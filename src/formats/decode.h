@@ -1,0 +1,40 @@
+// Scalar decoders, one for each weight type: a block as it lies in a GGUF file goes in, floats come out.
+// They define what each format means; back ends are tested against them.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace quern::decode {
+
+// The values that IQ4_NL's codes stand for.
+inline constexpr std::array<int8_t, 16> kIq4Levels = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                                      1,    13,   25,  38,  53,  69,  89,  113};
+// The values of 4-bit floats, doubled so that they are whole numbers.
+inline constexpr std::array<int8_t, 16> kFp4Levels = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+
+// Q4_K and Q5_K squeeze eight 6-bit scales and eight 6-bit minimums into 12 bytes.
+struct ScaleAndMin {
+  int scale;
+  int min;
+};
+inline ScaleAndMin k_group(const uint8_t* twelve, int group) {
+  if (group < 4) return {twelve[group] & 63, twelve[group + 4] & 63};
+  return {(twelve[group + 4] & 15) | (twelve[group - 4] >> 6) << 4, twelve[group + 4] >> 4 | (twelve[group] >> 6) << 4};
+}
+
+void f32(const uint8_t* block, float* out);
+void f16(const uint8_t* block, float* out);
+void bf16(const uint8_t* block, float* out);
+void q4_0(const uint8_t* block, float* out);
+void q4_1(const uint8_t* block, float* out);
+void q5_0(const uint8_t* block, float* out);
+void q5_1(const uint8_t* block, float* out);
+void q8_0(const uint8_t* block, float* out);
+void q4_k(const uint8_t* block, float* out);
+void q5_k(const uint8_t* block, float* out);
+void q6_k(const uint8_t* block, float* out);
+void iq4_nl(const uint8_t* block, float* out);
+void mxfp4(const uint8_t* block, float* out);
+
+}  // namespace quern::decode

@@ -1,0 +1,34 @@
+find_package(GTest REQUIRED)
+
+# Makes the test program <name>_test from every source file under tests/<name>, linked to the remaining arguments.
+function(quern_test name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${name}_test ${sources})
+  target_include_directories(${name}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+endfunction()
+
+quern_test(base quern_base)
+quern_test(formats quern_formats)
+quern_test(gguf quern_gguf)
+quern_test(tokenizer quern_text)
+quern_test(chat quern_text)
+quern_test(hub quern_hub)
+quern_test(kernels quern_backends)
+quern_test(engine quern_engine quern_models quern_backends)
+
+# Programs that the end-to-end tests drive, one for each file in tools/.
+function(quern_tool name)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/tools/${name}.cpp)
+    add_executable(${name} tools/${name}.cpp)
+    target_link_libraries(${name} PRIVATE ${ARGN})
+  endif()
+endfunction()
+
+quern_tool(encode_texts quern_text)
+quern_tool(render_template quern_text)
+quern_tool(dump_logits quern_engine quern_models quern_backends)
