@@ -1,0 +1,20 @@
+// Reads text as editors and shells save it.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace quern {
+
+// Gives valid UTF-8 with LF line ends and no byte order mark, from UTF-8, UTF-16 or UTF-32. Any other encoding would
+// have to be guessed, so it is an error, in which `name` stands for the source.
+std::string decode_text(std::string_view bytes, std::string_view name);
+
+// Reads a file or a pipe, such as /dev/stdin, to its end and decodes it.
+std::string read_text_file(const std::filesystem::path& path);
+
+// The same for standard input, whatever it is connected to.
+std::string read_standard_input();
+
+}  // namespace quern
