@@ -1,0 +1,77 @@
+#include "base/progress.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+namespace quern {
+namespace {
+
+constexpr auto kRedrawInterval = std::chrono::milliseconds(100);
+constexpr int kBarWidth = 20;
+// Smaller jobs end too soon for their quarters to be worth a line each.
+constexpr int64_t kLongJobBytes = 16 << 20;
+
+size_t terminal_columns() {
+  winsize size = {};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+// Unlike fmt::print, this does not throw: a closed stderr is no reason to stop the job.
+void show(const std::string& text) { std::fputs(text.c_str(), stderr); }
+
+}  // namespace
+
+std::string size_text(int64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  double size = static_cast<double>(bytes) / 1024;
+  const char* prefix = "KMGTPE";
+  for (; size >= 1024; size /= 1024) ++prefix;
+  return fmt::format("{:.1f} {}iB", size, *prefix);
+}
+
+Progress::Progress(std::string label, int64_t total_bytes)
+    : label_(std::move(label)), total_(total_bytes), on_terminal_(isatty(STDERR_FILENO) != 0) {
+  if (on_terminal_) {
+    draw_bar(0);
+  } else {
+    show(fmt::format("{} ({})\n", label_, size_text(total_)));
+  }
+}
+
+Progress::~Progress() {
+  if (on_terminal_) std::fputc('\n', stderr);
+}
+
+void Progress::update(int64_t done_bytes) {
+  const int64_t done = std::clamp<int64_t>(done_bytes, 0, total_);
+  if (first_done_ < 0 || done < first_done_) first_done_ = done;
+  if (on_terminal_) {
+    if (done < total_ && Clock::now() - drawn_ < kRedrawInterval) return;
+    drawn_ = Clock::now();
+    draw_bar(done);
+  } else if (total_ >= kLongJobBytes && done / (total_ / 4) > quarters_shown_) {
+    quarters_shown_ = done / (total_ / 4);
+    show(fmt::format("{}: {}%\n", label_, quarters_shown_ * 25));
+  }
+}
+
+void Progress::draw_bar(int64_t done) const {
+  const double share = total_ > 0 ? static_cast<double>(done) / static_cast<double>(total_) : 1;
+  const double seconds = std::chrono::duration<double>(Clock::now() - started_).count();
+  std::string figures = fmt::format(" [{:<{}}] {:3}% of {}", std::string(static_cast<size_t>(share * kBarWidth), '='),
+                                    kBarWidth, static_cast<int>(share * 100), size_text(total_));
+  if (seconds > 0.5 && first_done_ >= 0) {
+    figures +=
+        fmt::format(", {}/s", size_text(static_cast<int64_t>(static_cast<double>(done - first_done_) / seconds)));
+  }
+  // A line that wrapped could not be drawn over.
+  const size_t room = terminal_columns() - 1;
+  const std::string line = label_.substr(0, room - std::min(room, figures.size())) + figures;
+  show(fmt::format("\r{}\x1b[K", line.substr(0, room)));
+}
+
+}  // namespace quern
