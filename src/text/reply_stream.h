@@ -12,7 +12,7 @@ namespace quern {
 class ReplyStream {
  public:
   // The reply ends before the first stop string to be completed; of several that end together, before the longest.
-  // Empty strings are ignored.
+  // Strings that are empty or not UTF-8 are ignored.
   explicit ReplyStream(std::vector<std::string> stops = {});
 
   // Returns the text that `piece` settles. After a stop, that is nothing.

@@ -1,0 +1,114 @@
+// Byte-level BPE.
+#include <array>
+
+#include "base/error.h"
+#include "text/tokenizer/encoder.h"
+#include "text/tokenizer/merger.h"
+#include "text/tokenizer/nfc.h"
+#include "text/tokenizer/word_cache.h"
+#include "text/tokenizer/word_splitter.h"
+#include "text/utf8.h"
+
+namespace quern::tokenizer {
+namespace {
+
+// A vocabulary may lack bytes that its training text never held, as SmolLM2's does. The original tokenizer skips them.
+std::array<Token, 256> find_byte_tokens(const Vocabulary& vocabulary) {
+  std::array<Token, 256> tokens{};
+  for (int byte = 0; byte < 256; ++byte) {
+    tokens[byte] = vocabulary.find(std::string(1, static_cast<char>(byte)));
+    if (tokens[byte] == kNoToken && (byte == '\n' || (byte >= ' ' && byte <= '~'))) {
+      fail("the vocabulary has no token for the byte 0x{:02X}, so it cannot encode plain text", byte);
+    }
+  }
+  return tokens;
+}
+
+MergeRules read_rules(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
+  if (const auto* pairs = metadata.texts("tokenizer.ggml.merges")) return MergeRules::from_pairs(vocabulary, *pairs);
+  // Kimi's original tokenizer is tiktoken, in which a token's id is its rank.
+  if (metadata.text("tokenizer.ggml.pre") == "kimi-k2") return MergeRules::from_scores(vocabulary, nullptr);
+  fail("the vocabulary has no merges: tokenizer.ggml.merges is missing");
+}
+
+size_t invalid_length(std::string_view text) {
+  size_t length = 0;
+  while (length < text.size() && !first_char(text.substr(length)).valid()) ++length;
+  return length;
+}
+
+class ByteEncoder final : public Encoder {
+ public:
+  ByteEncoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary, const PreTokenizer& pre)
+      : vocabulary_(vocabulary),
+        byte_tokens_(find_byte_tokens(vocabulary)),
+        rules_(read_rules(metadata, vocabulary)),
+        splitter_(pre.pattern),
+        nfc_(pre.nfc),
+        whole_words_(pre.whole_words) {}
+
+  void append(std::string_view text, std::vector<Token>& tokens) const override {
+    Work work{WordSplitter::Scanner(splitter_), Merger(rules_), {}, tokens};
+    while (!text.empty()) {
+      const std::string_view valid = text.substr(0, valid_utf8_length(text));
+      if (nfc_) {
+        append_words(to_nfc(valid), work);
+      } else {
+        append_words(valid, work);
+      }
+      text.remove_prefix(valid.size());
+
+      // Patterns apply to characters, so a run of bytes that are none counts as a word.
+      const std::string_view invalid = text.substr(0, invalid_length(text));
+      append_word(invalid, work);
+      text.remove_prefix(invalid.size());
+    }
+  }
+
+ private:
+  struct Work {
+    WordSplitter::Scanner scanner;
+    Merger merger;
+    std::vector<Symbol> symbols;
+    std::vector<Token>& tokens;
+  };
+
+  void append_words(std::string_view text, Work& work) const {
+    WordCache cache(text.size(), work.tokens);
+    while (!text.empty()) {
+      const size_t length = work.scanner.word_length(text);
+      cache.append(text.substr(0, length), [&](std::string_view word) { append_word(word, work); });
+      text.remove_prefix(length);
+    }
+  }
+
+  void append_word(std::string_view word, Work& work) const {
+    if (const Token whole = whole_words_ ? vocabulary_.find_text(word) : kNoToken; whole != kNoToken) {
+      work.tokens.push_back(whole);
+      return;
+    }
+    work.symbols.clear();
+    for (uint32_t at = 0; at < word.size(); ++at) {
+      const Token token = byte_tokens_[static_cast<uint8_t>(word[at])];
+      if (token != kNoToken) work.symbols.push_back({at, at + 1, token});
+    }
+    work.merger.merge(word, work.symbols);
+    for (const Symbol& symbol : work.symbols) work.tokens.push_back(symbol.token);
+  }
+
+  const Vocabulary& vocabulary_;
+  std::array<Token, 256> byte_tokens_;
+  MergeRules rules_;
+  WordSplitter splitter_;
+  bool nfc_;
+  bool whole_words_;
+};
+
+}  // namespace
+
+std::unique_ptr<Encoder> make_byte_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
+                                           const PreTokenizer& pre) {
+  return std::make_unique<ByteEncoder>(metadata, vocabulary, pre);
+}
+
+}  // namespace quern::tokenizer

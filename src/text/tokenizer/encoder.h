@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "gguf/metadata.h"
+#include "text/tokenizer/pre_tokenizers.h"
+#include "text/tokenizer/vocabulary.h"
+
+namespace quern::tokenizer {
+
+// Encodes the text between special tokens. The vocabulary must outlive it.
+class Encoder {
+ public:
+  virtual ~Encoder() = default;
+  virtual void append(std::string_view text, std::vector<Token>& tokens) const = 0;
+};
+
+// The model `gpt2`: words found by a pattern, merged from their bytes.
+std::unique_ptr<Encoder> make_byte_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
+                                           const PreTokenizer& pre);
+
+// The model `llama`: characters merged by score.
+std::unique_ptr<Encoder> make_sentence_piece_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
+                                                     bool space_prefix);
+
+// The model `gemma4`: the characters of each line, merged by a list of pairs.
+std::unique_ptr<Encoder> make_line_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary);
+
+}  // namespace quern::tokenizer

@@ -1,0 +1,55 @@
+#include "text/tokenizer/special_tokens.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace quern::tokenizer {
+
+SpecialTokens::SpecialTokens(const Vocabulary& vocabulary) {
+  for (Token token = 0; token < vocabulary.size(); ++token) {
+    const Kind kind = vocabulary.kind(token);
+    const std::string_view text = vocabulary.piece(token);
+    if (text.empty() || (kind != Kind::kAdded && kind != Kind::kMarker && kind != Kind::kControl)) continue;
+    entries_.push_back({text, token, kind});
+    is_first_byte_[static_cast<uint8_t>(text[0])] = true;
+  }
+  std::ranges::sort(entries_, {}, [](const Entry& entry) { return std::tuple(entry.text, entry.token); });
+  const auto repeats = std::ranges::unique(entries_, {}, &Entry::text);
+  entries_.erase(repeats.begin(), repeats.end());
+}
+
+// Walks the sorted entries as a trie: each further byte narrows the range that shares the text's start.
+const SpecialTokens::Entry* SpecialTokens::longest_prefix(std::string_view text, size_t before_literal,
+                                                          bool control) const {
+  const Entry* longest = nullptr;
+  std::span<const Entry> range = entries_;
+  for (size_t at = 0; at < text.size() && !range.empty(); ++at) {
+    const auto byte_of = [at](const Entry& entry) { return static_cast<uint8_t>(entry.text[at]); };
+    range = std::ranges::equal_range(range, static_cast<uint8_t>(text[at]), {}, byte_of);
+    if (range.empty() || range.front().text.size() > at + 1) continue;
+    const Entry& whole = range.front();
+    if (whole.kind == Kind::kAdded || (at < before_literal && (control || whole.kind == Kind::kMarker))) {
+      longest = &whole;
+    }
+    range = range.subspan(1);
+  }
+  return longest;
+}
+
+std::vector<SpecialTokens::Match> SpecialTokens::find_all(std::string_view text,
+                                                          std::span<const MarkedText::Range> literal,
+                                                          bool control) const {
+  std::vector<Match> matches;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (!is_first_byte_[static_cast<uint8_t>(text[at])]) continue;
+    while (!literal.empty() && literal.front().end <= at) literal = literal.subspan(1);
+    const size_t next_literal = literal.empty() ? text.size() : std::max(at, literal.front().begin);
+    if (const Entry* entry = longest_prefix(text.substr(at), next_literal - at, control)) {
+      matches.push_back({at, at + entry->text.size(), entry->token});
+      at = matches.back().end - 1;
+    }
+  }
+  return matches;
+}
+
+}  // namespace quern::tokenizer

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/token.h"
+#include "gguf/metadata.h"
+#include "text/tokenizer/spelling.h"
+
+namespace quern::tokenizer {
+
+constexpr Token kNoToken = -1;
+
+// Hash tables pack token ids into this many bits.
+constexpr int kTokenBits = 21;
+
+enum class Kind : uint8_t {
+  kNormal,
+  kAdded,    // user-defined, but ordinary text: a run of spaces, a word, one of Gemma's HTML tags
+  kMarker,   // user-defined, and gives a conversation its structure: </think>
+  kControl,  // the same, but hidden in output: <|im_end|>
+  kByte,     // stands in for one byte of a character that has no token
+  kUnused,
+};
+
+// The bytes and kind of every token, and the way back from bytes to token.
+class Vocabulary {
+ public:
+  Vocabulary(const gguf::Metadata& metadata, Spelling spelling);
+
+  int size() const { return static_cast<int>(kinds_.size()); }
+  bool contains(int64_t id) const { return id >= 0 && id < size(); }
+  Spelling spelling() const { return spelling_; }
+
+  Kind kind(Token token) const { return kinds_[token]; }
+  std::string_view piece(Token token) const { return {&arena_[starts_[token]], starts_[token + 1] - starts_[token]}; }
+
+  // Whether the encoding of ordinary text may hold this token.
+  bool is_text(Token token) const { return kind(token) == Kind::kNormal || kind(token) == Kind::kAdded; }
+
+  // Of several tokens with these bytes, a normal one is preferred.
+  Token find(std::string_view bytes) const;
+  Token find_text(std::string_view bytes) const;
+
+  // The token that the key `tokenizer.ggml.<name>_token_id` names.
+  std::optional<Token> named(const gguf::Metadata& metadata, std::string_view name) const;
+
+  // For files that give the type "normal" or "user-defined" to a token that is known to be a control token.
+  void treat_as_control(Token token);
+
+ private:
+  size_t slot_of(std::string_view bytes, uint64_t hash) const;
+  void add_to_index(Token token);
+
+  Spelling spelling_;
+  std::string arena_;
+  std::vector<uint32_t> starts_;
+  std::vector<Kind> kinds_;
+  std::vector<uint32_t> slots_;  // 0 if free, or some bits of the hash above 1 + the token
+};
+
+}  // namespace quern::tokenizer

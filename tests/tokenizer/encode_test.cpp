@@ -1,0 +1,171 @@
+#include <algorithm>
+#include <random>
+#include <thread>
+
+#include "text/tokenizer/nfc.h"
+#include "tokenizer/vocabularies.h"
+
+namespace quern::test {
+namespace {
+
+TEST(ByteLevel, MergesByRankAndLeftmostOnATie) {
+  const Tokenizer tokenizer = VocabularyBuilder("gpt2").merge({"b c", "a b", "a a", "Ġ a"}).build();
+  EXPECT_THAT(pieces(tokenizer, "abc"), ElementsAre("a", "bc"));
+  EXPECT_THAT(pieces(tokenizer, "aaa"), ElementsAre("aa", "a"));
+  EXPECT_THAT(pieces(tokenizer, "ab a"), ElementsAre("ab", " a"));
+  EXPECT_THAT(pieces(tokenizer, ""), ElementsAre());
+}
+
+TEST(ByteLevel, OnlySomeFamiliesTakeAWordWhole) {
+  auto builder = VocabularyBuilder("gpt2").add({"abc"});
+  EXPECT_THAT(pieces(builder.set("pre", "lfm2").build(), "abc"), ElementsAre("abc"));
+  EXPECT_THAT(pieces(builder.set("pre", "qwen2").build(), "abc"), ElementsAre("a", "b", "c"));
+}
+
+TEST(ByteLevel, InfersAnAbsentPreTokenizer) {
+  auto builder = VocabularyBuilder("gpt2").merge({"1 1", "11 11"});
+  EXPECT_THAT(pieces(builder.build(), "1111"), ElementsAre("1111"));
+
+  gguf::Metadata qwen = builder.metadata();
+  qwen.set("general.architecture", "qwen3");
+  EXPECT_THAT(pieces(Tokenizer(qwen), "1111"), ElementsAre("1", "1", "1", "1"));
+
+  builder.add({"<|begin_of_text|>"}, kControl).set("pre", "default");
+  EXPECT_THAT(pieces(builder.build(), "1111"), ElementsAre("11", "1", "1"));
+}
+
+TEST(ByteLevel, KimiWithoutMergesRanksById) {
+  gguf::Metadata metadata = VocabularyBuilder("gpt2").add({"bc", "ab", "bcd"}).set("pre", "kimi-k2").metadata();
+  metadata.erase("tokenizer.ggml.merges");
+  EXPECT_THAT(pieces(Tokenizer(metadata), "abcd"), ElementsAre("a", "bcd"));
+}
+
+TEST(SentencePiece, PutsASpaceBeforeTheTextAndAfterSpecialTokens) {
+  auto builder = VocabularyBuilder("llama").add({"<s>", "</s>"}, kControl).add({"▁a", "▁", "a"});
+  const Tokenizer tokenizer = builder.build();
+  EXPECT_THAT(pieces(tokenizer, "a</s>aé"), ElementsAre("<s>", " a", "</s>", " a", "\xC3", "\xA9"));
+  EXPECT_EQ(tokenizer.decode(tokenizer.encode(" a</s>a"), true), "<s> a</s>a");
+  EXPECT_EQ(tokenizer.decode(tokenizer.encode("a a")), "a a");
+  EXPECT_THAT(pieces(builder.set("add_space_prefix", false).build(), "a"), ElementsAre("<s>", "a"));
+}
+
+TEST(SentencePiece, ScoresDecideAndTheLeftmostWinsATie) {
+  auto builder = VocabularyBuilder("llama").add({"a", "b", "c", "bc", "ab"}).set("add_space_prefix", false);
+  std::vector<float> scores(builder.tokens.size(), 0.0F);
+  scores.back() = -0.0F;
+  EXPECT_THAT(pieces(builder.set("scores", scores).build(), "abc"), ElementsAre("ab", "c"));
+  scores[scores.size() - 2] = 0.5F;
+  EXPECT_THAT(pieces(builder.set("scores", scores).build(), "abc"), ElementsAre("a", "bc"));
+}
+
+TEST(Gemma4, TakesRunsOfNewlinesWholeAndAlwaysAddsBos) {
+  auto builder = VocabularyBuilder("gemma4").add({"<bos>"}, kControl).add({"a", "▁", "\n", "\n\n\n"});
+  const Tokenizer tokenizer = builder.merge({"a \n", "  a"}).set("add_bos_token", false).build();
+  EXPECT_THAT(pieces(tokenizer, "a\n\n\n a\n\n"), ElementsAre("<bos>", "a", "\n\n\n", " a", "\n", "\n"));
+}
+
+std::string random_text(std::mt19937& random, size_t length, const Texts& alphabet) {
+  std::string text;
+  for (size_t i = 0; i < length; ++i) text += alphabet[random() % alphabet.size()];
+  return text;
+}
+
+Texts merge_naively(const std::string& word, const Texts& merges) {
+  Texts parts;
+  for (const char c : word) parts.emplace_back(1, c);
+  for (size_t rank = 0; rank < merges.size();) {
+    const auto pair = std::ranges::adjacent_find(parts, [&](auto& a, auto& b) { return a + " " + b == merges[rank]; });
+    if (pair == parts.end()) {
+      ++rank;
+    } else {
+      *pair += pair[1];
+      parts.erase(pair + 1);
+      rank = 0;
+    }
+  }
+  return parts;
+}
+
+TEST(Merging, AgreesWithTheDefinitionAtEveryLength) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 10; ++round) {
+    Texts known = {"a", "b", "c"};
+    Texts merges;
+    while (merges.size() < 25) {
+      const std::string left = known[random() % known.size()];
+      const std::string right = known[random() % known.size()];
+      if (left.size() + right.size() > 5) continue;
+      merges.push_back(fmt::format("{} {}", left, right));
+      known.push_back(left + right);
+    }
+    std::shuffle(merges.begin(), merges.end(), random);  // a merge may now enable one of lower rank
+    const Tokenizer tokenizer = VocabularyBuilder("gpt2").merge(merges).build();
+    for (size_t length = 1; length < 120; length += 3) {
+      const std::string word = random_text(random, length, {"a", "b", "c"});
+      ASSERT_EQ(pieces(tokenizer, word), merge_naively(word, merges)) << word;
+    }
+  }
+}
+
+std::vector<Tokenizer> one_of_each() {
+  std::vector<Tokenizer> all;
+  for (const char* pre : {"gpt-2", "smollm", "llama-bpe", "qwen2", "qwen35", "tekken", "kimi-k2"}) {
+    all.push_back(VocabularyBuilder("gpt2").merge({"a a", "Ġ a", "ä ¸", "Ġ Ġ"}).set("pre", pre).build());
+  }
+  for (const char* model : {"llama", "gemma4"}) {
+    auto builder = VocabularyBuilder(model).add({"<bos>"}, kControl).add({"a", "▁", "中"});
+    all.push_back(builder.merge({"a a", "▁ a", "中 中"}).build());
+  }
+  return all;
+}
+
+TEST(AnyModel, KeepsInvalidUtf8) {
+  std::mt19937 random(2);
+  const Texts scraps = {"a", " ", "\n", "中", "\xE4", "\xB8", "\xFF", "\xC0\x80", "\xED\xA0\x80", "\xF0\x9F", {'\0'}};
+  for (const Tokenizer& tokenizer : one_of_each()) {
+    for (size_t length = 0; length < 200; ++length) {
+      const std::string text = random_text(random, length, scraps);
+      ASSERT_EQ(tokenizer.decode(tokenizer.encode(text)), text);
+    }
+  }
+}
+
+TEST(AnyModel, EncodesVeryLongWords) {
+  for (const Tokenizer& tokenizer : one_of_each()) {
+    for (const char* character : {"a", "A", " ", "\n", "\xFF"}) {
+      const std::string text(200'000, *character);
+      ASSERT_TRUE(tokenizer.decode(tokenizer.encode(text)) == text) << character;
+    }
+  }
+}
+
+TEST(AnyModel, ServesManyThreads) {
+  std::mt19937 random(3);
+  const std::string text = random_text(random, 20'000, {"a", "aa", " ", "中", ".", "1"});
+  for (const Tokenizer& tokenizer : one_of_each()) {
+    std::vector<std::vector<Token>> results(4);
+    std::vector<std::thread> threads;
+    threads.reserve(results.size());
+    for (auto& result : results) threads.emplace_back([&] { result = tokenizer.encode(text); });
+    for (std::thread& thread : threads) thread.join();
+    EXPECT_EQ(std::ranges::count(results, tokenizer.encode(text)), 4);
+  }
+}
+
+TEST(Nfc, ComposesAndOrdersMarks) {
+  EXPECT_EQ(tokenizer::to_nfc("\u0301e\u0301 \u212B \u1112\u1161\u11AB \uAC00\u11A8"),
+            "\u0301\u00E9 \u00C5 \uD55C \uAC01");
+
+  std::string mixed = "x";
+  std::string below;
+  std::string above;
+  for (int i = 0; i < 100'000; ++i) {
+    mixed += "\u0301\u0323";
+    below += "\u0323";
+    above += "\u0301";
+  }
+  EXPECT_TRUE(tokenizer::to_nfc(mixed) == "x" + below + above);
+}
+
+}  // namespace
+}  // namespace quern::test

@@ -1,0 +1,139 @@
+#include <cmath>
+
+#include "tokenizer/vocabularies.h"
+
+namespace quern::test {
+namespace {
+
+constexpr Token kBos = 256;
+constexpr Token kEos = 257;
+
+VocabularyBuilder chat_vocabulary() {
+  return VocabularyBuilder("gpt2")
+      .add({"<s>", "</s>", "<|im_end|>", "<x>", "<x>y"}, kControl)
+      .add({"</think>", "  ", "Oslo"}, kUserDefined)
+      .add({"[PAD1]"}, kUnused)
+      .merge({"a b"})
+      .set("bos_token_id", kBos)
+      .set("eos_token_id", kEos);
+}
+
+TEST(SpecialTokens, ControlTokensNeedPermission) {
+  const Tokenizer tokenizer = chat_vocabulary().build();
+  EXPECT_THAT(pieces(tokenizer, "<x></think>"), ElementsAre("<x>", "</think>"));
+  EXPECT_THAT(pieces(tokenizer, "<x></think>", {.parse_special = false}), ElementsAre("<", "x", ">", "</think>"));
+}
+
+TEST(SpecialTokens, TheLongestThatIsAllowedWins) {
+  const Tokenizer tokenizer = chat_vocabulary().build();
+  EXPECT_THAT(pieces(tokenizer, "<<x>y<x"), ElementsAre("<", "<x>y", "<", "x"));
+  EXPECT_THAT(pieces(tokenizer, MarkedText{"<x>y", {{3, 4}}}), ElementsAre("<x>", "y"));
+}
+
+TEST(SpecialTokens, AnyOverlapWithALiteralRangeMakesAMarkerOrdinary) {
+  const Tokenizer tokenizer = chat_vocabulary().build();
+  for (const std::string marker : {"<|im_end|>", "</think>"}) {
+    const std::string text = "ab" + marker + "ab";
+    for (size_t begin = 0; begin < text.size(); ++begin) {
+      for (size_t end = begin + 1; end <= text.size(); ++end) {
+        const bool overlaps = end > 2 && begin < 2 + marker.size();
+        const auto tokens = tokenizer.encode(MarkedText{text, {{begin, end}}});
+        EXPECT_EQ(tokens.size(), 2 + (overlaps ? marker.size() : 1)) << begin << " to " << end;
+        EXPECT_EQ(tokenizer.decode(tokens, true), text);
+      }
+    }
+  }
+}
+
+TEST(SpecialTokens, AddedWordsAndSpacesCountInLiteralRanges) {
+  EXPECT_THAT(pieces(chat_vocabulary().build(), MarkedText{"  Oslo", {{1, 6}}}), ElementsAre("  ", "Oslo"));
+
+  auto gemma = VocabularyBuilder("gemma4").add({"<bos>"}, kControl);
+  const Tokenizer tokenizer = gemma.add({"<blockquote>", "</b>", "▁▁", "<x|>"}, kUserDefined).build();
+  EXPECT_THAT(pieces(tokenizer, MarkedText{"</b>  <x|>", {{0, 10}}}),
+              ElementsAre("<bos>", "</b>", "  ", "<", "x", "|", ">"));
+}
+
+TEST(SpecialTokens, MergesCannotSpellOne) {
+  for (const char* model : {"llama", "gemma4"}) {
+    auto builder = VocabularyBuilder(model).add({"<bos>", "<x>"}, kControl).add({"<", "x", ">", "<x"});
+    const Tokenizer tokenizer = builder.set("merges", Texts{"< x", "<x >"}).set("add_space_prefix", false).build();
+    EXPECT_THAT(pieces(tokenizer, MarkedText{"<x>", {{0, 3}}}, {.add_special = false}), ElementsAre("<x", ">"));
+  }
+}
+
+TEST(SpecialTokens, BosAndEosAreAddedOnce) {
+  EXPECT_FALSE(chat_vocabulary().build().adds_bos());
+  EXPECT_TRUE(chat_vocabulary().set("pre", "llama-bpe").build().adds_bos());
+
+  const Tokenizer tokenizer = chat_vocabulary().set("add_bos_token", true).set("add_eos_token", true).build();
+  EXPECT_THAT(tokenizer.encode("a"), ElementsAre(kBos, 'a', kEos));
+  EXPECT_THAT(tokenizer.encode("<s>a</s>"), ElementsAre(kBos, 'a', kEos));
+  EXPECT_THAT(tokenizer.encode(""), ElementsAre(kBos, kEos));
+  EXPECT_THAT(tokenizer.encode("a", {.add_special = false}), ElementsAre('a'));
+  EXPECT_THAT(tokenizer.encode(MarkedText{"<s>", {{0, 3}}}), ElementsAre(kBos, '<', 's', '>', kEos));
+}
+
+TEST(Vocabulary, GivesPiecesAndFindsThem) {
+  const Tokenizer tokenizer = chat_vocabulary().build();
+  EXPECT_EQ(tokenizer.size(), 266);
+  for (int byte = 0; byte < 256; ++byte) EXPECT_EQ(tokenizer.piece(byte), std::string(1, static_cast<char>(byte)));
+  for (Token token = 0; token < tokenizer.size(); ++token)
+    EXPECT_EQ(tokenizer.find(tokenizer.piece(token, true)), token);
+  EXPECT_EQ(tokenizer.find("absent"), std::nullopt);
+  EXPECT_EQ(tokenizer.decode(std::vector{kBos, *tokenizer.find("</think>"), *tokenizer.find("[PAD1]"), -1, 266}),
+            "</think>");
+}
+
+TEST(Vocabulary, KnowsEveryTokenThatEndsGeneration) {
+  auto builder = chat_vocabulary().add({"<turn|>"}).set("eot_token_id", 259).set("eom_token_id", int32_t{'\n'});
+  const Tokenizer tokenizer = builder.build();
+  Texts endings;
+  for (Token token = 0; token < tokenizer.size(); ++token) {
+    if (tokenizer.ends_generation(token)) endings.emplace_back(tokenizer.piece(token, true));
+  }
+  EXPECT_THAT(endings, ElementsAre("\n", "</s>", "<|im_end|>", "<x>", "<turn|>"));
+  EXPECT_TRUE(tokenizer.is_control(*tokenizer.find("<turn|>")));
+  EXPECT_FALSE(tokenizer.is_control('\n'));
+}
+
+std::string error_with(const std::string& key, gguf::Value value, const std::string& model = "gpt2") {
+  return error_of([&] { VocabularyBuilder(model).set(key, std::move(value)).build(); });
+}
+
+TEST(Vocabulary, NamesWhatIsUnsupportedOrMissing) {
+  EXPECT_THAT(error_with("model", "bert"), HasSubstr("\"bert\" (tokenizer.ggml.model) is not supported"));
+  EXPECT_THAT(error_with("pre", "novel"), HasSubstr("\"novel\" (tokenizer.ggml.pre) is not supported"));
+  EXPECT_THAT(error_with("add_bos_token", true), HasSubstr("bos_token_id is missing"));
+  for (const std::string key : {"tokenizer.ggml.model", "tokenizer.ggml.tokens", "tokenizer.ggml.merges"}) {
+    gguf::Metadata metadata = VocabularyBuilder("gpt2").metadata();
+    metadata.erase(key);
+    EXPECT_THAT(error_of([&] { return Tokenizer(metadata); }), HasSubstr(key + " is missing"));
+  }
+}
+
+TEST(Vocabulary, RejectsInconsistentKeys) {
+  EXPECT_THAT(error_with("eos_token_id", 256), HasSubstr("eos_token_id is 256, but the vocabulary has 256 tokens"));
+  EXPECT_THAT(error_with("bos_token_id", -2), HasSubstr("bos_token_id is -2"));
+  EXPECT_THAT(error_with("token_type", std::vector{1, 1}), HasSubstr("2 entries for 256 tokens"));
+  EXPECT_THAT(error_with("token_type", std::vector(256, 9)), HasSubstr("unknown type 9"));
+  EXPECT_THAT(error_with("token_type", std::vector(256, 6)), HasSubstr("form <0x41>"));
+  EXPECT_THAT(error_with("scores", std::vector{1.0F}, "llama"), HasSubstr("1 entries for 256 tokens"));
+  EXPECT_THAT(error_with("scores", std::vector(256, NAN), "llama"), HasSubstr("not a number"));
+  EXPECT_THAT(error_with("merges", Texts{"ab"}), HasSubstr("is not two tokens"));
+  EXPECT_THAT(error_with("merges", Texts{"ab c"}), HasSubstr("\"ab c\", needs a token"));
+  EXPECT_THAT(error_with("merges", Texts{"a b"}), HasSubstr("\"a b\", makes a token"));
+}
+
+TEST(Vocabulary, RejectsMissingByteTokens) {
+  VocabularyBuilder bytes("gpt2");
+  bytes.tokens['e'] = "ee";
+  EXPECT_THAT(error_of([&] { bytes.build(); }), HasSubstr("no token for the byte 0x65"));
+
+  VocabularyBuilder characters("llama");
+  characters.tokens[0xC3] = "<0x00>";
+  EXPECT_THAT(error_of([&] { characters.build(); }), HasSubstr("lacks the byte token <0xC3>"));
+}
+
+}  // namespace
+}  // namespace quern::test
