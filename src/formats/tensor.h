@@ -27,6 +27,15 @@ struct Tensor {
   int64_t row_bytes() const { return type_info(type).bytes(columns()); }
   int64_t bytes() const { return row_bytes() * rows(); }
   const uint8_t* row(int64_t index) const { return data + index * row_bytes(); }
+
+  Tensor slice_rows(int64_t first, int64_t count) const {
+    return {name, type, {columns(), count, 1, 1}, row(first), file};
+  }
+
+  // Takes the bytes out of this process's resident memory, if they lie in a file. They stay readable.
+  void release() const {
+    if (file != nullptr) file->release({data, static_cast<size_t>(bytes())});
+  }
 };
 
 // The number of sizes left when trailing ones are dropped; at least 1.

@@ -1,0 +1,107 @@
+#include "base/machine.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <charconv>
+#include <fstream>
+#include <limits>
+#include <optional>
+#include <set>
+#include <string>
+#include <thread>
+
+namespace quern {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<std::string> words_of(const fs::path& path) {
+  std::ifstream file(path);
+  std::vector<std::string> words;
+  for (std::string word; file >> word;) words.push_back(word);
+  return words;
+}
+
+// Nothing where the word is absent, or is "max" or -1, which both mean "no limit".
+std::optional<int64_t> number_at(const std::vector<std::string>& words, size_t index) {
+  int64_t value = -1;
+  if (index < words.size()) std::from_chars(words[index].data(), words[index].data() + words[index].size(), value);
+  return value >= 0 ? std::optional(value) : std::nullopt;
+}
+
+std::optional<int64_t> number_in(const fs::path& path) { return number_at(words_of(path), 0); }
+
+std::optional<int64_t> number_after(const fs::path& path, const std::string& label) {
+  const auto words = words_of(path);
+  return number_at(words, std::ranges::find(words, label) - words.begin() + 1);
+}
+
+// The folders of every control group that can limit this process: its own and their ancestors, in versions 1 and 2.
+std::vector<fs::path> control_groups(const fs::path& root) {
+  std::vector<fs::path> folders;
+  std::ifstream file(root / "proc/self/cgroup");
+  for (std::string line; std::getline(file, line);) {  // id:controllers:path
+    const size_t first = line.find(':');
+    const size_t second = line.find(':', first + 1);
+    if (second == std::string::npos) continue;
+    fs::path folder = root / "sys/fs/cgroup" / line.substr(first + 1, second - first - 1);
+    folders.push_back(folder);
+    for (const fs::path& part : fs::path(line.substr(second + 1)).relative_path()) folders.push_back(folder /= part);
+  }
+  return folders;
+}
+
+std::optional<int64_t> cpu_quota(const fs::path& group) {
+  const auto both = words_of(group / "cpu.max");
+  const auto quota = both.empty() ? number_in(group / "cpu.cfs_quota_us") : number_at(both, 0);
+  const auto period = both.empty() ? number_in(group / "cpu.cfs_period_us") : number_at(both, 1);
+  if (!quota || period.value_or(0) == 0) return std::nullopt;
+  return *quota / *period;
+}
+
+std::optional<int64_t> memory_left(const fs::path& group) {
+  // Cached files count as used, but give way when memory is asked for. So only anonymous memory is subtracted.
+  const fs::path usage = group / "memory.stat";
+  if (const auto limit = number_in(group / "memory.max")) return *limit - number_after(usage, "anon").value_or(0);
+  if (const auto limit = number_in(group / "memory.limit_in_bytes")) {
+    return *limit - number_after(usage, "total_rss").value_or(0);
+  }
+  return std::nullopt;
+}
+
+std::vector<int> allowed_cpus() {
+  std::vector<int> cpus;
+  cpu_set_t mask;
+  const bool known = sched_getaffinity(0, sizeof mask, &mask) == 0;
+  const int count = known ? CPU_SETSIZE : static_cast<int>(std::thread::hardware_concurrency());
+  for (int cpu = 0; cpu < count; ++cpu) {
+    if (!known || CPU_ISSET(cpu, &mask)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+}  // namespace
+
+int default_threads() { return default_threads(allowed_cpus(), "/"); }
+
+int default_threads(const std::vector<int>& allowed, const fs::path& root) {
+  std::set<std::string> cores;
+  for (const int cpu : allowed) {
+    const std::string name = "cpu" + std::to_string(cpu);
+    const auto siblings = words_of(root / "sys/devices/system/cpu" / name / "topology/thread_siblings_list");
+    cores.insert(siblings.empty() ? name : siblings[0]);
+  }
+  int64_t threads = std::ssize(cores);
+  for (const fs::path& group : control_groups(root)) threads = std::min(threads, cpu_quota(group).value_or(threads));
+  return std::max<int64_t>(threads, 1);
+}
+
+int64_t available_memory(const fs::path& root) {
+  const auto kib = number_after(root / "proc/meminfo", "MemAvailable:");
+  int64_t bytes = kib ? *kib * 1024 : std::numeric_limits<int64_t>::max();
+  for (const fs::path& group : control_groups(root)) bytes = std::min(bytes, memory_left(group).value_or(bytes));
+  return std::max<int64_t>(bytes, 0);
+}
+
+}  // namespace quern

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <limits>
+#include <list>
+#include <span>
+#include <vector>
+
+#include "engine/sampler.h"
+#include "engine/state_store.h"
+#include "program/backend.h"
+
+namespace quern {
+
+struct EngineOptions {
+  int context = 0;        // positions in one sequence; 0 for the model's own length, or as much of it as fits in memory
+  int sequences = 1;      // how many requests run at once
+  int step_tokens = 512;  // the most tokens in one pass over the weights
+  int step_outputs = 0;   // the most rows of logits from one pass; at least one for each sequence
+};
+
+enum class Finish {
+  kStopped,      // `on_token` returned false
+  kLength,       // `max_tokens` were made
+  kContextFull,  // the sequence has no position left
+  kCancelled,
+};
+
+struct Outcome {
+  Finish finish = Finish::kLength;
+  int cached_tokens = 0;  // of the prompt, taken from an earlier request
+  int generated_tokens = 0;
+};
+
+// Callbacks run inside Engine::step. They may submit and cancel.
+struct Request {
+  std::vector<Token> prompt;
+  int max_tokens = -1;  // negative for no limit
+  SamplingOptions sampling;
+  int reuse_limit = std::numeric_limits<int>::max();  // the most prompt tokens to take from earlier requests
+  int prompt_outputs =
+      1;  // `on_logits` sees this many of the prompt's last tokens, then each generated token but the last
+
+  std::function<void(int position, std::span<const float> logits)> on_logits;
+  std::function<bool(Token)> on_token;  // returns whether to go on
+  std::function<void(const Outcome&)> on_finish;
+};
+
+using RequestId = int64_t;
+
+// What an engine with these options would ask of its back end. Fails if the model cannot do it or memory is short.
+Capacity plan_capacity(const Program& program, const Backend& backend, const EngineOptions& options);
+
+// Runs requests in batches on one back end. One thread at a time may use it.
+class Engine {
+ public:
+  // Loads `program` into `backend`. Both must outlive the engine.
+  Engine(const Program& program, Backend& backend, const EngineOptions& options);
+
+  const Capacity& capacity() const { return capacity_; }
+
+  // Fails at once if the prompt is empty or longer than the context, or an option is out of range.
+  RequestId submit(Request request);
+  // The request ends at the start of the next step. What it computed stays available to later requests.
+  void cancel(RequestId id);
+
+  // Makes one pass over the weights. Returns whether any request is left.
+  bool step();
+  void run() {
+    while (step()) {
+    }
+  }
+
+ private:
+  struct Sequence {
+    RequestId id;
+    Request request;
+    Sampler sampler;
+    std::vector<Token> tokens;  // the prompt, then what was generated
+    int first_output;           // the first position whose logits are needed
+    SequenceState state;
+    Outcome outcome;
+    bool done = false;
+  };
+  // A finished sequence, kept so that the next turn of a conversation starts where it ended.
+  struct Kept {
+    std::vector<Token> tokens;
+    SequenceState state;
+  };
+
+  void admit();
+  void resume_from_kept(Sequence& sequence);
+  void drop_oldest_kept();
+  std::vector<Sequence*> build_step();
+  void deliver(Sequence& sequence, int position, std::span<const float> logits);
+  void retire();
+
+  const Program& program_;
+  Backend& backend_;
+  Capacity capacity_;
+  StateStore store_;
+  RequestId next_id_ = 0;
+  std::list<Sequence> waiting_;
+  std::list<Sequence> running_;
+  std::deque<Kept> kept_;  // oldest first
+  Step step_;
+};
+
+}  // namespace quern

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "base/token.h"
+
+namespace quern {
+
+// The filters apply in the order of these fields. Order and defaults are llama.cpp's.
+struct SamplingOptions {
+  std::vector<std::pair<Token, float>> logit_bias;  // minus infinity bans a token
+  int penalty_window = 64;                          // how many recent tokens are penalised; -1 for all
+  float repeat_penalty = 1;
+  float frequency_penalty = 0;
+  float presence_penalty = 0;
+  int top_k = 40;  // 0 or less keeps all
+  float top_p = 0.95F;
+  float min_p = 0.05F;
+  float temperature = 0.8F;  // 0 or less takes the likeliest token
+  uint64_t seed = 0;
+};
+
+class Sampler {
+ public:
+  // Names the option in an error if it is out of range.
+  Sampler(SamplingOptions options, int vocabulary);
+
+  // Chooses the token that follows `history`. The draw depends only on the seed and the position, not on earlier calls.
+  Token sample(std::span<const float> logits, std::span<const Token> history);
+
+ private:
+  struct Candidate {
+    float logit;
+    Token token;
+  };
+
+  std::span<const float> adjust(std::span<const float> logits, std::span<const Token> history);
+  void keep_likeliest(std::span<const float> logits, size_t count);
+  void keep_nucleus(std::span<const float> logits);
+  Token draw(uint64_t position);
+
+  SamplingOptions options_;
+  std::vector<float> adjusted_;
+  std::vector<Token> recent_;
+  std::vector<Candidate> candidates_;  // likeliest first
+  std::vector<double> running_sums_;
+};
+
+}  // namespace quern

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "gguf/reader.h"
+#include "program/program.h"
+
+namespace quern {
+
+// Keys that stand in for the file's own, named without the family's prefix (`rope.freq_base`).
+using KeyOverrides = gguf::Metadata;
+
+// Turns a model file into a Program, with every key and tensor shape checked. `file` must outlive the result.
+Program build_program(const gguf::File& file, const KeyOverrides& overrides = {});
+
+}  // namespace quern

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "program/program.h"
+#include "program/step.h"
+
+namespace quern {
+
+// The most that steps will ask of a back end.
+struct Capacity {
+  int step_tokens = 1;
+  int step_outputs = 1;
+  int sequences = 1;
+  int context = 1;  // positions in one sequence
+  int pages = 1;
+};
+
+struct MemoryNeed {
+  int64_t weights = 0;
+  int64_t buffers = 0;
+  int64_t page = 0;  // for each page in use
+};
+
+// One row for each wanted token, in the order of the step.
+struct Logits {
+  const float* data = nullptr;
+  int64_t stride = 0;
+  size_t vocabulary = 0;
+
+  std::span<const float> row(int index) const { return {data + index * stride, vocabulary}; }
+};
+
+// Runs a Program on some device. It holds the weights and the pages, and knows nothing of families or requests.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // The device and its kernels, in a few words.
+  virtual std::string description() const = 0;
+  virtual MemoryNeed memory_need(const Program& program, const Capacity& capacity) const = 0;
+  virtual int64_t free_memory() const = 0;
+
+  // Packs weights, binds kernels and plans buffers. `program` must outlive the back end's use.
+  virtual void load(const Program& program, const Capacity& capacity) = 0;
+  // The result holds until the next call.
+  virtual Logits run(const Step& step) = 0;
+};
+
+}  // namespace quern

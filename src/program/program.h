@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "program/ops.h"
+#include "program/rope.h"
+
+namespace quern {
+
+// The keys and values that one layer keeps for each token.
+struct KvCache {
+  int heads = 0;
+  int key_width = 0;  // of one head
+  int value_width = 0;
+};
+
+struct NamedVector {
+  std::string name;
+  std::vector<float> values;
+};
+
+// A model as a flat list of ops, made once at load. Its tensors point into the model file, which must outlive it.
+struct Program {
+  std::string family;
+  int64_t trained_context = 0;
+  bool context_is_fixed = false;  // later positions do not exist, as with a learned position table
+
+  std::vector<Op> ops;
+  Value logits;
+
+  std::vector<int> buffer_widths;
+  std::vector<NamedVector> vectors;
+  std::vector<Rope> ropes;
+  std::vector<KvCache> caches;
+
+  int vocabulary() const { return logits.width; }
+  const float* vector(VectorId id) const { return id ? vectors[*id].values.data() : nullptr; }
+
+  Value add_value(int width) {
+    buffer_widths.push_back(width);
+    return {static_cast<int>(buffer_widths.size()) - 1, width};
+  }
+};
+
+// The values that an op reads or writes.
+std::vector<Value> values_of(const Op& op);
+// The matrices that an op multiplies by, and the tables in which it looks rows up.
+std::vector<const Tensor*> matrices_of(const Op& op);
+std::vector<const Tensor*> tables_of(const Op& op);
+
+// The index just past the last op that writes sequence state. From there on only the tokens whose logits are wanted
+// matter, which spares a prompt most of the last layer.
+size_t first_stateless_op(const Program& program);
+
+// The name of a tensor that holds NaN or infinity. Reads every weight, so it is for explaining a failure.
+std::optional<std::string> find_broken_tensor(const Program& program);
+
+}  // namespace quern

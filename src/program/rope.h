@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace quern {
+
+// Rotary position embedding: pairs of a head's first features turn by an angle that grows with the position.
+struct Rope {
+  enum class Pairing {
+    kAdjacent,  // (2j, 2j + 1)
+    kHalves,    // (j, j + pairs)
+  };
+
+  Pairing pairing = Pairing::kHalves;
+  std::vector<double> turns_per_position;  // one for each pair
+  double magnitude = 1;
+
+  int pairs() const { return static_cast<int>(turns_per_position.size()); }
+  bool operator==(const Rope&) const = default;
+
+  // Writes `pairs()` cosines and as many sines, all times `magnitude`.
+  void angles(int64_t position, float* cos, float* sin) const;
+};
+
+}  // namespace quern
