@@ -18,6 +18,8 @@ struct EngineOptions {
   int sequences = 1;      // how many requests run at once
   int step_tokens = 512;  // the most tokens in one pass over the weights
   int step_outputs = 0;   // the most rows of logits from one pass; at least one for each sequence
+  WeightType key_type = WeightType::kF16;  // how keys and values are kept: F16 or Q8_0
+  WeightType value_type = WeightType::kF16;
 };
 
 enum class Finish {

@@ -15,6 +15,8 @@ struct Capacity {
   int sequences = 1;
   int context = 1;  // positions in one sequence
   int pages = 1;
+  WeightType key_type = WeightType::kF16;  // how the pages hold keys and values: F16 or Q8_0
+  WeightType value_type = WeightType::kF16;
 };
 
 struct MemoryNeed {
