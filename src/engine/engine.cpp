@@ -145,7 +145,8 @@ void Engine::deliver(Sequence& sequence, int position, std::span<const float> lo
     if (!std::exchange(sequence.done, true)) sequence.outcome.finish = reason;
   };
   if (request.max_tokens == 0) return finish(Finish::kLength);
-  const Token token = sequence.sampler.sample(logits, sequence.tokens);
+  const Token token = request.choose ? request.choose(logits) : sequence.sampler.sample(logits, sequence.tokens);
+  if (token < 0 || token >= program_.vocabulary()) fail("token {} was chosen, which the model does not have", token);
   sequence.tokens.push_back(token);
   ++sequence.outcome.generated_tokens;
   if (request.on_token && !request.on_token(token)) finish(Finish::kStopped);

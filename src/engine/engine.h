@@ -45,7 +45,8 @@ struct Request {
       1;  // `on_logits` sees this many of the prompt's last tokens, then each generated token but the last
 
   std::function<void(int position, std::span<const float> logits)> on_logits;
-  std::function<bool(Token)> on_token;  // returns whether to go on
+  std::function<Token(std::span<const float> logits)> choose;  // if set, picks each token in place of the sampler
+  std::function<bool(Token)> on_token;                         // returns whether to go on
   std::function<void(const Outcome&)> on_finish;
 };
 
