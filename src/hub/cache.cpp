@@ -1,0 +1,97 @@
+#include "hub/cache.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+
+#include "base/atomic_file.h"
+#include "base/error.h"
+
+namespace quern::hub {
+
+namespace fs = std::filesystem;
+
+fs::path cache_folder() {
+  if (const fs::path own = environment("QUERN_CACHE"); !own.empty()) return own;
+  if (const fs::path shared = environment("XDG_CACHE_HOME"); !shared.empty()) return shared / "quern";
+  if (const fs::path home = environment("HOME"); !home.empty()) return home / ".cache" / "quern";
+  fail("there is nowhere to keep models: set QUERN_CACHE or HOME");
+}
+
+void make_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) fail("cannot make {}: {}; QUERN_CACHE can name another folder", folder.string(), error.message());
+}
+
+FolderLock::FolderLock(const fs::path& folder) {
+  make_folder(folder);
+  const fs::path path = folder / "lock";
+  descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) {
+    fail("cannot write {}: {}; QUERN_CACHE can name another folder", path.string(), std::strerror(errno));
+  }
+  // On a file system with no locks this fails otherwise, and one process alone can still do its work.
+  if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    std::fputs("Waiting for another process that is preparing this model\n", stderr);
+    while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) continue;
+  }
+}
+
+FolderLock::~FolderLock() { close(descriptor_); }
+
+CachedRepo::CachedRepo(const std::string& repo) : folder_(cache_folder() / "models" / repo) {
+  std::ifstream lines(folder_ / "listing");
+  RemoteFile file;
+  for (std::string path; std::getline((lines >> file.hash >> file.size).ignore(), path);) {
+    if (file.valid() && stays_inside(path)) listing_[path] = file;
+  }
+}
+
+fs::path CachedRepo::converted(std::string_view type) const {
+  return folder_ / "converted" / fmt::format("{}.gguf", type);
+}
+
+bool CachedRepo::has(const std::string& path) const {
+  const auto listed = listing_.find(path);
+  std::error_code absent;
+  return listed != listing_.end() &&
+         fs::file_size(files() / path, absent) == static_cast<uint64_t>(listed->second.size);
+}
+
+bool CachedRepo::has_all(const Names& paths) const {
+  return std::ranges::all_of(paths, [&](const std::string& path) { return has(path); });
+}
+
+void CachedRepo::update(Listing fresh, const Names& wanted) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(folder_ / "partial", ignored)) {
+    if (std::ranges::none_of(fresh, [&](const auto& listed) { return partial(listed.second) == entry.path(); })) {
+      fs::remove(entry.path(), ignored);
+    }
+  }
+
+  Names outdated;
+  for (const auto& [path, file] : listing_) {
+    if (has(path) && !contains(wanted, path)) fresh[path] = file;
+    if (!fresh.contains(path)) outdated.push_back(path);
+  }
+  for (const auto& [path, file] : fresh) {
+    if (!has(path) || listing_.at(path) != file) outdated.push_back(path);
+  }
+  for (const std::string& path : outdated) fs::remove(files() / path, ignored);
+
+  AtomicFile saved(folder_ / "listing");
+  for (const auto& [path, file] : fresh) {
+    const std::string line = fmt::format("{} {} {}\n", file.hash, file.size, path);
+    saved.write(line.data(), line.size());
+  }
+  saved.commit();
+  listing_ = std::move(fresh);
+}
+
+}  // namespace quern::hub

@@ -1,0 +1,58 @@
+//   models/OWNER/REPO/
+//     listing               the hash, size and path of each of the repository's files
+//     files/PATH            whole downloads that matched their hashes
+//     partial/HASH          downloads in progress
+//     converted/TYPE.gguf   made from the safetensors in files/
+//   folders/NAME-ID/STATE-TYPE.gguf   made from a local folder
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "hub/listing.h"
+
+namespace quern::hub {
+
+// $QUERN_CACHE, else $XDG_CACHE_HOME/quern, else ~/.cache/quern.
+std::filesystem::path cache_folder();
+
+void make_folder(const std::filesystem::path& folder);
+
+// Makes a folder of the cache and keeps other writers out of it. The lock ends with the process, however that ends.
+// Readers need none, since every file appears whole.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::filesystem::path& folder);
+  ~FolderLock();
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+
+ private:
+  int descriptor_ = -1;
+};
+
+// What the cache holds of one repository. Each file in it matches its line in the listing.
+class CachedRepo {
+ public:
+  explicit CachedRepo(const std::string& repo);
+
+  const std::filesystem::path& folder() const { return folder_; }
+  std::filesystem::path files() const { return folder_ / "files"; }
+  std::filesystem::path partial(const RemoteFile& file) const { return folder_ / "partial" / file.hash; }
+  std::filesystem::path converted(std::string_view type) const;
+
+  // Empty until the repository has been listed once.
+  const Listing& listing() const { return listing_; }
+  bool has(const std::string& path) const;
+  bool has_all(const Names& paths) const;
+
+  // Takes on the hub's present listing. Outdated files among `wanted` are removed, so that no model mixes two
+  // revisions; other downloads stay usable as they are. Needs the lock.
+  void update(Listing fresh, const Names& wanted);
+
+ private:
+  std::filesystem::path folder_;
+  Listing listing_;
+};
+
+}  // namespace quern::hub

@@ -1,0 +1,22 @@
+// Picks one model among a repository's GGUF files, which are told apart only by their names.
+#pragma once
+
+#include <string_view>
+
+#include "hub/names.h"
+
+namespace quern::hub {
+
+bool is_gguf(std::string_view path);
+
+// The GGUF files that hold a language model. A split model is listed once, by its first part.
+Names model_files(const Names& paths);
+
+// The one of `models`, which is not empty, whose name holds `quant` as a word. With no `quant`, the best default.
+// `place` says in errors where the models are.
+std::string choose_model(const Names& models, std::string_view quant, std::string_view place);
+
+// All parts, in order, of the model that `path` belongs to.
+Names parts_of(const std::string& path);
+
+}  // namespace quern::hub

@@ -1,0 +1,133 @@
+#include "hub/http.h"
+
+#include <curl/curl.h>
+
+#include <cctype>
+#include <exception>
+#include <memory>
+
+#include "base/error.h"
+#include "hub/names.h"
+
+namespace quern::hub {
+namespace {
+
+constexpr long kConnectSeconds = 20;
+// A caching mirror may be silent while it fetches a large file itself.
+constexpr long kSilentSeconds = 120;
+
+struct Transfer {
+  CURL* curl;
+  const BodySink& sink;
+  int64_t offset;
+  int64_t received = 0;
+  HttpReply reply;
+  std::exception_ptr thrown;  // must not unwind through libcurl
+
+  int status() const {
+    long status = 0;
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    return static_cast<int>(status);
+  }
+};
+
+size_t on_header(char* data, size_t /*one*/, size_t size, void* context) {
+  auto& headers = static_cast<Transfer*>(context)->reply.headers;
+  std::string line(data, size);
+  // Values end up in messages, so nothing that a terminal would obey is kept.
+  std::erase_if(line, [](unsigned char c) { return c < ' ' || c == 0x7F; });
+  if (line.starts_with("HTTP/")) {
+    headers.clear();
+  } else if (const size_t colon = line.find(':'); colon != std::string::npos) {
+    std::string& value = headers[upper_case(line.substr(0, colon))];
+    if (!value.empty()) value += ", ";
+    value += line.substr(std::min(line.size(), line.find_first_not_of(' ', colon + 1)));
+  }
+  return size;
+}
+
+size_t on_body(char* data, size_t /*one*/, size_t size, void* context) {
+  Transfer& transfer = *static_cast<Transfer*>(context);
+  const int status = transfer.status();
+  if (status != 200 && status != 206) return size;
+  try {
+    transfer.sink((status == 206 ? transfer.offset : 0) + transfer.received, {data, size});
+  } catch (...) {
+    transfer.thrown = std::current_exception();
+    return 0;
+  }
+  transfer.received += size;
+  return size;
+}
+
+// The curl program and Python's clients read these; libcurl itself does not.
+void trust_certificates(CURL* curl) {
+  for (const char* name : {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    if (environment(name).empty()) continue;
+    curl_easy_setopt(curl, CURLOPT_CAINFO, environment(name).c_str());
+    break;
+  }
+  if (const std::string folder = environment("SSL_CERT_DIR"); !folder.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAPATH, folder.c_str());
+  }
+}
+
+}  // namespace
+
+HttpReply http_get(const HttpRequest& request, const BodySink& sink) {
+  if (!request.url.starts_with("https://") && !request.url.starts_with("http://")) {
+    fail("{} is not an http:// or https:// address", request.url);
+  }
+  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  char detail[CURL_ERROR_SIZE] = "";
+  const std::unique_ptr<CURL, void (*)(CURL*)> owner(started == CURLE_OK ? curl_easy_init() : nullptr,
+                                                     curl_easy_cleanup);
+  CURL* curl = owner.get();
+  if (curl == nullptr) fail("cannot start libcurl");
+
+  Transfer transfer = {.curl = curl, .sink = sink, .offset = request.offset};
+  curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
+  curl_easy_setopt(curl, CURLOPT_USERAGENT, "quern");
+  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
+  curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
+#if LIBCURL_VERSION_NUM >= 0x075500
+  curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, "http,https");
+#else
+  curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS, long{CURLPROTO_HTTP | CURLPROTO_HTTPS});
+#endif
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kSilentSeconds);
+  curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L << 10);
+  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
+  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
+  curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+  trust_certificates(curl);
+  if (request.offset > 0) curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", request.offset).c_str());
+  if (!request.token.empty()) {
+    // libcurl keeps credentials to the first host unless it is told otherwise.
+    curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request.token.c_str());
+  }
+
+  const CURLcode code = curl_easy_perform(curl);
+  if (transfer.thrown) std::rethrow_exception(transfer.thrown);
+  transfer.reply.status = transfer.status();
+  if (code != CURLE_OK) transfer.reply.failure = detail[0] != '\0' ? detail : curl_easy_strerror(code);
+  return transfer.reply;
+}
+
+std::string url_encoded(std::string_view path) {
+  std::string encoded;
+  for (const unsigned char c : path) {
+    const bool plain =
+        c < 0x80 && (std::isalnum(c) != 0 || std::string_view("/-._~").find(c) != std::string_view::npos);
+    encoded += plain ? std::string(1, c) : fmt::format("%{:02X}", c);
+  }
+  return encoded;
+}
+
+}  // namespace quern::hub

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "hub/import/plan.h"
+#include "hub/json.h"
+
+namespace quern::hub {
+
+// Adds the RoPE settings in `config` to the plan, and returns the context length that they are good for.
+int64_t plan_rope(const Json& config, int64_t head_size, Plan& plan);
+
+}  // namespace quern::hub

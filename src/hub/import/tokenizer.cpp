@@ -1,0 +1,172 @@
+#include "hub/import/tokenizer.h"
+
+#include <charconv>
+
+#include "base/error.h"
+#include "base/mapped_file.h"
+#include "hub/import/vocabulary.h"
+#include "hub/names.h"
+
+namespace quern::hub {
+namespace {
+
+// Over the years Transformers has kept each of a tokenizer's settings in several files. Any may be absent.
+struct Sources {
+  std::filesystem::path folder;
+  Json config;
+  Json tokenizer = Json::read_optional(folder / "tokenizer.json");
+  Json settings = Json::read_optional(folder / "tokenizer_config.json");
+  Json special_tokens = Json::read_optional(folder / "special_tokens_map.json");
+  Json generation = Json::read_optional(folder / "generation_config.json");
+};
+
+Vocabulary read_vocabulary(const Sources& sources, int64_t rows) {
+  const std::filesystem::path model = sources.folder / "tokenizer.model";
+  if (!is_byte_level(sources.tokenizer) && std::filesystem::exists(model)) {
+    Vocabulary vocabulary = read_sentencepiece(model);
+    if (std::ssize(vocabulary.pieces) > rows) {
+      fail("{} has {} tokens, but the model has only {} embeddings", model.string(), vocabulary.pieces.size(), rows);
+    }
+    return vocabulary;
+  }
+  if (!sources.tokenizer) fail("{} has neither tokenizer.json nor tokenizer.model", sources.folder.string());
+  return read_tokenizer_json(sources.tokenizer, rows);
+}
+
+void place_added_tokens(const Sources& sources, std::vector<Piece>& pieces) {
+  const auto place = [&](int64_t id, const std::string& text, bool special) {
+    // Fine-tunes often declare a padding token that the model has no row for.
+    if (id < 0 || id >= std::ssize(pieces)) return;
+    Piece& piece = pieces[id];
+    if (piece.text == text && piece.kind != TokenKind::kNormal && piece.kind != TokenKind::kUserDefined) return;
+    // Some checkpoints forget to mark their markers as special, which would let a user's text forge them.
+    const bool marker = text.starts_with("<|") && text.ends_with("|>");
+    piece.text = text;
+    piece.kind = special || marker ? TokenKind::kControl : TokenKind::kUserDefined;
+  };
+  for (const auto& [text, id] : Json::read_optional(sources.folder / "added_tokens.json").members()) {
+    place(id.integer(), text, false);
+  }
+  for (const Json& token : sources.tokenizer["added_tokens"].items()) {
+    place(token["id"].integer(), token["content"].text(), token["special"].flag_or(false));
+  }
+  for (const auto& [number, token] : sources.settings["added_tokens_decoder"].members()) {
+    int64_t id = -1;
+    std::from_chars(number.data(), number.data() + number.size(), id);
+    place(id, token["content"].text(), token["special"].flag_or(false));
+  }
+}
+
+void set_tokens(const Vocabulary& vocabulary, gguf::Metadata& metadata) {
+  std::vector<std::string> texts;
+  std::vector<int32_t> kinds;
+  std::vector<float> scores;
+  for (const Piece& piece : vocabulary.pieces) {
+    const bool padding = piece.text.empty();
+    texts.push_back(padding ? fmt::format("[PAD{}]", texts.size()) : piece.text);
+    kinds.push_back(static_cast<int32_t>(padding ? TokenKind::kUnused : piece.kind));
+    scores.push_back(piece.score);
+  }
+  metadata.set("tokenizer.ggml.tokens", std::move(texts));
+  metadata.set("tokenizer.ggml.token_type", std::move(kinds));
+  metadata.set("tokenizer.ggml.model", std::string(vocabulary.byte_level ? "gpt2" : "llama"));
+  metadata.set("tokenizer.ggml.pre", vocabulary.byte_level ? vocabulary.pre : "default");
+  if (vocabulary.byte_level) {
+    metadata.set("tokenizer.ggml.merges", vocabulary.merges);
+  } else {
+    metadata.set("tokenizer.ggml.scores", std::move(scores));
+  }
+}
+
+// The ids under a key that holds one or a list, less those that are not in the vocabulary.
+std::vector<uint32_t> ids_in(const Json& value, int64_t tokens) {
+  std::vector<uint32_t> ids;
+  for (const Json& id : !value || value.is_array() ? value.items() : std::vector{value}) {
+    if (id.integer() >= 0 && id.integer() < tokens) ids.push_back(id.integer());
+  }
+  return ids;
+}
+
+// `role` is "bos", "eos", "unk" or "pad".
+std::optional<uint32_t> special_id(const Sources& sources, const std::vector<Piece>& pieces, const std::string& role) {
+  if (const Json token = sources.settings[role + "_token"].otherwise(sources.special_tokens[role + "_token"])) {
+    const auto found = std::ranges::find(pieces, token["content"].otherwise(token).text(), &Piece::text);
+    if (found != pieces.end()) return found - pieces.begin();
+  }
+  const std::string key = role + "_token_id";
+  const std::vector<uint32_t> ids = ids_in(sources.config[key].otherwise(sources.generation[key]), std::ssize(pieces));
+  return ids.empty() ? std::nullopt : std::optional(ids[0]);
+}
+
+// GGUF has keys for only two more tokens that end a reply, so those that readers know by their text take none.
+void set_other_endings(const Sources& sources, const std::vector<Piece>& pieces, gguf::Metadata& metadata) {
+  const Names known = {"<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|im_end|>", "<|endoftext|>", "<end_of_turn>"};
+  Names free_keys = {"tokenizer.ggml.eom_token_id", "tokenizer.ggml.eot_token_id"};
+  const Json endings = sources.generation["eos_token_id"].otherwise(sources.config["eos_token_id"]);
+  for (const uint32_t id : ids_in(endings, std::ssize(pieces))) {
+    if (metadata.integer("tokenizer.ggml.eos_token_id") == id || contains(known, pieces[id].text)) continue;
+    if (free_keys.empty()) {
+      fmt::print(stderr, "warning: GGUF has no room to mark {} as a token that ends a reply\n", pieces[id].text);
+      continue;
+    }
+    metadata.set(free_keys.back(), id);
+    free_keys.pop_back();
+  }
+}
+
+// What tokenizer.json puts around a text, as a list of special tokens and the text itself.
+std::vector<Json> text_template(const Json& tokenizer) {
+  const Json processor = tokenizer["post_processor"];
+  for (const Json& step : processor["processors"].items()) {
+    if (step["single"]) return step["single"].items();
+  }
+  return processor["single"].items();
+}
+
+void set_special_tokens(const Sources& sources, const Vocabulary& vocabulary, gguf::Metadata& metadata) {
+  for (const auto& [role, name] : {std::pair{"bos", "bos"}, {"eos", "eos"}, {"unk", "unknown"}, {"pad", "padding"}}) {
+    if (const auto id = special_id(sources, vocabulary.pieces, role)) {
+      metadata.set(fmt::format("tokenizer.ggml.{}_token_id", name), *id);
+    }
+  }
+  set_other_endings(sources, vocabulary.pieces, metadata);
+
+  const std::vector<Json> around = text_template(sources.tokenizer);
+  const bool bos = around.empty() ? !sources.tokenizer : static_cast<bool>(around.front()["SpecialToken"]);
+  const bool eos = !around.empty() && around.back()["SpecialToken"];
+  metadata.set("tokenizer.ggml.add_bos_token", sources.settings["add_bos_token"].flag_or(bos));
+  metadata.set("tokenizer.ggml.add_eos_token", sources.settings["add_eos_token"].flag_or(eos));
+  if (!vocabulary.byte_level) {
+    metadata.set("tokenizer.ggml.add_space_prefix",
+                 sources.settings["add_prefix_space"].flag_or(vocabulary.add_space_prefix));
+  }
+}
+
+void set_chat_templates(const Sources& sources, gguf::Metadata& metadata) {
+  const std::string key = "tokenizer.chat_template";
+  if (const auto path = sources.folder / "chat_template.jinja"; std::filesystem::exists(path)) {
+    const MappedFile file(path);
+    return metadata.set(key, std::string(file.bytes().begin(), file.bytes().end()));
+  }
+  const Json templates = sources.settings["chat_template"].otherwise(
+      Json::read_optional(sources.folder / "chat_template.json")["chat_template"]);
+  if (templates.is_text()) return metadata.set(key, templates.text());
+  for (const Json& named : templates.items()) {
+    const std::string name = named["name"].text();
+    metadata.set(name == "default" ? key : fmt::format("{}.{}", key, name), named["template"].text());
+  }
+}
+
+}  // namespace
+
+void import_tokenizer(const std::filesystem::path& folder, const Json& config, int64_t rows, gguf::Metadata& metadata) {
+  const Sources sources = {.folder = folder, .config = config};
+  Vocabulary vocabulary = read_vocabulary(sources, rows);
+  vocabulary.pieces.resize(rows);
+  place_added_tokens(sources, vocabulary.pieces);
+  set_tokens(vocabulary, metadata);
+  set_special_tokens(sources, vocabulary, metadata);
+  set_chat_templates(sources, metadata);
+}
+
+}  // namespace quern::hub

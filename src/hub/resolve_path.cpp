@@ -1,0 +1,74 @@
+#include "base/error.h"
+#include "hub/cache.h"
+#include "hub/choose.h"
+#include "hub/digest.h"
+#include "hub/import/checkpoint_files.h"
+#include "hub/import/convert.h"
+#include "hub/resolve.h"
+
+namespace quern::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string short_hash(std::string_view text) {
+  Digest digest(Digest::Kind::kSha256);
+  digest.add(text);
+  return digest.finish().substr(0, 12);
+}
+
+// Changes when any file of the checkpoint does. Hashing the weights themselves would slow every start.
+std::string state_of(const fs::path& folder, const Names& files) {
+  std::string state;
+  for (const Names& group : {description_files(files), weight_files(files, folder)}) {
+    for (const std::string& name : group) {
+      const auto changed = static_cast<int64_t>(fs::last_write_time(folder / name).time_since_epoch().count());
+      state += fmt::format("{} {} {}\n", name, fs::file_size(folder / name), changed);
+    }
+  }
+  return short_hash(state);
+}
+
+fs::path convert_into_cache(const fs::path& folder, const Names& files, WeightType type) {
+  const fs::path whole = fs::canonical(folder);
+  const std::string name = whole.filename().string();
+  const fs::path home = cache_folder() / "folders" / fmt::format("{}-{}", name, short_hash(whole.string()));
+  const std::string state = state_of(folder, files);
+  fs::path output = home / fmt::format("{}-{}.gguf", state, type_info(type).name);
+  std::error_code ignored;
+  if (fs::exists(output, ignored)) return output;
+  const FolderLock lock(home);
+  if (fs::exists(output, ignored)) return output;
+  for (const std::string& older : files_in(home)) {
+    if (is_gguf(older) && !older.starts_with(state)) fs::remove(home / older, ignored);
+  }
+  convert_checkpoint(folder, output, type, name);
+  return output;
+}
+
+fs::path resolve_folder(const fs::path& folder, const std::string& quant) {
+  const Names files = files_in(folder);
+  if (has_safetensors(files)) {
+    return convert_into_cache(folder, files, quant.empty() ? kDefaultConversion : conversion_type(quant));
+  }
+  const Names models = model_files(files);
+  if (models.empty()) fail("{} is a folder with neither a GGUF model nor safetensors", folder.string());
+  return folder / choose_model(models, quant, folder.string());
+}
+
+}  // namespace
+
+fs::path resolve_path(const fs::path& path) {
+  std::error_code absent;
+  if (fs::is_directory(path, absent)) return resolve_folder(path, "");
+  if (fs::exists(path, absent)) {
+    if (path.extension() == ".safetensors") fail("{} is only a part of a checkpoint; name its folder", path.string());
+    return path;
+  }
+  const std::string text = path.string();
+  const size_t colon = text.rfind(':');
+  if (colon == std::string::npos || !fs::is_directory(text.substr(0, colon), absent)) return path;
+  return resolve_folder(text.substr(0, colon), text.substr(colon + 1));
+}
+
+}  // namespace quern::hub
