@@ -116,7 +116,7 @@ std::vector<Engine::Sequence*> Engine::build_step() {
   }
   const std::vector<Work> granted = schedule(pending, {capacity_.step_tokens, capacity_.step_outputs});
 
-  step_.page_copies.clear();
+  step_.copies.clear();
   step_.tokens.clear();
   step_.spans.clear();
   std::vector<Sequence*> members;

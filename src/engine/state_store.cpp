@@ -28,9 +28,9 @@ bool StateStore::extend(SequenceState& state, int tokens, Step& step) {
   const int64_t new_pages = ceil_div(state.length + tokens, kPageTokens) - std::ssize(state.pages);
   if (new_pages + (writes_shared_page ? 1 : 0) > pages_.available()) return false;
   if (writes_shared_page) {
-    step.page_copies.push_back({state.pages.back(), pages_.take()});
+    step.copies.push_back({Pool::kPages, state.pages.back(), pages_.take()});
     pages_.release(state.pages.back());
-    state.pages.back() = step.page_copies.back().to;
+    state.pages.back() = step.copies.back().to;
   }
   for (int64_t i = 0; i < new_pages; ++i) state.pages.push_back(pages_.take());
   state.length += tokens;

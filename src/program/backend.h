@@ -15,6 +15,8 @@ struct Capacity {
   int sequences = 1;
   int context = 1;  // positions in one sequence
   int pages = 1;
+  int window_pages = 0;
+  int slots = 0;
   WeightType key_type = WeightType::kF16;  // how the pages hold keys and values: F16 or Q8_0
   WeightType value_type = WeightType::kF16;
 };
@@ -22,7 +24,9 @@ struct Capacity {
 struct MemoryNeed {
   int64_t weights = 0;
   int64_t buffers = 0;
-  int64_t page = 0;  // for each page in use
+  int64_t page = 0;  // for each one in use, as are the next two
+  int64_t window_page = 0;
+  int64_t slot = 0;
 };
 
 // One row for each wanted token, in the order of the step.
@@ -48,6 +52,11 @@ class Backend {
   virtual void load(const Program& program, const Capacity& capacity) = 0;
   // The result holds until the next call.
   virtual Logits run(const Step& step) = 0;
+
+  // The bytes of one piece of state, as many as `memory_need` says. Back ends with equal descriptions can exchange
+  // them.
+  virtual void save(Pool pool, int32_t id, std::span<uint8_t> bytes) const = 0;
+  virtual void restore(Pool pool, int32_t id, std::span<const uint8_t> bytes) = 0;
 };
 
 }  // namespace quern

@@ -21,7 +21,19 @@ struct Value {
 // An index into Program::vectors: small weights such as norms and biases, held as floats.
 using VectorId = std::optional<int>;
 
-enum class Activation { kNone, kSilu, kGelu };
+// A function of each element.
+struct Activation {
+  enum Kind {
+    kNone,
+    kSilu,
+    kGelu,
+    kSigmoid,
+    kSoftCap,  // limit * tanh(x / limit)
+    kSitu,     // the same, times sigmoid(x)
+  };
+  Kind kind = kNone;
+  float limit = 0;
+};
 
 // weight * x / sqrt(mean(x^2) + epsilon) + bias
 struct Norm {
@@ -31,32 +43,59 @@ struct Norm {
   bool center = false;  // subtract the mean first, which makes it a LayerNorm
 };
 
-// out = table[token] + positions[position]
+// out = scale * table[token] + positions[position]
 struct Embed {
   Tensor table;
+  int first_column = 0;  // `out` takes the table's columns from here on
+  float scale = 1;
   std::optional<Tensor> positions;
   Value out;
 };
 
-// out = activation(weight x + bias), times `up` x if there is one; or that added to `out`.
-struct Projection {
+// activation(scale * weight x + bias)
+struct Product {
   Tensor weight;
+  float scale = 1;
   VectorId bias;
-  Activation activation = Activation::kNone;
-  std::optional<Tensor> up;
-  VectorId up_bias;
+  Activation activation;
+};
+
+// out = product, times `up` if there is one; or that added to `out`.
+struct Projection {
+  Product product;
+  std::optional<Product> up;  // of the same shape
+  int first_input = 0;        // the weights meet this feature of x and those after it, as many as they have columns
   bool add = false;
   Value out;
 };
 
-// Any number of projections of x = norm(in).
+// Any number of projections of x = norm(in). No output may overlap another.
 struct Linear {
   Value in;
   std::optional<Norm> norm;
   std::vector<Projection> projections;
 };
 
-// What is done to each head of the queries or keys, in this order, before they meet.
+// out = scale * (norm(in) * gate_activation(gate) + plus). `out` may be any of the inputs.
+struct Combine {
+  Value in;
+  std::optional<Norm> norm;
+  int norm_width = 0;         // if not 0, each run of this many features is normalised alone, by the same weights
+  std::optional<Value> gate;  // as wide as `in`, or one number for the whole row
+  Activation gate_activation;
+  std::optional<Value> plus;
+  float scale = 1;
+  Value out;
+};
+
+// out = the average of the candidates y, weighted by the softmax of their scores sum(norm(y)).
+struct Blend {
+  std::vector<Value> candidates;
+  Norm norm;
+  Value out;  // none of the candidates
+};
+
+// What is done to each head of the queries, keys or values, in this order, before they meet.
 struct HeadSteps {
   std::optional<Norm> norm;
   std::optional<int> rope;  // an index into Program::ropes
@@ -68,6 +107,7 @@ struct StoreKv {
   Value keys;
   Value values;
   HeadSteps key_steps;
+  HeadSteps value_steps;
 };
 
 // Causal attention over a cache. Query head h reads the cache's head h / (heads / cache heads).
@@ -79,6 +119,70 @@ struct Attention {
   Value out;
 };
 
-using Op = std::variant<Embed, Linear, StoreKv, Attention>;
+// out = out_gate * activation(conv(in * in_gate)), each channel alone. A sequence's state is its last inputs.
+struct Convolve {
+  Value in;
+  std::optional<Value> in_gate;
+  int taps = 0;
+  VectorId weights;  // [tap][channel]; the last tap meets the newest input
+  Activation activation;
+  std::optional<Value> out_gate;
+  Value out;  // may be `in`
+};
+
+// Each value head of a sequence owns a matrix S[key feature][value feature], zero at first. For each token:
+//   S = decay * S;  S += k (sigmoid(beta) (v - S'k))';  out = S'q / sqrt(head_width)
+// where q and k are those of key head (value head mod key heads), divided by sqrt(sum of squares + 1e-6), and
+//   decay = exp(rate * softplus(gate + gate_bias)), or with a floor, exp(floor * sigmoid(-rate * (gate + gate_bias))).
+struct DeltaRule {
+  int head_width = 0;
+  Value queries;
+  Value keys;
+  Value values;
+  Value beta;          // one for each value head
+  Value gate;          // one for each value head, or for each key feature of each value head
+  VectorId gate_bias;  // as many as `gate`
+  VectorId rates;      // one for each value head
+  std::optional<float> floor;
+  Value out;
+};
+
+// How a token's experts and their weights follow from the router's output.
+struct Routing {
+  enum Scores { kSoftmax, kSigmoid };
+  Scores scores = kSoftmax;
+  VectorId choice_bias;  // counts towards the choice but not the weights; ties go to the lower index
+  int chosen = 0;
+  bool renormalize = true;  // divide the weights by max(their sum, 2^-14)
+  float scale = 1;
+};
+
+// One matrix for each expert: {columns, rows, experts}. Only the rows from `first_row` on are used, as many as the op
+// needs, so that gate and up may share a tensor.
+struct ExpertMatrices {
+  Tensor weights;
+  int first_row = 0;
+  VectorId scales;  // one for each expert; multiplies the product
+  Activation activation;
+
+  Tensor of(int expert, int rows) const { return weights.slice_rows(expert * weights.shape[1] + first_row, rows); }
+};
+
+// out = the sum over chosen experts of weight * down(gate(x) * up(x)), with x = norm(in); or that added to `out`.
+struct Experts {
+  Value in;
+  std::optional<Norm> norm;
+  Value router;  // one number for each expert
+  Routing routing;
+  ExpertMatrices gate;
+  ExpertMatrices up;
+  ExpertMatrices down;
+  bool add = false;
+  Value out;  // may be `in`
+
+  int hidden() const { return static_cast<int>(down.weights.columns()); }
+};
+
+using Op = std::variant<Embed, Linear, Combine, Blend, StoreKv, Attention, Convolve, DeltaRule, Experts>;
 
 }  // namespace quern

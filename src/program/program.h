@@ -13,6 +13,7 @@ struct KvCache {
   int heads = 0;
   int key_width = 0;  // of one head
   int value_width = 0;
+  bool windowed = false;  // a token sees only the last Program::window tokens, itself included
 };
 
 struct NamedVector {
@@ -26,7 +27,10 @@ struct Program {
   int64_t trained_context = 0;
   bool context_is_fixed = false;  // later positions do not exist, as with a learned position table
 
-  std::vector<Op> ops;
+  int window = 0;  // of the windowed caches; 0 if there are none
+
+  std::vector<Op> ops;  // the last one makes `logits` from `embedding` and does nothing else
+  Value embedding;
   Value logits;
 
   std::vector<int> buffer_widths;
@@ -46,8 +50,11 @@ struct Program {
 // The values that an op reads or writes.
 std::vector<Value> values_of(const Op& op);
 // The matrices that an op multiplies by, and the tables in which it looks rows up.
-std::vector<const Tensor*> matrices_of(const Op& op);
-std::vector<const Tensor*> tables_of(const Op& op);
+std::vector<Tensor> matrices_of(const Op& op);
+std::vector<Tensor> tables_of(const Op& op);
+
+// Whether sequences have state that is overwritten by each token, and so cannot be cut back to an earlier position.
+bool is_recurrent(const Program& program);
 
 // The index just past the last op that writes sequence state. From there on only the tokens whose logits are wanted
 // matter, which spares a prompt most of the last layer.

@@ -8,8 +8,15 @@
 
 namespace quern {
 
-// Positions in one page of keys and values. A page holds them for every layer.
+// Positions in one page of keys and values.
 inline constexpr int kPageTokens = 64;
+
+// The kinds of numbered pieces in which a back end keeps sequences' state.
+enum class Pool {
+  kPages,        // keys and values of every cache that is not windowed
+  kWindowPages,  // those of every windowed cache
+  kSlots,        // the state of every recurrent op
+};
 
 // Consecutive tokens of one sequence. A piece of a prompt and a decoded token differ only in `tokens`.
 struct Span {
@@ -17,18 +24,23 @@ struct Span {
   int tokens = 0;
   int outputs = 0;                 // logits are wanted for this many tokens at the span's end
   std::span<const int32_t> pages;  // position p lies in page pages[p / kPageTokens]
+  std::span<const int32_t>
+      window_pages;   // likewise; pages that lie wholly before the first token's window are not read
+  int32_t slot = -1;  // taken to hold zeros if `position` is 0
 };
 
 struct Copy {
+  Pool pool = Pool::kPages;
   int32_t from = 0;
   int32_t to = 0;
 };
 
 // All that varies from one pass over the weights to the next.
 struct Step {
-  std::vector<Copy> page_copies;  // done first
-  std::vector<Token> tokens;      // those of all spans, in order
+  std::vector<Copy> copies;   // done first, in order
+  std::vector<Token> tokens;  // those of all spans, in order
   std::vector<Span> spans;
+  bool embeddings = false;  // return rows of Program::embedding in place of logits
 };
 
 }  // namespace quern
