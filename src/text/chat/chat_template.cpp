@@ -1,0 +1,140 @@
+#include "text/chat/chat_template.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "text/chat/functions.h"
+#include "text/jinja/template.h"
+
+namespace quern {
+namespace {
+
+using jinja::Entries;
+using jinja::Items;
+using jinja::Text;
+using jinja::Value;
+using Json = nlohmann::ordered_json;
+
+constexpr std::string_view kChatMl = R"(
+{%- for message in messages %}
+  {{- '<|im_start|>' + message.role + '\n' + message.content + '<|im_end|>\n' }}
+{%- endfor %}
+{%- if add_generation_prompt %}
+  {{- '<|im_start|>assistant\n' }}
+{%- endif %})";
+
+// Leaves room for a template to wrap the data in values of its own.
+constexpr int kMaxJsonDepth = jinja::kMaxValueDepth / 2;
+
+Value to_value(const Json& json, bool literal, int depth = 0) {
+  if (depth > kMaxJsonDepth) fail("a message, tool or variable is nested deeper than the limit of {}", kMaxJsonDepth);
+  if (json.is_string()) return Value(Text(json.get_ref<const std::string&>(), literal));
+  if (json.is_boolean()) return Value::of_bool(json.get<bool>());
+  if (json.is_number_unsigned()) return Value::of_size(json.get<uint64_t>());
+  if (json.is_number_integer()) return Value::of_int(json.get<int64_t>());
+  if (json.is_number_float()) return Value::of_float(json.get<double>());
+  if (json.is_array()) {
+    Items items;
+    for (const Json& item : json) items.push_back(to_value(item, literal, depth + 1));
+    return Value(std::move(items));
+  }
+  if (!json.is_object()) return {};
+  Entries entries;
+  for (const auto& [key, value] : json.get_ref<const Json::object_t&>()) {
+    entries.emplace_back(Text(key, literal), to_value(value, literal, depth + 1));
+  }
+  return Value(std::move(entries));
+}
+
+// A role that is more than a word could hold a whole marker.
+bool is_plain_role(const Json& role) {
+  const auto is_plain = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; };
+  return role.is_string() && std::ranges::all_of(role.get_ref<const std::string&>(), is_plain);
+}
+
+Value messages_value(const Json& messages, bool trust_assistant) {
+  if (!messages.is_array()) fail("the messages must be an array, not {}", messages.type_name());
+  Items items;
+  for (const Json& message : messages) {
+    if (!message.is_object()) fail("message {} must be an object, not {}", items.size() + 1, message.type_name());
+    const auto role = message.find("role");
+    const bool trusted = trust_assistant && role != message.end() && *role == "assistant";
+    Entries entries;
+    for (const auto& [key, value] : message.get_ref<const Json::object_t&>()) {
+      const bool literal = !trusted && !(key == "role" && is_plain_role(value));
+      entries.emplace_back(Text(key, true), to_value(value, literal));
+    }
+    items.emplace_back(std::move(entries));
+  }
+  return Value(std::move(items));
+}
+
+// The text of the token that the file names as `which`, or an empty one.
+std::string token_text(const gguf::Metadata& metadata, std::string_view which) {
+  const std::string key = fmt::format("tokenizer.ggml.{}_token_id", which);
+  const auto* tokens = metadata.texts("tokenizer.ggml.tokens");
+  const std::optional<int64_t> id = metadata.integer(key);
+  if (tokens == nullptr) return {};
+  if (!id) {
+    const std::string usual = which == "bos" ? "<s>" : "</s>";  // the tokenizer falls back on these too
+    return metadata.text("tokenizer.ggml.model") == "llama" && std::ranges::count(*tokens, usual) > 0 ? usual : "";
+  }
+  if (*id < 0 || *id >= std::ssize(*tokens)) fail("{} is {}, but there are only {} tokens", key, *id, tokens->size());
+  return (*tokens)[*id];
+}
+
+}  // namespace
+
+ChatTemplate::ChatTemplate(std::string_view source, std::string bos_text, std::string eos_text)
+    : bos_text_(std::move(bos_text)), eos_text_(std::move(eos_text)) {
+  try {
+    template_ = std::make_shared<const jinja::Template>(source);
+  } catch (const Error& error) {
+    fail("cannot read the chat template: {}", error.what());
+  }
+}
+
+std::optional<ChatTemplate> ChatTemplate::from_metadata(const gguf::Metadata& metadata) {
+  const auto source = metadata.text("tokenizer.chat_template");
+  if (!source || source->empty()) return std::nullopt;
+  return from_metadata(metadata, *source);
+}
+
+ChatTemplate ChatTemplate::from_metadata(const gguf::Metadata& metadata, std::string_view source) {
+  return {source, token_text(metadata, "bos"), token_text(metadata, "eos")};
+}
+
+MarkedText ChatTemplate::render(const Json& messages, const ChatOptions& options) const {
+  Entries variables;
+  const auto define = [&](std::string_view name, Value value) { variables.emplace_back(Text(name), std::move(value)); };
+  define("raise_exception", chat::make_raise_exception());
+  define("strftime_now", chat::make_strftime_now(options.now.value_or(std::time(nullptr))));
+  define("bos_token", Value::of_string(bos_text_));
+  define("eos_token", Value::of_string(eos_text_));
+  define("documents", {});
+  define("tools", {});
+
+  if (const Json* more = options.variables; more != nullptr && !more->is_null()) {
+    if (!more->is_object()) fail("the template variables must be an object, not {}", more->type_name());
+    for (const auto& [name, value] : more->get_ref<const Json::object_t&>()) define(name, to_value(value, true));
+  }
+  if (const Json* tools = options.tools; tools != nullptr && !tools->is_null()) {
+    if (!tools->is_array()) fail("the tools must be an array, not {}", tools->type_name());
+    define("tools", to_value(*tools, true));
+  }
+  define("messages", messages_value(messages, options.trust_assistant));
+  define("add_generation_prompt", Value::of_bool(options.add_generation_prompt));
+
+  try {
+    return template_->render(variables);
+  } catch (const Error& error) {
+    fail("the chat template failed: {}", error.what());
+  }
+}
+
+std::optional<std::string_view> named_chat_template(std::string_view name) {
+  return name == "chatml" ? std::optional(kChatMl) : std::nullopt;
+}
+
+}  // namespace quern
