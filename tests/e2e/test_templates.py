@@ -156,6 +156,7 @@ def with_data(templates: Sequence[str]) -> list[Request]:
     return [{"template": template, "variables": DATA} for template in templates]
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
 def test_expressions_match() -> None:
     assert None not in compare(with_data([f"{{{{ {expression} }}}}" for expression in EXPRESSIONS]))
 

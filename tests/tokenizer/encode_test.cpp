@@ -3,6 +3,8 @@
 #include <thread>
 
 #include "text/tokenizer/nfc.h"
+#include "text/tokenizer/pre_tokenizers.h"
+#include "text/tokenizer/word_splitter.h"
 #include "tokenizer/vocabularies.h"
 
 namespace quern::test {
@@ -104,6 +106,32 @@ TEST(Merging, AgreesWithTheDefinitionAtEveryLength) {
       const std::string word = random_text(random, length, {"a", "b", "c"});
       ASSERT_EQ(pieces(tokenizer, word), merge_naively(word, merges)) << word;
     }
+  }
+}
+
+TEST(AsciiWords, AgreeWithEveryPattern) {
+  std::mt19937 random(4);
+  Texts scraps = {"é", "É", "中", "\u0301", "\u00A0", "٧", "ſ", "—", "'s", "'LL", "'", "\n", "/", "lengthier", "1234"};
+  for (const char* common : {" ", "a", "A", "1", ".", "\t", "\r\n", "         "})
+    scraps.insert(scraps.end(), 5, common);
+  Texts all_scraps = scraps;
+  for (int c = 0; c < 128; ++c) all_scraps.emplace_back(1, static_cast<char>(c));
+  const std::string text = random_text(random, 20'000, scraps) + random_text(random, 20'000, all_scraps);
+
+  for (const char* name : {"gpt-2", "smollm", "llama-bpe", "qwen2", "qwen35", "tekken", "kimi-k2"}) {
+    const gguf::Metadata metadata = VocabularyBuilder("gpt2").set("pre", name).metadata();
+    const auto pre = tokenizer::find_pre_tokenizer(metadata, {metadata, tokenizer::Spelling::kByteLevel});
+    const tokenizer::WordSplitter splitter(pre.pattern);
+    tokenizer::WordSplitter::Scanner scanner(splitter);
+    size_t decided = 0;
+    for (std::string_view rest = text; !rest.empty(); rest.remove_prefix(first_char(rest).length)) {
+      const std::string_view part = rest.substr(0, valid_utf8_length(rest.substr(0, 4 + random() % 24)));
+      const size_t end = tokenizer::AsciiWords(pre.ascii, part).word_end(0);
+      if (end == tokenizer::AsciiWords::kUndecided) continue;
+      ASSERT_EQ(end, scanner.word_length(part)) << name << ": " << ::testing::PrintToString(part);
+      ++decided;
+    }
+    EXPECT_GT(decided, text.size() / 2);
   }
 }
 

@@ -44,23 +44,24 @@ class ByteEncoder final : public Encoder {
         byte_tokens_(find_byte_tokens(vocabulary)),
         rules_(read_rules(metadata, vocabulary)),
         splitter_(pre.pattern),
+        ascii_(pre.ascii),
         nfc_(pre.nfc),
         whole_words_(pre.whole_words) {}
 
   void append(std::string_view text, std::vector<Token>& tokens) const override {
-    Work work{WordSplitter::Scanner(splitter_), Merger(rules_), {}, tokens};
+    Work work{WordSplitter::Scanner(splitter_), Merger(rules_), {}};
     while (!text.empty()) {
       const std::string_view valid = text.substr(0, valid_utf8_length(text));
       if (nfc_) {
-        append_words(to_nfc(valid), work);
+        append_words(to_nfc(valid), work, tokens);
       } else {
-        append_words(valid, work);
+        append_words(valid, work, tokens);
       }
       text.remove_prefix(valid.size());
 
       // Patterns apply to characters, so a run of bytes that are none counts as a word.
       const std::string_view invalid = text.substr(0, invalid_length(text));
-      append_word(invalid, work);
+      append_word(invalid, work, tokens);
       text.remove_prefix(invalid.size());
     }
   }
@@ -70,21 +71,22 @@ class ByteEncoder final : public Encoder {
     WordSplitter::Scanner scanner;
     Merger merger;
     std::vector<Symbol> symbols;
-    std::vector<Token>& tokens;
   };
 
-  void append_words(std::string_view text, Work& work) const {
-    WordCache cache(text.size(), work.tokens);
-    while (!text.empty()) {
-      const size_t length = work.scanner.word_length(text);
-      cache.append(text.substr(0, length), [&](std::string_view word) { append_word(word, work); });
-      text.remove_prefix(length);
+  void append_words(std::string_view text, Work& work, std::vector<Token>& tokens) const {
+    const AsciiWords ascii(ascii_, text);
+    WordCache cache(text, tokens);
+    for (size_t at = 0; at < text.size();) {
+      size_t end = ascii.word_end(at);
+      if (end == AsciiWords::kUndecided) end = at + work.scanner.word_length(text.substr(at));
+      cache.append({&text[at], end - at}, [&](auto word, auto& fresh) { append_word(word, work, fresh); });
+      at = end;
     }
   }
 
-  void append_word(std::string_view word, Work& work) const {
+  void append_word(std::string_view word, Work& work, std::vector<Token>& tokens) const {
     if (const Token whole = whole_words_ ? vocabulary_.find_text(word) : kNoToken; whole != kNoToken) {
-      work.tokens.push_back(whole);
+      tokens.push_back(whole);
       return;
     }
     work.symbols.clear();
@@ -93,13 +95,14 @@ class ByteEncoder final : public Encoder {
       if (token != kNoToken) work.symbols.push_back({at, at + 1, token});
     }
     work.merger.merge(word, work.symbols);
-    for (const Symbol& symbol : work.symbols) work.tokens.push_back(symbol.token);
+    for (const Symbol& symbol : work.symbols) tokens.push_back(symbol.token);
   }
 
   const Vocabulary& vocabulary_;
   std::array<Token, 256> byte_tokens_;
   MergeRules rules_;
   WordSplitter splitter_;
+  AsciiRules ascii_;
   bool nfc_;
   bool whole_words_;
 };

@@ -98,8 +98,7 @@ class CharacterEncoder final : public Encoder {
     append_unspelled(plain, text, Spelling::kSpaceMark);
 
     const size_t first = tokens.size();
-    Work work{WordCache(plain.size(), tokens), Merger(rules_), {}, tokens};
-    if (options_.by_line) {
+    if (Work work{WordCache(plain, tokens), Merger(rules_), {}}; options_.by_line) {
       append_lines(plain, work);
     } else {
       append_words(plain, work);
@@ -112,7 +111,6 @@ class CharacterEncoder final : public Encoder {
     WordCache cache;
     Merger merger;
     std::vector<Symbol> symbols;
-    std::vector<Token>& tokens;
   };
 
   void append_lines(std::string_view text, Work& work) const {
@@ -120,7 +118,7 @@ class CharacterEncoder final : public Encoder {
       const bool newlines = text[0] == '\n';
       const std::string_view run = text.substr(0, newlines ? text.find_first_not_of('\n') : text.find('\n'));
       if (const Token whole = newlines ? vocabulary_.find_text(run) : kNoToken; whole != kNoToken) {
-        work.tokens.push_back(whole);
+        work.cache.append(run, [whole](auto, auto& fresh) { fresh.push_back(whole); });
       } else {
         append_words(run, work);
       }
@@ -131,12 +129,12 @@ class CharacterEncoder final : public Encoder {
   void append_words(std::string_view text, Work& work) const {
     while (!text.empty()) {
       const size_t length = seams_.word_length(text);
-      work.cache.append(text.substr(0, length), [&](std::string_view word) { append_word(word, work); });
+      work.cache.append(text.substr(0, length), [&](auto word, auto& fresh) { append_word(word, work, fresh); });
       text.remove_prefix(length);
     }
   }
 
-  void append_word(std::string_view word, Work& work) const {
+  void append_word(std::string_view word, Work& work, std::vector<Token>& tokens) const {
     work.symbols.clear();
     for (uint32_t at = 0; at < word.size(); at = work.symbols.back().end) {
       const uint32_t length = first_char(word.substr(at)).length;
@@ -145,9 +143,9 @@ class CharacterEncoder final : public Encoder {
     work.merger.merge(word, work.symbols);
     for (const Symbol& symbol : work.symbols) {
       if (symbol.token == kNoToken) {
-        fallback_.append(word.substr(symbol.begin, symbol.end - symbol.begin), work.tokens);
+        fallback_.append(word.substr(symbol.begin, symbol.end - symbol.begin), tokens);
       } else {
-        work.tokens.push_back(symbol.token);
+        tokens.push_back(symbol.token);
       }
     }
   }

@@ -1,5 +1,6 @@
 #include "text/tokenizer/merge_rules.h"
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <numeric>
@@ -15,6 +16,54 @@ uint32_t rank_of(float score) {
   return bits >> 31 != 0 ? bits : 0x7FFFFFFF - bits;
 }
 
+constexpr size_t kPairsAtOnce = Vocabulary::kBatch / 3;
+
+// Finds the left token, the right token and the result of a few merges at a time.
+class PairReader {
+ public:
+  explicit PairReader(const Vocabulary& vocabulary) : vocabulary_(vocabulary) {}
+
+  // Three tokens for each pair. `rank` is that of the first.
+  std::span<const Token> read(std::span<const std::string> pairs, size_t rank) {
+    bytes_.clear();
+    for (size_t i = 0; i < pairs.size(); ++i) {
+      const std::string_view pair = pairs[i];
+      const size_t space = pair.find(' ', 1);  // the left token may itself be a space
+      if (space == std::string_view::npos || space + 1 == pair.size()) {
+        fail("merge {} in tokenizer.ggml.merges, {}, is not two tokens and a space", rank + i,
+             gguf::describe(pairs[i]));
+      }
+      append_unspelled(bytes_, pair.substr(0, space), vocabulary_.spelling());
+      cuts_[2 * i + 1] = bytes_.size();
+      append_unspelled(bytes_, pair.substr(space + 1), vocabulary_.spelling());
+      cuts_[2 * i + 2] = bytes_.size();
+    }
+    for (size_t i = 0; i < pairs.size(); ++i) {
+      texts_[3 * i] = between(2 * i, 2 * i + 1);
+      texts_[3 * i + 1] = between(2 * i + 1, 2 * i + 2);
+      texts_[3 * i + 2] = between(2 * i, 2 * i + 2);
+    }
+    vocabulary_.find_each(std::span(texts_).first(3 * pairs.size()), tokens_);
+    for (size_t i = 0; i < 3 * pairs.size(); ++i) {
+      if (tokens_[i] != kNoToken) continue;
+      fail("merge {} in tokenizer.ggml.merges, {}, {} a token that is not in the vocabulary", rank + i / 3,
+           gguf::describe(pairs[i / 3]), i % 3 < 2 ? "needs" : "makes");
+    }
+    return std::span(tokens_).first(3 * pairs.size());
+  }
+
+ private:
+  std::string_view between(size_t first, size_t last) const {
+    return {&bytes_[cuts_[first]], cuts_[last] - cuts_[first]};
+  }
+
+  const Vocabulary& vocabulary_;
+  std::string bytes_;
+  std::array<size_t, 2 * kPairsAtOnce + 1> cuts_{};
+  std::array<std::string_view, Vocabulary::kBatch> texts_;
+  std::array<Token, Vocabulary::kBatch> tokens_{};
+};
+
 }  // namespace
 
 MergeRules MergeRules::from_pairs(const Vocabulary& vocabulary, const std::vector<std::string>& pairs) {
@@ -24,32 +73,23 @@ MergeRules MergeRules::from_pairs(const Vocabulary& vocabulary, const std::vecto
   std::vector<uint64_t> entries;
   entries.reserve(pairs.size());
 
-  std::string joined;
-  for (size_t rank = 0; rank < pairs.size(); ++rank) {
-    const std::string_view pair = pairs[rank];
-    const size_t space = pair.find(' ', 1);  // the left token may itself be a space
-    if (space == std::string_view::npos || space + 1 == pair.size()) {
-      fail("merge {} in tokenizer.ggml.merges, {}, is not two tokens and a space", rank, gguf::describe(pairs[rank]));
+  PairReader reader(vocabulary);
+  for (size_t rank = 0; rank < pairs.size();) {
+    auto tokens = reader.read(std::span(pairs).subspan(rank, std::min(kPairsAtOnce, pairs.size() - rank)), rank);
+    for (; !tokens.empty(); tokens = tokens.subspan(3), ++rank) {
+      rules.results_[rank] = tokens[2];
+      if (vocabulary.is_text(tokens[2])) entries.push_back(key_of(tokens[0], tokens[1]) << kRankBits | (rank + 1));
     }
-    joined.clear();
-    append_unspelled(joined, pair.substr(0, space), vocabulary.spelling());
-    const size_t middle = joined.size();
-    append_unspelled(joined, pair.substr(space + 1), vocabulary.spelling());
-
-    const Token left = vocabulary.find(std::string_view(joined).substr(0, middle));
-    const Token right = vocabulary.find(std::string_view(joined).substr(middle));
-    const Token result = vocabulary.find(joined);
-    if (left == kNoToken || right == kNoToken || result == kNoToken) {
-      fail("merge {} in tokenizer.ggml.merges, {}, {} a token that is not in the vocabulary", rank,
-           gguf::describe(pairs[rank]), left == kNoToken || right == kNoToken ? "needs" : "makes");
-    }
-    rules.results_[rank] = result;
-    if (vocabulary.is_text(result)) entries.push_back(key_of(left, right) << kRankBits | (rank + 1));
   }
 
   // In a loop of their own, the cache misses of many insertions overlap.
+  constexpr size_t kAhead = 16;
   rules.slots_.resize(std::bit_ceil(entries.size() * 3 / 2 + 1));
-  for (const uint64_t entry : entries) {
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (i + kAhead < entries.size()) {
+      __builtin_prefetch(&rules.slots_[mix(entries[i + kAhead] >> kRankBits) & (rules.slots_.size() - 1)]);
+    }
+    const uint64_t entry = entries[i];
     uint64_t& slot = rules.slots_[rules.slot_of(entry >> kRankBits)];
     if (slot == 0) slot = entry;
   }

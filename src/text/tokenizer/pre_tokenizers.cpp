@@ -23,9 +23,20 @@ constexpr std::string_view kSmolLm =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+|[\s]+(?![^\s\p{N}])|[\s]+)";
 
 // Llama 3's pattern and Qwen's variations on it.
-std::string llama3_pattern(std::string_view letters, std::string_view number) {
-  return fmt::format(R"({0}|{1}[{2}]+|{3}| ?[^\s{2}\p{{N}}]+[\r\n]*|{4})", kContraction, kLead, letters, number,
-                     kSpaces);
+PreTokenizer like_llama3(std::string_view letters, uint8_t most_digits) {
+  return {fmt::format(R"({0}|{1}[{2}]+|\p{{N}}{{1,{3}}}| ?[^\s{2}\p{{N}}]+[\r\n]*|{4})", kContraction, kLead, letters,
+                      most_digits, kSpaces),
+          {.most_digits = most_digits}};
+}
+
+PreTokenizer with_nfc(PreTokenizer pre) {
+  pre.nfc = true;
+  return pre;
+}
+
+PreTokenizer with_whole_words_and_bos(PreTokenizer pre) {
+  pre.whole_words = pre.adds_bos = true;
+  return pre;
 }
 
 // Words that end where lower case turns to upper.
@@ -67,24 +78,26 @@ PreTokenizer find_pre_tokenizer(const gguf::Metadata& metadata, const Vocabulary
   if (is({"gpt-2", "phi-2", "mpt", "olmo", "jais", "trillion", "granite-docling", "exaone4", "gigachat", "a.x-4.0",
           "mellum", "modern-bert", "roberta-bpe", "jina-es", "jina-de", "jina-v1-en", "jina-v2-es", "jina-v2-de",
           "jina-v2-code"})) {
-    return {.pattern = std::string(kGpt2)};
+    return {std::string(kGpt2), {.like_gpt2 = true}};
   }
   if (is({"smollm", "starcoder", "refact", "command-r", "cohere2_moe", "codeshell", "exaone", "minerva-7b",
           "mellum2"})) {
-    return {.pattern = std::string(kSmolLm)};
+    return {std::string(kSmolLm), {.like_gpt2 = true, .most_digits = 1}};
   }
   if (is({"llama-bpe", "llama3", "llama-v3", "lfm2", "falcon3", "falcon-h1", "pixtral", "midm-2.0", "laguna",
           "jina-v5-nano"})) {
-    return {.pattern = llama3_pattern(R"(\p{L})", R"(\p{N}{1,3})"), .whole_words = true, .adds_bos = true};
+    return with_whole_words_and_bos(like_llama3(R"(\p{L})", 3));
   }
-  if (is({"dbrx", "smaug-bpe", "glm4", "chatglm-bpe"})) return {.pattern = llama3_pattern(R"(\p{L})", R"(\p{N}{1,3})")};
-  if (is({"qwen2", "deepseek-r1-qwen"})) return {.pattern = llama3_pattern(R"(\p{L})", R"(\p{N})"), .nfc = true};
+  if (is({"dbrx", "smaug-bpe", "glm4", "chatglm-bpe"})) return like_llama3(R"(\p{L})", 3);
+  if (is({"qwen2", "deepseek-r1-qwen"})) return with_nfc(like_llama3(R"(\p{L})", 1));
   if (is({"stablelm2", "hunyuan", "solar-open", "megrez", "kormo", "openpangu", "f2llmv2", "grok-2"})) {
-    return {.pattern = llama3_pattern(R"(\p{L})", R"(\p{N})")};
+    return like_llama3(R"(\p{L})", 1);
   }
-  if (name == "qwen35") return {.pattern = llama3_pattern(R"(\p{L}\p{M})", R"(\p{N})"), .nfc = true};
-  if (name == "tekken") return {.pattern = tekken_pattern(), .whole_words = true, .adds_bos = true};
-  if (name == "kimi-k2") return {.pattern = kimi_pattern()};
+  if (name == "qwen35") return with_nfc(like_llama3(R"(\p{L}\p{M})", 1));
+  if (name == "tekken") {
+    return with_whole_words_and_bos({tekken_pattern(), {.most_digits = 1, .split_case = true, .slash_trails = true}});
+  }
+  if (name == "kimi-k2") return {kimi_pattern(), {.most_digits = 3, .split_case = true}};
   fail("the pre-tokenizer {} (tokenizer.ggml.pre) is not supported", gguf::describe(std::string(name)));
 }
 

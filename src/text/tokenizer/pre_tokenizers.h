@@ -4,12 +4,14 @@
 #include <string>
 
 #include "gguf/metadata.h"
+#include "text/tokenizer/ascii_words.h"
 #include "text/tokenizer/vocabulary.h"
 
 namespace quern::tokenizer {
 
 struct PreTokenizer {
   std::string pattern;       // for PCRE2; it matches at every character
+  AsciiRules ascii;          // must agree with the pattern
   bool nfc = false;          // normalize the text first
   bool whole_words = false;  // a word that is a token needs no merges
   bool adds_bos = false;     // unless the file says otherwise

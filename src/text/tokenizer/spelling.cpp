@@ -22,16 +22,25 @@ constexpr auto kByteOfCode = [] {
 
 bool append_byte_level(std::string& bytes, std::string_view spelled) {
   bool regular = true;
+  const size_t start = bytes.size();
+  bytes += spelled;  // room enough, as no character grows
+  char* to = &bytes[start];
   while (!spelled.empty()) {
+    if (spelled[0] > ' ' && spelled[0] <= '~') {
+      *to++ = spelled[0];
+      spelled.remove_prefix(1);
+      continue;
+    }
     const Utf8Char next = first_char(spelled);
     if (next.valid() && next.code < kByteOfCode.size() && kByteOfCode[next.code] >= 0) {
-      bytes += static_cast<char>(kByteOfCode[next.code]);
+      *to++ = static_cast<char>(kByteOfCode[next.code]);
     } else {
-      bytes += spelled.substr(0, next.length);
+      to += spelled.copy(to, next.length);
       regular = false;
     }
     spelled.remove_prefix(next.length);
   }
+  bytes.erase(to - bytes.data());
   return regular;
 }
 

@@ -1,6 +1,7 @@
 #include "text/tokenizer/vocabulary.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <charconv>
 #include <limits>
@@ -86,6 +87,7 @@ Vocabulary::Vocabulary(const gguf::Metadata& metadata, Spelling spelling) : spel
   starts_.push_back(0);
   kinds_.reserve(count);
   slots_.resize(std::bit_ceil(count * 2));
+  std::vector<Token> first_choices;
   std::vector<Token> second_choices;
   for (const std::string& text : *texts) {
     const Token token = size();
@@ -100,13 +102,10 @@ Vocabulary::Vocabulary(const gguf::Metadata& metadata, Spelling spelling) : spel
     }
     starts_.push_back(arena_.size());
     kinds_.push_back(kind);
-    if (regular && kind == Kind::kNormal) {
-      add_to_index(token);
-    } else {
-      second_choices.push_back(token);
-    }
+    (regular && kind == Kind::kNormal ? first_choices : second_choices).push_back(token);
   }
-  for (const Token token : second_choices) add_to_index(token);
+  add_to_index(first_choices);
+  add_to_index(second_choices);
 }
 
 // The slot that holds these bytes, or the free one where they belong.
@@ -118,11 +117,39 @@ size_t Vocabulary::slot_of(std::string_view bytes, uint64_t hash) const {
   }
 }
 
-void Vocabulary::add_to_index(Token token) {
-  const std::string_view bytes = piece(token);
-  const uint64_t hash = hash_bytes(bytes);
-  uint32_t& slot = slots_[slot_of(bytes, hash)];
-  if (slot == 0 && !bytes.empty()) slot = tag_of(hash) | (token + 1);
+void Vocabulary::add_to_index(std::span<const Token> tokens) {
+  std::array<uint64_t, kBatch> hashes{};
+  for (size_t first = 0; first < tokens.size(); first += kBatch) {
+    const auto batch = tokens.subspan(first, std::min(kBatch, tokens.size() - first));
+    for (size_t i = 0; i < batch.size(); ++i) {
+      hashes[i] = hash_bytes(piece(batch[i]));
+      __builtin_prefetch(&slots_[hashes[i] & (slots_.size() - 1)]);
+    }
+    for (size_t i = 0; i < batch.size(); ++i) {
+      uint32_t& slot = slots_[slot_of(piece(batch[i]), hashes[i])];
+      if (slot == 0 && !piece(batch[i]).empty()) slot = tag_of(hashes[i]) | (batch[i] + 1);
+    }
+  }
+}
+
+// A look-up reads a slot, then the token's start, then its bytes. Each pass fetches one of these for the whole batch.
+void Vocabulary::find_each(std::span<const std::string_view> texts, std::span<Token> tokens) const {
+  const size_t mask = slots_.size() - 1;
+  std::array<uint64_t, kBatch> hashes{};
+  for (size_t i = 0; i < texts.size(); ++i) {
+    hashes[i] = hash_bytes(texts[i]);
+    __builtin_prefetch(&slots_[hashes[i] & mask]);
+  }
+  for (size_t i = 0; i < texts.size(); ++i) {
+    size_t at = hashes[i] & mask;
+    while (slots_[at] != 0 && (slots_[at] & ~kTokenMask) != tag_of(hashes[i])) at = (at + 1) & mask;
+    tokens[i] = static_cast<Token>(slots_[at] & kTokenMask) - 1;
+    __builtin_prefetch(&starts_[std::max(tokens[i], 0)]);
+  }
+  for (size_t i = 0; i < texts.size(); ++i) __builtin_prefetch(&arena_[starts_[std::max(tokens[i], 0)]]);
+  for (size_t i = 0; i < texts.size(); ++i) {
+    if (tokens[i] != kNoToken && piece(tokens[i]) != texts[i]) tokens[i] = find(texts[i]);
+  }
 }
 
 Token Vocabulary::find(std::string_view bytes) const {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -45,6 +46,10 @@ class Vocabulary {
   Token find(std::string_view bytes) const;
   Token find_text(std::string_view bytes) const;
 
+  // `find` for up to kBatch texts, whose cache misses then overlap.
+  static constexpr size_t kBatch = 96;
+  void find_each(std::span<const std::string_view> texts, std::span<Token> tokens) const;
+
   // The token that the key `tokenizer.ggml.<name>_token_id` names.
   std::optional<Token> named(const gguf::Metadata& metadata, std::string_view name) const;
 
@@ -53,7 +58,7 @@ class Vocabulary {
 
  private:
   size_t slot_of(std::string_view bytes, uint64_t hash) const;
-  void add_to_index(Token token);
+  void add_to_index(std::span<const Token> tokens);
 
   Spelling spelling_;
   std::string arena_;

@@ -37,20 +37,6 @@ std::string in_pcre2_dialect(std::string pattern) {
   return pattern;
 }
 
-bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
-bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
-
-// Every pattern agrees on a word like " the" or "The" before a space or ASCII punctuation. Most of English prose is
-// such words, and they are not worth a call to the matcher. Returns 0 for anything else.
-size_t plain_word_length(std::string_view text) {
-  const size_t first = text[0] == ' ' ? 1 : 0;
-  size_t end = first < text.size() && is_upper(text[first]) ? first + 1 : first;
-  while (end < text.size() && is_lower(text[end])) ++end;
-  if (end == first || end == text.size()) return 0;
-  const char next = text[end];
-  return static_cast<uint8_t>(next) < 0x80 && !is_upper(next) && next != '\'' ? end : 0;
-}
-
 }  // namespace
 
 struct WordSplitter::Compiled {
@@ -88,7 +74,6 @@ WordSplitter::Scanner::Scanner(const WordSplitter& splitter) : splitter_(splitte
 WordSplitter::Scanner::~Scanner() = default;
 
 size_t WordSplitter::Scanner::word_length(std::string_view text) {
-  if (const size_t length = plain_word_length(text); length > 0) return length;
   const Compiled& compiled = *splitter_.compiled_;
   const int result = compiled.match(compiled.code.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), 0,
                                     PCRE2_NO_UTF_CHECK, state_->data.get(), compiled.context.get());
