@@ -1,0 +1,70 @@
+#include "models/blocks/attention.h"
+
+#include <cmath>
+
+#include "base/error.h"
+
+namespace quern::models {
+
+float inverse_root(int width) { return static_cast<float>(1 / std::sqrt(static_cast<double>(width))); }
+
+Heads read_heads(const Builder& layer, std::string_view suffix) {
+  Heads heads;
+  heads.count = layer.size("attention.head_count", kCount);
+  heads.cache.heads = layer.size("attention.head_count_kv", kCount, heads.count);
+  if (heads.count % heads.cache.heads != 0) {
+    layer.keys().reject("attention.head_count_kv", fmt::format("it must divide the {} query heads", heads.count));
+  }
+  const int even_share = layer.width() / heads.count;
+  heads.cache.key_width = layer.size(fmt::format("attention.key_length{}", suffix), kHeadWidth, even_share);
+  heads.cache.value_width =
+      layer.size(fmt::format("attention.value_length{}", suffix), kHeadWidth, heads.cache.key_width);
+  heads.scale = inverse_root(heads.cache.key_width);
+  return heads;
+}
+
+void read_qk_norms(const Builder& layer, Heads& heads) {
+  heads.query_steps.norm = layer.rms_norm("attn_q_norm", heads.cache.key_width);
+  heads.key_steps.norm = layer.rms_norm("attn_k_norm", heads.cache.key_width);
+}
+
+bool read_window(const Builder& model) {
+  model.program().window = model.keys().size("attention.sliding_window", kPositions.or_zero(), 0);
+  return model.program().window > 0;
+}
+
+int store_kv(const Builder& layer, const Heads& heads, Value keys, Value values) {
+  const auto cache = static_cast<int>(layer.program().caches.size());
+  layer.program().caches.push_back(heads.cache);
+  layer.add(StoreKv{cache, keys, values, heads.key_steps, heads.value_steps});
+  return cache;
+}
+
+Value attend(const Builder& layer, const Heads& heads, Value queries, int cache) {
+  const Value out = layer.value(heads.out_width());
+  layer.add(Attention{cache, queries, heads.query_steps, heads.scale, out});
+  return out;
+}
+
+Value attend(const Builder& layer, const Heads& heads, const Qkv& qkv) {
+  return attend(layer, heads, qkv.queries, store_kv(layer, heads, qkv.keys, qkv.values));
+}
+
+Value self_attention(const Builder& layer, const Heads& heads, Value x, const Norm& norm) {
+  const int queries = heads.query_width();
+  const int keys = heads.key_width();
+  const int values = heads.value_width();
+  Linear inputs = {x, norm};
+  Qkv qkv;
+  if (layer.has("attn_qkv.weight")) {
+    const Value all = layer.project(inputs, "attn_qkv", queries + keys + values);
+    qkv = {all.slice(0, queries), all.slice(queries, keys), all.slice(queries + keys, values)};
+  } else {
+    qkv = {layer.project(inputs, "attn_q", queries), layer.project(inputs, "attn_k", keys),
+           layer.project(inputs, "attn_v", values)};
+  }
+  layer.add(std::move(inputs));
+  return attend(layer, heads, qkv);
+}
+
+}  // namespace quern::models

@@ -1,0 +1,47 @@
+// Grouped-query attention.
+#pragma once
+
+#include "models/builder.h"
+
+namespace quern::models {
+
+// One layer's attention, apart from its matrices.
+struct Heads {
+  int count = 0;
+  KvCache cache;
+  HeadSteps query_steps;
+  HeadSteps key_steps;
+  HeadSteps value_steps;
+  float scale = 1;
+
+  int query_width() const { return count * cache.key_width; }
+  int key_width() const { return cache.heads * cache.key_width; }
+  int value_width() const { return cache.heads * cache.value_width; }
+  int out_width() const { return count * cache.value_width; }
+
+  void turn_by(int rope) { query_steps.rope = key_steps.rope = rope; }
+};
+
+struct Qkv {
+  Value queries;
+  Value keys;
+  Value values;
+};
+
+float inverse_root(int width);
+
+// The layer's counts and widths, with the usual scale. `suffix` picks other keys for the widths, as `_swa` does.
+Heads read_heads(const Builder& layer, std::string_view suffix = "");
+void read_qk_norms(const Builder& layer, Heads& heads);
+// Sets Program::window from `attention.sliding_window`, and returns whether there is one.
+bool read_window(const Builder& model);
+
+// Stores keys and values in a new cache, and returns its index.
+int store_kv(const Builder& layer, const Heads& heads, Value keys, Value values);
+// Returns the outputs of all heads, side by side.
+Value attend(const Builder& layer, const Heads& heads, Value queries, int cache);
+Value attend(const Builder& layer, const Heads& heads, const Qkv& qkv);
+// The same from norm(x), through three matrices or one fused `attn_qkv`.
+Value self_attention(const Builder& layer, const Heads& heads, Value x, const Norm& norm);
+
+}  // namespace quern::models

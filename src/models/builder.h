@@ -1,0 +1,80 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gguf/reader.h"
+#include "models/keys.h"
+#include "program/program.h"
+
+namespace quern::models {
+
+// Binds a file's tensors, each checked for shape and type, and appends ops to a Program. It is a small handle: `layer`
+// gives another one on the same program, whose tensor names are those of one layer.
+class Builder {
+ public:
+  Builder(const gguf::File& file, const Keys& keys, Program& program, std::optional<float> usual_epsilon);
+
+  const Keys& keys() const { return *keys_; }
+  Program& program() const { return *program_; }
+  int layers() const { return layers_; }
+  int width() const { return width_; }
+  int vocabulary() const { return vocabulary_; }
+  float epsilon() const { return epsilon_; }
+
+  Builder layer(int index) const;
+  int index() const { return index_; }
+  // This layer's value of a key that may hold one for each layer.
+  int size(std::string_view key, Range range, std::optional<int> usual = {}) const;
+
+  // These take a tensor's whole name, such as `ssm_dt.bias`.
+  bool has(std::string_view name) const;
+  Tensor tensor(std::string_view name, const Shape& shape) const;
+  // Sizes of 1 are ignored, since converters differ in where they keep them.
+  std::vector<float> floats(std::string_view name, std::initializer_list<int64_t> sizes) const;
+  VectorId vector(std::string_view name, int size) const;
+  VectorId vector_if_present(std::string_view name, int size) const;
+  // A tensor of one finite number; 1 if there is none.
+  float factor(std::string_view name) const;
+  // Holds numbers that were made from the tensor `name`.
+  VectorId add_vector(std::string_view name, std::vector<float> values) const;
+
+  // These take a name without `.weight`.
+  Tensor matrix(std::string_view name, int columns, int rows) const;
+  // With the matrix's `.scale` and `.bias`, if the file has them.
+  Product product(std::string_view name, int columns, int rows, Activation activation = {}) const;
+  Norm rms_norm(std::string_view name, int width) const;
+  Norm rms_norm(std::string_view name) const { return rms_norm(name, width_); }
+  Norm layer_norm(std::string_view name) const;
+
+  // Some of the outputs of a product.
+  Product rows_of(const Product& whole, int first, int count) const;
+
+  Value value(int width) const { return program_->add_value(width); }
+  void add(Op op) const { program_->ops.push_back(std::move(op)); }
+
+  // Gives `linear` one more output, which holds its numbers once `linear` has been added.
+  Value project(Linear& linear, Product product) const;
+  Value project(Linear& linear, std::string_view name, int rows) const;
+  // Ops of one projection: name(norm(in)), and sum += name(in).
+  Value linear(Value in, std::optional<Norm> norm, std::string_view name, int rows) const;
+  void add_linear(Value in, std::string_view name, Value sum) const;
+
+ private:
+  std::string whole_name(std::string_view name) const;
+  const Tensor& find(std::string_view name) const;
+  int read_vocabulary() const;
+
+  const gguf::File* file_;
+  const Keys* keys_;
+  Program* program_;
+  int index_ = -1;  // of the layer; -1 for the model as a whole
+  int layers_;
+  int width_;
+  int vocabulary_;
+  float epsilon_;
+};
+
+}  // namespace quern::models

@@ -1,0 +1,47 @@
+#include "models/families.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "models/families/list.h"
+
+namespace quern {
+namespace {
+
+struct Family {
+  std::string_view name;  // as in general.architecture
+  void (*build)(const models::Builder& model);
+  std::optional<float> usual_epsilon;  // set only if all of the family's models agree on it
+};
+
+constexpr Family kFamilies[] = {
+    {"gpt2", models::build_gpt2, 1e-5F},          {"llama", models::build_llama, std::nullopt},
+    {"qwen2", models::build_qwen2, std::nullopt}, {"qwen3", models::build_qwen3, 1e-6F},
+    {"qwen3moe", models::build_qwen3moe, 1e-6F},
+};
+
+const Family& find_family(const gguf::File& file) {
+  const auto name = file.metadata().text("general.architecture");
+  if (!name) fail("the model file lacks the key general.architecture");
+  const auto* found = std::ranges::find(kFamilies, *name, &Family::name);
+  if (found != std::end(kFamilies)) return *found;
+  std::string known;
+  for (const Family& family : kFamilies) known += fmt::format("{}{}", known.empty() ? "" : ", ", family.name);
+  fail("the model family {} is not supported; these are: {}", gguf::describe(std::string(*name)), known);
+}
+
+}  // namespace
+
+Program build_program(const gguf::File& file, const KeyOverrides& overrides) {
+  const Family& family = find_family(file);
+  if (file.tensors().empty()) fail("the model file has no tensors; it holds only a vocabulary or other keys");
+  Program program;
+  program.family = family.name;
+  const models::Keys keys(file.metadata(), overrides, program.family);
+  program.trained_context = keys.size("context_length", models::kPositions);
+  family.build(models::Builder(file, keys, program, family.usual_epsilon));
+  if (std::ranges::none_of(program.caches, &KvCache::windowed)) program.window = 0;
+  return program;
+}
+
+}  // namespace quern

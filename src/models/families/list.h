@@ -1,0 +1,14 @@
+// Each of these appends one family's whole forward pass to the builder's program.
+#pragma once
+
+#include "models/builder.h"
+
+namespace quern::models {
+
+void build_gpt2(const Builder& model);
+void build_llama(const Builder& model);
+void build_qwen2(const Builder& model);
+void build_qwen3(const Builder& model);
+void build_qwen3moe(const Builder& model);
+
+}  // namespace quern::models

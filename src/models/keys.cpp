@@ -1,0 +1,90 @@
+#include "models/keys.h"
+
+#include <cmath>
+#include <type_traits>
+#include <utility>
+
+#include "base/error.h"
+
+namespace quern::models {
+
+Keys::Keys(const gguf::Metadata& file, const gguf::Metadata& overrides, std::string family)
+    : file_(file), overrides_(overrides), family_(std::move(family)) {}
+
+Keys::Place Keys::locate(std::string_view key) const {
+  if (overrides_.find(key) != nullptr) return {overrides_, std::string(key)};
+  return {file_, fmt::format("{}.{}", family_, key)};
+}
+
+bool Keys::has(std::string_view key) const {
+  const Place place = locate(key);
+  return place.metadata.find(place.name) != nullptr;
+}
+
+bool Keys::is_list(std::string_view key) const {
+  const Place place = locate(key);
+  const gguf::Value* value = place.metadata.find(place.name);
+  const auto is_vector = []<class T>(const T&) { return std::is_class_v<T> && !std::is_same_v<T, std::string>; };
+  return value != nullptr && std::visit(is_vector, *value);
+}
+
+int Keys::size(std::string_view key, Range range, std::optional<int> usual) const {
+  const Place place = locate(key);
+  return in_range(key, place.metadata.integer(place.name), range, usual);
+}
+
+int Keys::layer_size(std::string_view key, int layer, Range range, std::optional<int> usual) const {
+  if (!is_list(key)) return size(key, range, usual);
+  const Place place = locate(key);
+  const std::vector<int64_t> sizes = *place.metadata.integers(place.name);
+  if (layer >= std::ssize(sizes)) reject(key, fmt::format("it needs a value for layer {}", layer));
+  return in_range(key, sizes[layer], range, usual);
+}
+
+int Keys::in_range(std::string_view key, std::optional<int64_t> value, Range range, std::optional<int> usual) const {
+  const auto fits = [&](int64_t size) { return size >= range.low && size <= range.high; };
+  if (!value) {
+    // A usual value that follows from other keys can be out of range too, and then this key is needed.
+    if (!usual || !fits(*usual)) fail_missing(key);
+    return *usual;
+  }
+  if (!fits(*value)) reject(key, fmt::format("it must be between {} and {}", range.low, range.high));
+  return static_cast<int>(*value);
+}
+
+float Keys::real(std::string_view key, std::optional<float> usual) const {
+  const Place place = locate(key);
+  const std::optional<double> value = place.metadata.real(place.name);
+  if (!value) {
+    if (!usual) fail_missing(key);
+    return *usual;
+  }
+  if (!std::isfinite(static_cast<float>(*value))) reject(key, "it must be a finite number");
+  return static_cast<float>(*value);
+}
+
+float Keys::positive(std::string_view key, std::optional<float> usual) const {
+  const float value = real(key, usual);
+  if (value <= 0) reject(key, "it must be above 0");
+  return value;
+}
+
+bool Keys::flag(std::string_view key, bool usual) const {
+  const Place place = locate(key);
+  return place.metadata.flag(place.name).value_or(usual);
+}
+
+std::string_view Keys::text(std::string_view key, std::string_view usual) const {
+  const Place place = locate(key);
+  return place.metadata.text(place.name).value_or(usual);
+}
+
+void Keys::reject(std::string_view key, std::string_view reason) const {
+  const Place place = locate(key);
+  const gguf::Value* value = place.metadata.find(place.name);
+  fail("key {} is {}, but {}", place.name, value == nullptr ? "absent" : gguf::describe(*value), reason);
+}
+
+void Keys::fail_missing(std::string_view key) const { fail("the model file lacks the key {}.{}", family_, key); }
+
+}  // namespace quern::models
