@@ -104,6 +104,7 @@ d, d | string, s | tojson, s | e, s | safe + '<', '<' ~ s | safe, 'a\n\nb' | ind
 n | sort, n | sort(reverse=true), n | first, n | last, n | min, n | max, n | sum, n | reverse | list, n | join('-')
 people | sort(attribute='age,name') | join(',', attribute='name'), people | unique(attribute='age') | list
 people | selectattr('pet') | map(attribute='pet.kind') | list, people | rejectattr('age', 'lt', 10) | list
+[[1], []] | map(attribute=0, default=5) | list, ['b', 'A', 'a', 'B'] | sort(reverse=true)
 n | select('odd') | list, n | reject('in', [1, 2]) | list, n | map('string') | list, n | batch(2, 0) | list
 people[1] | dictsort, d | items | first, 1 if [] | select else 2, people | map(attribute='q', default=0) | list
 s is string, d is mapping, n is sequence, 1 is number, true is integer, 1.0 is float, none is none, s is iterable

@@ -48,7 +48,7 @@ void take_sizes_and_type(std::string_view& rest, Field& field, std::string_view 
 }
 
 Text align(const Text& text, int width, char fill, char alignment) {
-  if (alignment != '^') return pad(text, width, Text({&fill, 1}), alignment == '<' ? Side::kRight : Side::kLeft);
+  if (alignment != '^') return pad(text, width, Text(std::string(1, fill)), alignment == '<' ? Side::kRight : Side::kLeft);
   const auto length = static_cast<int64_t>(count_characters(text.view()));
   return align(align(text, static_cast<int>((width + length) / 2), fill, '>'), width, fill, '<');
 }
@@ -80,7 +80,7 @@ std::string spell_magnitude(const Value& value, const Field& field) {
 Text format_number(const Value& value, const Field& field) {
   const char sign = std::signbit(value.real()) && !std::isnan(value.real()) ? '-' : field.sign;
   const Text digits(spell_magnitude(value, field));
-  Text result({&sign, sign == 0 ? size_t{0} : size_t{1}});
+  Text result(std::string(sign == 0 ? 0 : 1, sign));
   if (field.align == '=') {
     result.append(align(digits, field.width - static_cast<int>(result.size()), field.fill, '>'));
     return result;

@@ -17,15 +17,18 @@ Value generator(Items items) { return Value(std::move(items), Type::kGenerator);
 // Follows a path such as "function.name" or "pair.0". With none for the path, the item itself is meant.
 Value follow(Value item, const Value& path, const Value& fallback = {}) {
   if (path.is_none()) return item;
-  if (!path.is_string()) return get_item(item, path);
+  const auto step = [&](const Value& key) {
+    const Value found = get_item(item, key);
+    return found.is_undefined() && !fallback.is_none() ? fallback : found;
+  };
+  if (!path.is_string()) return step(path);
   const Text dot(".");
   for (Text& part : split(path.text(), &dot, -1, Side::kLeft)) {
     uint64_t index = 0;
     const std::string_view name = part.view();
     const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), index);
     const bool numeric = error == std::errc() && end == name.data() + name.size();
-    item = get_item(item, numeric ? Value::of_size(index) : Value(std::move(part)));
-    if (item.is_undefined() && !fallback.is_none()) item = fallback;
+    item = step(numeric ? Value::of_size(index) : Value(std::move(part)));
   }
   return item;
 }
