@@ -1,5 +1,6 @@
 #include "hub/json.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -38,9 +39,18 @@ bool Json::is_text() const { return value_ != nullptr && value_->is_string(); }
 bool Json::is_array() const { return value_ != nullptr && value_->is_array(); }
 
 Json Json::operator[](std::string_view key) const {
-  if (value_ == nullptr) return child(nullptr, key);
-  const auto found = value_->find(std::string(key));
-  return child(found == value_->end() ? nullptr : &*found, key);
+  Json own = child(nullptr, key);
+  if (value_ != nullptr) {
+    if (const auto found = value_->find(std::string(key)); found != value_->end()) own = child(&*found, key);
+  }
+  if (own || !behind_) return own;
+  return (*behind_)[key].otherwise(own);
+}
+
+Json Json::over(const Json& behind) const {
+  Json layered = *this;
+  layered.behind_ = std::make_shared<const Json>(behind_ ? behind_->over(behind) : behind);
+  return layered;
 }
 
 int64_t Json::integer() const {
@@ -70,10 +80,27 @@ int64_t Json::count() const {
   return value;
 }
 
+float Json::single() const {
+  expect(std::abs(real()) <= std::numeric_limits<float>::max(), "within the range of a 32-bit float");
+  return static_cast<float>(real());
+}
+
 float Json::positive() const {
   const double value = real();
   expect(value >= std::numeric_limits<float>::min() && value <= std::numeric_limits<float>::max(), "a positive number");
   return static_cast<float>(value);
+}
+
+void Json::require_text(std::string_view only) const {
+  if (text_or(only) != only) reject(fmt::format("is supported only as \"{}\"", only));
+}
+
+void Json::require_flag(bool only) const {
+  if (flag_or(only) != only) reject(fmt::format("is supported only as {}", only));
+}
+
+void Json::require_real(double only) const {
+  if (std::abs(real_or(only) - only) > 1e-4) reject(fmt::format("is supported only as {:g}", only));
 }
 
 std::vector<Json> Json::items() const {
@@ -98,6 +125,7 @@ void Json::reject(std::string_view complaint) const {
 
 Json Json::child(const nlohmann::json* value, std::string_view key) const {
   Json child = *this;
+  child.behind_ = nullptr;
   child.value_ = value == nullptr || value->is_null() ? nullptr : value;
   if (!place_.empty()) child.place_ += '.';
   child.place_ += key;

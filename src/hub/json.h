@@ -28,6 +28,10 @@ class Json {
   Json operator[](std::string_view key) const;
   // This value, or `other` if this one is absent.
   Json otherwise(const Json& other) const { return *this ? *this : other; }
+  // This object, in which a key that is absent is looked up in `behind`.
+  Json over(const Json& behind) const;
+  // The same, with an object written as JSON.
+  Json with_defaults(std::string_view text) const { return over(parse(text, "the defaults of config.json")); }
 
   int64_t integer() const;
   double real() const;
@@ -35,14 +39,23 @@ class Json {
   std::string text() const;
   // A size of a model's part: positive, and small enough that the product of two cannot overflow.
   int64_t count() const;
-  // Above zero, and finite as a float.
+  // Finite as a float.
+  float single() const;
+  // That, and above zero.
   float positive() const;
 
   double real_or(double fallback) const { return *this ? real() : fallback; }
   bool flag_or(bool fallback) const { return *this ? flag() : fallback; }
   std::string text_or(std::string_view fallback) const { return *this ? text() : std::string(fallback); }
   int64_t count_or(int64_t fallback) const { return *this ? count() : fallback; }
+  int64_t count_from_zero_or(int64_t fallback) const { return *this && integer() == 0 ? 0 : count_or(fallback); }
   float positive_or(float fallback) const { return *this ? positive() : fallback; }
+
+  // Each fails if there is a value and it is another. Dropping such a setting would give a model that runs, and is
+  // wrong.
+  void require_text(std::string_view only) const;
+  void require_flag(bool only) const;
+  void require_real(double only) const;
 
   // Both are empty for an absent value.
   std::vector<Json> items() const;
@@ -60,6 +73,7 @@ class Json {
   std::shared_ptr<const Document> document_;
   const nlohmann::json* value_ = nullptr;
   std::string place_;
+  std::shared_ptr<const Json> behind_;
 };
 
 }  // namespace quern::hub

@@ -32,9 +32,9 @@ bool has_safetensors(const Names& files) { return std::ranges::any_of(files, is_
 
 Names description_files(const Names& files) {
   Names found;
-  for (const char* name :
-       {"config.json", "generation_config.json", "tokenizer.json", "tokenizer.model", "tokenizer_config.json",
-        "special_tokens_map.json", "added_tokens.json", "chat_template.jinja", "chat_template.json", kIndex}) {
+  for (const char* name : {"config.json", "generation_config.json", "tokenizer.json", "tokenizer.model",
+                           "tiktoken.model", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+                           "chat_template.jinja", "chat_template.json", kIndex}) {
     if (contains(files, name)) found.emplace_back(name);
   }
   return found;

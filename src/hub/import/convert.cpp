@@ -17,8 +17,13 @@ Json read_config(const std::filesystem::path& folder) {
   return Json::read(folder / "config.json");
 }
 
+// A model that also sees or hears keeps the settings of its language model one level down.
+Json text_config(const Json& config) { return config["text_config"] ? config["text_config"].over(config) : config; }
+
 const Family& family_of(const Json& config) {
-  if (const Json quantization = config["quantization_config"].otherwise(config["quantization"])) {
+  const Json quantization = text_config(config)["quantization_config"].otherwise(config["quantization"]);
+  // GGUF has the same 4-bit floats, so experts in that format carry over as they are.
+  if (quantization && quantization["format"].text_or("") != "mxfp4-pack-quantized") {
     fail("the checkpoint is already quantized ({}); use the original model or a GGUF of it",
          quantization["quant_method"].text_or("by an unnamed method"));
   }
@@ -81,7 +86,7 @@ void convert_checkpoint(const std::filesystem::path& folder, const std::filesyst
   for (const std::string& shard : shards) weights.add_file(folder / shard);
 
   Plan plan(weights, std::string(family.architecture), type);
-  family.plan(config, plan);
+  family.plan(text_config(config), plan);
   if (!plan.unused().empty()) {
     fmt::print(stderr, "warning: leaving out {} tensor(s) that config.json does not call for, such as {}\n",
                plan.unused().size(), *plan.unused().begin());
@@ -89,7 +94,7 @@ void convert_checkpoint(const std::filesystem::path& folder, const std::filesyst
   plan.metadata().set("general.name", std::string(name));
   plan.metadata().set("general.file_type", file_type(type));
   plan.metadata().set("general.quantization_version", uint32_t{2});
-  import_tokenizer(folder, config, plan.vocabulary(), plan.metadata());
+  import_tokenizer(folder, config.over(config["text_config"]), plan.vocabulary(), plan.metadata());
   write_with_progress(output, plan, fmt::format("Converting {} to {}", name, type_info(type).name));
 }
 

@@ -1,8 +1,9 @@
 // What Llama and its many descendants have in common: RMS norms, attention with RoPE, SwiGLU, and their tensor names.
 #pragma once
 
-#include "hub/import/plan.h"
-#include "hub/json.h"
+#include <optional>
+
+#include "hub/import/blocks.h"
 
 namespace quern::hub {
 
@@ -12,8 +13,8 @@ struct DecoderOptions {
   bool output_bias = false;
   bool ffn_bias = false;
   bool qk_norm = false;
-  int64_t default_head_size = 0;  // 0 for the width divided among the heads
-  int64_t window = 0;             // a sliding window that the GGUF architecture lacks
+  int64_t window = 0;              // a sliding window that the GGUF architecture lacks
+  std::optional<Experts> experts;  // in place of every layer's feed-forward network
 };
 
 void plan_decoder(const Json& config, const DecoderOptions& options, Plan& plan);

@@ -28,19 +28,14 @@ std::vector<float> llama3_divisors(const Json& rope, double base, int64_t head_s
   return divisors;
 }
 
-// Dropping such a setting would give a model that runs, and is wrong.
-void require_default(const Json& setting, double usual) {
-  if (std::abs(setting.real_or(usual) - usual) > 1e-4) setting.reject(fmt::format("is supported only as {:g}", usual));
-}
-
 int64_t plan_yarn(const Json& rope, int64_t context, Plan& plan) {
   const float factor = rope["factor"].positive();
   const int64_t original = rope["original_max_position_embeddings"].count_or(context);
-  require_default(rope["beta_fast"], 32);
-  require_default(rope["beta_slow"], 1);
-  require_default(rope["attention_factor"], 1 + 0.1 * std::log(factor));
+  rope["beta_fast"].require_real(32);
+  rope["beta_slow"].require_real(1);
+  rope["attention_factor"].require_real(1 + 0.1 * std::log(factor));
   if (rope["mscale_all_dim"].real_or(0) != 0) rope["mscale_all_dim"].reject("is not supported");
-  if (!rope["truncate"].flag_or(true)) rope["truncate"].reject("is supported only as true");
+  rope["truncate"].require_flag(true);
   plan.set("rope.scaling.type", std::string("yarn"));
   plan.set("rope.scaling.factor", factor);
   plan.set_count("rope.scaling.original_context_length", original);
@@ -50,28 +45,31 @@ int64_t plan_yarn(const Json& rope, int64_t context, Plan& plan) {
 
 }  // namespace
 
-int64_t plan_rope(const Json& config, int64_t head_size, Plan& plan) {
-  // Transformers 5 gathers rope_theta and rope_scaling into rope_parameters.
-  const Json rope = config["rope_scaling"].otherwise(config["rope_parameters"]);
-  const auto setting = [&](std::string_view key) {
-    return rope[key].otherwise(config["rope_parameters"][key]).otherwise(config[key]);
-  };
-  if (head_size % 2 != 0) config.reject(fmt::format("implies heads of size {}, which RoPE cannot pair up", head_size));
-  require_default(setting("partial_rotary_factor"), 1);
-  const float base = setting("rope_theta").positive_or(10000);
+int64_t plan_rope(const Json& config, int64_t head_size, Plan& plan, bool may_be_partial) {
+  // Transformers 5 gathers rope_theta and rope_scaling into rope_parameters, by kind of layer if there are several.
+  const Json gathered = config["rope_parameters"]["full_attention"].otherwise(config["rope_parameters"]);
+  const Json rope = config["rope_scaling"].over(gathered).over(config);
+  if (!may_be_partial) rope["partial_rotary_factor"].require_real(1);
+  const double share = std::min(rope["partial_rotary_factor"].positive_or(1), 1.0F);
+  const auto turned = static_cast<int64_t>(share * static_cast<double>(head_size));
+  if (turned == 0 || turned % 2 != 0) {
+    config.reject(fmt::format("implies that RoPE turns {} values of a head, which it cannot pair up", turned));
+  }
+  const float base = rope["rope_theta"].positive_or(10000);
   plan.set("rope.freq_base", base);
-  plan.set_count("rope.dimension_count", head_size);
-  plan.ignore(".rotary_emb.inv_freq");
+  plan.set_count("rope.dimension_count", turned);
+  plan.ignore_ending(".rotary_emb.inv_freq");
 
   const int64_t context = config["max_position_embeddings"].count();
-  const Json type = rope["rope_type"].otherwise(rope["type"]);
+  const Json scaling = config["rope_scaling"].otherwise(gathered);
+  const Json type = scaling["rope_type"].otherwise(scaling["type"]);
   const std::string kind = type.text_or("default");
   if (kind == "yarn") return plan_yarn(rope, context, plan);
   if (kind == "linear") {
     plan.set("rope.scaling.type", kind);
     plan.set("rope.scaling.factor", rope["factor"].positive());
   } else if (kind == "llama3") {
-    plan.add_values("rope_freqs.weight", llama3_divisors(rope, base, head_size));
+    plan.add_values("rope_freqs.weight", llama3_divisors(rope, base, turned));
   } else if (kind != "default" && kind != "dynamic") {  // dynamic scaling begins only beyond `context`
     type.reject(fmt::format("is \"{}\"; the supported kinds are linear, yarn and llama3", kind));
   }

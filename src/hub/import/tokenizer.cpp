@@ -20,17 +20,36 @@ struct Sources {
   Json generation = Json::read_optional(folder / "generation_config.json");
 };
 
-Vocabulary read_vocabulary(const Sources& sources, int64_t rows) {
-  const std::filesystem::path model = sources.folder / "tokenizer.model";
-  if (!is_byte_level(sources.tokenizer) && std::filesystem::exists(model)) {
-    Vocabulary vocabulary = read_sentencepiece(model);
+Vocabulary read_vocabulary(const Sources& sources, std::string_view architecture, int64_t rows) {
+  const auto fitting = [rows](Vocabulary vocabulary, const std::filesystem::path& path) {
     if (std::ssize(vocabulary.pieces) > rows) {
-      fail("{} has {} tokens, but the model has only {} embeddings", model.string(), vocabulary.pieces.size(), rows);
+      fail("{} has {} tokens, but the model has only {} embeddings", path.string(), vocabulary.pieces.size(), rows);
     }
     return vocabulary;
+  };
+  if (const auto path = sources.folder / "tiktoken.model"; architecture.starts_with("kimi") && exists(path)) {
+    Vocabulary vocabulary = fitting(read_tiktoken(path), path);
+    vocabulary.pre = "kimi-k2";
+    return vocabulary;
   }
-  if (!sources.tokenizer) fail("{} has neither tokenizer.json nor tokenizer.model", sources.folder.string());
-  return read_tokenizer_json(sources.tokenizer, rows);
+  Scheme scheme = architecture == "gemma4" ? Scheme::kGemma4 : Scheme::kSentencePiece;
+  if (is_byte_level(sources.tokenizer)) scheme = Scheme::kByteLevel;
+  if (const auto path = sources.folder / "tokenizer.model"; scheme == Scheme::kSentencePiece && exists(path)) {
+    return fitting(read_sentencepiece(path), path);
+  }
+  if (!sources.tokenizer) {
+    fail("{} has no tokenizer.json, nor another tokenizer file that this model can use", sources.folder.string());
+  }
+  return read_tokenizer_json(sources.tokenizer, scheme, rows);
+}
+
+// llama.cpp leaves control tokens out of a reply, and its parser of Gemma 4's tool calls and reasoning needs these.
+void show_reply_markers(std::vector<Piece>& pieces) {
+  const Names markers = {"<|channel>",       "<channel|>",       "<|tool_call>", "<tool_call|>",
+                         "<|tool_response>", "<tool_response|>", "<|\"|>"};
+  for (Piece& piece : pieces) {
+    if (piece.kind == TokenKind::kControl && contains(markers, piece.text)) piece.kind = TokenKind::kUserDefined;
+  }
 }
 
 void place_added_tokens(const Sources& sources, std::vector<Piece>& pieces) {
@@ -57,6 +76,14 @@ void place_added_tokens(const Sources& sources, std::vector<Piece>& pieces) {
   }
 }
 
+std::string scheme_name(Scheme scheme) {
+  switch (scheme) {
+    case Scheme::kByteLevel: return "gpt2";
+    case Scheme::kGemma4: return "gemma4";
+    default: return "llama";
+  }
+}
+
 void set_tokens(const Vocabulary& vocabulary, gguf::Metadata& metadata) {
   std::vector<std::string> texts;
   std::vector<int32_t> kinds;
@@ -69,12 +96,12 @@ void set_tokens(const Vocabulary& vocabulary, gguf::Metadata& metadata) {
   }
   metadata.set("tokenizer.ggml.tokens", std::move(texts));
   metadata.set("tokenizer.ggml.token_type", std::move(kinds));
-  metadata.set("tokenizer.ggml.model", std::string(vocabulary.byte_level ? "gpt2" : "llama"));
-  metadata.set("tokenizer.ggml.pre", vocabulary.byte_level ? vocabulary.pre : "default");
-  if (vocabulary.byte_level) {
-    metadata.set("tokenizer.ggml.merges", vocabulary.merges);
-  } else {
+  metadata.set("tokenizer.ggml.model", scheme_name(vocabulary.scheme));
+  if (vocabulary.scheme != Scheme::kGemma4) metadata.set("tokenizer.ggml.pre", vocabulary.pre);
+  if (vocabulary.scheme == Scheme::kSentencePiece) {
     metadata.set("tokenizer.ggml.scores", std::move(scores));
+  } else {
+    metadata.set("tokenizer.ggml.merges", vocabulary.merges);
   }
 }
 
@@ -132,11 +159,13 @@ void set_special_tokens(const Sources& sources, const Vocabulary& vocabulary, gg
   set_other_endings(sources, vocabulary.pieces, metadata);
 
   const std::vector<Json> around = text_template(sources.tokenizer);
-  const bool bos = around.empty() ? !sources.tokenizer : static_cast<bool>(around.front()["SpecialToken"]);
+  const bool usually_bos = vocabulary.scheme != Scheme::kByteLevel && !sources.tokenizer;
+  const bool bos = around.empty() ? usually_bos : static_cast<bool>(around.front()["SpecialToken"]);
   const bool eos = !around.empty() && around.back()["SpecialToken"];
-  metadata.set("tokenizer.ggml.add_bos_token", sources.settings["add_bos_token"].flag_or(bos));
+  metadata.set("tokenizer.ggml.add_bos_token",
+               vocabulary.scheme == Scheme::kGemma4 || sources.settings["add_bos_token"].flag_or(bos));
   metadata.set("tokenizer.ggml.add_eos_token", sources.settings["add_eos_token"].flag_or(eos));
-  if (!vocabulary.byte_level) {
+  if (vocabulary.scheme != Scheme::kByteLevel) {
     metadata.set("tokenizer.ggml.add_space_prefix",
                  sources.settings["add_prefix_space"].flag_or(vocabulary.add_space_prefix));
   }
@@ -161,9 +190,10 @@ void set_chat_templates(const Sources& sources, gguf::Metadata& metadata) {
 
 void import_tokenizer(const std::filesystem::path& folder, const Json& config, int64_t rows, gguf::Metadata& metadata) {
   const Sources sources = {.folder = folder, .config = config};
-  Vocabulary vocabulary = read_vocabulary(sources, rows);
+  Vocabulary vocabulary = read_vocabulary(sources, metadata.text("general.architecture").value_or(""), rows);
   vocabulary.pieces.resize(rows);
   place_added_tokens(sources, vocabulary.pieces);
+  if (vocabulary.scheme == Scheme::kGemma4) show_reply_markers(vocabulary.pieces);
   set_tokens(vocabulary, metadata);
   set_special_tokens(sources, vocabulary, metadata);
   set_chat_templates(sources, metadata);

@@ -19,6 +19,9 @@ constexpr PreTokenizer kPreTokenizers[] = {
     {"llama-bpe",
      R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|)"
      R"(\s+(?!\S)|\s+)"},
+    // Spelled otherwise, but splits every text as the one above does.
+    {"lfm2", R"('(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]|)"
+             R"(\s+(?!\S)|\s)"},
     {"qwen2", R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|)"
               R"(\s+(?!\S)|\s+)"},
     {"qwen35", R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|)"
@@ -83,7 +86,8 @@ bool read_space_prefix(const Json& tokenizer) {
         prefix = true;
       } else if (type == "Metaspace") {
         prefix |= step["prepend_scheme"].text_or("always") != "never" && step["add_prefix_space"].flag_or(true);
-      } else if (type != "Replace" || step["pattern"]["String"].text_or("") != " ") {
+      } else if ((type != "Replace" && type != "Split") || step["pattern"]["String"].text_or("") != " ") {
+        // Gemma splits at spaces, but only after replacing them all.
         step.reject("is " + type + ", which is not supported");
       }
     }
@@ -118,13 +122,13 @@ bool is_byte_level(const Json& tokenizer) {
                              [](const Json& step) { return step["type"].text() == "ByteLevel"; });
 }
 
-Vocabulary read_tokenizer_json(const Json& tokenizer, int64_t rows) {
+Vocabulary read_tokenizer_json(const Json& tokenizer, Scheme scheme, int64_t rows) {
   const Json model = tokenizer["model"];
   if (model["type"].text_or("BPE") != "BPE")
     model["type"].reject("is " + model["type"].text() + "; only BPE is supported");
   if (!model["vocab"]) model["vocab"].reject("is missing");
 
-  Vocabulary vocabulary = {.byte_level = is_byte_level(tokenizer)};
+  Vocabulary vocabulary = {.scheme = scheme};
   for (auto& [text, entry] : model["vocab"].members()) {
     const int64_t id = entry.integer();
     if (id < 0 || id >= rows) entry.reject(fmt::format("has id {}, but the model has only {} embeddings", id, rows));
@@ -133,12 +137,14 @@ Vocabulary read_tokenizer_json(const Json& tokenizer, int64_t rows) {
     vocabulary.pieces[id].text = std::move(text);
   }
 
-  if (vocabulary.byte_level) {
-    vocabulary.pre = name_pre_tokenizer(tokenizer);
+  if (scheme != Scheme::kSentencePiece) {
     for (const Json& merge : model["merges"].items()) {
       const auto [left, right] = read_merge(merge);
       vocabulary.merges.push_back(fmt::format("{} {}", left, right));
     }
+  }
+  if (scheme == Scheme::kByteLevel) {
+    vocabulary.pre = name_pre_tokenizer(tokenizer);
   } else {
     if (!model["byte_fallback"].flag_or(false)) model.reject("is neither byte-level nor has byte_fallback");
     vocabulary.add_space_prefix = read_space_prefix(tokenizer);

@@ -19,22 +19,29 @@ struct Piece {
   TokenKind kind = TokenKind::kNormal;
 };
 
+enum class Scheme {
+  kByteLevel,      // merges bytes by rank
+  kSentencePiece,  // merges characters by score
+  kGemma4,         // merges characters by rank
+};
+
 struct Vocabulary {
+  Scheme scheme = Scheme::kSentencePiece;
   std::vector<Piece> pieces;
-  bool byte_level = false;  // else SentencePiece
-  // Byte-level only.
-  std::string pre;
-  std::vector<std::string> merges;
-  // SentencePiece only.
+  std::vector<std::string> merges;  // for the schemes that go by rank
+  std::string pre = "default";
   bool add_space_prefix = false;
 };
 
 bool is_byte_level(const Json& tokenizer);
 
 // From the contents of tokenizer.json. Every id must be below `rows`.
-Vocabulary read_tokenizer_json(const Json& tokenizer, int64_t rows);
+Vocabulary read_tokenizer_json(const Json& tokenizer, Scheme scheme, int64_t rows);
 
 // From tokenizer.model.
 Vocabulary read_sentencepiece(const std::filesystem::path& path);
+
+// From tiktoken.model, which does not say how text is split into words: `pre` is left for the caller to set.
+Vocabulary read_tiktoken(const std::filesystem::path& path);
 
 }  // namespace quern::hub

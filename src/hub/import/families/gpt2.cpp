@@ -9,11 +9,8 @@ void check_variant(const Json& config) {
   if (activation && activation.text() != "gelu_new" && activation.text() != "gelu_pytorch_tanh") {
     activation.reject("is supported only as \"gelu_new\"");
   }
-  if (const Json scaled = config["scale_attn_weights"]; !scaled.flag_or(true))
-    scaled.reject("is supported only as true");
-  if (const Json by_layer = config["scale_attn_by_inverse_layer_idx"]; by_layer.flag_or(false)) {
-    by_layer.reject("is supported only as false");
-  }
+  config["scale_attn_weights"].require_flag(true);
+  config["scale_attn_by_inverse_layer_idx"].require_flag(false);
 }
 
 }  // namespace
@@ -40,7 +37,7 @@ void plan_gpt2(const Json& config, Plan& plan) {
   const auto add_conv1d = [&](const std::string& name, const std::string& source, int64_t inputs, int64_t outputs) {
     plan.add_linear(name, source, inputs, outputs, /*bias=*/true, {.transposed = true});
   };
-  const std::string model = plan.prefix_if_used("transformer.");
+  const std::string model = plan.model();
   plan.add_embeddings(model + "wte.weight", width, config["vocab_size"].count(),
                       config["tie_word_embeddings"].flag_or(true));
   plan.add_matrix("position_embd.weight", model + "wpe.weight", width, context, {.keep_f32 = true});
@@ -56,8 +53,8 @@ void plan_gpt2(const Json& config, Plan& plan) {
   }
   add_norm("output_norm", model + "ln_f");
   // Older checkpoints store the causal mask.
-  plan.ignore(".attn.bias");
-  plan.ignore(".attn.masked_bias");
+  plan.ignore_ending(".attn.bias");
+  plan.ignore_ending(".attn.masked_bias");
 }
 
 }  // namespace quern::hub

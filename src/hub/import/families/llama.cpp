@@ -1,4 +1,4 @@
-// Llama 2 and 3, SmolLM2 and Mistral.
+// Llama 2 and 3, SmolLM2, Mistral and Mixtral.
 #include "hub/import/decoder.h"
 #include "hub/import/families.h"
 
@@ -14,6 +14,17 @@ void plan_llama(const Json& config, Plan& plan) {
                 .ffn_bias = config["mlp_bias"].flag_or(false),
                 .window = windowed ? config["sliding_window"].count_or(0) : 0},
                plan);
+}
+
+void plan_mixtral(const Json& config, Plan& plan) {
+  // Transformers 5 renames the block in memory, and can be told to save it so.
+  const bool renamed = plan.has(plan.model() + "layers.0.mlp.gate.weight");
+  const Experts experts = {.source = renamed ? "mlp." : "block_sparse_moe.",
+                           .count = config["num_local_experts"].count(),
+                           .size = config["intermediate_size"].count(),
+                           .names = kNumberedFfn};
+  plan_decoder(config.with_defaults(R"({"rope_theta": 1e6, "rms_norm_eps": 1e-5})"),
+               {.adjacent_rope = true, .window = config["sliding_window"].count_or(0), .experts = experts}, plan);
 }
 
 }  // namespace quern::hub
