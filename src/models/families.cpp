@@ -15,9 +15,19 @@ struct Family {
 };
 
 constexpr Family kFamilies[] = {
-    {"gpt2", models::build_gpt2, 1e-5F},          {"llama", models::build_llama, std::nullopt},
-    {"qwen2", models::build_qwen2, std::nullopt}, {"qwen3", models::build_qwen3, 1e-6F},
+    {"gemma3", models::build_gemma3, 1e-6F},
+    {"gemma4", models::build_gemma4, 1e-6F},
+    {"gpt2", models::build_gpt2, 1e-5F},
+    {"kimi-k3", models::build_kimi_k3, 1e-5F},
+    {"kimi-linear", models::build_kimi_linear, 1e-5F},
+    {"lfm2", models::build_lfm2, 1e-5F},
+    {"lfm2moe", models::build_lfm2moe, 1e-5F},
+    {"llama", models::build_llama, std::nullopt},
+    {"qwen2", models::build_qwen2, std::nullopt},
+    {"qwen3", models::build_qwen3, 1e-6F},
     {"qwen3moe", models::build_qwen3moe, 1e-6F},
+    {"qwen35", models::build_qwen35, 1e-6F},
+    {"qwen35moe", models::build_qwen35moe, 1e-6F},
 };
 
 const Family& find_family(const gguf::File& file) {

@@ -5,10 +5,18 @@
 
 namespace quern::models {
 
+void build_gemma3(const Builder& model);
+void build_gemma4(const Builder& model);
 void build_gpt2(const Builder& model);
+void build_kimi_k3(const Builder& model);
+void build_kimi_linear(const Builder& model);
+void build_lfm2(const Builder& model);
+void build_lfm2moe(const Builder& model);
 void build_llama(const Builder& model);
 void build_qwen2(const Builder& model);
 void build_qwen3(const Builder& model);
 void build_qwen3moe(const Builder& model);
+void build_qwen35(const Builder& model);
+void build_qwen35moe(const Builder& model);
 
 }  // namespace quern::models

@@ -1,0 +1,16 @@
+#include "models/blocks/convolution.h"
+
+namespace quern::models {
+
+Convolve read_convolution(const Builder& layer, Value in, int taps, std::initializer_list<std::string_view> kernels) {
+  std::vector<float> by_channel;
+  for (const std::string_view name : kernels) {
+    const std::vector<float> kernel = layer.floats(name, {taps, in.width / std::ssize(kernels)});
+    by_channel.insert(by_channel.end(), kernel.begin(), kernel.end());
+  }
+  std::vector<float> by_tap(by_channel.size());
+  for (size_t i = 0; i < by_tap.size(); ++i) by_tap[i] = by_channel[i % in.width * taps + i / in.width];
+  return {.in = in, .taps = taps, .weights = layer.add_vector(*kernels.begin(), std::move(by_tap)), .out = in};
+}
+
+}  // namespace quern::models

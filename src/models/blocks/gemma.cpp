@@ -1,0 +1,35 @@
+#include "models/blocks/gemma.h"
+
+#include <cmath>
+
+#include "models/blocks/attention.h"
+#include "models/blocks/ends.h"
+#include "models/blocks/feed_forward.h"
+
+namespace quern::models {
+
+Value embed_scaled(const Builder& model) { return embed(model, std::sqrt(static_cast<float>(model.width()))); }
+
+bool is_windowed(const Builder& layer) {
+  constexpr std::string_view kPattern = "attention.sliding_window_pattern";
+  if (!read_window(layer)) return false;
+  if (layer.keys().is_list(kPattern)) return layer.size(kPattern, {0, 1}) == 1;
+  return (layer.index() + 1) % layer.keys().size(kPattern, kCount, 6) != 0;
+}
+
+void add_normed(const Builder& layer, Value branch, std::string_view norm, Value x, float scale) {
+  layer.add(Combine{.in = branch, .norm = layer.rms_norm(norm), .plus = x, .scale = scale, .out = x});
+}
+
+Value gated_gelu(const Builder& layer, Value x) {
+  return layer.linear(dense_hidden(layer, x, layer.rms_norm("ffn_norm"), kGeGlu), {}, "ffn_down", x.width);
+}
+
+void add_capped_head(const Builder& model, Value x) {
+  constexpr std::string_view kCap = "final_logit_softcapping";
+  Activation cap;
+  if (model.keys().real(kCap, 0) != 0) cap = {Activation::kSoftCap, model.keys().positive(kCap)};
+  add_head(model, x, model.rms_norm("output_norm"), cap);
+}
+
+}  // namespace quern::models

@@ -1,0 +1,20 @@
+// What the Gemma families have in common.
+#pragma once
+
+#include "models/builder.h"
+
+namespace quern::models {
+
+// Each token's embedding, times the square root of its width.
+Value embed_scaled(const Builder& model);
+// Whether the layer attends to a window. `attention.sliding_window_pattern` holds a flag for each layer, or the
+// distance between the layers that see everything.
+bool is_windowed(const Builder& layer);
+// x = scale * (x + norm(branch))
+void add_normed(const Builder& layer, Value branch, std::string_view norm, Value x, float scale = 1);
+// The dense network's output, from x.
+Value gated_gelu(const Builder& layer, Value x);
+// The final norm and the logits, squeezed below `final_logit_softcapping` if there is one.
+void add_capped_head(const Builder& model, Value x);
+
+}  // namespace quern::models
