@@ -1,0 +1,57 @@
+# The everyday commands. CMake does the building.
+#
+#   make            build build/quern
+#   make run        install what is missing, build, download MODEL and chat with it
+#   make test       install what is missing, build and run the tests
+#   make sanitize   run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
+#   make lint       run the formatters' checks and the linters
+#   make format     reformat the sources
+#   make setup      only install what the build needs
+
+# OWNER/REPO[:QUANT] on the hub, or the path of a GGUF file or checkpoint folder.
+MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
+# More flags for `quern run` and for CMake.
+ARGS ?=
+CMAKE_FLAGS ?=
+BUILD ?= build
+
+# Outside the tree, so that a fresh clone finds them ready.
+QUERN_DEV_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/quern-dev
+export QUERN_DEV_CACHE
+PYTHON := $(QUERN_DEV_CACHE)/venv/bin/python
+CTEST := ctest --output-on-failure --no-tests=error --timeout 600 -j 2 --test-dir
+
+.PHONY: all run test sanitize lint format setup clean
+.NOTPARALLEL:
+
+all:
+	@scripts/build.sh $(BUILD) quern $(CMAKE_FLAGS)
+
+setup:
+	@scripts/setup.sh build
+
+run: setup all
+	@$(BUILD)/quern run $(if $(wildcard $(MODEL)),-m,-hf) "$(MODEL)" $(ARGS)
+
+test:
+	@scripts/setup.sh test
+	@scripts/build.sh $(BUILD) all -DQUERN_TESTS=ON $(CMAKE_FLAGS)
+	$(CTEST) $(BUILD)
+	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs
+
+sanitize:
+	@scripts/setup.sh test
+	@scripts/build.sh $(BUILD)/sanitize unit_tests -DQUERN_TESTS=ON -DQUERN_SANITIZE=ON $(CMAKE_FLAGS)
+	$(CTEST) $(BUILD)/sanitize
+
+lint:
+	@scripts/setup.sh lint
+	@scripts/build.sh $(BUILD) build.ninja -DQUERN_TESTS=ON $(CMAKE_FLAGS)
+	@scripts/lint.sh $(BUILD)
+
+format:
+	@scripts/setup.sh lint
+	@scripts/lint.sh --fix
+
+clean:
+	rm -rf $(BUILD)
