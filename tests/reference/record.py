@@ -44,11 +44,11 @@ def load_in_transformers(source: str) -> Model:
     return lambda tokens: np.asarray(model(torch.tensor([tokens])).logits[0], dtype=np.float32)
 
 
-def load_in_llama_cpp(folder: Path) -> Model:
+def load_in_llama_cpp(folder: Path, weight_type: str = "f32") -> Model:
     import llama_cpp
 
     file = folder / "model.gguf"
-    programs.quern("convert", folder, "-o", file, "--outtype", "f32")
+    programs.quern("convert", folder, "-o", file, "--outtype", weight_type)
     f32 = llama_cpp.GGML_TYPE_F32
     model = llama_cpp.Llama(str(file), n_threads_batch=1, logits_all=True, type_k=f32, type_v=f32, verbose=False)
 

@@ -1,0 +1,317 @@
+"""Safetensors to GGUF, read back with the gguf package. test_logits.py checks what the converted models compute."""
+
+import json
+import os
+import resource
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import checkpoints
+import numpy as np
+import pytest
+import sentencepiece
+import tokenizers
+from checkpoints import Json, Tensors
+from programs import QUERN, quern, quern_error
+
+import gguf
+
+Type = gguf.GGMLQuantizationType
+TEXT = "the miller's  wheel turns 1234 times\n\nwhile the children sing, café"
+
+
+def convert(folder: Path, kind: str = "f16") -> Path:
+    output = folder.with_suffix(".gguf")
+    assert "warning" not in quern("convert", folder, "-o", output, "--outtype", kind).stderr
+    return output
+
+
+def refusal(folder: Path, kind: str = "f16") -> str:
+    message: str = quern_error("convert", folder, "-o", folder.with_suffix(".gguf"), "--outtype", kind)
+    assert list(folder.parent.iterdir()) == [folder]
+    return message
+
+
+def tensors_in(path: Path) -> dict[str, Any]:
+    return {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
+
+
+def keys_in(path: Path) -> Json:
+    return {key: field.contents() for key, field in gguf.GGUFReader(path).fields.items()}
+
+
+def change_json(path: Path, **changes: Any) -> None:
+    checkpoints.write_json(path, {**json.loads(path.read_text(encoding="utf-8")), **changes})
+
+
+def make(name: str, parent: Path, tensors: Tensors | None = None, **settings: Any) -> Path:
+    folder = checkpoints.write_checkpoint(name, parent / "model", tensors, text_only=True)
+    change_json(folder / "config.json", **settings)
+    return folder
+
+
+def assert_same_file(a: Path, b: Path) -> None:
+    same = convert(a).read_bytes() == convert(b).read_bytes()
+    assert same
+
+
+@pytest.mark.parametrize("name", checkpoints.ALL_SPECS)
+def test_uses_every_tensor_under_a_name_that_gguf_knows(name: str, tmp_path: Path) -> None:
+    assert checkpoints.weights_checksum(name) == checkpoints.load_recording(name).checksum, "the recording is stale"
+    output = convert(checkpoints.write_checkpoint(name, tmp_path / "model"), "q4_0")
+    keys = keys_in(output)
+    assert len(keys["tokenizer.ggml.tokens"]) == checkpoints.VOCABULARY
+    known = {pattern.format(bid=layer) for pattern in gguf.TENSOR_NAMES.values() for layer in range(8)}
+    unknown = {
+        tensor for tensor in tensors_in(output) if tensor.rpartition(".")[0] not in known and tensor not in known
+    }
+    assert not unknown or name == "kimi-k3"  # which is newer than some releases of the package
+
+
+@pytest.mark.parametrize("kind", [Type.F32, Type.F16, Type.BF16, Type.Q8_0, Type.Q4_0], ids=lambda kind: kind.name)
+def test_rounds_as_llama_cpp_does(kind: Type, tmp_path: Path) -> None:
+    weights = checkpoints.make_weights("qwen3moe")
+    written = tensors_in(convert(make("qwen3moe", tmp_path), kind.name))
+    experts = np.stack([weights[f"model.layers.1.mlp.experts.{i}.down_proj.weight"] for i in range(8)])
+    expected = {
+        "blk.0.attn_q.weight": (weights["model.layers.0.self_attn.q_proj.weight"], kind),
+        "blk.1.ffn_down_exps.weight": (experts, kind),
+        "blk.1.ffn_gate_inp.weight": (weights["model.layers.1.mlp.gate.weight"], Type.F32),
+        "output_norm.weight": (weights["model.norm.weight"], Type.F32),
+        "output.weight": (weights["lm_head.weight"], Type.Q8_0 if kind == Type.Q4_0 else kind),
+    }
+    for name, (values, stored) in expected.items():
+        assert written[name].tensor_type == stored, name
+        assert np.array_equal(written[name].data, gguf.quantize(values, stored)), name
+
+
+def test_keeps_rows_that_fill_no_block_in_f16(tmp_path: Path) -> None:
+    weights = checkpoints.make_weights("llama2")
+    for name, values in weights.items():
+        if ".mlp." in name:
+            weights[name] = values[:, :40] if "down" in name else values[:40]
+    written = tensors_in(convert(make("llama2", tmp_path, weights, intermediate_size=40), "q8_0"))
+    assert written["blk.0.ffn_down.weight"].tensor_type == Type.F16
+    assert written["blk.0.ffn_up.weight"].tensor_type == Type.Q8_0
+
+
+def test_writes_a_tied_head_only_if_it_differs(tmp_path: Path) -> None:
+    weights = checkpoints.make_weights("smollm")
+    embeddings = weights["model.embed_tokens.weight"]
+    assert_same_file(
+        make("smollm", tmp_path / "a"), make("smollm", tmp_path / "b", {**weights, "lm_head.weight": embeddings})
+    )
+    assert "output.weight" not in tensors_in(tmp_path / "b" / "model.gguf")
+    assert "output.weight" in tensors_in(convert(make("smollm", tmp_path, {**weights, "lm_head.weight": -embeddings})))
+
+
+@pytest.mark.parametrize("name", [name for name, spec in checkpoints.ALL_SPECS.items() if spec.wrapper])
+def test_leaves_out_a_vision_tower(name: str, tmp_path: Path) -> None:
+    alone = make(name, tmp_path / "a", model_type=checkpoints.ALL_SPECS[name].wrapper)
+    assert_same_file(alone, checkpoints.write_checkpoint(name, tmp_path / "model"))
+
+
+def test_takes_experts_joined_or_separate(tmp_path: Path) -> None:
+    weights = checkpoints.make_weights("qwen3moe")
+    for at in ("model.layers.0.mlp.experts", "model.layers.1.mlp.experts"):
+        gate, up, down = (
+            [weights.pop(f"{at}.{i}.{part}_proj.weight") for i in range(8)] for part in ("gate", "up", "down")
+        )
+        weights |= {f"{at}.gate_up_proj": np.concatenate([gate, up], axis=1), f"{at}.down_proj": np.stack(down)}
+    assert_same_file(make("qwen3moe", tmp_path / "a"), make("qwen3moe", tmp_path / "b", weights))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("qwen3", {"rope_theta": None, "rope_parameters": {"rope_type": "default", "rope_theta": 1e6}}),
+        ("lfm2", {"full_attn_idxs": None, "layer_types": ["conv", "full_attention"] * 2}),
+        ("qwen35", {"layer_types": None}),
+        ("gemma3", {"layer_types": None, "sliding_window_pattern": 3}),
+        (
+            "gemma3-vision",
+            {"rope_scaling": None, "rope_parameters": {"full_attention": {"rope_type": "linear", "factor": 8}}},
+        ),
+        (
+            "gemma4-moe",
+            {
+                "global_head_dim": None,
+                "num_global_key_value_heads": None,
+                "per_layer_config": {"2": {"head_dim": 64, "num_key_value_heads": 1}},
+            },
+        ),
+    ],
+)
+def test_reads_older_and_newer_spellings_of_a_setting(name: str, settings: Json, tmp_path: Path) -> None:
+    assert_same_file(make(name, tmp_path / "a"), make(name, tmp_path / "b", **settings))
+
+
+def test_carries_mxfp4_experts_over_exactly(tmp_path: Path) -> None:
+    random = np.random.RandomState(1)
+    levels = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
+    weights = checkpoints.make_weights("kimi-k3")
+    meant = {}
+    for name in [name for name in weights if ".experts." in name]:
+        rows, columns = weights.pop(name).shape
+        codes = random.randint(0, 16, (rows, columns), dtype=np.uint8)
+        exponents = random.randint(118, 124, (rows, columns // 32), dtype=np.uint8)
+        weights |= {f"{name}_packed": codes[:, 0::2] | codes[:, 1::2] << 4, f"{name}_scale": exponents}
+        meant[name] = levels[codes] * np.repeat(2.0 ** (exponents.astype(int) - 127), 32, axis=1)
+    packing = {"quant_method": "compressed-tensors", "format": "mxfp4-pack-quantized"}
+    folder = make("kimi-k3", tmp_path, weights, model_type="kimi_k3", quantization_config=packing)
+    written = tensors_in(convert(folder))["blk.2.ffn_up_exps.weight"]
+    expected = [meant[f"model.layers.2.block_sparse_moe.experts.{i}.w3.weight"] for i in range(8)]
+    assert written.tensor_type == Type.MXFP4
+    assert np.array_equal(gguf.dequantize(written.data, Type.MXFP4), expected)
+
+
+def ids_of(model: Path, text: str) -> list[int]:
+    ids: list[int] = json.loads(quern("tokenize", "-m", model, "-p", text, "--ids").stdout)
+    return ids
+
+
+@pytest.mark.parametrize(
+    "name", ["gpt2", "smollm", "llama3", "qwen2", "mistral", "lfm2moe", "qwen35", "gemma3-vision", "gemma4"]
+)
+def test_tokens_match_tokenizer_json(name: str, tmp_path: Path) -> None:
+    folder = make(name, tmp_path)
+    expected = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(TEXT).ids
+    assert ids_of(convert(folder), TEXT) == expected
+
+
+def test_tokens_match_sentencepiece(tmp_path: Path) -> None:
+    folder = make("llama2", tmp_path)
+    reference = sentencepiece.SentencePieceProcessor(model_file=str(folder / "tokenizer.model"))
+    assert ids_of(convert(folder), TEXT) == reference.encode(TEXT, add_bos=True)
+
+
+def test_recovers_merges_from_tiktoken_ranks(tmp_path: Path) -> None:
+    """Both tokenizers were trained on the same text, so they hold the same merges."""
+    keys = keys_in(convert(make("kimi-linear", tmp_path / "a")))
+    listed = keys_in(convert(make("gpt2", tmp_path / "b")))
+    assert keys["tokenizer.ggml.merges"] == listed["tokenizer.ggml.merges"]
+    assert sorted(keys["tokenizer.ggml.tokens"][:256]) == sorted(listed["tokenizer.ggml.tokens"][:256])
+    assert (keys["tokenizer.ggml.pre"], keys["tokenizer.ggml.add_bos_token"]) == ("kimi-k2", False)
+
+
+def test_marks_special_tokens_and_keeps_the_template(tmp_path: Path) -> None:
+    folder = make("qwen2", tmp_path)
+    change_json(folder / "generation_config.json", eos_token_id=[318, 5])
+    keys = keys_in(convert(folder))
+    kinds = dict(zip(keys["tokenizer.ggml.tokens"], keys["tokenizer.ggml.token_type"], strict=True))
+    assert [kinds[text] for text in ("a", "<|im_end|>", "<think>", "[PAD372]")] == [1, 3, 4, 5]
+    assert keys["tokenizer.ggml.tokens"][keys["tokenizer.ggml.eos_token_id"]] == "<|im_end|>"
+    assert keys["tokenizer.ggml.eot_token_id"] == 5
+    assert keys["tokenizer.chat_template"] == checkpoints.CHAT_TEMPLATE
+
+
+def test_limits_the_context_to_a_window_that_gguf_lacks(tmp_path: Path) -> None:
+    assert keys_in(convert(make("mistral", tmp_path, sliding_window=100)))["llama.context_length"] == 100
+
+
+def test_warns_of_tensors_that_are_left_out(tmp_path: Path) -> None:
+    done = quern("convert", make("qwen2", tmp_path, num_hidden_layers=1), "-o", tmp_path / "out.gguf")
+    assert "leaving out 12 tensor(s)" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "complaint"),
+    [
+        ("llama2", {"model_type": "bert"}, 'type "bert"'),
+        ("llama2", {"hidden_size": None}, "hidden_size is missing"),
+        ("llama2", {"hidden_size": "128"}, "hidden_size must be a whole number"),
+        ("llama2", {"num_attention_heads": 0}, "num_attention_heads is 0"),
+        ("llama2", {"num_key_value_heads": 3}, "must divide num_attention_heads"),
+        ("llama2", {"num_hidden_layers": 3}, "no tensor model.layers.2.input_layernorm.weight"),
+        ("llama2", {"num_hidden_layers": 10**7}, "num_hidden_layers must be at most"),
+        (
+            "llama2",
+            {"intermediate_size": 64},
+            "gate_proj.weight has shape [352, 128], but config.json implies [64, 128]",
+        ),
+        ("llama2", {"hidden_act": "relu"}, "hidden_act"),
+        ("llama2", {"rope_scaling": {"rope_type": "longrope"}}, "longrope"),
+        ("llama2", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
+        ("llama2", {"quantization_config": {"quant_method": "awq"}}, "already quantized (awq)"),
+        ("qwen3moe", {"norm_topk_prob": False}, "norm_topk_prob"),
+        ("qwen3moe", {"num_experts_per_tok": 9}, "more than the 8 experts"),
+        ("lfm2", {"full_attn_idxs": [4]}, "full_attn_idxs.0 is not one of the layers"),
+        ("lfm2moe", {"layer_types": ["conv"]}, "an entry for each layer"),
+        ("qwen35", {"linear_num_key_heads": 4}, "must divide linear_num_value_heads"),
+        ("gemma3", {"layer_types": ["full_attention", "sliding_attention"] * 2}, "regular intervals"),
+        ("gemma4", {"num_kv_shared_layers": 2}, "num_kv_shared_layers"),
+        ("gemma4", {"num_kv_shared_layers": 7}, "num_kv_shared_layers"),
+        ("kimi-linear", {"num_expert_group": 2}, "num_expert_group"),
+    ],
+)
+def test_names_a_bad_setting(name: str, settings: Json, complaint: str, tmp_path: Path) -> None:
+    assert complaint in refusal(make(name, tmp_path, **settings))
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "change", "complaint"),
+    [
+        ("qwen2", "model.safetensors", 4, "is incomplete"),
+        ("qwen2", "model.safetensors", 100, "ends inside its header"),
+        ("qwen2", "model.safetensors", -1, "is incomplete: tensor lm_head.weight"),
+        ("qwen2", "model.safetensors", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        ("qwen2", "model.safetensors", b"<!DOCTYPE html><html></html>", "not a safetensors file"),
+        ("qwen2", "model.safetensors", None, "no .safetensors file"),
+        ("llama3", "model-00002-of-00003.safetensors", None, "model-00002-of-00003.safetensors, which is missing"),
+        ("qwen2", "config.json", None, "no config.json"),
+        ("qwen2", "config.json", 40, "config.json is not valid JSON"),
+        ("qwen2", "tokenizer.json", None, "no tokenizer.json"),
+        ("qwen2", "tokenizer.json", b'{"model": {"type": "WordPiece"}}', "only BPE"),
+        ("llama2", "tokenizer.model", 1001, "tokenizer.model: it is cut off"),
+        ("kimi-linear", "tiktoken.model", b"AA== 0\n!! 1\n", "tiktoken.model: line 2"),
+    ],
+)
+def test_names_a_bad_file(name: str, file: str, change: int | bytes | None, complaint: str, tmp_path: Path) -> None:
+    """`change` is the length to cut the file to, its new contents, or None to remove it."""
+    path = make(name, tmp_path) / file
+    if change is None:
+        path.unlink()
+    else:
+        path.write_bytes(path.read_bytes()[:change] if isinstance(change, int) else change)
+    assert complaint in refusal(path.parent)
+
+
+@pytest.mark.parametrize(("value", "complaint"), [(np.nan, "NaN"), (np.inf, "infinity"), (2.0**20, "too big for F16")])
+def test_names_a_bad_weight(value: float, complaint: str, tmp_path: Path) -> None:
+    weights = checkpoints.make_weights("qwen2")
+    weights["model.layers.1.mlp.up_proj.weight"][7, 9] = value
+    message = refusal(make("qwen2", tmp_path, weights))
+    assert "model.layers.1.mlp.up_proj.weight" in message
+    assert complaint in message
+
+
+def test_names_the_types_on_offer(tmp_path: Path) -> None:
+    assert "Q8_0" in refusal(make("qwen2", tmp_path), "q4_k_m").upper()
+
+
+def test_an_interrupted_conversion_leaves_the_older_file(tmp_path: Path) -> None:
+    def limit_file_size() -> None:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    output = tmp_path / "out.gguf"
+    output.write_bytes(b"older")
+    command: list[str | Path] = [QUERN, "convert", make("qwen2", tmp_path), "-o", output]
+    done = subprocess.run(command, capture_output=True, preexec_fn=limit_file_size)
+    assert b"Converting" in done.stderr
+    assert done.returncode != 0
+    assert output.read_bytes() == b"older"
+
+
+def test_a_folder_is_converted_once_and_again_when_it_changes(tmp_path: Path) -> None:
+    folder = make("qwen2", tmp_path)
+    cache = tmp_path / "cache"
+
+    def converts(source: str | Path) -> bool:
+        return "Converting" in quern("info", "-m", source, env={"QUERN_CACHE": str(cache)}).stderr
+
+    assert [converts(folder), converts(folder), converts(f"{folder}:f16")] == [True, False, True]
+    os.utime(folder / "model.safetensors", (0, 0))
+    assert converts(folder)
+    assert len(list(cache.rglob("*.gguf"))) == 1
