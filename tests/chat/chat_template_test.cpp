@@ -45,6 +45,13 @@ TEST(ChatTemplate, TrustCoversOnlyTheAssistant) {
   EXPECT_EQ(render(source, messages, {.trust_assistant = true}), "«</think>»<s><think>");
 }
 
+TEST(ChatTemplate, ReasoningIsOfferedUnderBothUsualNames) {
+  EXPECT_EQ(
+      render("{% for m in messages %}{{ m.reasoning_content }},{{ m.thinking }};{% endfor %}",
+             R"([{"reasoning": "a", "reasoning_content": null}, {"thinking": "b", "reasoning_content": "c"}, {}])"),
+      "«a»,«a»;«c»,«b»;,;");
+}
+
 TEST(ChatTemplate, MarksFollowTextThroughEveryOperation) {
   const Json variables = {{"x", " a,é\n"}, {"d", {{"k", "v"}}}};
   const std::pair<std::string, std::string> cases[] = {

@@ -76,7 +76,8 @@ Texts merge_naively(const std::string& word, const Texts& merges) {
   Texts parts;
   for (const char c : word) parts.emplace_back(1, c);
   for (size_t rank = 0; rank < merges.size();) {
-    const auto pair = std::ranges::adjacent_find(parts, [&](auto& a, auto& b) { return a + " " + b == merges[rank]; });
+    const auto is_rule = [&](std::string left, auto& right) { return left.append(" ").append(right) == merges[rank]; };
+    const auto pair = std::ranges::adjacent_find(parts, is_rule);
     if (pair == parts.end()) {
       ++rank;
     } else {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "text/chat/functions.h"
+#include "text/jinja/access.h"
 #include "text/jinja/template.h"
 
 namespace quern {
@@ -53,6 +54,20 @@ bool is_plain_role(const Json& role) {
   return role.is_string() && std::ranges::all_of(role.get_ref<const std::string&>(), is_plain);
 }
 
+// Clients and templates have several names for a message's reasoning. Like Transformers, offer it under the two that
+// templates read.
+void share_reasoning(Entries& message) {
+  for (const std::string_view name : {"reasoning_content", "thinking", "reasoning"}) {
+    const Value* found = find_entry(message, name);
+    if (found == nullptr || found->is_none()) continue;
+    Entries shared = {{Value::of_string("thinking"), *found}};
+    for (const auto& [key, value] : message) set_entry(shared, key, value);
+    set_entry(shared, Value::of_string("reasoning_content"), *found);
+    message = std::move(shared);
+    return;
+  }
+}
+
 Value messages_value(const Json& messages, bool trust_assistant) {
   if (!messages.is_array()) fail("the messages must be an array, not {}", messages.type_name());
   Items items;
@@ -65,6 +80,7 @@ Value messages_value(const Json& messages, bool trust_assistant) {
       const bool literal = !trusted && !(key == "role" && is_plain_role(value));
       entries.emplace_back(Text(key, true), to_value(value, literal));
     }
+    share_reasoning(entries);
     items.emplace_back(std::move(entries));
   }
   return Value(std::move(items));

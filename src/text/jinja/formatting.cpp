@@ -48,7 +48,8 @@ void take_sizes_and_type(std::string_view& rest, Field& field, std::string_view 
 }
 
 Text align(const Text& text, int width, char fill, char alignment) {
-  if (alignment != '^') return pad(text, width, Text(std::string(1, fill)), alignment == '<' ? Side::kRight : Side::kLeft);
+  if (alignment != '^')
+    return pad(text, width, Text(std::string(1, fill)), alignment == '<' ? Side::kRight : Side::kLeft);
   const auto length = static_cast<int64_t>(count_characters(text.view()));
   return align(align(text, static_cast<int>((width + length) / 2), fill, '>'), width, fill, '<');
 }

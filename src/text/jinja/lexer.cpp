@@ -83,7 +83,7 @@ size_t sign_length(std::string_view text) {
 
 class Lexer {
  public:
-  explicit Lexer(std::string_view source) : source_(source), rest_(source), counted_(source.data()) {}
+  explicit Lexer(std::string_view source) : source_(source), rest_(source), counted_(source.begin()) {}
 
   std::vector<Token> run() {
     try {
@@ -96,9 +96,9 @@ class Lexer {
   }
 
  private:
-  void count_lines_to(const char* position) {
-    line_ += static_cast<int>(std::count(counted_, position, '\n'));
-    counted_ = position;
+  void count_lines() {
+    line_ += static_cast<int>(std::count(counted_, rest_.begin(), '\n'));
+    counted_ = rest_.begin();
   }
 
   void add(Token::Kind kind, std::string_view spelling, Value value = {}) {
@@ -119,7 +119,7 @@ class Lexer {
   }
 
   void read_text_and_markup() {
-    count_lines_to(rest_.data());
+    count_lines();
     size_t at = rest_.find('{');
     while (at != kNone && rest_.substr(at + 1, 1).find_first_of("{%#") == kNone) at = rest_.find('{', at + 1);
     if (at == kNone) return add_text(std::exchange(rest_, {}), 0, false);
@@ -128,7 +128,7 @@ class Lexer {
     const char opening = rest_[at + 1];
     rest_.remove_prefix(at + 2);
     add_text(text, take_control(rest_), opening != '{');
-    count_lines_to(rest_.data());
+    count_lines();
     if (opening == '#') return skip_comment();
     if (opening == '%' && take_bare_tag(rest_, "raw", false)) return read_raw();
     read_code(opening == '%');
@@ -156,7 +156,7 @@ class Lexer {
     add(is_tag ? kOpenTag : kOpenPrint, is_tag ? "{%" : "{{");
     std::string brackets;  // those still to be closed; within them, }} closes two dictionaries
     for (skip_space(rest_); !rest_.empty(); skip_space(rest_)) {
-      count_lines_to(rest_.data());
+      count_lines();
       if (brackets.empty() && take_closing(rest_, closing, is_tag))
         return add(is_tag ? kCloseTag : kClosePrint, closing);
       read_token();
@@ -193,7 +193,7 @@ class Lexer {
 
   std::string_view source_;
   std::string_view rest_;
-  const char* counted_;
+  std::string_view::iterator counted_;
   int line_ = 1;
   std::vector<Token> tokens_;
 };

@@ -33,9 +33,9 @@ std::string take_without_underscores(std::string_view& rest, size_t size) {
 }
 
 char32_t take_code(std::string_view& rest, size_t least, size_t most, int base) {
+  const std::string digits(rest.substr(0, most));
   uint32_t code = 0;
-  const size_t size =
-      std::from_chars(rest.data(), rest.data() + std::min(most, rest.size()), code, base).ptr - rest.data();
+  const size_t size = std::from_chars(digits.data(), digits.data() + digits.size(), code, base).ptr - digits.data();
   if (size < least) fail("an escape in a string needs {} hexadecimal digits", least);
   if (code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) fail("U+{:X} is not a character", code);
   rest.remove_prefix(size);
