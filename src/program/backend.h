@@ -38,6 +38,14 @@ struct Logits {
   std::span<const float> row(int index) const { return {data + index * stride, vocabulary}; }
 };
 
+// What one op has cost.
+struct OpCost {
+  std::string name;
+  double seconds = 0;
+  int64_t bytes = 0;  // of weights and state, moved from or to memory
+  int64_t multiply_adds = 0;
+};
+
 // Runs a Program on some device. It holds the weights and the pages, and knows nothing of families or requests.
 class Backend {
  public:
@@ -57,6 +65,9 @@ class Backend {
   // them.
   virtual void save(Pool pool, int32_t id, std::span<uint8_t> bytes) const = 0;
   virtual void restore(Pool pool, int32_t id, std::span<const uint8_t> bytes) = 0;
+
+  // An entry for each op, counted since the last call; none from a back end that does not count.
+  virtual std::vector<OpCost> take_profile() { return {}; }
 };
 
 }  // namespace quern

@@ -1,0 +1,122 @@
+#include "backends/cpu/cpu_backend.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+#include "backends/cpu/ops/stage.h"
+#include "base/error.h"
+#include "base/machine.h"
+
+namespace quern {
+namespace cpu {
+namespace {
+
+// A program with its stages.
+struct Plan {
+  Plan(const Program& program, const Capacity& capacity, const Kernels& kernels, ThreadPool& pool)
+      : workspace(program, capacity, kernels, pool),
+        first_stateless(first_stateless_op(program)),
+        profile(program.ops.size()) {
+    for (const Op& op : program.ops)
+      stages.push_back(std::visit([&](const auto& known) { return make_stage(known, workspace); }, op));
+  }
+
+  void run(size_t first, size_t end) {
+    using Clock = std::chrono::steady_clock;
+    for (auto start = Clock::now(); first < end; ++first) {
+      const WorkDone done = stages[first]->run();
+      const auto now = Clock::now();
+      profile[first].seconds += std::chrono::duration<double>(now - std::exchange(start, now)).count();
+      profile[first].bytes += done.bytes;
+      profile[first].multiply_adds += done.multiply_adds;
+    }
+  }
+
+  Workspace workspace;
+  size_t first_stateless;
+  std::vector<std::unique_ptr<Stage>> stages;
+  std::vector<OpCost> profile;
+};
+
+class CpuBackend : public Backend {
+ public:
+  explicit CpuBackend(const CpuOptions& options)
+      : level_(best_level(options.isa)),
+        threads_(options.threads > 0 ? options.threads : default_threads()),
+        batch_threads_(options.batch_threads > 0 ? options.batch_threads : threads_),
+        pool_(std::max(threads_, batch_threads_)) {}
+
+  std::string description() const override {
+    return fmt::format("CPU, {} kernels, {} thread{}", level_.name, threads_, threads_ == 1 ? "" : "s");
+  }
+
+  MemoryNeed memory_need(const Program& program, const Capacity& capacity) const override {
+    return Plan(program, capacity, level_.kernels(), pool_).workspace.memory_need();
+  }
+  int64_t free_memory() const override { return available_memory(); }
+
+  void load(const Program& program, const Capacity& capacity) override {
+    plan_ = std::make_unique<Plan>(program, capacity, level_.kernels(), pool_);
+    plan_->workspace.allocate();
+  }
+
+  Logits run(const Step& step) override {
+    Workspace& work = plan_->workspace;
+    pool_.limit(step.tokens.size() > 1 ? batch_threads_ : threads_);
+    for (const Copy& copy : step.copies) copy_piece(copy);
+    work.begin(step);
+    plan_->run(0, plan_->first_stateless);
+    work.keep_wanted_rows(step);
+    if (work.batch.rows() > 0) plan_->run(plan_->first_stateless, plan_->stages.size() - (step.embeddings ? 1 : 0));
+    const Value result = step.embeddings ? work.program.embedding : work.program.logits;
+    return {work.buffers[result].data, work.buffers[result].stride, static_cast<size_t>(result.width)};
+  }
+
+  void save(Pool pool, int32_t id, std::span<uint8_t> bytes) const override {
+    std::copy_n(plan_->workspace.state.piece(pool, id), bytes.size(), bytes.data());
+  }
+  void restore(Pool pool, int32_t id, std::span<const uint8_t> bytes) override {
+    std::ranges::copy(bytes, plan_->workspace.state.piece(pool, id));
+  }
+
+  std::vector<OpCost> take_profile() override {
+    std::vector<OpCost> costs = std::exchange(plan_->profile, std::vector<OpCost>(plan_->stages.size()));
+    for (size_t i = 0; i < costs.size(); ++i) costs[i].name = plan_->stages[i]->name();
+    return costs;
+  }
+
+ private:
+  void copy_piece(const Copy& copy) {
+    constexpr int64_t kPart = 64 << 10;
+    const StateMemory& state = plan_->workspace.state;
+    const int64_t bytes = state.piece_bytes(copy.pool);
+    pool_.for_ranges(ceil_div(bytes, kPart), [&](int64_t first, int64_t end, int /*thread*/) {
+      std::memcpy(state.piece(copy.pool, copy.to) + first * kPart, state.piece(copy.pool, copy.from) + first * kPart,
+                  std::min(end * kPart, bytes) - first * kPart);
+    });
+  }
+
+  const Level& level_;
+  int threads_;
+  int batch_threads_;
+  mutable ThreadPool pool_;  // planning binds stages to it without running anything
+  std::unique_ptr<Plan> plan_;
+};
+
+}  // namespace
+}  // namespace cpu
+
+std::vector<std::string> isa_names() {
+  std::vector<std::string> names;
+  for (const cpu::Level& level : cpu::levels()) names.emplace_back(level.name);
+  return names;
+}
+
+std::string chosen_isa(const std::string& cap) { return std::string(cpu::best_level(cap).name); }
+
+std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
+  return std::make_unique<cpu::CpuBackend>(options);
+}
+
+}  // namespace quern

@@ -1,0 +1,153 @@
+// The table of kernels that each instruction set fills. Kernels know nothing of threads, and every level's entry gives
+// the same bits as the portable one's.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "formats/weight_type.h"
+#include "program/ops.h"
+#include "program/step.h"
+
+namespace quern::cpu {
+
+// A product is summed in a scratch of [token][kSumStride] floats, which holds kSumRows rows of the matrix. The padding
+// keeps the tokens of a tile in different cache sets.
+inline constexpr int kSumRows = 256;
+inline constexpr int kSumStride = kSumRows + 16;
+inline constexpr int kMaxTileTokens = 12;
+
+// One band of weight rows times a few tokens, over one slice of the columns. See packing.h for bands.
+struct Tile {
+  const uint8_t* weights;  // packed blocks, or a panel
+  const uint8_t* input;    // the first token's slice; the next token's follows after `input_slice_bytes`
+  float* sums;             // added to
+  int blocks;
+  const uint8_t* ahead;  // weights that will be needed soon
+  int ahead_lines;       // how many cache lines of them to fetch with each block
+};
+
+// The kernels for one weight type.
+struct MatrixKernels {
+  using Multiply = void (*)(const Tile&);
+
+  // Puts one token's `count` floats in the form that the tiles read, slice s at out + s * slice_stride. Types with the
+  // same function here can share their input.
+  void (*prepare)(const float* in, int count, uint8_t* out, int64_t slice_stride) = nullptr;
+  int slice_blocks = 0;
+  int input_slice_bytes = 0;
+
+  // Entry i takes i + 1 tokens. `direct` unpacks weights in registers; `from_panel` reads what `expand` made of a
+  // slice, which pays beyond `direct_tokens` tokens.
+  int tile_tokens = 0;
+  std::array<Multiply, kMaxTileTokens> direct{};
+  std::array<Multiply, kMaxTileTokens> from_panel{};
+  void (*expand)(const uint8_t* packed, int blocks, uint8_t* panel) = nullptr;
+  int panel_bytes = 0;
+  int direct_tokens = 0;
+};
+
+// Softmax is taken over stretches of this many positions, counted from the start of the sequence, which are then merged
+// in order. So the sums do not depend on how tokens are batched or which thread takes a stretch.
+inline constexpr int kStretchTokens = 2 * kPageTokens;
+inline constexpr int kAttentionRows = 6;
+
+// out[row][column] (+)= the sum over i < depth of left[row][i] * right[i][column], in the order of i.
+struct SmallProduct {
+  const float* left;
+  int left_stride;
+  const void* right;  // rows of `columns` elements
+  int depth;
+  int columns;  // a multiple of 16
+  float* out;
+  int out_stride;
+  bool add;
+  const void* ahead;  // as many bytes as `right` has are fetched from here
+};
+
+// Of the scores s in a stretch: their maximum, and the sum of exp(s - maximum).
+struct SoftmaxSums {
+  float largest;
+  float total;
+};
+
+// Tokens of one head of the delta rule, for `Kernels::delta_columns` of its value features.
+struct DeltaRun {
+  // What one token brings. The pointers are to `width` floats each.
+  struct Token {
+    const float* key;
+    const float* decay;
+    const float* decayed_key;
+    const float* decayed_query;
+    float beta;
+    float key_dot_query;
+    const float* value;
+    float* out;
+  };
+  float* state;  // [key feature][delta_columns]
+  int width;
+  int first_column;
+  const Token* tokens;
+  int count;
+};
+
+struct NormWeights {
+  const float* weight;  // null for none, as is the next
+  const float* bias;
+  float epsilon;
+  bool center;
+};
+
+struct Kernels {
+  int band_rows;
+  std::array<MatrixKernels, 64> matrix;  // by the type's number
+  const MatrixKernels& of(WeightType type) const { return matrix[static_cast<size_t>(type)]; }
+
+  // Rows of any length. `out` may be an input.
+  void (*normalize)(const float* in, int count, const NormWeights& norm, float* out);
+  void (*activate)(const float* in, int count, Activation activation, float* out);
+  void (*exp)(const float* in, int count, float* out);
+  void (*softplus)(const float* in, int count, float* out);
+  void (*softmax)(const float* in, int count, float* out);
+  void (*add)(const float* a, const float* b, int count, float* out);
+  void (*multiply)(const float* a, const float* b, int count, float* out);
+  void (*multiply_add)(const float* a, const float* b, const float* plus, int count, float* out);
+  void (*scale)(const float* in, float factor, int count, float* out);
+  void (*scale_add)(const float* in, float factor, const float* plus, int count, float* out);
+  float (*dot)(const float* a, const float* b, int count);
+  // Values beyond the range of a half become its largest, so that the cache stays finite.
+  void (*to_halves)(const float* in, int count, uint16_t* out);
+
+  // x = x * cos + partner * sin, where an element's partner is its neighbour in a pair, or lies `count / 2` away.
+  void (*rotate_adjacent)(float* x, const float* cos, const float* sin, int count);
+  void (*rotate_halves)(float* x, const float* cos, const float* sin, int count);
+
+  // Entry i takes i + 1 rows.
+  std::array<void (*)(const SmallProduct&), kAttentionRows> times_halves;
+  std::array<void (*)(const SmallProduct&), kAttentionRows> times_floats;
+  // Turns scores [begin, end) of a stretch into exp(score - maximum), and the others into zero.
+  SoftmaxSums (*exponentiate)(float* scores, int begin, int end);
+  // Adds one stretch's weighted values to the running ones, bringing both to the same maximum.
+  void (*merge)(SoftmaxSums& sums, float* values, SoftmaxSums more, const float* more_values, int count);
+  // The floats of a page of 8-bit keys or values; see kv_pages.h.
+  void (*expand_keys)(const int8_t* codes, const uint16_t* scales, int width, float* out);
+  void (*expand_values)(const int8_t* codes, const uint16_t* scales, int width, int tokens, float* out);
+
+  int delta_columns;
+  void (*delta_rule)(const DeltaRun& run);
+};
+
+struct Level {
+  std::string_view name;
+  bool supported;  // by this CPU and its operating system
+  const Kernels& (*kernels)();
+};
+
+// Lowest first. The first is portable C++.
+std::span<const Level> levels();
+// The best supported level up to the one named `cap`, or of all if that is empty.
+const Level& best_level(std::string_view cap);
+
+}  // namespace quern::cpu

@@ -1,0 +1,113 @@
+// Attention's inner loops. In queries times keys a lane is a position, and in weights times values it is a feature, so
+// both are the same small product and no sum runs across lanes.
+#pragma once
+
+#include "backends/cpu/kernels/math.h"
+
+QUERN_INLINE Floats load_elements(const float* from) { return load(from); }
+QUERN_INLINE Floats load_elements(const uint16_t* from) { return load_halves(from); }
+
+template <class Element, int kRows, int kVectors>
+QUERN_INLINE void small_tile(const SmallProduct& product, int column) {
+  const int columns = product.columns;
+  const int out_stride = product.out_stride;
+  const int64_t left_stride = product.left_stride;
+  float* out = product.out + column;
+  Floats sums[kRows][kVectors];
+  QUERN_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    QUERN_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      sums[row][v] = product.add ? load(out + row * out_stride + v * kLanes) : Floats{};
+  }
+  const Element* right = static_cast<const Element*>(product.right) + column;
+  // Successive tiles fetch successive parts, so that memory is read in order although the tiles take columns.
+  const Element* ahead = static_cast<const Element*>(product.ahead) + column * product.depth;
+  QUERN_ROLLED
+  for (const float *left = product.left, *end = left + product.depth; left < end; ++left, right += columns) {
+    Floats elements[kVectors];
+    QUERN_UNROLL
+    for (int v = 0; v < kVectors; ++v, ahead += kLanes) {
+      if (v * kLanes * sizeof(Element) % 64 == 0) __builtin_prefetch(ahead);
+      elements[v] = load_elements(right + v * kLanes);
+    }
+    QUERN_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const Floats factor = splat(left[row * left_stride]);
+      QUERN_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums[row][v] = fma(factor, elements[v], sums[row][v]);
+    }
+  }
+  QUERN_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    QUERN_UNROLL
+    for (int v = 0; v < kVectors; ++v) store(out + row * out_stride + v * kLanes, sums[row][v]);
+  }
+}
+
+template <class Element, int kRows>
+void small_product(const SmallProduct& product) {
+  // Four vectors where they fit beside their sums and one factor.
+  constexpr int kVectors = 4 * (kRows + 1) < kRegisters ? 4 : 2;
+  int column = 0;
+  for (; column + kVectors * kLanes <= product.columns; column += kVectors * kLanes)
+    small_tile<Element, kRows, kVectors>(product, column);
+  for (; column < product.columns; column += kLanes) small_tile<Element, kRows, 1>(product, column);
+}
+
+SoftmaxSums exponentiate(float* scores, int begin, int end) {
+  if (end - begin < kStretchTokens) {
+    for (int i = 0; i < kStretchTokens; i += kLanes) {
+      const Ints position = lane_numbers() + i;
+      store(scores + i, ((position >= begin) & (position < end)) ? load(scores + i) : splat(-kInfinity));
+    }
+  }
+  Floats top = splat(-kInfinity);
+  for (int i = 0; i < kStretchTokens; i += kLanes) top = larger(load(scores + i), top);
+  const float largest = largest_lane<FourFloats>(top);
+  Floats totals[kParts] = {};
+  for (int i = 0; i < kStretchTokens;) {
+    QUERN_UNROLL
+    for (int part = 0; part < kParts; ++part, i += kLanes) {
+      const Floats weights = exp(load(scores + i) - largest);
+      store(scores + i, weights);
+      totals[part] += weights;
+    }
+  }
+  return {largest, sum_of_lanes(totals)};
+}
+
+// `count` is a multiple of 16.
+void merge(SoftmaxSums& sums, float* values, SoftmaxSums more, const float* more_values, int count) {
+  const float largest = larger(sums.largest, more.largest);
+  const Floats factors = exp((lane_numbers() == 0 ? splat(sums.largest) : splat(more.largest)) - largest);
+  sums = {largest, sums.total * factors[0] + more.total * factors[1]};
+  for (int i = 0; i < count; i += kLanes)
+    store(values + i, fma(load(values + i), splat(factors[0]), load(more_values + i) * factors[1]));
+}
+
+void expand_keys(const int8_t* codes, const uint16_t* scales, int width, float* out) {
+  for (int first = 0; first < width; first += 32, scales += kPageTokens) {
+    Floats factors[kPageTokens / kLanes];
+    QUERN_UNROLL
+    for (int v = 0; v < kPageTokens / kLanes; ++v) factors[v] = load_halves(scales + v * kLanes);
+    for (int feature = first; feature < std::min(first + 32, width); ++feature) {
+      QUERN_UNROLL
+      for (const Floats& factor : factors) {
+        store(out, to_floats(load_signed_bytes(codes)) * factor);
+        codes += kLanes;
+        out += kLanes;
+      }
+    }
+  }
+}
+
+void expand_values(const int8_t* codes, const uint16_t* scales, int width, int tokens, float* out) {
+  for (int token = 0; token < tokens; ++token, codes += width, out += width) {
+    for (int first = 0; first < width; first += 32) {
+      const float factor = f16_to_float(*scales++);
+      for (int i = first; i < std::min(first + 32, width); i += kLanes)
+        store(out + i, to_floats(load_signed_bytes(codes + i)) * factor);
+    }
+  }
+}

@@ -1,0 +1,168 @@
+// The product of a band of block-coded weights and a few tokens. A lane is a weight row:
+//
+//     codes:   | row 0: k k+1 k+2 k+3 | row 1: k k+1 k+2 k+3 | ...     one load from the band
+//     inputs:  |        k k+1 k+2 k+3 |        k k+1 k+2 k+3 | ...     four bytes of a token, broadcast
+//
+// So nothing is shuffled or summed across lanes, and each output is summed in the order of its blocks.
+#pragma once
+
+#include "backends/cpu/kernels/formats.h"
+
+QUERN_INLINE const uint8_t* fetch_lines(const uint8_t* from, int lines) {
+  QUERN_ROLLED
+  for (int line = 0; line < lines; ++line, from += 64) __builtin_prefetch(from);
+  return from;
+}
+
+// A source of one block's operands and scales: the packed weights themselves.
+template <class Format>
+struct PackedBlock {
+  static constexpr Coding kCoding = Format::kCoding;
+  static constexpr int kBytes = Format::kBytes * kBandRows;
+  static constexpr int kTogether = Format::kTogether;
+
+  const uint8_t* block;
+  Scales<kCoding.groups> unpacked[kBandVectors];
+
+  QUERN_INLINE void open(const uint8_t* bytes) {
+    block = bytes;
+    QUERN_UNROLL
+    for (int v = 0; v < kBandVectors; ++v) Format::scales({block, v}, unpacked[v]);
+  }
+  QUERN_INLINE const Scales<kCoding.groups>& scales(int v) const { return unpacked[v]; }
+  QUERN_INLINE Operand<kCoding.halved> operand(int group, int step, int v) const {
+    return Operand<kCoding.halved>::of(Format::codes({block, v}, group, step));
+  }
+};
+
+// The other source: a panel, where the unpacking has been done for many tokens at once.
+template <Coding kPanelCoding>
+struct PanelBlock {
+  static constexpr Coding kCoding = kPanelCoding;
+  struct Contents {
+    Scales<kCoding.groups> scales[kBandVectors];
+    Operand<kCoding.halved> operands[kCoding.groups][kCoding.group_steps][kBandVectors];
+  };
+  static constexpr int kBytes = sizeof(Contents);
+  static constexpr int kTogether = 1;
+
+  const Contents* block;
+
+  QUERN_INLINE void open(const uint8_t* bytes) { block = reinterpret_cast<const Contents*>(bytes); }
+  QUERN_INLINE const Scales<kCoding.groups>& scales(int v) const { return block->scales[v]; }
+  QUERN_INLINE Operand<kCoding.halved> operand(int group, int step, int v) const {
+    return block->operands[group][step][v];
+  }
+};
+
+template <class Format>
+void expand_blocks(const uint8_t* packed, int blocks, uint8_t* panel) {
+  using Source = PackedBlock<Format>;
+  constexpr Coding kCoding = Format::kCoding;
+  auto* out = reinterpret_cast<typename PanelBlock<kCoding>::Contents*>(panel);
+  for (int b = 0; b < blocks; ++b, ++out, packed += Source::kBytes) {
+    for (int v = 0; v < kBandVectors; ++v) {
+      Format::scales({packed, v}, out->scales[v]);
+      for (int first = 0; first < kCoding.groups; first += Source::kTogether) {
+        QUERN_UNROLL
+        for (int i = 0; i < Source::kTogether; ++i) {
+          QUERN_UNROLL
+          for (int step = 0; step < kCoding.group_steps; ++step) {
+            out->operands[first + i][step][v] =
+                Operand<kCoding.halved>::of(Format::codes({packed, v}, first + i, step));
+          }
+        }
+      }
+    }
+  }
+}
+
+template <class Source, int kTokens>
+struct BlockTile {
+  static constexpr Coding kCoding = Source::kCoding;
+  static constexpr int kSliceBlocks = kSliceColumns / kCoding.block;
+  using Input = InputBlock<kCoding.block>;
+  using Totals = Ints[kTokens][kBandVectors];
+
+  // Adds steps [first, first + run_steps) of a group, times the group's scale.
+  QUERN_INLINE static void add_run(const Source& weights, const Input* input, int group, int first, Totals& totals) {
+    Run<kCoding.halved> runs[kTokens][kBandVectors];
+    QUERN_UNROLL
+    for (int t = 0; t < kTokens; ++t) {
+      const Ints start = kCoding.offset == 0 ? Ints{} : splat_word(input[t * kSliceBlocks].extra + group);
+      QUERN_UNROLL
+      for (int v = 0; v < kBandVectors; ++v) runs[t][v] = {{start}};
+    }
+    QUERN_UNROLL
+    for (int i = 0; i < kCoding.run_steps; ++i) {
+      // In blocks of 32, steps s and s + 4 mostly share their bytes; taking them in turn frees the register sooner.
+      const int step = kCoding.block == 32 && kCoding.run_steps == 8 ? i / 2 + i % 2 * 4 : first + i;
+      Operand<kCoding.halved> codes[kBandVectors];
+      QUERN_UNROLL
+      for (int v = 0; v < kBandVectors; ++v) codes[v] = weights.operand(group, step, v);
+      QUERN_UNROLL
+      for (int t = 0; t < kTokens; ++t) {
+        const Ints inputs = splat_word(input[t * kSliceBlocks].codes + group * kCoding.group + 4 * step);
+        QUERN_UNROLL
+        for (int v = 0; v < kBandVectors; ++v) runs[t][v].add(codes[v], inputs);
+      }
+    }
+    QUERN_UNROLL
+    for (int v = 0; v < kBandVectors; ++v) {
+      Ints factor = multiplier(Ints{} + 1);
+      if constexpr (kCoding.groups > 1) factor = weights.scales(v).group_scales[group];
+      QUERN_UNROLL
+      for (int t = 0; t < kTokens; ++t) totals[t][v] += runs[t][v].times(factor);
+    }
+  }
+
+  // The float operations, which are part of each format's definition.
+  QUERN_INLINE static Floats add_scaled(const Scales<kCoding.groups>& scales, const Input& input, Ints total,
+                                        Floats sums) {
+    sums = fma(to_floats(total), scales.scale * input.scale, sums);
+    if constexpr (!kCoding.mins) {
+      return sums;
+    } else if constexpr (kCoding.groups == 1) {
+      return fma(scales.min_scale, splat(load<float>(input.extra)), sums);
+    } else {
+      Ints mins{};
+      QUERN_UNROLL
+      for (int pair = 0; pair < kCoding.groups / 2; ++pair)
+        mins += short_products(scales.min_pairs[pair], splat_word(input.extra + pair));
+      return fma(to_floats(mins), scales.min_scale * input.scale, sums);
+    }
+  }
+
+  static void multiply(const Tile& tile) {
+    const auto* input = reinterpret_cast<const Input*>(tile.input);
+    const uint8_t* block = tile.weights;
+    const uint8_t* ahead = tile.ahead;
+    const int rounds = kCoding.groups / Source::kTogether;
+    const int lines = (tile.ahead_lines + rounds - 1) / rounds;
+    float* const sums = tile.sums;
+    QUERN_ROLLED
+    for (const Input* end = input + tile.blocks; input < end; ++input, block += Source::kBytes) {
+      Source weights;
+      weights.open(block);
+      Totals totals = {};
+      QUERN_ROLLED
+      for (int round = 0; round < rounds; ++round) {
+        ahead = fetch_lines(ahead, lines);
+        QUERN_UNROLL
+        for (int i = 0; i < Source::kTogether; ++i) {
+          QUERN_UNROLL
+          for (int step = 0; step < kCoding.group_steps; step += kCoding.run_steps)
+            add_run(weights, input, round * Source::kTogether + i, step, totals);
+        }
+      }
+      QUERN_UNROLL
+      for (int t = 0; t < kTokens; ++t) {
+        QUERN_UNROLL
+        for (int v = 0; v < kBandVectors; ++v) {
+          float* at = sums + t * kSumStride + v * kLanes;
+          store(at, add_scaled(weights.scales(v), input[t * kSliceBlocks], totals[t][v], load(at)));
+        }
+      }
+    }
+  }
+};

@@ -1,0 +1,62 @@
+// The delta rule. A lane is a value feature, and features do not affect each other, so a few columns of a head's state
+// stay in the first-level cache for a whole run of tokens.
+#pragma once
+
+#include "backends/cpu/kernels/math.h"
+
+constexpr int kDeltaVectors = kRegisters / 8;  // three arrays of this many are live
+constexpr int kDeltaColumns = kDeltaVectors * kLanes;
+
+struct DeltaSums {
+  Floats change[kDeltaVectors];    // beta (v - S'k), of the token being written
+  Floats recalled[kDeltaVectors];  // S'k and S'q after the decay, of the token being read for
+  Floats answered[kDeltaVectors];
+};
+
+// One pass over the state writes a token into it and reads it for the next.
+template <bool kWrite, bool kRead>
+QUERN_INLINE void sweep(float* state, int width, const DeltaRun::Token& written, const DeltaRun::Token& next,
+                        DeltaSums& sums) {
+  const float* key = written.key;
+  const float* decay = written.decay;
+  const float* decayed_key = next.decayed_key;
+  const float* decayed_query = next.decayed_query;
+  QUERN_UNROLL
+  for (int v = 0; v < kDeltaVectors; ++v) sums.recalled[v] = sums.answered[v] = Floats{};
+  for (int i = 0; i < width; ++i, state += kDeltaColumns) {
+    const Floats factors[4] = {splat(key[i]), splat(decay[i]), splat(decayed_key[i]), splat(decayed_query[i])};
+    QUERN_UNROLL
+    for (int v = 0; v < kDeltaVectors; ++v) {
+      Floats row = load(state + v * kLanes);
+      if constexpr (kWrite) {
+        row = fma(factors[0], sums.change[v], row * factors[1]);
+        store(state + v * kLanes, row);
+      }
+      if constexpr (kRead) {
+        sums.recalled[v] = fma(factors[2], row, sums.recalled[v]);
+        sums.answered[v] = fma(factors[3], row, sums.answered[v]);
+      }
+    }
+  }
+}
+
+void delta_rule(const DeltaRun& run) {
+  DeltaSums sums{};
+  sweep<false, true>(run.state, run.width, run.tokens[0], run.tokens[0], sums);
+  for (int t = 0; t < run.count; ++t) {
+    const DeltaRun::Token& token = run.tokens[t];
+    QUERN_UNROLL
+    for (int v = 0; v < kDeltaVectors; ++v) {
+      const int column = std::min(run.first_column + v * kLanes, run.width);
+      const int left = run.width - column;
+      sums.change[v] = (load_up_to(token.value + column, left) - sums.recalled[v]) * token.beta;
+      // What the query finds after the write is what it found before, plus its share of the change.
+      store_up_to(token.out + column, fma(sums.change[v], splat(token.key_dot_query), sums.answered[v]), left);
+    }
+    if (t + 1 < run.count) {
+      sweep<true, true>(run.state, run.width, token, run.tokens[t + 1], sums);
+    } else {
+      sweep<true, false>(run.state, run.width, token, token, sums);
+    }
+  }
+}

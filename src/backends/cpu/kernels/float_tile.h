@@ -1,0 +1,59 @@
+// The product of a band of float weights and a few tokens. A lane is a weight row, and inputs stay floats.
+#pragma once
+
+#include "backends/cpu/kernels/block_tile.h"
+
+// A quarter of the block formats' columns, since a panel of floats is four times as large.
+constexpr int kFloatSliceColumns = kSliceColumns / 4;
+
+void copy_input(const float* in, int count, uint8_t* out, int64_t slice_stride) {
+  for (int i = 0; i < round_up(count, kFloatBlock); i += kLanes) {
+    const Floats floats = i < count ? load_up_to(in + i, count - i) : Floats{};
+    store(out + i / kFloatSliceColumns * slice_stride + i % kFloatSliceColumns * sizeof(float), floats);
+  }
+}
+
+// The panel is a packed F32 band.
+template <class Format>
+void expand_floats(const uint8_t* packed, int blocks, uint8_t* panel) {
+  for (int column = 0; column < blocks * kFloatBlock; ++column) {
+    QUERN_UNROLL
+    for (int v = 0; v < kBandVectors; ++v, panel += sizeof(Floats)) store(panel, Format::weights({packed, v}, column));
+  }
+}
+
+template <class Format, int kTokens>
+struct FloatTile {
+  static void multiply(const Tile& tile) {
+    float* const out = tile.sums;
+    Floats sums[kTokens][kBandVectors];
+    QUERN_UNROLL
+    for (int t = 0; t < kTokens; ++t) {
+      QUERN_UNROLL
+      for (int v = 0; v < kBandVectors; ++v) sums[t][v] = load(out + t * kSumStride + v * kLanes);
+    }
+    const auto* input = reinterpret_cast<const float*>(tile.input);
+    const uint8_t* ahead = tile.ahead;
+    for (int block = 0; block < tile.blocks; ++block) {
+      ahead = fetch_lines(ahead, tile.ahead_lines);
+      QUERN_PRAGMA(GCC unroll 4)
+      for (int i = 0; i < kFloatBlock; ++i) {
+        const int column = block * kFloatBlock + i;
+        Floats weights[kBandVectors];
+        QUERN_UNROLL
+        for (int v = 0; v < kBandVectors; ++v) weights[v] = Format::weights({tile.weights, v}, column);
+        QUERN_UNROLL
+        for (int t = 0; t < kTokens; ++t) {
+          const Floats factor = splat(input[t * kFloatSliceColumns + column]);
+          QUERN_UNROLL
+          for (int v = 0; v < kBandVectors; ++v) sums[t][v] = fma(weights[v], factor, sums[t][v]);
+        }
+      }
+    }
+    QUERN_UNROLL
+    for (int t = 0; t < kTokens; ++t) {
+      QUERN_UNROLL
+      for (int v = 0; v < kBandVectors; ++v) store(out + t * kSumStride + v * kLanes, sums[t][v]);
+    }
+  }
+};

@@ -1,0 +1,181 @@
+// How each weight format gives up its codes and scales, kLanes rows at a time. Offsets are those of a block in a GGUF
+// file; formats/decode.cpp has the plain version of each.
+//
+// `codes(fields, group, step)` gives weights 4 * step to 4 * step + 3 of a group. kTogether says over how many groups
+// its shifts repeat, so that a loop unrolled that far sees constants.
+#pragma once
+
+#include "backends/cpu/kernels/coding.h"
+
+// One packed block of a band, seen by one of its vectors. See packing.h.
+struct Fields {
+  const uint8_t* block;
+  int vector;
+
+  QUERN_INLINE const uint8_t* at(int offset, int size) const {
+    return block + offset * kBandRows + vector * kLanes * size;
+  }
+  QUERN_INLINE Words word(int offset) const { return load<Words>(at(offset, 4)); }
+  QUERN_INLINE Floats half(int offset) const { return load_halves(at(offset, 2)); }
+
+  // Of 32 codes in 16 bytes, the first 16 are the low halves.
+  QUERN_INLINE Words nibbles(int offset, int step) const {
+    return word(offset + step % 4 * 4) >> (step / 4 * 4) & 0x0F0F0F0F;
+  }
+};
+
+// Takes the bits under `mask` in each byte, which are at bit `from`, to bit 4.
+QUERN_INLINE Words above_nibble(Words word, int from, uint32_t mask) {
+  return (from <= 4 ? word << (4 - from) : word >> (from - 4)) & mask * 0x10101010;
+}
+
+// A table of signed levels as unsigned codes.
+constexpr std::array<uint8_t, 16> shifted_levels(const std::array<int8_t, 16>& levels, int offset) {
+  std::array<uint8_t, 16> codes{};
+  for (size_t i = 0; i < codes.size(); ++i) codes[i] = levels[i] + offset;
+  return codes;
+}
+
+struct Q4_0 {
+  static constexpr Coding kCoding{32, 32, 8, 15};
+  static constexpr int kBytes = 18;
+  static constexpr int kTogether = 1;
+  QUERN_INLINE static Words codes(Fields fields, int /*group*/, int step) { return fields.nibbles(2, step); }
+  QUERN_INLINE static void scales(Fields fields, Scales<1>& out) { out.scale = fields.half(0); }
+};
+
+struct Q4_1 {
+  static constexpr Coding kCoding{32, 32, 0, 15, true};
+  static constexpr int kBytes = 20;
+  static constexpr int kTogether = 1;
+  QUERN_INLINE static Words codes(Fields fields, int /*group*/, int step) { return fields.nibbles(4, step); }
+  QUERN_INLINE static void scales(Fields fields, Scales<1>& out) { out = {fields.half(0), fields.half(2)}; }
+};
+
+// Packing has moved the fifth bits of step s to bit s of each byte.
+struct Q5_0 : Q4_0 {
+  static constexpr Coding kCoding{32, 32, 16, 31};
+  static constexpr int kBytes = 22;
+  QUERN_INLINE static Words codes(Fields fields, int /*group*/, int step) {
+    return fields.nibbles(6, step) | above_nibble(fields.word(2), step, 1);
+  }
+};
+
+struct Q5_1 : Q4_1 {
+  static constexpr Coding kCoding{32, 32, 0, 31, true};
+  static constexpr int kBytes = 24;
+  QUERN_INLINE static Words codes(Fields fields, int /*group*/, int step) {
+    return fields.nibbles(8, step) | above_nibble(fields.word(4), step, 1);
+  }
+};
+
+struct Q8_0 : Q4_0 {
+  static constexpr Coding kCoding{32, 32, 128, 255};
+  static constexpr int kBytes = 34;
+  QUERN_INLINE static Words codes(Fields fields, int /*group*/, int step) {
+    return fields.word(2 + 4 * step) ^ 0x80808080;
+  }
+};
+
+struct IQ4_NL : Q4_0 {
+  static constexpr Coding kCoding = Q8_0::kCoding;
+  static constexpr auto kLevels = shifted_levels(decode::kIq4Levels, kCoding.offset);
+  QUERN_INLINE static Words codes(Fields fields, int /*group*/, int step) {
+    return look_up(&kLevels, fields.nibbles(2, step));
+  }
+};
+
+struct MXFP4 {
+  static constexpr Coding kCoding = Q5_0::kCoding;
+  static constexpr int kBytes = 17;
+  static constexpr int kTogether = 1;
+  static constexpr auto kLevels = shifted_levels(decode::kFp4Levels, kCoding.offset);
+  QUERN_INLINE static Words codes(Fields fields, int /*group*/, int step) {
+    return look_up(&kLevels, fields.nibbles(1, step));
+  }
+
+  // 2^(byte - 128), which is subnormal for the bytes 0 and 1.
+  QUERN_INLINE static void scales(Fields fields, Scales<1>& out) {
+    const Ints byte = load_signed_bytes(fields.at(0, 1)) & 255;
+    out.scale = bits_as<Floats>(byte < 2 ? (byte + 1) << 21 : (byte - 1) << 23);
+  }
+};
+
+struct Q4_K {
+  static constexpr Coding kCoding{256, 32, 0, 15, true};
+  static constexpr int kBytes = 144;
+  static constexpr int kTogether = 2;
+
+  QUERN_INLINE static Words low_bits(Fields fields, int offset, int group, int step) {
+    return fields.word(offset + group / 2 * 32 + 4 * step) >> (group % 2 * 4) & 0x0F0F0F0F;
+  }
+  QUERN_INLINE static Words codes(Fields fields, int group, int step) { return low_bits(fields, 16, group, step); }
+
+  // Four groups at a time, a byte for each. The last four keep their top two bits above those of the first four.
+  QUERN_INLINE static void scales(Fields fields, Scales<8>& out) {
+    out.scale = fields.half(0);
+    out.min_scale = -fields.half(2);
+    const Words words[3] = {fields.word(4), fields.word(8), fields.word(12)};
+    const Words scales[2] = {words[0] & 0x3F3F3F3F, (words[2] & 0x0F0F0F0F) | above_nibble(words[0], 6, 3)};
+    const Words mins[2] = {words[1] & 0x3F3F3F3F, (words[2] >> 4 & 0x0F0F0F0F) | above_nibble(words[1], 6, 3)};
+    QUERN_UNROLL
+    for (int group = 0; group < 8; ++group)
+      out.group_scales[group] = multiplier(bits_as<Ints>(scales[group / 4] >> (group % 4 * 8) & 255));
+    QUERN_UNROLL
+    for (int pair = 0; pair < 4; ++pair) {
+      const Words two = mins[pair / 2] >> (pair % 2 * 16);
+      out.min_pairs[pair] = bits_as<Ints>((two & 255) | (two << 8 & 0xFF0000));
+    }
+  }
+};
+
+struct Q5_K : Q4_K {
+  static constexpr Coding kCoding{256, 32, 0, 31, true};
+  static constexpr int kBytes = 176;
+  QUERN_INLINE static Words codes(Fields fields, int group, int step) {
+    return low_bits(fields, 48, group, step) | above_nibble(fields.word(16 + 4 * step) >> group, 0, 1);
+  }
+};
+
+struct Q6_K {
+  static constexpr Coding kCoding{256, 16, 32, 63};
+  static constexpr int kBytes = 210;
+  static constexpr int kTogether = 8;
+
+  QUERN_INLINE static Words codes(Fields fields, int group, int step) {
+    const int half = group / 8;
+    const int quarter = group / 2 % 4;
+    const int byte = group % 2 * 16 + 4 * step;
+    const Words low = fields.word(half * 64 + quarter % 2 * 32 + byte) >> (quarter / 2 * 4) & 0x0F0F0F0F;
+    return low | above_nibble(fields.word(128 + half * 32 + byte), quarter * 2, 3);
+  }
+
+  QUERN_INLINE static void scales(Fields fields, Scales<16>& out) {
+    out.scale = fields.half(208);
+    QUERN_UNROLL
+    for (int group = 0; group < 16; ++group) {
+      out.group_scales[group] =
+          multiplier(bits_as<Ints>(fields.word(192 + group / 4 * 4) << (24 - group % 4 * 8)) >> 24);
+    }
+  }
+};
+
+// Float weights are packed in blocks of 16 columns.
+constexpr int kFloatBlock = 16;
+
+struct F32 {
+  static constexpr int kBytes = 4 * kFloatBlock;
+  QUERN_INLINE static Floats weights(Fields fields, int column) { return bits_as<Floats>(fields.word(4 * column)); }
+};
+
+struct F16 {
+  static constexpr int kBytes = 2 * kFloatBlock;
+  QUERN_INLINE static Floats weights(Fields fields, int column) { return fields.half(2 * column); }
+};
+
+struct BF16 {
+  static constexpr int kBytes = 2 * kFloatBlock;
+  QUERN_INLINE static Floats weights(Fields fields, int column) {
+    return bits_as<Floats>(load_shorts(fields.at(2 * column, 2)) << 16);
+  }
+};

@@ -1,0 +1,132 @@
+// Kernels on one token's row of floats.
+#pragma once
+
+#include "backends/cpu/kernels/math.h"
+
+float dot(const float* a, const float* b, int count) {
+  Floats sums[kParts] = {};
+  for (int start = 0; start < count; start += 16) {
+    QUERN_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      const int i = std::min(start + part * kLanes, count);
+      sums[part] = fma(load_up_to(a + i, count - i), load_up_to(b + i, count - i), sums[part]);
+    }
+  }
+  return sum_of_lanes(sums);
+}
+
+float sum(const float* in, int count) {
+  Floats sums[kParts] = {};
+  for (int i = 0; i < count; i += kLanes) sums[i / kLanes % kParts] += load_up_to(in + i, count - i);
+  return sum_of_lanes(sums);
+}
+
+void normalize(const float* in, int count, const NormWeights& norm, float* out) {
+  if (norm.center) {
+    const float mean = sum(in, count) / count;
+    for (int i = 0; i < count; i += kLanes) store_up_to(out + i, load_up_to(in + i, count - i) - mean, count - i);
+    in = out;
+  }
+  const float factor = 1 / std::sqrt(dot(in, in, count) / count + norm.epsilon);
+  const float* weight = norm.weight;
+  const float* bias = norm.bias;
+  for (int i = 0; i < count; i += kLanes) {
+    Floats x = load_up_to(in + i, count - i) * factor;
+    if (weight != nullptr) x *= load_up_to(weight + i, count - i);
+    if (bias != nullptr) x += load_up_to(bias + i, count - i);
+    store_up_to(out + i, x, count - i);
+  }
+}
+
+template <Activation::Kind kKind>
+void activate_as(const float* in, int count, float limit, float* out) {
+  for (int i = 0; i < count; i += kLanes) {
+    const Floats x = load_up_to(in + i, count - i);
+    Floats y = x;
+    if constexpr (kKind == Activation::kSilu) y = times_sigmoid(x, x);
+    if constexpr (kKind == Activation::kGelu) y = gelu(x);
+    if constexpr (kKind == Activation::kSigmoid) y = times_sigmoid(splat(1), x);
+    if constexpr (kKind == Activation::kSoftCap || kKind == Activation::kSitu) y = limit * tanh(x * (1 / limit));
+    if constexpr (kKind == Activation::kSitu) y = times_sigmoid(y, x);
+    store_up_to(out + i, y, count - i);
+  }
+}
+
+void activate(const float* in, int count, Activation activation, float* out) {
+  static constexpr std::array kByKind = {activate_as<Activation::kNone>,    activate_as<Activation::kSilu>,
+                                         activate_as<Activation::kGelu>,    activate_as<Activation::kSigmoid>,
+                                         activate_as<Activation::kSoftCap>, activate_as<Activation::kSitu>};
+  kByKind[activation.kind](in, count, activation.limit, out);
+}
+
+void exp_row(const float* in, int count, float* out) {
+  for (int i = 0; i < count; i += kLanes) store_up_to(out + i, exp(load_up_to(in + i, count - i)), count - i);
+}
+
+void softplus_row(const float* in, int count, float* out) {
+  for (int i = 0; i < count; i += kLanes) store_up_to(out + i, softplus(load_up_to(in + i, count - i)), count - i);
+}
+
+void add(const float* a, const float* b, int count, float* out) {
+  for (int i = 0; i < count; i += kLanes)
+    store_up_to(out + i, load_up_to(a + i, count - i) + load_up_to(b + i, count - i), count - i);
+}
+
+void multiply(const float* a, const float* b, int count, float* out) {
+  for (int i = 0; i < count; i += kLanes)
+    store_up_to(out + i, load_up_to(a + i, count - i) * load_up_to(b + i, count - i), count - i);
+}
+
+void multiply_add(const float* a, const float* b, const float* plus, int count, float* out) {
+  for (int i = 0, left = count; left > 0; i += kLanes, left -= kLanes) {
+    store_up_to(out + i, fma(load_up_to(a + i, left), load_up_to(b + i, left), load_up_to(plus + i, left)), left);
+  }
+}
+
+void scale(const float* in, float factor, int count, float* out) {
+  for (int i = 0; i < count; i += kLanes) store_up_to(out + i, load_up_to(in + i, count - i) * factor, count - i);
+}
+
+void scale_add(const float* in, float factor, const float* plus, int count, float* out) {
+  for (int i = 0, left = count; left > 0; i += kLanes, left -= kLanes) {
+    store_up_to(out + i, fma(load_up_to(in + i, left), splat(factor), load_up_to(plus + i, left)), left);
+  }
+}
+
+// For short rows, such as a router's.
+void softmax(const float* in, int count, float* out) {
+  const float largest = *std::max_element(in, in + count);
+  for (int i = 0; i < count; i += kLanes) store_up_to(out + i, exp(load_up_to(in + i, count - i) - largest), count - i);
+  scale(out, 1 / sum(out, count), count, out);
+}
+
+void to_halves(const float* in, int count, uint16_t* out) {
+  constexpr float kLargestHalf = 65504;
+  for (int i = 0; i < count; i += kLanes) {
+    const Floats held = larger(splat(-kLargestHalf), smaller(splat(kLargestHalf), load_up_to(in + i, count - i)));
+    if (count - i >= kLanes) {
+      store_halves(out + i, held);
+    } else {
+      uint16_t last[kLanes];
+      store_halves(last, held);
+      std::memcpy(out + i, last, (count - i) * sizeof(uint16_t));
+    }
+  }
+}
+
+void rotate_adjacent(float* x, const float* cos, const float* sin, int count) {
+  for (int i = 0, left = count; left > 0; i += kLanes, left -= kLanes) {
+    const Floats own = load_up_to(x + i, left);
+    const auto partner = bits_as<Floats>(bits_as<Pairs>(own) << 32 | bits_as<Pairs>(own) >> 32);
+    store_up_to(x + i, fma(own, load_up_to(cos + i, left), partner * load_up_to(sin + i, left)), left);
+  }
+}
+
+void rotate_halves(float* x, const float* cos, const float* sin, int count) {
+  for (int i = 0, j = count / 2, left = count / 2; left > 0; i += kLanes, j += kLanes, left -= kLanes) {
+    const Floats first = load_up_to(x + i, left);
+    const Floats second = load_up_to(x + j, left);
+    store_up_to(x + i, fma(first, load_up_to(cos + i, left), second * load_up_to(sin + i, left)), left);
+    store_up_to(x + j, fma(second, load_up_to(cos + j, left), first * load_up_to(sin + j, left)), left);
+  }
+}

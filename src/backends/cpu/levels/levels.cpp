@@ -1,0 +1,63 @@
+#include <string>
+#include <vector>
+
+#include "backends/cpu/levels/prelude.h"
+#include "base/error.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+namespace quern::cpu {
+namespace {
+
+#if defined(__x86_64__)
+struct Leaf {
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+
+  Leaf(unsigned leaf, unsigned subleaf) { __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx); }
+};
+
+void add_x86_levels(std::vector<Level>& all) {
+  // The compiler's checks include whether the operating system saves the registers. Not every compiler has one for F16C
+  // or AVX-VNNI, which use the same registers as AVX2.
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (Leaf(1, 0).ecx & bit_F16C) != 0;
+  const bool avx_vnni = avx2 && Leaf(7, 0).eax >= 1 && (Leaf(7, 1).eax & bit_AVXVNNI) != 0;
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  all.push_back({"avx2", avx2, avx2_kernels});
+  all.push_back({"avx-vnni", avx_vnni, avx_vnni_kernels});
+  all.push_back({"avx512", avx512, avx512_kernels});
+  all.push_back({"avx512-vnni", avx512 && __builtin_cpu_supports("avx512vnni"), avx512_vnni_kernels});
+}
+#endif
+
+}  // namespace
+
+std::span<const Level> levels() {
+  static const std::vector<Level> all = [] {
+    std::vector<Level> found = {{"portable", true, portable_kernels}};
+#if defined(__x86_64__)
+    add_x86_levels(found);
+#endif
+    return found;
+  }();
+  return all;
+}
+
+const Level& best_level(std::string_view cap) {
+  const Level* best = levels().data();
+  std::string names;
+  for (const Level& level : levels()) {
+    if (level.supported) best = &level;
+    if (level.name == cap) return *best;
+    names += (names.empty() ? "" : ", ") + std::string(level.name);
+  }
+  if (!cap.empty()) fail("unknown instruction set \"{}\"; the choices are {}", cap, names);
+  return *best;
+}
+
+}  // namespace quern::cpu

@@ -1,0 +1,39 @@
+// The instructions that kernels need beyond the compiler's own, at 512 bits.
+#pragma once
+
+constexpr int kLanes = 16;
+constexpr int kRegisters = 32;
+
+#include "backends/cpu/kernels/vector.h"
+
+// The masked forms compile to the plain instructions, and spare GCC 12's false warnings about the unmasked ones.
+constexpr __mmask16 kAll = 0xFFFF;
+
+QUERN_INLINE __m512i raw(Ints ints) { return bits_as<__m512i>(ints); }
+
+QUERN_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+QUERN_INLINE Floats load_halves(const void* from) { return _mm512_maskz_cvtph_ps(kAll, load<__m256i>(from)); }
+QUERN_INLINE void store_halves(void* to, Floats floats) {
+  store(to, _mm512_maskz_cvtps_ph(kAll, floats, _MM_FROUND_TO_NEAREST_INT));
+}
+QUERN_INLINE Words load_shorts(const void* from) {
+  return bits_as<Words>(_mm512_maskz_cvtepu16_epi32(kAll, load<__m256i>(from)));
+}
+QUERN_INLINE Ints load_signed_bytes(const void* from) {
+  return bits_as<Ints>(_mm512_maskz_cvtepi8_epi32(kAll, load<__m128i>(from)));
+}
+QUERN_INLINE void store_signed_bytes(void* to, Ints ints) { store(to, _mm512_maskz_cvtepi32_epi8(kAll, raw(ints))); }
+
+QUERN_INLINE Floats load_first(const float* from, int count) { return _mm512_maskz_loadu_ps((1 << count) - 1, from); }
+QUERN_INLINE void store_first(float* to, Floats floats, int count) {
+  _mm512_mask_storeu_ps(to, (1 << count) - 1, floats);
+}
+
+QUERN_INLINE Words look_up(const void* sixteen_bytes, Words indices) {
+  return bits_as<Words>(
+      _mm512_shuffle_epi8(_mm512_maskz_broadcast_i32x4(kAll, load<__m128i>(sixteen_bytes)), bits_as<__m512i>(indices)));
+}
+
+QUERN_INLINE Ints short_products(Ints a, Ints b) { return bits_as<Ints>(_mm512_madd_epi16(raw(a), raw(b))); }
+
+#include "backends/cpu/levels/x86_products.h"

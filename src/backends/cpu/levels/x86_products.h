@@ -1,0 +1,16 @@
+// Byte products at either width. They are in assembly because compilers regroup a chain of integer additions into a
+// tree, which needs more registers than a tile leaves free.
+#pragma once
+
+// Adds the products of unsigned `codes` and signed `inputs`: all four to the lane with VNNI, else two to each half of
+// it.
+QUERN_INLINE void add_byte_products(Ints& sums, Words codes, Ints inputs) {
+  if constexpr (!kFourByteDot) {
+    Ints products;
+    asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+v"(sums), "=&v"(products) : "v"(codes), "v"(inputs));
+  } else if constexpr (kLanes == 8) {
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(inputs));
+  } else {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(inputs));
+  }
+}

@@ -1,0 +1,178 @@
+#include "backends/cpu/multiplier.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/bits.h"
+
+namespace quern::cpu {
+namespace {
+
+// Tokens that are swept over one panel. Their sums and a slice of their inputs take 320 KB of the second-level cache.
+constexpr int kPatchTokens = 192;
+constexpr int64_t kSumBytes = kPatchTokens * kSumStride * sizeof(float);
+
+// While a patch's inputs are this small they stay in the second-level cache, and weights are best read straight
+// through.
+constexpr int64_t kSmallInputBytes = 256 << 10;
+
+// How far ahead of their use weights are fetched when they are read straight through.
+constexpr int kFetchDistance = 2048;
+
+// The size of part `index` when `total` is cut into `parts` that differ by at most one, the larger ones first.
+int share(int total, int parts, int index) { return total / parts + (index < total % parts ? 1 : 0); }
+
+}  // namespace
+
+Input::Input(const MatrixKernels& kernels, const PackedMatrix& matrix)
+    : form(&kernels), columns(matrix.columns), slices(ceil_div(matrix.blocks, kernels.slice_blocks)) {}
+
+void Input::set(int token, const float* floats) const {
+  form->prepare(floats, columns, at(0, token), static_cast<int64_t>(tokens) * form->input_slice_bytes);
+}
+
+void Input::copy(int from_token, int to_token) const {
+  for (int slice = 0; slice < slices; ++slice)
+    std::memcpy(at(slice, to_token), at(slice, from_token), form->input_slice_bytes);
+}
+
+Multiplier::Multiplier(const Kernels& kernels, ThreadPool& pool, Scratch& scratch)
+    : kernels_(kernels), pool_(pool), scratch_(scratch) {
+  scratch.reserve_own(kSumBytes + std::ranges::max(kernels.matrix, {}, &MatrixKernels::panel_bytes).panel_bytes);
+}
+
+WorkDone Multiplier::run(std::span<const Job> jobs) {
+  int64_t bands = 0;
+  for (const Job& job : jobs) bands += job.first.matrix->bands();
+  // With too few bands to go round, threads share them and take different tokens.
+  const int wanted_parts = ceil_div(4 * pool_.size(), std::max<int64_t>(bands, 1));
+  constexpr int kFewestTokens = 64;
+
+  WorkDone done;
+  parts_.clear();
+  int64_t end = 0;
+  for (const Job& job : jobs) {
+    const int parts = std::clamp(job.tokens / kFewestTokens, 1, wanted_parts);
+    Job part = job;
+    for (int i = 0; i < parts; ++i, part.first_token += part.tokens) {
+      part.tokens = share(job.tokens, parts, i);
+      parts_.push_back({part, end += job.first.matrix->bands()});
+      for (const PackedMatrix* matrix : {job.first.matrix, job.second.matrix}) {
+        if (matrix == nullptr) continue;
+        done.bytes += matrix->bytes();
+        done.multiply_adds += static_cast<int64_t>(matrix->rows) * matrix->columns * part.tokens;
+      }
+    }
+  }
+
+  pool_.for_ranges(end, [&](int64_t first, int64_t last, int thread) {
+    for (auto part = std::ranges::upper_bound(parts_, first, {}, &Part::end); first < last; first = part++->end) {
+      const int64_t start = part->end - part->job.first.matrix->bands();
+      run_bands(part->job, first - start, std::min(last, part->end) - start, thread);
+    }
+  });
+  return done;
+}
+
+void Multiplier::run_bands(const Job& job, int first_band, int end_band, int thread) const {
+  const bool gated = job.second.matrix != nullptr;
+  const int most_rows = gated ? kSumRows / 2 : kSumRows;
+  const int most_bands = most_rows / kernels_.band_rows;
+  const int token_parts = ceil_div(job.tokens, kPatchTokens);
+  float* sums = scratch_.own<float>(thread);
+  uint8_t* panel = scratch_.own<uint8_t>(thread, kSumBytes);
+  for (int band = first_band; band < end_band; band += most_bands) {
+    Patch patch = {band, std::min(most_bands, end_band - band), job.first_token, 0};
+    const uint8_t* next = job.first.matrix->band(band + patch.bands);
+    for (int i = 0; i < token_parts; ++i, patch.first_token += patch.tokens) {
+      patch.tokens = share(job.tokens, token_parts, i);
+      sum(job.first, patch, gated ? job.second.matrix->band(band) : next, sums, panel);
+      if (gated) sum(job.second, patch, next, sums + most_rows, panel);
+      finish(job, patch, sums, sums + most_rows);
+    }
+  }
+}
+
+// `upcoming` is where the weights start that will be read after the patch's.
+void Multiplier::sum(const Factor& factor, const Patch& patch, const uint8_t* upcoming, float* sums,
+                     uint8_t* panel) const {
+  const PackedMatrix& matrix = *factor.matrix;
+  const Input& input = *factor.input;
+  const MatrixKernels& kernels = kernels_.of(matrix.type);
+  for (int token = 0; token < patch.tokens; ++token)
+    std::memset(sums + token * kSumStride, 0, sizeof(float) * patch.bands * matrix.band_rows);
+
+  const bool direct = patch.tokens <= kernels.direct_tokens;
+  const auto& by_width = direct ? kernels.direct : kernels.from_panel;
+  const int tiles = ceil_div(patch.tokens, kernels.tile_tokens);
+  const int narrow = patch.tokens / tiles;
+  const int wide_tiles = patch.tokens % tiles;
+  const int lines = ceil_div(matrix.block_bytes, 64 * tiles);
+  const int64_t slice_bytes = static_cast<int64_t>(kernels.slice_blocks) * matrix.block_bytes;
+  const uint8_t* const start = matrix.band(patch.first_band);
+  const uint8_t* const end = matrix.band(patch.first_band + patch.bands);
+
+  // Takes all the tokens through one slice of one band. The tiles share out the fetching of as much again from `ahead`.
+  const auto sweep = [&](int band, int slice, const uint8_t* ahead) {
+    const uint8_t* weights = start + band * matrix.band_bytes() + slice * slice_bytes;
+    const int blocks = std::min(kernels.slice_blocks, matrix.blocks - slice * kernels.slice_blocks);
+    if (!direct) kernels.expand(weights, blocks, panel);
+    Tile tile = {direct ? weights : panel,
+                 input.at(slice, patch.first_token),
+                 sums + band * matrix.band_rows,
+                 blocks,
+                 ahead,
+                 lines};
+    int unfetched = ceil_div(matrix.block_bytes, 64);
+    for (int i = 0; i < tiles; ++i) {
+      const int width = narrow + (i < wide_tiles ? 1 : 0);
+      tile.ahead_lines = std::min(lines, unfetched);
+      by_width[width - 1](tile);
+      tile.input += width * kernels.input_slice_bytes;
+      tile.sums += width * kSumStride;
+      tile.ahead += tile.ahead_lines * blocks * 64;
+      unfetched -= tile.ahead_lines;
+    }
+  };
+
+  if (input.bytes(patch.tokens) <= kSmallInputBytes) {
+    const int64_t distance = tiles == 1 ? kFetchDistance : slice_bytes;
+    for (int band = 0; band < patch.bands; ++band) {
+      for (int slice = 0; slice < input.slices; ++slice) {
+        const uint8_t* ahead = start + band * matrix.band_bytes() + slice * slice_bytes + distance;
+        sweep(band, slice, ahead < end ? ahead : upcoming);
+      }
+    }
+    return;
+  }
+  for (int slice = 0; slice < input.slices; ++slice) {
+    const uint8_t* next_slice = slice + 1 < input.slices ? start + (slice + 1) * slice_bytes : upcoming;
+    for (int band = 0; band < patch.bands; ++band) {
+      sweep(band, slice,
+            band + 1 < patch.bands ? start + (band + 1) * matrix.band_bytes() + slice * slice_bytes : next_slice);
+    }
+  }
+}
+
+void Multiplier::finish(const Job& job, const Patch& patch, float* sums, float* second_sums) const {
+  const int first_row = patch.first_band * kernels_.band_rows;
+  const int rows = std::min(patch.bands * kernels_.band_rows, job.first.matrix->rows - first_row);
+  const auto complete = [&](const Factor& factor, float* row) {
+    if (factor.scale != 1) kernels_.scale(row, factor.scale, rows, row);
+    if (factor.bias != nullptr) kernels_.add(row, factor.bias + first_row, rows, row);
+    if (factor.activation.kind != Activation::kNone) kernels_.activate(row, rows, factor.activation, row);
+  };
+  for (int token = 0; token < patch.tokens; ++token, sums += kSumStride, second_sums += kSumStride) {
+    float* out = job.out + (patch.first_token + token) * job.out_stride + first_row;
+    complete(job.first, sums);
+    if (job.second.matrix != nullptr) {
+      complete(job.second, second_sums);
+      kernels_.multiply(sums, second_sums, rows, job.add ? sums : out);
+    } else if (!job.add) {
+      std::memcpy(out, sums, rows * sizeof(float));
+    }
+    if (job.add) kernels_.add(out, sums, rows, out);
+  }
+}
+
+}  // namespace quern::cpu

@@ -1,0 +1,86 @@
+// The loops and threads around the tile kernels.
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/packing.h"
+#include "backends/cpu/scratch.h"
+#include "base/thread_pool.h"
+
+namespace quern::cpu {
+
+// Tokens in the form that a weight type's tiles read: [slice][token][blocks of the slice].
+struct Input {
+  Input(const MatrixKernels& kernels, const PackedMatrix& matrix);
+
+  const MatrixKernels* form;
+  int columns;
+  int slices;
+  uint8_t* data = nullptr;
+  int tokens = 0;
+
+  int64_t bytes(int64_t token_count) const { return token_count * slices * form->input_slice_bytes; }
+  bool serves(const Input& other) const { return form->prepare == other.form->prepare && columns == other.columns; }
+  uint8_t* at(int64_t slice, int token) const { return data + (slice * tokens + token) * form->input_slice_bytes; }
+
+  void set(int token, const float* floats) const;
+  void copy(int from_token, int to_token) const;
+};
+
+// activation(scale * matrix input + bias)
+struct Factor {
+  const PackedMatrix* matrix = nullptr;
+  const Input* input = nullptr;
+  float scale = 1;
+  const float* bias = nullptr;
+  Activation activation;
+};
+
+// out[token] (+)= first * second, for some of the inputs' tokens.
+struct Job {
+  Factor first;
+  Factor second;  // left out if it has no matrix
+  int first_token = 0;
+  int tokens = 0;
+  float* out = nullptr;  // of token 0
+  int64_t out_stride = 0;
+  bool add = false;
+};
+
+struct WorkDone {
+  int64_t bytes = 0;  // of weights or state, taken from memory
+  int64_t multiply_adds = 0;
+};
+
+class Multiplier {
+ public:
+  Multiplier(const Kernels& kernels, ThreadPool& pool, Scratch& scratch);
+
+  // Runs the jobs side by side. Each band of weights goes to one thread, which takes it through all of a job's tokens.
+  WorkDone run(std::span<const Job> jobs);
+
+ private:
+  struct Part {
+    Job job;
+    int64_t end;  // counts the bands of this part and those before it
+  };
+  // Some bands times some tokens, summed in one go.
+  struct Patch {
+    int first_band;
+    int bands;
+    int first_token;
+    int tokens;
+  };
+
+  void run_bands(const Job& job, int first_band, int end_band, int thread) const;
+  void sum(const Factor& factor, const Patch& patch, const uint8_t* upcoming, float* sums, uint8_t* panel) const;
+  void finish(const Job& job, const Patch& patch, float* sums, float* second_sums) const;
+
+  const Kernels& kernels_;
+  ThreadPool& pool_;
+  Scratch& scratch_;
+  std::vector<Part> parts_;
+};
+
+}  // namespace quern::cpu

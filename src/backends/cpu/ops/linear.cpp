@@ -1,0 +1,79 @@
+#include <fmt/core.h>
+
+#include <list>
+
+#include "backends/cpu/ops/stage.h"
+
+namespace quern::cpu {
+namespace {
+
+class LinearStage : public Stage {
+ public:
+  LinearStage(const Linear& op, Workspace& workspace) : Stage(workspace), op_(op) {
+    for (const Projection& projection : op.projections) {
+      Job& job = jobs_.emplace_back();
+      job.first = bind(projection.product, projection.first_input);
+      if (projection.up) job.second = bind(*projection.up, projection.first_input);
+      job.add = projection.add;
+    }
+    work_.scratch.reserve_shared(shared_.end);
+    work_.scratch.reserve_own(sizeof(float) * op.in.width);
+  }
+
+  std::string name() const override {
+    int64_t rows = 0;
+    for (const Tensor& matrix : matrices_of(op_)) rows += matrix.rows();
+    return fmt::format("linear {} x {}", op_.in.width, rows);
+  }
+
+  WorkDone run() override {
+    for (Source& source : sources_) {
+      source.input.data = work_.scratch.shared<uint8_t>(source.offset);
+      source.input.tokens = batch_.rows();
+    }
+    work_.pool.for_each(batch_.rows(), [&](int64_t row, int thread) {
+      const float* x =
+          work_.normalized(op_.norm, work_.buffers[op_.in][row], op_.in.width, work_.scratch.own<float>(thread));
+      for (const Source& source : sources_) source.input.set(row, x + source.first);
+    });
+    for (size_t i = 0; i < jobs_.size(); ++i) {
+      const Rows out = work_.buffers[op_.projections[i].out];
+      jobs_[i].tokens = batch_.rows();
+      jobs_[i].out = out.data;
+      jobs_[i].out_stride = out.stride;
+    }
+    return work_.multiplier.run(jobs_);
+  }
+
+ private:
+  // Some features of x, in a form that one or more matrices read.
+  struct Source {
+    Input input;
+    int first;
+    int64_t offset;
+  };
+
+  Factor bind(const Product& product, int first_input) {
+    const PackedMatrix* matrix = work_.weights.find(product.weight);
+    const Input needed(kernels_.of(matrix->type), *matrix);
+    auto source = std::ranges::find_if(
+        sources_, [&](const Source& known) { return known.first == first_input && known.input.serves(needed); });
+    if (source == sources_.end())
+      source = sources_.insert(source,
+                               {needed, first_input, shared_.add<uint8_t>(needed.bytes(work_.capacity.step_tokens))});
+    return {matrix, &source->input, product.scale, work_.program.vector(product.bias), product.activation};
+  }
+
+  const Linear& op_;
+  std::list<Source> sources_;
+  std::vector<Job> jobs_;
+  Offsets shared_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stage> make_stage(const Linear& op, Workspace& workspace) {
+  return std::make_unique<LinearStage>(op, workspace);
+}
+
+}  // namespace quern::cpu

@@ -1,0 +1,141 @@
+// Ops that work on each token alone and multiply by no matrix.
+#include <algorithm>
+
+#include "backends/cpu/ops/stage.h"
+
+namespace quern::cpu {
+namespace {
+
+class EmbedStage : public Stage {
+ public:
+  EmbedStage(const Embed& op, Workspace& workspace)
+      : Stage(workspace), op_(op), packed_(workspace.weights.find(op.table)) {
+    Offsets own;
+    own.add<float>(op.table.columns());
+    row_offset_ = own.add<uint8_t>(packed_ != nullptr ? packed_->band_bytes() / packed_->band_rows : 0);
+    work_.scratch.reserve_own(own.end);
+  }
+
+  std::string name() const override { return "embed"; }
+
+  WorkDone run() override {
+    const TypeInfo& type = type_info(op_.table.type);
+    const int width = op_.out.width;
+    const int first = op_.first_column / type.block_weights * type.block_weights;
+    const size_t decoded = round_up(op_.first_column + width, type.block_weights) - first;
+    work_.pool.for_each(batch_.rows(), [&](int64_t row, int thread) {
+      float* floats = work_.scratch.own<float>(thread);
+      float* out = work_.buffers[op_.out][row];
+      decode_weights(type.type, table_row(batch_.tokens[row], thread) + type.bytes(first), {floats, decoded});
+      kernels_.scale(floats + op_.first_column - first, op_.scale, width, out);
+      if (!op_.positions) return;
+      decode_weights(op_.positions->type, op_.positions->row(batch_.positions[row]),
+                     {floats, static_cast<size_t>(width)});
+      kernels_.add(out, floats, width, out);
+    });
+    return {};
+  }
+
+ private:
+  // A table that is also the output matrix is read from its packed copy, so that the file's pages stay out of memory.
+  const uint8_t* table_row(Token token, int thread) const {
+    if (packed_ == nullptr) return op_.table.row(token);
+    auto* row = work_.scratch.own<uint8_t>(thread, row_offset_);
+    unpack_row(*packed_, token, row);
+    return row;
+  }
+
+  const Embed& op_;
+  const PackedMatrix* packed_;
+  int64_t row_offset_;
+};
+
+class CombineStage : public Stage {
+ public:
+  CombineStage(const Combine& op, Workspace& workspace) : Stage(workspace), op_(op) {
+    work_.scratch.reserve_own(2 * sizeof(float) * op.in.width);
+  }
+
+  std::string name() const override { return "combine"; }
+
+  WorkDone run() override {
+    work_.pool.for_each(batch_.rows(),
+                        [&](int64_t row, int thread) { combine(row, work_.scratch.own<float>(thread)); });
+    return {};
+  }
+
+ private:
+  void combine(int row, float* spare) const {
+    const int width = op_.in.width;
+    const float* now = work_.buffers[op_.in][row];
+    if (op_.norm) {
+      const int run = op_.norm_width > 0 ? op_.norm_width : width;
+      for (int i = 0; i < width; i += run) kernels_.normalize(now + i, run, work_.weights_of(*op_.norm), spare + i);
+      now = spare;
+    }
+    if (op_.gate) {
+      float* gate = spare + width;
+      kernels_.activate(work_.buffers[*op_.gate][row], op_.gate->width, op_.gate_activation, gate);
+      if (op_.gate->width == width) {
+        kernels_.multiply(now, gate, width, spare);
+      } else {
+        kernels_.scale(now, *gate, width, spare);
+      }
+      now = spare;
+    }
+    if (op_.plus) {
+      kernels_.add(now, work_.buffers[*op_.plus][row], width, spare);
+      now = spare;
+    }
+    kernels_.scale(now, op_.scale, width, work_.buffers[op_.out][row]);
+  }
+
+  const Combine& op_;
+};
+
+class BlendStage : public Stage {
+ public:
+  BlendStage(const Blend& op, Workspace& workspace) : Stage(workspace), op_(op), ones_(op.out.width, 1.0F) {
+    work_.scratch.reserve_own(sizeof(float) * (op.out.width + op.candidates.size()));
+  }
+
+  std::string name() const override { return "blend"; }
+
+  WorkDone run() override {
+    work_.pool.for_each(batch_.rows(), [&](int64_t row, int thread) { blend(row, work_.scratch.own<float>(thread)); });
+    return {};
+  }
+
+ private:
+  void blend(int row, float* spare) const {
+    const int width = op_.out.width;
+    const int count = std::ssize(op_.candidates);
+    float* shares = spare + width;
+    for (int i = 0; i < count; ++i) {
+      shares[i] = kernels_.dot(work_.normalized(op_.norm, work_.buffers[op_.candidates[i]][row], width, spare),
+                               ones_.data(), width);
+    }
+    kernels_.softmax(shares, count, shares);
+    float* out = work_.buffers[op_.out][row];
+    std::fill_n(out, width, 0.0F);
+    for (int i = 0; i < count; ++i)
+      kernels_.scale_add(work_.buffers[op_.candidates[i]][row], shares[i], out, width, out);
+  }
+
+  const Blend& op_;
+  std::vector<float> ones_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stage> make_stage(const Embed& op, Workspace& workspace) {
+  return std::make_unique<EmbedStage>(op, workspace);
+}
+std::unique_ptr<Stage> make_stage(const Combine& op, Workspace& workspace) {
+  return std::make_unique<CombineStage>(op, workspace);
+}
+std::unique_ptr<Stage> make_stage(const Blend& op, Workspace& workspace) {
+  return std::make_unique<BlendStage>(op, workspace);
+}
+
+}  // namespace quern::cpu

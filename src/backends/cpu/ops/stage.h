@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "backends/cpu/workspace.h"
+
+namespace quern::cpu {
+
+// An op bound to its weights and kernels. Making one reserves the scratch and state that it needs.
+class Stage {
+ public:
+  explicit Stage(Workspace& workspace) : work_(workspace), kernels_(workspace.kernels), batch_(workspace.batch) {}
+  virtual ~Stage() = default;
+
+  // Stages of one name are counted together in a profile.
+  virtual std::string name() const = 0;
+  // Runs the op on the workspace's batch.
+  virtual WorkDone run() = 0;
+
+ protected:
+  Workspace& work_;
+  const Kernels& kernels_;
+  const Batch& batch_;
+};
+
+// The op must outlive its stage.
+std::unique_ptr<Stage> make_stage(const Embed& op, Workspace& workspace);
+std::unique_ptr<Stage> make_stage(const Linear& op, Workspace& workspace);
+std::unique_ptr<Stage> make_stage(const Combine& op, Workspace& workspace);
+std::unique_ptr<Stage> make_stage(const Blend& op, Workspace& workspace);
+std::unique_ptr<Stage> make_stage(const StoreKv& op, Workspace& workspace);
+std::unique_ptr<Stage> make_stage(const Attention& op, Workspace& workspace);
+std::unique_ptr<Stage> make_stage(const Convolve& op, Workspace& workspace);
+std::unique_ptr<Stage> make_stage(const DeltaRule& op, Workspace& workspace);
+std::unique_ptr<Stage> make_stage(const Experts& op, Workspace& workspace);
+
+}  // namespace quern::cpu

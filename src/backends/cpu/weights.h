@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "backends/cpu/packing.h"
+#include "base/region.h"
+#include "base/thread_pool.h"
+#include "program/program.h"
+
+namespace quern::cpu {
+
+// The one resident copy of a program's matrices, laid out in the order of their use.
+class Weights {
+ public:
+  // Only plans; `pack` takes the memory.
+  Weights(const Program& program, int band_rows);
+
+  int64_t bytes() const { return bytes_; }
+  // Null for a tensor that no op multiplies by.
+  const PackedMatrix* find(const Tensor& tensor) const;
+
+  void pack(ThreadPool& pool);
+
+ private:
+  struct Entry {
+    Tensor tensor;
+    PackedMatrix matrix;
+    int64_t offset;
+  };
+  using Key = std::tuple<const uint8_t*, WeightType, int64_t, int64_t>;
+  static Key key_of(const Tensor& tensor) { return {tensor.data, tensor.type, tensor.columns(), tensor.rows()}; }
+
+  std::vector<Entry> entries_;
+  std::map<Key, size_t> index_;
+  int64_t bytes_ = 0;
+  Region memory_;
+};
+
+}  // namespace quern::cpu

@@ -1,0 +1,105 @@
+#include "backends/cpu/workspace.h"
+
+#include <algorithm>
+
+namespace quern::cpu {
+
+Workspace::Workspace(const Program& loaded, const Capacity& limits, const Kernels& level, ThreadPool& threads)
+    : program(loaded),
+      capacity(limits),
+      kernels(level),
+      pool(threads),
+      weights(program, kernels.band_rows),
+      buffers(program, capacity),
+      scratch(pool.size()),
+      multiplier(kernels, pool, scratch) {
+  for (const KvCache& cache : program.caches) caches.emplace_back(cache, capacity, kernels, state);
+  for (const Rope& rope : program.ropes) {
+    angle_offsets_.push_back(angle_stride_);
+    angle_stride_ += round_up(4 * rope.pairs(), 16);
+  }
+}
+
+MemoryNeed Workspace::memory_need() const {
+  const int64_t angle_bytes = sizeof(float) * angle_stride_ * capacity.step_tokens;
+  return {weights.bytes(), buffers.bytes() + scratch.bytes() + angle_bytes, state.piece_bytes(Pool::kPages),
+          state.piece_bytes(Pool::kWindowPages), state.piece_bytes(Pool::kSlots)};
+}
+
+void Workspace::allocate() {
+  buffers.allocate();
+  scratch.allocate();
+  state.allocate(capacity);
+  angles_ = Region(sizeof(float) * angle_stride_ * capacity.step_tokens, "position angles");
+  weights.pack(pool);
+}
+
+void Workspace::begin(const Step& step) { set_batch(step, false); }
+
+void Workspace::keep_wanted_rows(const Step& step) {
+  int kept = 0;
+  for (const PlacedSpan& span : batch.spans) {
+    const int first = span.first_row + span.tokens - span.outputs;
+    if (first != kept && span.outputs > 0) buffers.move_rows(first, kept, span.outputs);
+    kept += span.outputs;
+  }
+  if (kept < batch.rows()) set_batch(step, true);
+}
+
+void Workspace::set_batch(const Step& step, bool wanted_only) {
+  batch.tokens.clear();
+  batch.positions.clear();
+  batch.span_of_row.clear();
+  batch.spans.clear();
+  const Token* tokens = step.tokens.data();
+  for (const Span& span : step.spans) {
+    const int skipped = wanted_only ? span.tokens - span.outputs : 0;
+    PlacedSpan placed = {span, batch.rows()};
+    placed.position += skipped;
+    placed.tokens -= skipped;
+    for (int i = skipped; i < span.tokens; ++i) {
+      batch.tokens.push_back(tokens[i]);
+      batch.positions.push_back(span.position + i);
+      batch.span_of_row.push_back(std::ssize(batch.spans));
+    }
+    if (placed.tokens > 0) batch.spans.push_back(placed);
+    tokens += span.tokens;
+  }
+  if (angle_stride_ > 0) pool.for_each(batch.rows(), [&](int64_t row, int /*thread*/) { fill_angles(row); });
+}
+
+void Workspace::fill_angles(int row) {
+  for (size_t i = 0; i < program.ropes.size(); ++i) {
+    const Rope& rope = program.ropes[i];
+    const int pairs = rope.pairs();
+    float* cos = angles_.floats() + static_cast<int64_t>(row) * angle_stride_ + angle_offsets_[i];
+    float* sin = cos + 2 * pairs;
+    // Spreading starts from the second halves, so it overwrites nothing that is still to be read.
+    rope.angles(batch.positions[row], cos + pairs, sin + pairs);
+    const bool adjacent = rope.pairing == Rope::Pairing::kAdjacent;
+    for (int pair = 0; pair < pairs; ++pair) {
+      const int first = adjacent ? 2 * pair : pair;
+      const int second = adjacent ? first + 1 : first + pairs;
+      cos[first] = cos[second] = cos[pairs + pair];
+      sin[second] = sin[pairs + pair];
+      sin[first] = -sin[second];
+    }
+  }
+}
+
+const float* Workspace::normalized(const std::optional<Norm>& norm, const float* in, int count, float* spare) const {
+  if (!norm) return in;
+  kernels.normalize(in, count, weights_of(*norm), spare);
+  return spare;
+}
+
+void Workspace::prepare_head(const HeadSteps& steps, const float* in, int width, int row, float* out) const {
+  if (normalized(steps.norm, in, width, out) == in) std::copy_n(in, width, out);
+  if (!steps.rope) return;
+  const Rope& rope = program.ropes[*steps.rope];
+  const float* cos = angles_.floats() + static_cast<int64_t>(row) * angle_stride_ + angle_offsets_[*steps.rope];
+  const auto rotate = rope.pairing == Rope::Pairing::kAdjacent ? kernels.rotate_adjacent : kernels.rotate_halves;
+  rotate(out, cos, cos + 2 * rope.pairs(), 2 * rope.pairs());
+}
+
+}  // namespace quern::cpu

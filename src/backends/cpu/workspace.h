@@ -1,0 +1,72 @@
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/buffers.h"
+#include "backends/cpu/kv_pages.h"
+#include "backends/cpu/multiplier.h"
+#include "backends/cpu/weights.h"
+
+namespace quern::cpu {
+
+struct PlacedSpan : Span {
+  int first_row = 0;
+};
+
+// The tokens that the ops are working on, a row for each.
+struct Batch {
+  std::vector<Token> tokens;
+  std::vector<int> positions;
+  std::vector<int> span_of_row;
+  std::vector<PlacedSpan> spans;
+
+  int rows() const { return static_cast<int>(tokens.size()); }
+};
+
+// What the ops of one loaded program share. Making it only plans: `allocate` follows once every op has said what it
+// needs.
+class Workspace {
+ public:
+  Workspace(const Program& loaded, const Capacity& limits, const Kernels& level, ThreadPool& threads);
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+
+  MemoryNeed memory_need() const;
+  void allocate();
+
+  // Makes all of a step's tokens the batch.
+  void begin(const Step& step);
+  // Narrows the batch, and the values that are still needed, to the tokens whose logits are wanted.
+  void keep_wanted_rows(const Step& step);
+
+  NormWeights weights_of(const Norm& norm) const {
+    return {program.vector(norm.weight), program.vector(norm.bias), norm.epsilon, norm.center};
+  }
+  // `in` if there is no norm, or else `spare`, which then holds the result.
+  const float* normalized(const std::optional<Norm>& norm, const float* in, int count, float* spare) const;
+  // Writes one head of the batch's row `row` to `out`, normalised and turned.
+  void prepare_head(const HeadSteps& steps, const float* in, int width, int row, float* out) const;
+
+  const Program& program;
+  const Capacity capacity;
+  const Kernels& kernels;
+  ThreadPool& pool;
+  Weights weights;
+  Buffers buffers;
+  Scratch scratch;
+  StateMemory state;
+  Multiplier multiplier;
+  std::vector<KvPages> caches;
+  Batch batch;
+
+ private:
+  void set_batch(const Step& step, bool wanted_only);
+  void fill_angles(int row);
+
+  // For each row and rope: a cosine for each feature that turns, then the sine by which its partner is multiplied.
+  std::vector<int> angle_offsets_;
+  int angle_stride_ = 0;
+  Region angles_;
+};
+
+}  // namespace quern::cpu
