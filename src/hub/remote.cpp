@@ -76,7 +76,8 @@ Listing Remote::list() const {
     // The server picks the next page's address, which may be on another host.
     const HttpRequest request = {.url = url, .token = url.starts_with(endpoint_ + "/") ? token_ : ""};
     const HttpReply reply = http_get(request, [&](int64_t /*position*/, std::string_view bytes) {
-      if ((body += bytes).size() > kLargestPage) fail("{} does not end", what);
+      body += bytes;
+      if (body.size() > kLargestPage) fail("{} does not end", what);
     });
     if (!reply.ok()) {
       wait_to_retry(reply, ++failures, what);

@@ -176,8 +176,8 @@ def ids_of(model: Path, text: str) -> list[int]:
 )
 def test_tokens_match_tokenizer_json(name: str, tmp_path: Path) -> None:
     folder = make(name, tmp_path)
-    expected = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(TEXT).ids
-    assert ids_of(convert(folder), TEXT) == expected
+    reference: Any = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    assert ids_of(convert(folder), TEXT) == reference.encode(TEXT).ids
 
 
 def test_tokens_match_sentencepiece(tmp_path: Path) -> None:

@@ -73,8 +73,8 @@ std::string spelled(std::string_view bytes) {
 
 // What the tokens ranked before `token` make of its bytes. Two parts are the merge that forms it.
 std::vector<std::string_view> parts_before(std::string_view token, const Ranks& ranks) {
-  std::vector<std::string_view> parts;
-  for (size_t at = 0; at < token.size(); ++at) parts.push_back(token.substr(at, 1));
+  std::vector<std::string_view> parts(token.size());
+  for (size_t at = 0; at < token.size(); ++at) parts[at] = token.substr(at, 1);
   const auto joined_at = [&](size_t at) {
     return std::string_view(parts[at].data(), parts[at].size() + parts[at + 1].size());
   };
