@@ -1,0 +1,179 @@
+#include <cmath>
+
+#include "backends/cpu/multiplier.h"
+#include "kernels/guarded.h"
+
+namespace quern::test {
+namespace {
+
+std::vector<WeightType> runnable_types() {
+  std::vector<WeightType> types;
+  for (const TypeInfo& info : all_types()) {
+    if (info.decode != nullptr) types.push_back(info.type);
+  }
+  return types;
+}
+
+// Random bytes, drawn again for each block until its weights are of a sane size. With `fill`, most bytes are that one.
+std::vector<uint8_t> random_weights(WeightType type, int64_t count, std::mt19937& random,
+                                    std::optional<uint8_t> fill = {}) {
+  const TypeInfo& info = type_info(type);
+  std::vector<uint8_t> bytes(info.bytes(count));
+  std::vector<float> decoded(info.block_weights);
+  const auto sane = [](float weight) { return weight == 0 || (std::abs(weight) > 1e-12F && std::abs(weight) < 1e4F); };
+  for (uint8_t* block = bytes.data(); block < bytes.data() + bytes.size(); block += info.block_bytes) {
+    do {
+      for (int i = 0; i < info.block_bytes; ++i) {
+        const bool may_be_scale = i < 4 || i >= info.block_bytes - 2;
+        block[i] = fill && !(may_be_scale && random() % 2 == 0) ? *fill : random();
+      }
+      info.decode(block, decoded.data());
+    } while (!std::ranges::all_of(decoded, sane));
+  }
+  return bytes;
+}
+
+struct Problem {
+  Problem(WeightType type, int row_count, int column_count, const std::vector<uint8_t>& weights,
+          const std::vector<float>& floats)
+      : rows(row_count),
+        columns(column_count),
+        tokens(floats.size() / columns),
+        bytes(weights),
+        inputs(floats),
+        tensor{"weights", type, {columns, rows, 1, 1}, bytes.data()} {}
+
+  // The product of tokens [first, first + count).
+  std::vector<float> solve(const cpu::Kernels& kernels, int first, int count, int threads = 1) const {
+    cpu::PackedMatrix matrix(tensor, kernels.band_rows);
+    const Guarded<uint8_t> packed(matrix.bytes());
+    matrix.data = packed.data();
+    for (int band = 0; band < matrix.bands(); ++band) pack_band(tensor, matrix, band);
+
+    cpu::Input input(kernels.of(tensor.type), matrix);
+    const Guarded<uint8_t> prepared(input.bytes(count));
+    input.data = prepared.data();
+    input.tokens = count;
+    for (int token = 0; token < count; ++token) input.set(token, inputs.data() + (first + token) * columns);
+
+    ThreadPool pool(threads);
+    cpu::Scratch scratch(threads);
+    cpu::Multiplier multiplier(kernels, pool, scratch);
+    scratch.allocate();
+    const Guarded<float> out(count * rows);
+    const cpu::Job job = {.first = {&matrix, &input}, .tokens = count, .out = out.data(), .out_stride = rows};
+    multiplier.run({&job, 1});
+    return out.values();
+  }
+
+  // `tolerance` is relative to the root of the summed squares of the terms.
+  void expect_close(const std::vector<float>& result, double tolerance) const {
+    std::vector<float> weights(columns);
+    for (int row = 0; row < rows; ++row) {
+      decode_weights(tensor.type, tensor.row(row), weights);
+      for (int token = 0; token < tokens; ++token) {
+        double sum = 0;
+        double squares = 0;
+        for (int i = 0; i < columns; ++i) {
+          sum += static_cast<double>(weights[i]) * inputs.data()[token * columns + i];
+          squares += static_cast<double>(weights[i]) * weights[i];
+        }
+        ASSERT_NEAR(result[token * rows + row], sum, tolerance * std::sqrt(squares))
+            << "row " << row << ", token " << token;
+      }
+    }
+  }
+
+  int rows;
+  int columns;
+  int tokens;
+  Guarded<uint8_t> bytes;
+  Guarded<float> inputs;
+  Tensor tensor;
+};
+
+class Matrix : public ::testing::TestWithParam<WeightType> {
+ protected:
+  Problem problem(int rows, int columns, int tokens) {
+    return {GetParam(), rows, columns, random_weights(GetParam(), rows * columns, random_),
+            random_floats(random_, tokens * columns)};
+  }
+  static int block() { return type_info(GetParam()).block_weights; }
+
+  std::mt19937 random_{1};
+};
+
+TEST_P(Matrix, AgreesWithTheDecoderAtEdgeSizes) {
+  for (const int rows : {1, 7, 33, 289}) {
+    for (const int columns :
+         {block(), static_cast<int>(round_up(513, block())), static_cast<int>(round_up(1111, block()))}) {
+      const Problem p = problem(rows, columns, 3);
+      // Rounding unit normal inputs to bytes errs by about 0.008.
+      p.expect_close(on_every_level([&](const cpu::Kernels& kernels) { return p.solve(kernels, 0, 3); }),
+                     block() == 1 ? 1e-4 : 0.04);
+    }
+  }
+}
+
+TEST_P(Matrix, GivesATokenTheSameBitsInEveryBatch) {
+  const Problem p = problem(37, round_up(600, block()), 70);
+  const std::vector<float> all = p.solve(cpu::levels()[0].kernels(), 0, 70);
+  for (const cpu::Level& level : cpu::levels()) {
+    const int step = &level == cpu::levels().data() ? 23 : 1;
+    for (int count = 1; count <= 70 && level.supported; count += step) {
+      const std::vector<float> expected(all.end() - count * p.rows, all.end());
+      ASSERT_EQ(bits_of(p.solve(level.kernels(), 70 - count, count)), bits_of(expected))
+          << level.name << ", " << count << " tokens";
+    }
+  }
+}
+
+TEST_P(Matrix, GivesTheSameBitsForLongPromptsOnAnyThreads) {
+  const Problem p = problem(70, round_up(1500, block()), 401);
+  const cpu::Kernels& best = cpu::best_level("").kernels();
+  const std::vector<float> all = p.solve(best, 0, 401);
+  EXPECT_EQ(bits_of(p.solve(best, 0, 401, 3)), bits_of(all));
+  EXPECT_EQ(bits_of(p.solve(best, 400, 1)), bits_of({all.end() - p.rows, all.end()}));
+  EXPECT_EQ(bits_of(p.solve(cpu::levels()[0].kernels(), 0, 1)), bits_of({all.begin(), all.begin() + p.rows}));
+}
+
+// Inputs of one size round without error, so any overflow of a 16-bit sum stands out.
+TEST_P(Matrix, IsExactForExtremeCodesAndInputs) {
+  std::vector<float> inputs(256, 1.0F);
+  inputs.resize(512, -1.0F);
+  for (int i = 0; i < 256; ++i) inputs.push_back(i % 4 < 2 ? 1.0F : -1.0F);
+  for (const uint8_t fill : {0x00, 0xFF, 0x7F, 0x80, 0x77}) {
+    const Problem p(GetParam(), 32, 256, random_weights(GetParam(), 32 * 256, random_, fill), inputs);
+    p.expect_close(on_every_level([&](const cpu::Kernels& kernels) { return p.solve(kernels, 0, 3); }), 1e-3);
+  }
+}
+
+TEST_P(Matrix, PassesOnANaN) {
+  Problem p = problem(5, 256, 1);
+  p.inputs.data()[77] = std::nanf("");
+  for (const cpu::Level& level : cpu::levels()) {
+    if (!level.supported) continue;
+    EXPECT_THAT(p.solve(level.kernels(), 0, 1), ::testing::Each(::testing::IsNan())) << level.name;
+  }
+}
+
+TEST_P(Matrix, GivesPackedRowsBack) {
+  const Problem p = problem(45, round_up(300, block()), 1);
+  for (const int band_rows : {8, 16, 32}) {
+    cpu::PackedMatrix matrix(p.tensor, band_rows);
+    const Guarded<uint8_t> packed(matrix.bytes());
+    const Guarded<uint8_t> out(matrix.band_bytes() / band_rows);
+    matrix.data = packed.data();
+    for (int band = 0; band < matrix.bands(); ++band) pack_band(p.tensor, matrix, band);
+    for (int row = 0; row < p.rows; ++row) {
+      unpack_row(matrix, row, out.data());
+      ASSERT_TRUE(std::equal(p.tensor.row(row), p.tensor.row(row + 1), out.data())) << row;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Types, Matrix, ::testing::ValuesIn(runnable_types()),
+                         [](const auto& type) { return std::string(type_info(type.param).name); });
+
+}  // namespace
+}  // namespace quern::test

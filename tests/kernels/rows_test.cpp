@@ -1,0 +1,249 @@
+// Every kernel on floats: the same bits on each level, nothing touched past the end, and close to the C library.
+#include <cmath>
+#include <functional>
+#include <numeric>
+
+#include "base/half.h"
+#include "kernels/guarded.h"
+
+namespace quern::test {
+namespace {
+
+using cpu::Kernels;
+using Row = const float*;
+
+// `kernel(kernels, a, b, c, count, out)` against `expected(a, b, c, count, i)`.
+void check_rows(const std::function<void(const Kernels&, Row, Row, Row, int, float*)>& kernel,
+                const std::function<double(Row, Row, Row, int, int)>& expected, float spread = 1, int multiple = 1) {
+  std::mt19937 random(2);
+  for (const int size : {1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 31, 33, 64, 100, 577}) {
+    const int count = size * multiple;
+    const Guarded a(random_floats(random, count, spread));
+    const Guarded b(random_floats(random, count));
+    const Guarded c(random_floats(random, count));
+    const std::vector<float> result = on_every_level([&](const Kernels& kernels) {
+      const Guarded out(a.values());
+      kernel(kernels, a.data(), b.data(), c.data(), count, out.data());
+      return out.values();
+    });
+    for (int i = 0; i < count; ++i) {
+      const double wanted = expected(a.data(), b.data(), c.data(), count, i);
+      ASSERT_NEAR(result[i], wanted, 4e-6 * (1 + std::abs(wanted))) << i << " of " << count;
+    }
+  }
+}
+
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+TEST(Rows, Arithmetic) {
+  check_rows([](auto& k, Row a, Row b, Row, int n, float* out) { k.add(a, b, n, out); },
+             [](Row a, Row b, Row, int, int i) { return a[i] + b[i]; });
+  check_rows([](auto& k, Row a, Row b, Row, int n, float* out) { k.multiply(a, b, n, out); },
+             [](Row a, Row b, Row, int, int i) { return a[i] * b[i]; });
+  check_rows([](auto& k, Row a, Row b, Row c, int n, float* out) { k.multiply_add(a, b, c, n, out); },
+             [](Row a, Row b, Row c, int, int i) { return a[i] * b[i] + c[i]; });
+  check_rows([](auto& k, Row a, Row, Row, int n, float* out) { k.scale(a, 3, n, out); },
+             [](Row a, Row, Row, int, int i) { return a[i] * 3; });
+  check_rows([](auto& k, Row a, Row b, Row, int n, float* out) { k.scale_add(a, 3, b, n, out); },
+             [](Row a, Row b, Row, int, int i) { return a[i] * 3 + b[i]; });
+  check_rows([](auto& k, Row a, Row b, Row, int n, float* out) { std::fill_n(out, n, k.dot(a, b, n)); },
+             [](Row a, Row b, Row, int n, int) { return std::inner_product(a, a + n, b, 0.0); }, 0.1F);
+}
+
+// Rounding these sums to a double first would land halfway between two floats, and then on the wrong one.
+TEST(Rows, MultiplyAddRoundsOnce) {
+  const std::vector<float> a = {1 + 0x1p-12F, 1 + 0x1p-12F, 0x1p-75F + 0x1p-98F};
+  const std::vector<float> b = {1 + 0x1p-12F, -1 - 0x1p-12F, 0x1p-75F - 0x1p-98F};
+  const std::vector<float> c = {0x1p-80F, -0x1p-80F, 0x1p-127F + 0x1p-149F};
+  const std::vector<float> result = on_every_level([&](const Kernels& kernels) {
+    std::vector<float> out(3);
+    for (int i = 0; i < 3; ++i) kernels.multiply_add(&a[i], &b[i], &c[i], 1, &out[i]);
+    return out;
+  });
+  EXPECT_THAT(result, ElementsAre(1 + 0x1p-11F + 0x1p-23F, -1 - 0x1p-11F - 0x1p-23F, c[2]));
+}
+
+TEST(Rows, Functions) {
+  const std::vector<std::pair<Activation, std::function<double(double)>>> cases = {
+      {{Activation::kNone}, [](double x) { return x; }},
+      {{Activation::kSilu}, [](double x) { return x * sigmoid(x); }},
+      {{Activation::kGelu},
+       [](double x) { return x / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))); }},
+      {{Activation::kSigmoid}, sigmoid},
+      {{Activation::kSoftCap, 20}, [](double x) { return 20 * std::tanh(x / 20); }},
+      {{Activation::kSitu, 4}, [](double x) { return 4 * std::tanh(x / 4) * sigmoid(x); }},
+  };
+  for (const float spread : {1.0F, 10.0F, 1000.0F}) {
+    for (const auto& known : cases) {
+      check_rows([&](auto& k, Row a, Row, Row, int n, float* out) { k.activate(a, n, known.first, out); },
+                 [&](Row a, Row, Row, int, int i) { return known.second(a[i]); }, spread);
+    }
+    check_rows([](auto& k, Row a, Row, Row, int n, float* out) { k.softplus(a, n, out); },
+               [](Row a, Row, Row, int, int i) { return a[i] > 30 ? a[i] : std::log1p(std::exp(double{a[i]})); },
+               spread);
+  }
+  check_rows([](auto& k, Row a, Row, Row, int n, float* out) { k.exp(a, n, out); },
+             [](Row a, Row, Row, int, int i) { return std::exp(double{a[i]}); }, 15);
+  check_rows([](auto& k, Row a, Row, Row, int n, float* out) { k.softmax(a, n, out); },
+             [](Row a, Row, Row, int n, int i) {
+               return 1 /
+                      std::accumulate(a, a + n, 0.0, [&](double sum, double x) { return sum + std::exp(x - a[i]); });
+             },
+             5);
+}
+
+TEST(Rows, Norms) {
+  for (const bool center : {false, true}) {
+    check_rows([&](auto& k, Row a, Row b, Row c, int n, float* out) { k.normalize(a, n, {b, c, 0.01F, center}, out); },
+               [&](Row a, Row b, Row c, int n, int i) {
+                 const double mean = center ? std::accumulate(a, a + n, 0.0) / n : 0;
+                 const double variance =
+                     std::inner_product(a, a + n, a, 0.0, std::plus{}, std::multiplies<double>{}) / n - mean * mean;
+                 return (a[i] - mean) / std::sqrt(variance + 0.01) * b[i] + c[i];
+               });
+  }
+}
+
+TEST(Rows, Rotations) {
+  check_rows([](auto& k, Row, Row cos, Row sin, int n, float* out) { k.rotate_adjacent(out, cos, sin, n); },
+             [](Row x, Row cos, Row sin, int, int i) { return x[i] * cos[i] + x[i ^ 1] * sin[i]; }, 1, 2);
+  check_rows([](auto& k, Row, Row cos, Row sin, int n, float* out) { k.rotate_halves(out, cos, sin, n); },
+             [](Row x, Row cos, Row sin, int n, int i) { return x[i] * cos[i] + x[(i + n / 2) % n] * sin[i]; }, 1, 2);
+}
+
+TEST(Rows, HalvesRoundToNearestAndStayFinite) {
+  for (const float spread : {1e-6F, 1.0F, 1e5F}) {
+    check_rows(
+        [](auto& k, Row a, Row, Row, int n, float* out) {
+          const Guarded<uint16_t> halves(n);
+          k.to_halves(a, n, halves.data());
+          std::transform(halves.data(), halves.data() + n, out, f16_to_float);
+        },
+        [](Row a, Row, Row, int, int i) { return f16_to_float(float_to_f16(std::clamp(a[i], -65504.0F, 65504.0F))); },
+        spread);
+  }
+}
+
+TEST(Attention, SmallProductsSumInOrder) {
+  std::mt19937 random(3);
+  for (int rows = 1; rows <= cpu::kAttentionRows; ++rows) {
+    for (const auto& size : {std::pair{1, 16}, {63, 64}, {20, 80}, {7, 176}}) {
+      const int depth = size.first;
+      const int columns = size.second;
+      const Guarded left(random_floats(random, rows * depth));
+      const Guarded floats(random_floats(random, depth * columns, 1e-3F));
+      const Guarded<uint16_t> halves(depth * columns);
+      for (int i = 0; i < depth * columns; ++i)
+        floats.data()[i] = f16_to_float(halves.data()[i] = float_to_f16(floats.data()[i]));
+      const std::vector<float> result = on_every_level([&](const Kernels& kernels) {
+        const Guarded out(std::vector<float>(rows * columns, 9));
+        kernels.times_halves[rows - 1](
+            {left.data(), depth, halves.data(), depth, columns, out.data(), columns, false, halves.data()});
+        kernels.times_floats[rows - 1](
+            {left.data(), depth, floats.data(), depth, columns, out.data(), columns, true, floats.data()});
+        return out.values();
+      });
+      for (int i = 0; i < rows * columns; ++i) {
+        float sum = 0;
+        for (int k = 0; k < 2 * depth; ++k)
+          sum = std::fma(left.data()[i / columns * depth + k % depth], floats.data()[k % depth * columns + i % columns],
+                         sum);
+        ASSERT_EQ(result[i], sum);
+      }
+    }
+  }
+}
+
+TEST(Attention, MergedStretchesMakeOneSoftmax) {
+  constexpr int kTokens = cpu::kStretchTokens;
+  std::mt19937 random(4);
+  for (const auto& seen : {std::pair{0, kTokens}, {kTokens - 1, 1}, {17, 50}}) {
+    const std::vector<float> scores = random_floats(random, 2 * kTokens, 4);
+    // The values are one-hot, so the weighted values are the weights themselves.
+    const std::vector<float> result = on_every_level([&](const Kernels& kernels) {
+      const Guarded first(scores);
+      const Guarded second(scores);
+      std::fill_n(first.data() + kTokens, kTokens, 0.0F);
+      std::fill_n(second.data(), kTokens, 0.0F);
+      cpu::SoftmaxSums sums = kernels.exponentiate(first.data(), seen.first, kTokens);
+      kernels.merge(sums, first.data(), kernels.exponentiate(second.data() + kTokens, 0, seen.second), second.data(),
+                    2 * kTokens);
+      kernels.scale(first.data(), 1 / sums.total, 2 * kTokens, first.data());
+      return first.values();
+    });
+    double total = 0;
+    for (int i = seen.first; i < kTokens + seen.second; ++i) total += std::exp(double{scores[i]});
+    for (int i = 0; i < 2 * kTokens; ++i) {
+      const double wanted = i >= seen.first && i < kTokens + seen.second ? std::exp(double{scores[i]}) / total : 0;
+      ASSERT_NEAR(result[i], wanted, 1e-5 * wanted) << i;
+    }
+  }
+}
+
+TEST(Attention, BytePagesExpand) {
+  constexpr int kWidth = 48;
+  std::mt19937 random(5);
+  const Guarded<int8_t> codes(kWidth * kPageTokens);
+  const Guarded<uint16_t> scales(2 * kPageTokens);
+  std::generate_n(codes.data(), kWidth * kPageTokens, [&] { return static_cast<int8_t>(random()); });
+  std::generate_n(scales.data(), 2 * kPageTokens, [&] { return random() % 0x7C00; });
+  for (const bool keys : {true, false}) {
+    const std::vector<float> result = on_every_level([&](const Kernels& kernels) {
+      const Guarded<float> out(kWidth * kPageTokens);
+      if (keys) kernels.expand_keys(codes.data(), scales.data(), kWidth, out.data());
+      if (!keys) kernels.expand_values(codes.data(), scales.data(), kWidth, kPageTokens, out.data());
+      return out.values();
+    });
+    for (int i = 0; i < kWidth * kPageTokens; ++i) {
+      const int scale = keys ? i / kPageTokens / 32 * kPageTokens + i % kPageTokens : i / kWidth * 2 + i % kWidth / 32;
+      ASSERT_EQ(result[i], codes.data()[i] * f16_to_float(scales.data()[scale]));
+    }
+  }
+}
+
+TEST(DeltaRule, FollowsTheRecurrenceHoweverTokensAreGrouped) {
+  constexpr int kTokens = 5;
+  std::mt19937 random(6);
+  for (const int width : {3, 16, 72}) {
+    const int count = kTokens * width;
+    const std::vector<float> keys = random_floats(random, count, 0.1F);
+    const std::vector<float> queries = random_floats(random, count, 0.1F);
+    const Guarded values(random_floats(random, count));
+    std::vector<float> decays = random_floats(random, count);
+    for (float& decay : decays) decay = sigmoid(decay);
+
+    const auto run = [&](const Kernels& kernels, int together) {
+      std::vector<float> decayed(2 * count);
+      kernels.multiply(keys.data(), decays.data(), count, decayed.data());
+      kernels.multiply(queries.data(), decays.data(), count, decayed.data() + count);
+      const Guarded<float> out(count);
+      std::vector<cpu::DeltaRun::Token> tokens;
+      for (int i = 0; i < count; i += width) {
+        tokens.push_back({&keys[i], &decays[i], &decayed[i], &decayed[count + i], 0.7F,
+                          kernels.dot(&keys[i], &queries[i], width), values.data() + i, out.data() + i});
+      }
+      for (int column = 0; column < width; column += kernels.delta_columns) {
+        const Guarded<float> state(width * kernels.delta_columns);
+        for (int t = 0; t < kTokens; t += together)
+          kernels.delta_rule({state.data(), width, column, &tokens[t], together});
+      }
+      return out.values();
+    };
+    const std::vector<float> result = on_every_level([&](const Kernels& kernels) { return run(kernels, kTokens); });
+    EXPECT_EQ(bits_of(on_every_level([&](const Kernels& kernels) { return run(kernels, 1); })), bits_of(result));
+
+    for (int column = 0; column < width; ++column) {
+      std::vector<double> state(width);
+      for (int start = 0; start < count; start += width) {
+        for (int i = 0; i < width; ++i) state[i] *= decays[start + i];
+        const double change =
+            0.7 * (values.data()[start + column] - std::inner_product(state.begin(), state.end(), &keys[start], 0.0));
+        for (int i = 0; i < width; ++i) state[i] += keys[start + i] * change;
+        ASSERT_NEAR(result[start + column], std::inner_product(state.begin(), state.end(), &queries[start], 0.0), 1e-6);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace quern::test
