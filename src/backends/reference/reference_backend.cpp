@@ -1,0 +1,84 @@
+#include "backends/reference/reference_backend.h"
+
+#include <algorithm>
+
+#include "backends/reference/token_pass.h"
+#include "base/error.h"
+#include "base/machine.h"
+
+namespace quern {
+namespace {
+
+class ReferenceBackend : public Backend {
+ public:
+  std::string description() const override { return "reference"; }
+  int64_t free_memory() const override { return available_memory(); }
+
+  MemoryNeed memory_need(const Program& program, const Capacity& capacity) const override {
+    const reference::State state(program, capacity);
+    return {.buffers = static_cast<int64_t>(sizeof(float)) * capacity.step_outputs * program.vocabulary(),
+            .page = state.piece_bytes(Pool::kPages),
+            .window_page = state.piece_bytes(Pool::kWindowPages),
+            .slot = state.piece_bytes(Pool::kSlots)};
+  }
+
+  void load(const Program& program, const Capacity& capacity) override {
+    program_ = &program;
+    capacity_ = capacity;
+    state_ = std::make_unique<reference::State>(program, capacity);
+  }
+
+  Logits run(const Step& step) override {
+    check_fits(step);
+    for (const Copy& copy : step.copies) {
+      std::ranges::copy(state_->piece(copy.pool, copy.from), state_->piece(copy.pool, copy.to).begin());
+    }
+    const Value result = step.embeddings ? program_->embedding : program_->logits;
+    results_.clear();
+    auto token = step.tokens.begin();
+    for (const Span& span : step.spans) {
+      for (int index = 0; index < span.tokens; ++index) {
+        const bool wanted = index >= span.tokens - span.outputs;
+        reference::TokenPass pass(*program_, capacity_, *state_, span, span.position + index, *token++);
+        // Only the head is ever left out, so that the shortcuts of other back ends are put to the test.
+        pass.run(program_->ops.size() - (wanted && !step.embeddings ? 0 : 1));
+        if (!wanted) continue;
+        for (const double feature : pass.read(result)) results_.push_back(static_cast<float>(feature));
+      }
+    }
+    return {results_.data(), result.width, static_cast<size_t>(result.width)};
+  }
+
+  void save(Pool pool, int32_t id, std::span<uint8_t> bytes) const override {
+    std::copy_n(reinterpret_cast<const uint8_t*>(state_->piece(pool, id).data()), bytes.size(), bytes.begin());
+  }
+
+  void restore(Pool pool, int32_t id, std::span<const uint8_t> bytes) override {
+    std::ranges::copy(bytes, reinterpret_cast<uint8_t*>(state_->piece(pool, id).data()));
+  }
+
+ private:
+  void check_fits(const Step& step) const {
+    int outputs = 0;
+    int end = 0;
+    for (const Span& span : step.spans) {
+      outputs += span.outputs;
+      end = std::max(end, span.position + span.tokens);
+    }
+    if (std::ssize(step.tokens) > capacity_.step_tokens || std::ssize(step.spans) > capacity_.sequences ||
+        outputs > capacity_.step_outputs || end > capacity_.context) {
+      fail("a step asks for more than the back end was loaded for");
+    }
+  }
+
+  const Program* program_ = nullptr;
+  Capacity capacity_;
+  std::unique_ptr<reference::State> state_;
+  std::vector<float> results_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_reference_backend() { return std::make_unique<ReferenceBackend>(); }
+
+}  // namespace quern

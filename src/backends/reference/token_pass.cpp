@@ -1,0 +1,245 @@
+#include "backends/reference/token_pass.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "base/same_math.h"
+
+namespace quern::reference {
+namespace {
+
+// The `index`th run of `width` numbers.
+template <class Numbers>
+auto part(Numbers& numbers, int index, int width) {
+  return std::span(numbers).subspan(static_cast<size_t>(index) * width, width);
+}
+
+void scale_to_unit_length(std::span<double> x) {
+  const double length = std::sqrt(dot(x, x) + 1e-6);
+  for (double& feature : x) feature /= length;
+}
+
+}  // namespace
+
+TokenPass::TokenPass(const Program& program, const Capacity& capacity, State& state, const Span& span, int position,
+                     Token token)
+    : program_(program), capacity_(capacity), state_(state), span_(span), position_(position), token_(token) {
+  for (const int width : program.buffer_widths) buffers_.emplace_back(width, std::numeric_limits<double>::quiet_NaN());
+}
+
+void TokenPass::run(size_t count) {
+  for (op_ = 0; op_ < count; ++op_) std::visit([this](const auto& op) { run(op); }, program_.ops[op_]);
+}
+
+Row TokenPass::read(Value value) const {
+  const auto first = buffers_[value.buffer].begin() + value.offset;
+  return {first, first + value.width};
+}
+
+void TokenPass::write(Value value, const Row& row, bool add) {
+  double* out = &buffers_[value.buffer][value.offset];
+  for (int i = 0; i < value.width; ++i) out[i] = add ? out[i] + row[i] : row[i];
+}
+
+Row TokenPass::read_normed(Value value, const std::optional<Norm>& norm) const {
+  Row x = read(value);
+  if (norm) normalize(x, *norm, program_);
+  return x;
+}
+
+Row TokenPass::read_heads(Value value, int head_width, const HeadSteps& steps) const {
+  Row x = read(value);
+  for (int head = 0; head < value.width / head_width; ++head) {
+    if (steps.norm) normalize(part(x, head, head_width), *steps.norm, program_);
+    if (steps.rope) rotate(part(x, head, head_width), program_.ropes[*steps.rope], position_);
+  }
+  return x;
+}
+
+std::span<double> TokenPass::own_state() {
+  const std::span<double> state = state_.recurrent(op_, span_);
+  if (position_ == 0) std::ranges::fill(state, 0);
+  return state;
+}
+
+void TokenPass::run(const Embed& op) {
+  const Row row = decode_row(op.table, token_);
+  Row x(op.out.width);
+  if (op.positions) x = decode_row(*op.positions, position_);
+  for (int i = 0; i < op.out.width; ++i) x[i] += op.scale * row[op.first_column + i];
+  write(op.out, x);
+}
+
+Row TokenPass::apply(const Product& product, std::span<const double> x) const {
+  Row y = multiply(product.weight, x);
+  for (size_t i = 0; i < y.size(); ++i) {
+    y[i] = activate(product.scale * y[i] + (product.bias ? program_.vector(product.bias)[i] : 0), product.activation);
+  }
+  return y;
+}
+
+void TokenPass::run(const Linear& op) {
+  const Row x = read_normed(op.in, op.norm);
+  for (const Projection& projection : op.projections) {
+    const auto input = std::span(x).subspan(projection.first_input);
+    Row y = apply(projection.product, input);
+    if (projection.up) std::ranges::transform(y, apply(*projection.up, input), y.begin(), std::multiplies());
+    write(projection.out, y, projection.add);
+  }
+}
+
+void TokenPass::run(const Combine& op) {
+  Row x = read_heads(op.in, op.norm_width > 0 ? op.norm_width : op.in.width, {op.norm});
+  if (op.gate) {
+    const Row gate = read(*op.gate);
+    for (size_t i = 0; i < x.size(); ++i) x[i] *= activate(gate[i % gate.size()], op.gate_activation);
+  }
+  if (op.plus) std::ranges::transform(x, read(*op.plus), x.begin(), std::plus());
+  for (double& feature : x) feature *= op.scale;
+  write(op.out, x);
+}
+
+void TokenPass::run(const Blend& op) {
+  Row scores;
+  for (const Value candidate : op.candidates) {
+    const Row normed = read_normed(candidate, op.norm);
+    scores.push_back(std::accumulate(normed.begin(), normed.end(), 0.0));
+  }
+  const Row weights = softmax(scores);
+  for (size_t index = 0; index < weights.size(); ++index) {
+    Row y = read(op.candidates[index]);
+    for (double& feature : y) feature *= weights[index];
+    write(op.out, y, index > 0);
+  }
+}
+
+void TokenPass::run(const StoreKv& op) {
+  const KvCache& cache = program_.caches[op.cache];
+  Row keys = read_heads(op.keys, cache.key_width, op.key_steps);
+  Row values = read_heads(op.values, cache.value_width, op.value_steps);
+  for (int head = 0; head < cache.heads; ++head) {
+    round_to(part(keys, head, cache.key_width), capacity_.key_type);
+    round_to(part(values, head, cache.value_width), capacity_.value_type);
+  }
+  std::ranges::copy(values, std::ranges::copy(keys, state_.cached(op.cache, span_, position_).begin()).out);
+}
+
+void TokenPass::run(const Attention& op) {
+  const KvCache& cache = program_.caches[op.cache];
+  const Row queries = read_heads(op.queries, cache.key_width, op.query_steps);
+  const int heads = op.queries.width / cache.key_width;
+  const int first = cache.windowed ? std::max(0, position_ - program_.window + 1) : 0;
+  std::vector<std::span<double>> seen;
+  for (int position = first; position <= position_; ++position)
+    seen.push_back(state_.cached(op.cache, span_, position));
+
+  Row out(op.out.width);
+  for (int head = 0; head < heads; ++head) {
+    const int cache_head = head / (heads / cache.heads);
+    Row scores(seen.size());
+    for (size_t t = 0; t < seen.size(); ++t) {
+      scores[t] = op.scale * dot(part(queries, head, cache.key_width), part(seen[t], cache_head, cache.key_width));
+    }
+    const Row weights = softmax(scores);
+    for (size_t t = 0; t < seen.size(); ++t) {
+      const double* value = &seen[t][cache.heads * cache.key_width + cache_head * cache.value_width];
+      for (int i = 0; i < cache.value_width; ++i) out[head * cache.value_width + i] += weights[t] * value[i];
+    }
+  }
+  write(op.out, out);
+}
+
+void TokenPass::run(const Convolve& op) {
+  const int channels = op.in.width;
+  Row newest = read(op.in);
+  if (op.in_gate) std::ranges::transform(newest, read(*op.in_gate), newest.begin(), std::multiplies());
+  const std::span<double> earlier = own_state();
+  Row inputs(earlier.begin(), earlier.end());  // [tap][channel], oldest first
+  inputs.insert(inputs.end(), newest.begin(), newest.end());
+  std::copy(inputs.begin() + channels, inputs.end(), earlier.begin());
+
+  Row out(channels);
+  for (size_t i = 0; i < inputs.size(); ++i) out[i % channels] += program_.vector(op.weights)[i] * inputs[i];
+  for (double& feature : out) feature = activate(feature, op.activation);
+  if (op.out_gate) std::ranges::transform(out, read(*op.out_gate), out.begin(), std::multiplies());
+  write(op.out, out);
+}
+
+void TokenPass::run(const DeltaRule& op) {
+  const int width = op.head_width;
+  const int key_heads = op.keys.width / width;
+  const int value_heads = op.values.width / width;
+  Row queries = read(op.queries);
+  Row keys = read(op.keys);
+  for (int head = 0; head < key_heads; ++head) {
+    scale_to_unit_length(part(queries, head, width));
+    scale_to_unit_length(part(keys, head, width));
+  }
+  const Row values = read(op.values);
+  const Row beta = read(op.beta);
+  const Row gate = read(op.gate);
+  const auto decay = [&](int head, int key_feature) {
+    const int index = op.gate.width == value_heads ? head : head * width + key_feature;
+    const double input = gate[index] + (op.gate_bias ? program_.vector(op.gate_bias)[index] : 0);
+    const double rate = program_.vector(op.rates)[head];
+    return same_math::exp(op.floor ? *op.floor * sigmoid(-rate * input) : rate * softplus(input));
+  };
+
+  const std::span<double> matrices = own_state();
+  Row out(op.out.width);
+  Row decays(width);
+  for (int head = 0; head < value_heads; ++head) {
+    const auto query = part(queries, head % key_heads, width);
+    const auto key = part(keys, head % key_heads, width);
+    for (int i = 0; i < width; ++i) decays[i] = decay(head, i);
+    for (int feature = head * width; feature < (head + 1) * width; ++feature) {
+      const auto column = part(matrices, feature, width);  // of S, for one value feature
+      for (int i = 0; i < width; ++i) column[i] *= decays[i];
+      const double correction = sigmoid(beta[head]) * (values[feature] - dot(column, key));
+      for (int i = 0; i < width; ++i) column[i] += key[i] * correction;
+      out[feature] = dot(column, query) / std::sqrt(width);
+    }
+  }
+  write(op.out, out);
+}
+
+// The chosen experts, each with its weight.
+std::vector<std::pair<int, double>> TokenPass::route(const Row& router, const Routing& routing) const {
+  Row scores = softmax(router);
+  if (routing.scores == Routing::kSigmoid) std::ranges::transform(router, scores.begin(), sigmoid);
+  Row merits = scores;
+  if (routing.choice_bias) {
+    for (size_t i = 0; i < merits.size(); ++i) merits[i] += program_.vector(routing.choice_bias)[i];
+  }
+  std::vector<std::pair<int, double>> chosen;
+  double total = 0;
+  while (std::ssize(chosen) < routing.chosen) {
+    const auto best = static_cast<int>(std::ranges::max_element(merits) - merits.begin());
+    merits[best] = -std::numeric_limits<double>::infinity();
+    chosen.emplace_back(best, scores[best]);
+    total += scores[best];
+  }
+  for (auto& [expert, weight] : chosen) weight *= routing.scale / (routing.renormalize ? std::max(total, 0x1p-14) : 1);
+  return chosen;
+}
+
+Row TokenPass::apply(const ExpertMatrices& matrices, int expert, int rows, const Row& x) const {
+  const float scale = matrices.scales ? program_.vector(matrices.scales)[expert] : 1;
+  return apply({.weight = matrices.of(expert, rows), .scale = scale, .activation = matrices.activation}, x);
+}
+
+void TokenPass::run(const Experts& op) {
+  const Row x = read_normed(op.in, op.norm);
+  Row sum(op.out.width);
+  for (const auto& [expert, weight] : route(read(op.router), op.routing)) {
+    Row hidden = apply(op.gate, expert, op.hidden(), x);
+    std::ranges::transform(hidden, apply(op.up, expert, op.hidden(), x), hidden.begin(), std::multiplies());
+    const Row y = apply(op.down, expert, op.out.width, hidden);
+    for (size_t i = 0; i < sum.size(); ++i) sum[i] += weight * y[i];
+  }
+  write(op.out, sum, op.add);
+}
+
+}  // namespace quern::reference

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "backends/reference/maths.h"
+#include "backends/reference/state.h"
+
+namespace quern::reference {
+
+// One token's way through a program.
+class TokenPass {
+ public:
+  TokenPass(const Program& program, const Capacity& capacity, State& state, const Span& span, int position,
+            Token token);
+
+  // Runs the program's first `count` ops.
+  void run(size_t count);
+  Row read(Value value) const;
+
+ private:
+  void write(Value value, const Row& row, bool add = false);
+  Row read_normed(Value value, const std::optional<Norm>& norm) const;
+  Row read_heads(Value value, int head_width, const HeadSteps& steps) const;
+  Row apply(const Product& product, std::span<const double> x) const;
+  Row apply(const ExpertMatrices& matrices, int expert, int rows, const Row& x) const;
+  std::vector<std::pair<int, double>> route(const Row& router, const Routing& routing) const;
+  std::span<double> own_state();
+
+  void run(const Embed& op);
+  void run(const Linear& op);
+  void run(const Combine& op);
+  void run(const Blend& op);
+  void run(const StoreKv& op);
+  void run(const Attention& op);
+  void run(const Convolve& op);
+  void run(const DeltaRule& op);
+  void run(const Experts& op);
+
+  const Program& program_;
+  const Capacity& capacity_;
+  State& state_;
+  const Span& span_;
+  int position_;
+  Token token_;
+  size_t op_ = 0;
+  std::vector<Row> buffers_;  // NaN until written
+};
+
+}  // namespace quern::reference
