@@ -9,30 +9,59 @@ namespace {
 
 // Keeps every count of positions or pages well inside an int.
 constexpr int64_t kMaxPositions = 1 << 30;
+constexpr int kMaxSnapshots = 1 << 16;
 // A context that nobody asked for may shrink to fit the memory, but not below this.
 constexpr int64_t kMinAutomaticContext = 512;
 
 int64_t mebibytes(int64_t bytes) { return ceil_div(bytes, 1 << 20); }
 
-Capacity capacity_for(int64_t context, const EngineOptions& options) {
-  if (context * options.sequences > kMaxPositions) {
-    fail("{} sequences with a context of {} tokens are more than can be held", options.sequences, context);
+void check_cache_type(std::string_view what, WeightType type) {
+  if (type != WeightType::kF16 && type != WeightType::kQ8_0) {
+    fail("{} can be cached as F16 or Q8_0, not as {}", what, type_info(type).name);
+  }
+}
+
+Capacity capacity_for(int64_t context, StateKinds kinds, const EngineOptions& options) {
+  const int64_t sequences = options.sequences;
+  const int64_t snapshots = kinds.rewindable() ? 0 : options.snapshots;
+  if (context * sequences > kMaxPositions) {
+    fail("{} sequences with a context of {} tokens are more than can be held", sequences, context);
   }
   Capacity capacity;
   capacity.context = context;
-  capacity.sequences = options.sequences;
-  capacity.pages = ceil_div(context, kPageTokens) * options.sequences;
-  capacity.step_tokens = std::min<int64_t>(options.step_tokens, context * options.sequences);
+  capacity.sequences = sequences;
+  capacity.step_tokens = std::min<int64_t>(options.step_tokens, context * sequences);
   capacity.step_outputs = std::min(capacity.step_tokens, std::max(options.step_outputs, options.sequences));
+  capacity.key_type = options.key_type;
+  capacity.value_type = options.value_type;
+
+  // A snapshot shares all but its last page with the sequence it came from.
+  capacity.pages = ceil_div(context, kPageTokens) * sequences + snapshots;
+  if (kinds.window > 0) {
+    // A window and the tokens in flight may each start and end within a page.
+    const int64_t each = ceil_div(kinds.window, kPageTokens) + 2;
+    capacity.window_pages =
+        std::min<int64_t>(capacity.pages, each * (sequences + snapshots) + capacity.step_tokens / kPageTokens);
+  }
+  if (kinds.recurrent) capacity.slots = sequences + snapshots;
   return capacity;
 }
 
 }  // namespace
 
+int64_t state_bytes(const MemoryNeed& need, const Capacity& capacity) {
+  return need.page * capacity.pages + need.window_page * capacity.window_pages + need.slot * capacity.slots;
+}
+
 Capacity plan_capacity(const Program& program, const Backend& backend, const EngineOptions& options) {
   if (options.context < 0) fail("the context must be 0 or more tokens, not {}", options.context);
   if (options.sequences < 1) fail("the number of sequences must be at least 1, not {}", options.sequences);
   if (options.step_tokens < 1) fail("the batch size must be at least 1, not {}", options.step_tokens);
+  if (options.snapshots < 0 || options.snapshots > kMaxSnapshots) {
+    fail("the number of snapshots must be between 0 and {}, not {}", kMaxSnapshots, options.snapshots);
+  }
+  check_cache_type("keys", options.key_type);
+  check_cache_type("values", options.value_type);
   if (program.context_is_fixed && options.context > program.trained_context) {
     fail("a context of {} tokens was asked for, but this model has only {} positions", options.context,
          program.trained_context);
@@ -41,10 +70,11 @@ Capacity plan_capacity(const Program& program, const Backend& backend, const Eng
   const bool automatic = options.context == 0;
   const int64_t free = backend.free_memory();
   int64_t context = automatic ? std::min(program.trained_context, kMaxPositions / options.sequences) : options.context;
+  context = std::max<int64_t>(context, 1);
   while (true) {
-    const Capacity capacity = capacity_for(context, options);
+    const Capacity capacity = capacity_for(context, StateKinds::of(program), options);
     const MemoryNeed need = backend.memory_need(program, capacity);
-    const int64_t cache = need.page * capacity.pages;
+    const int64_t cache = state_bytes(need, capacity);
     if (need.weights + need.buffers + cache <= free) return capacity;
     if (!automatic || context <= kMinAutomaticContext) {
       fail(
