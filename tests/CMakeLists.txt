@@ -1,5 +1,8 @@
 find_package(GTest REQUIRED)
 
+# Every C++ test program, and nothing that only the end-to-end tests need.
+add_custom_target(unit_tests)
+
 # Makes the test program <name>_test from every source file under tests/<name>, linked to the remaining arguments.
 function(quern_test name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
@@ -9,6 +12,9 @@ function(quern_test name)
   add_executable(${name}_test ${sources})
   target_include_directories(${name}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest GTest::gtest_main)
+  # Most tests take far longer to optimise than to run.
+  target_compile_options(${name}_test PRIVATE $<IF:$<IN_LIST:${name},kernels$<SEMICOLON>engine>,-O1,-O0>)
+  add_dependencies(unit_tests ${name}_test)
   add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 endfunction()
 
@@ -31,4 +37,5 @@ endfunction()
 
 quern_tool(encode_texts quern_text)
 quern_tool(render_template quern_text)
+quern_tool(decode_tensors quern_gguf)
 quern_tool(dump_logits quern_engine quern_models quern_backends)

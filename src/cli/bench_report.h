@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/shared_flags.h"
+#include "cli/statistics.h"
+
+namespace quern::cli {
+
+// `prompt` tokens at once and then `generated` singly, after `depth` tokens that are not timed.
+struct BenchTest {
+  int prompt = 0;
+  int generated = 0;
+  int depth = 0;
+};
+
+// One way to load a model.
+struct BenchSetting {
+  ModelSource source;
+  BatchSizes batch;
+  WeightType key_type = WeightType::kF16;
+  WeightType value_type = WeightType::kF16;
+  int threads = 0;
+};
+
+// Prints results as they come, with llama-bench's columns and field names.
+class BenchReport {
+ public:
+  // `format` is md, json, jsonl or csv. The table has columns only for the `settings` that are not the usual ones.
+  BenchReport(std::string format, const std::vector<BenchSetting>& settings);
+
+  void add(const Model& model, const BenchSetting& setting, const BenchTest& test, const Samples& seconds);
+  void finish() const;
+
+ private:
+  std::string format_;
+  bool show_batch_ = false;
+  bool show_cache_types_ = false;
+  bool first_ = true;
+};
+
+}  // namespace quern::cli

@@ -1,0 +1,16 @@
+// Each command reads its own flags, and throws an Error if it fails.
+#pragma once
+
+#include "cli/flags.h"
+
+namespace quern::cli {
+
+void run(Arguments arguments);
+void bench(Arguments arguments);
+void batched_bench(Arguments arguments);
+void perplexity(Arguments arguments);
+void tokenize(Arguments arguments);
+void info(Arguments arguments);
+void convert(Arguments arguments);
+
+}  // namespace quern::cli

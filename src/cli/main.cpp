@@ -1,0 +1,64 @@
+#include <algorithm>
+#include <array>
+#include <new>
+
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+
+namespace quern::cli {
+namespace {
+
+struct Command {
+  std::string_view name;
+  void (*run)(Arguments);
+  std::string_view summary;
+};
+
+constexpr auto kCommands = std::to_array<Command>({
+    {"run", run, "chat with a model, or get one answer"},
+    {"bench", bench, "measure prompt and generation speed"},
+    {"batched-bench", batched_bench, "measure speed over many sequences at once"},
+    {"perplexity", perplexity, "measure perplexity, or KL divergence from another model"},
+    {"tokenize", tokenize, "show the tokens of a text"},
+    {"info", info, "show a model's keys, tensors and memory needs"},
+    {"convert", convert, "turn a safetensors checkpoint into a GGUF file"},
+});
+
+std::string overview() {
+  std::string text = "Usage: quern COMMAND [flags]\n\nRuns GGUF language models.\n\nCommands:\n";
+  for (const Command& command : kCommands) text += fmt::format("  {:16}{}\n", command.name, command.summary);
+  return text +
+         "\n'quern COMMAND --help' lists a command's flags. To begin:\n"
+         "  quern run -hf HuggingFaceTB/SmolLM2-360M-Instruct\n";
+}
+
+void dispatch(Arguments arguments) {
+  if (arguments.empty()) fail("no command was given\n\n{}", overview());
+  const std::string_view name = arguments[0];
+  if (name == "-h" || name == "--help" || name == "help") return print(overview());
+  if (name == "--version") return print("quern " QUERN_VERSION "\n");
+  const auto* command = std::ranges::find(kCommands, name, &Command::name);
+  if (command != kCommands.end()) return command->run(arguments.subspan(1));
+  if (name.starts_with('-')) fail("a command comes before the flags, as in 'quern run {} ...'", name);
+  fail("unknown command '{}'; 'quern --help' lists the commands", name);
+}
+
+}  // namespace
+}  // namespace quern::cli
+
+int main(int argc, char** argv) {
+  using namespace quern::cli;
+  handle_signals();
+  try {
+    dispatch(Arguments(argv, argc).subspan(std::min(argc, 1)));
+    return 0;
+  } catch (const std::bad_alloc&) {
+    say("quern: not enough memory\n");
+  } catch (const std::exception& error) {
+    say("quern: ");
+    say(error.what());
+    say("\n");
+  }
+  return 1;
+}

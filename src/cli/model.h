@@ -1,0 +1,63 @@
+#pragma once
+
+#include <filesystem>
+#include <future>
+#include <memory>
+#include <string>
+
+#include "backends/cpu/cpu_backend.h"
+#include "engine/engine.h"
+#include "hub/resolve.h"
+#include "models/families.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace quern::cli {
+
+// Where a model comes from: one of the two is set.
+struct ModelSource {
+  std::string path;  // a GGUF file or a checkpoint's folder
+  hub::Request hub;
+
+  // The GGUF file, downloaded or converted if need be.
+  std::filesystem::path resolve() const;
+};
+
+struct ModelOptions {
+  ModelSource source;
+  KeyOverrides overrides;
+  CpuOptions cpu;
+  EngineOptions engine;
+  bool with_tokenizer = true;
+};
+
+// A model that is ready for requests, with everything that its engine depends on.
+class Model {
+ public:
+  explicit Model(const ModelOptions& options);
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+  const gguf::File& file() const { return file_; }
+  const Program& program() const { return program_; }
+  const Backend& backend() const { return *backend_; }
+  const Tokenizer& tokenizer() const { return tokenizer_.get(); }
+  Engine& engine() { return engine_; }
+  int context() const { return engine_.capacity().context; }
+
+  // Fails, with both numbers, if `prompt` is longer than the context.
+  void check_fits(std::span<const Token> prompt) const;
+
+  // One line: the file, its family, the context and the kernels.
+  std::string description() const;
+
+ private:
+  std::filesystem::path path_;
+  gguf::File file_;
+  Program program_;
+  std::shared_future<Tokenizer> tokenizer_;  // built on another thread while the engine packs the weights
+  std::unique_ptr<Backend> backend_;
+  Engine engine_;
+};
+
+}  // namespace quern::cli

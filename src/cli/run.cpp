@@ -1,0 +1,147 @@
+#include "base/error.h"
+#include "cli/chat.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/prompt_flags.h"
+#include "cli/sampling_flags.h"
+#include "cli/shared_flags.h"
+#include "cli/values.h"
+#include "text/text_file.h"
+
+namespace quern::cli {
+namespace {
+
+struct RunFlags {
+  LoadFlags load;
+  TextFlags prompt;
+  TextFlags system;
+  TextFlags chat_template;
+  Escapes escapes;
+  ReplyOptions reply;
+  ConversationOptions conversation;
+  std::optional<bool> converse;
+  bool interactive = false;
+  bool single_turn = false;
+  bool multiline = false;
+  bool echo = true;
+  bool ignore_eos = false;
+};
+
+void add_reply_flags(Flags& flags, RunFlags& run) {
+  flags.heading("Prompt and reply");
+  run.prompt.add_to(flags, "-p, --prompt TEXT", "-f, --file FILE", "the prompt");
+  run.escapes.add_to(flags);
+  flags.add("-n, --predict, --n-predict N", "the most tokens in a reply (default: -1, no limit)", run.reply.max_tokens,
+            -2);
+  flags.add("-r, --reverse-prompt TEXT", "end a reply before this text; may be repeated",
+            [&run](const std::string& text) { run.reply.stops.push_back(text); });
+  flags.set("--ignore-eos", "never let the model end a reply", run.ignore_eos);
+  flags.set("-sp, --special", "show control tokens", run.reply.show_control);
+  flags.set("--no-display-prompt", "do not print plain text before its continuation", run.echo, false);
+  flags.set("--no-perf, --no-show-timings", "do not report speeds", run.reply.show_speed, false);
+  flags.heading("");
+  flags.set("--display-prompt", "", run.echo);
+  flags.set("--perf, --show-timings", "", run.reply.show_speed);
+}
+
+void add_chat_flags(Flags& flags, RunFlags& run) {
+  auto& variables = run.conversation.variables;
+  flags.heading("Chat");
+  run.system.add_to(flags, "-sys, --system-prompt TEXT", "-sysf, --system-prompt-file FILE", "the system prompt");
+  flags.set("-cnv, --conversation", "use the chat template (default if the model has one)", run.converse, true);
+  flags.set("-no-cnv, --no-conversation", "continue the prompt as plain text", run.converse, false);
+  flags.set("-i, -if, --interactive-first, --interactive", "go on reading messages after the prompt", run.interactive);
+  flags.set("-st, --single-turn", "leave after one answer", run.single_turn);
+  flags.set("-mli, --multiline-input", "a message runs on until a line ends in a backslash", run.multiline);
+  flags.set("--context-shift", "forget the oldest turns when the context fills", run.conversation.forget_oldest);
+  run.chat_template.add_to(flags, "--chat-template JINJA", "--chat-template-file FILE", "another chat template");
+  flags.add("--chat-template-kwargs JSON", "an object of variables for the template",
+            [&variables](const std::string& text) {
+              const auto given = nlohmann::ordered_json::parse(text, nullptr, false);
+              if (!given.is_object()) fail("'{}' is not a JSON object", text);
+              variables.update(given);
+            });
+  flags.add("-rea, --reasoning MODE", "thinking: on, off or auto", [&variables](const std::string& text) {
+    if (one_of(text, {"on", "off", "auto"}) != "auto") variables["enable_thinking"] = text == "on";
+  });
+  flags.add("--reasoning-budget N", "0 turns thinking off; -1 leaves it", [&variables](const std::string& text) {
+    if (one_of(text, {"-1", "0"}) == "0") variables["enable_thinking"] = false;
+  });
+  flags.heading("");
+  flags.set("--no-context-shift", "", run.conversation.forget_oldest, false);
+  for (const char* spelling : {"--jinja, --no-jinja", "--simple-io", "-co, --color [on|off|auto]", "--keep N"}) {
+    flags.ignore(spelling);
+  }
+}
+
+std::optional<std::string> read_prompt(const TextFlags& flags, const Escapes& escapes) {
+  const std::optional<std::string> text = flags.read(escapes);
+  return flags.file ? without_final_newline(*text) : text;
+}
+
+// Nothing if text is to be continued as it stands.
+std::optional<ChatTemplate> choose_template(const RunFlags& run, const gguf::Metadata& metadata) {
+  if (run.converse == false) return std::nullopt;
+  if (const auto source = run.chat_template.read({.asked = false})) {
+    const std::optional<std::string_view> named = named_chat_template(*source);
+    if (!named && source->find('{') == std::string::npos) {
+      fail("the chat template '{}' is neither Jinja nor a known name (chatml)", gguf::describe(*source));
+    }
+    return ChatTemplate::from_metadata(metadata, named.value_or(*source));
+  }
+  std::optional<ChatTemplate> own = ChatTemplate::from_metadata(metadata);
+  if (!own && run.converse == true) {
+    fail("this model has no chat template; give one, such as --chat-template chatml, or use -no-cnv");
+  }
+  return own;
+}
+
+void ban_endings(const Model& model, SamplingOptions& sampling) {
+  const Tokenizer& tokenizer = model.tokenizer();
+  for (Token token = 0; token < std::min(tokenizer.size(), model.program().vocabulary()); ++token) {
+    if (!tokenizer.ends_generation(token)) continue;
+    sampling.logit_bias.emplace_back(token, -std::numeric_limits<float>::infinity());
+  }
+}
+
+}  // namespace
+
+void run(Arguments arguments) {
+  RunFlags run;
+  Flags flags("quern run (-m FILE | -hf OWNER/REPO) [flags]",
+              "Chats with a model. With -p, -f or a pipe, prints one answer and leaves.");
+  add_reply_flags(flags, run);
+  add_chat_flags(flags, run);
+  add_sampling_flags(flags, run.reply.sampling);
+  add_load_flags(flags, run.load);
+  flags.parse(arguments);
+
+  for (std::string& stop : run.reply.stops) stop = run.escapes.in_argument(stop);
+  run.conversation.system = read_prompt(run.system, run.escapes);
+  std::optional<std::string> prompt = read_prompt(run.prompt, run.escapes);
+
+  Model model(run.load.options());
+  note(model.description());
+  if (model.context() > model.program().trained_context && run.load.model.overrides.entries().empty()) {
+    note(fmt::format("warning: the model was trained on only {} tokens of context", model.program().trained_context));
+  }
+  if (!prompt && !run.interactive && !input_is_terminal()) {
+    prompt = without_final_newline(run.escapes.in_file(read_standard_input()));
+    if (prompt->empty()) fail("standard input is empty; give a prompt there or with -p, or chat in a terminal");
+  }
+  if (run.ignore_eos) ban_endings(model, run.reply.sampling);
+
+  std::optional<Conversation> conversation;
+  if (auto chat_template = choose_template(run, model.file().metadata())) {
+    conversation.emplace(model, std::move(*chat_template), run.conversation);
+  } else if (run.conversation.system) {
+    say("warning: the system prompt is not used, since the text is continued without a chat template\n");
+  }
+  Chat chat(model, std::move(conversation), run.reply, run.echo);
+  const bool goes_on = !prompt || (run.interactive && !run.single_turn);
+  if (prompt && chat.answer(*prompt) == Finish::kCancelled && !goes_on) exit_now(kInterruptedStatus);
+  if (goes_on) chat.interact(run.multiline, run.single_turn);
+  exit_now(0);
+}
+
+}  // namespace quern::cli

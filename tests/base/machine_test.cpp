@@ -1,0 +1,97 @@
+#include "base/machine.h"
+
+#include <sched.h>
+
+#include <numeric>
+#include <thread>
+
+#include "support/testing.h"
+
+namespace quern::test {
+namespace {
+
+// A machine that exists only as the files under a folder.
+class Machine : public ::testing::Test {
+ protected:
+  void put(const std::string& name, std::string_view text) const { write_file(root_ / name, text); }
+  int64_t memory() const { return available_memory(root_.path()); }
+  int threads(const std::vector<int>& cpus) const { return default_threads(cpus, root_.path()); }
+  int threads_of_64() const {
+    std::vector<int> cpus(64);
+    std::iota(cpus.begin(), cpus.end(), 0);
+    return threads(cpus);
+  }
+
+ private:
+  TempFolder root_;
+};
+
+TEST_F(Machine, WithNoLimitEveryAllowedCpuGetsAThread) {
+  EXPECT_EQ(threads_of_64(), 64);
+  EXPECT_EQ(threads({3, 9, 10, 40}), 4);
+}
+
+TEST_F(Machine, VersionTwoQuotaIsRoundedDown) {
+  put("proc/self/cgroup", "0::/\n");
+  for (const auto& [quota, wanted] : {std::pair{"400000", 4}, {"765000", 7}, {"20000", 1}, {"max", 64}, {"?", 64}}) {
+    put("sys/fs/cgroup/cpu.max", fmt::format("{} 100000\n", quota));
+    EXPECT_EQ(threads_of_64(), wanted) << quota;
+  }
+}
+
+TEST_F(Machine, VersionOneQuotaIsRoundedDown) {
+  // Inside a container the group's own folder is mounted as the root, although /proc gives the host's path.
+  put("proc/self/cgroup", "5:memory:/docker/abc\n4:cpu,cpuacct:/docker/abc\n");
+  put("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  for (const auto& [quota, wanted] : {std::pair{"400000", 4}, {"765000", 7}, {"20000", 1}, {"-1", 64}}) {
+    put("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", quota);
+    EXPECT_EQ(threads_of_64(), wanted) << quota;
+  }
+}
+
+TEST_F(Machine, TheTightestAncestorOrMaskDecides) {
+  put("proc/self/cgroup", "0::/pod/container\n");
+  put("sys/fs/cgroup/pod/cpu.max", "300000 100000\n");
+  put("sys/fs/cgroup/pod/container/cpu.max", "800000 100000\n");
+  EXPECT_EQ(threads_of_64(), 3);
+  EXPECT_EQ(threads({0, 1}), 2);
+}
+
+TEST_F(Machine, SiblingsShareAThread) {
+  for (const auto& [cpu, siblings] : {std::pair{0, "0-1"}, {1, "0-1"}, {2, "2-3"}, {3, "2-3"}, {4, "4"}, {5, "5"}}) {
+    put(fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu), siblings);
+  }
+  EXPECT_EQ(threads({0, 1, 2, 3, 4, 5}), 4);
+  EXPECT_EQ(threads({1, 2}), 2);
+}
+
+TEST_F(Machine, TheRealAffinityMaskIsRead) {
+  std::thread([] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    EXPECT_EQ(default_threads(), 1);
+  }).join();
+}
+
+TEST_F(Machine, MemoryIsTheLeastOfTheSystemsAndTheGroups) {
+  put("proc/meminfo", "MemTotal: 9000 kB\nMemFree: 10 kB\nMemAvailable: 4000 kB\n");
+  EXPECT_EQ(memory(), 4000 * 1024);
+
+  put("proc/self/cgroup", "5:memory:/\n0::/job\n");
+  put("sys/fs/cgroup/job/memory.max", "max\n");
+  EXPECT_EQ(memory(), 4000 * 1024);
+  put("sys/fs/cgroup/job/memory.max", "3000000\n");
+  put("sys/fs/cgroup/job/memory.stat", "anon 1000000\nfile 1900000\n");
+  EXPECT_EQ(memory(), 2000000);
+
+  put("sys/fs/cgroup/memory/memory.limit_in_bytes", "1500000\n");
+  put("sys/fs/cgroup/memory/memory.stat", "total_cache 700000\ntotal_rss 500000\n");
+  EXPECT_EQ(memory(), 1000000);
+  put("sys/fs/cgroup/memory/memory.stat", "total_rss 1600000\n");
+  EXPECT_EQ(memory(), 0);
+}
+
+}  // namespace
+}  // namespace quern::test
