@@ -177,7 +177,9 @@ def ids_of(model: Path, text: str) -> list[int]:
 def test_tokens_match_tokenizer_json(name: str, tmp_path: Path) -> None:
     folder = make(name, tmp_path)
     reference: Any = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-    assert ids_of(convert(folder), TEXT) == reference.encode(TEXT).ids
+    if hasattr(reference, "compile"):  # a step that tokenizers 1.0 added
+        reference = reference.compile()
+    assert ids_of(convert(folder), TEXT) == list(reference.encode(TEXT).ids)
 
 
 def test_tokens_match_sentencepiece(tmp_path: Path) -> None:
