@@ -29,6 +29,8 @@ struct PackedBlock {
     QUERN_UNROLL
     for (int v = 0; v < kBandVectors; ++v) Format::scales({block, v}, unpacked[v]);
   }
+  // Groups share bytes. Unless it loses sight of the pointer, the compiler keeps them in registers that are needed.
+  QUERN_INLINE void next_group() { asm volatile("" : "+r"(block)); }
   QUERN_INLINE const Scales<kCoding.groups>& scales(int v) const { return unpacked[v]; }
   QUERN_INLINE Operand<kCoding.halved> operand(int group, int step, int v) const {
     return Operand<kCoding.halved>::of(Format::codes({block, v}, group, step));
@@ -49,6 +51,7 @@ struct PanelBlock {
   const Contents* block;
 
   QUERN_INLINE void open(const uint8_t* bytes) { block = reinterpret_cast<const Contents*>(bytes); }
+  QUERN_INLINE void next_group() {}
   QUERN_INLINE const Scales<kCoding.groups>& scales(int v) const { return block->scales[v]; }
   QUERN_INLINE Operand<kCoding.halved> operand(int group, int step, int v) const {
     return block->operands[group][step][v];
@@ -112,7 +115,10 @@ struct BlockTile {
       Ints factor = multiplier(Ints{} + 1);
       if constexpr (kCoding.groups > 1) factor = weights.scales(v).group_scales[group];
       QUERN_UNROLL
-      for (int t = 0; t < kTokens; ++t) totals[t][v] += runs[t][v].times(factor);
+      for (int t = 0; t < kTokens; ++t) {
+        totals[t][v] += runs[t][v].times(factor);
+        settle(totals[t][v]);
+      }
     }
   }
 
@@ -150,18 +156,23 @@ struct BlockTile {
         ahead = fetch_lines(ahead, lines);
         QUERN_UNROLL
         for (int i = 0; i < Source::kTogether; ++i) {
+          weights.next_group();
           QUERN_UNROLL
           for (int step = 0; step < kCoding.group_steps; step += kCoding.run_steps)
             add_run(weights, input, round * Source::kTogether + i, step, totals);
         }
       }
+      // Copies, since the compiler must assume that a store to the sums changes the originals.
+      const Scales<kCoding.groups> scales[kBandVectors] = {weights.scales(0), weights.scales(1)};
       QUERN_UNROLL
       for (int t = 0; t < kTokens; ++t) {
+        float* at = sums + t * kSumStride;
+        Floats updated[kBandVectors];
         QUERN_UNROLL
-        for (int v = 0; v < kBandVectors; ++v) {
-          float* at = sums + t * kSumStride + v * kLanes;
-          store(at, add_scaled(weights.scales(v), input[t * kSliceBlocks], totals[t][v], load(at)));
-        }
+        for (int v = 0; v < kBandVectors; ++v)
+          updated[v] = add_scaled(scales[v], input[t * kSliceBlocks], totals[t][v], load(at + v * kLanes));
+        QUERN_UNROLL
+        for (int v = 0; v < kBandVectors; ++v) store(at + v * kLanes, updated[v]);
       }
     }
   }

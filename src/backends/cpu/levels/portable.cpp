@@ -89,6 +89,8 @@ QUERN_INLINE void add_byte_products(Ints& sums, Words codes, Ints inputs) {
                        (bits_as<Shorts>(codes) >> 8) * odd);
 }
 
+QUERN_INLINE void settle(Ints& /*sums*/) {}
+
 #include "backends/cpu/kernels/table.h"
 
 }  // namespace

@@ -14,3 +14,6 @@ QUERN_INLINE void add_byte_products(Ints& sums, Words codes, Ints inputs) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(inputs));
   }
 }
+
+// Makes the compiler finish a sum here, for the same reason.
+QUERN_INLINE void settle(Ints& sums) { asm("" : "+v"(sums)); }
