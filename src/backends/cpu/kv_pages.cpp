@@ -30,7 +30,7 @@ void round_to_bytes(const float* in, int count, int8_t* codes, uint16_t* scales,
     uint32_t top = 0;  // as bits, so that NaN is the largest and is not lost
     for (int i = first; i < end; ++i) top = std::max(top, std::bit_cast<uint32_t>(in[i]) & 0x7FFFFFFF);
     const auto largest = std::bit_cast<float>(top);
-    *scales = float_to_f16(std::min(largest / 127, kLargestHalf));
+    *scales = float_to_f16(std::min(largest / 127, kLargestHalf) + largest * 0);  // infinity becomes NaN too
     const float factor = largest > 1e-30F ? 127 / largest : 0;
     for (int i = first; i < end; ++i)
       codes[i * stride] = static_cast<int8_t>(std::bit_cast<uint32_t>(in[i] * factor + kRounder));

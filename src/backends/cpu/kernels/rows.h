@@ -103,7 +103,9 @@ void softmax(const float* in, int count, float* out) {
 void to_halves(const float* in, int count, uint16_t* out) {
   constexpr float kLargestHalf = 65504;
   for (int i = 0; i < count; i += kLanes) {
-    const Floats held = larger(splat(-kLargestHalf), smaller(splat(kLargestHalf), load_up_to(in + i, count - i)));
+    const Floats given = load_up_to(in + i, count - i);
+    // The product turns infinity, which only a damaged model gives, into NaN. Held in range, it would go unnoticed.
+    const Floats held = larger(splat(-kLargestHalf), smaller(splat(kLargestHalf), given)) + given * splat(0);
     if (count - i >= kLanes) {
       store_halves(out + i, held);
     } else {
