@@ -123,7 +123,7 @@ void run(Arguments arguments) {
   Model model(run.load.options());
   note(model.description());
   if (model.context() > model.program().trained_context && run.load.model.overrides.entries().empty()) {
-    note(fmt::format("warning: the model was trained on only {} tokens of context", model.program().trained_context));
+    say(fmt::format("warning: the model was trained on only {} tokens of context\n", model.program().trained_context));
   }
   if (!prompt && !run.interactive && !input_is_terminal()) {
     prompt = without_final_newline(run.escapes.in_file(read_standard_input()));

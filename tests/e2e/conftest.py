@@ -1,0 +1,52 @@
+"""Models that the tests share. Each is made once in a run, and no test may change one."""
+
+import functools
+import os
+from pathlib import Path
+
+import checkpoints
+import pytest
+from programs import quern
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Gives the GGUF file of a checkpoint in ALL_SPECS."""
+    folder = tmp_path_factory.mktemp("tiny")
+
+    @functools.cache
+    def convert(name, outtype="f16"):
+        path = folder / f"{name}-{outtype}.gguf"
+        quern("convert", checkpoints.write_checkpoint(name, folder / name), "-o", path, "--outtype", outtype)
+        return path
+
+    return convert
+
+
+@pytest.fixture(scope="session")
+def model(tiny):
+    """A model with a ChatML template and no BOS token."""
+    return tiny("smollm")
+
+
+@pytest.fixture(scope="session")
+def real(tmp_path_factory):
+    """Gives the GGUF file of a model in REAL_MODELS. The download is kept between runs, but not its conversion."""
+    folder = tmp_path_factory.mktemp("real")
+    downloads = Path(os.environ.get("QUERN_DEV_CACHE", Path.home() / ".cache/quern-dev")) / "models"
+
+    @functools.cache
+    def convert(name):
+        flags = ["-hf", checkpoints.REAL_MODELS[name], "-o", folder / f"{name}.gguf", "--outtype", "f16"]
+        return quern("convert", *flags, env={"QUERN_CACHE": str(downloads)}, check=False, timeout=1200)
+
+    def find(name):
+        done = convert(name)
+        if done.returncode != 0 and "cannot get" in done.stderr:
+            pytest.skip(f"the hub cannot be reached: {done.stderr.splitlines()[-1]}")
+        assert done.returncode == 0, done.stderr
+        return Path(done.stdout.strip())
+
+    yield find
+    for path in folder.iterdir():
+        path.unlink()
