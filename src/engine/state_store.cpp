@@ -97,17 +97,16 @@ bool StateStore::extend(SequenceState& state, int tokens, Step& step) {
   return true;
 }
 
-// The last token's window is kept, since a request with the same prompt has to compute that token again.
 void StateStore::slide(SequenceState& state) {
   if (kinds_.window == 0) return;
-  for (int page = first_window_page(state.length - 1); page > 0 && state.window_pages[page - 1] != kNoPiece; --page) {
+  for (int page = first_window_page(state.length); page > 0 && state.window_pages[page - 1] != kNoPiece; --page) {
     pool(Pool::kWindowPages).release(std::exchange(state.window_pages[page - 1], kNoPiece));
   }
 }
 
 std::optional<SequenceState> StateStore::allocate(int length) {
   const int pages = pages_for(length);
-  const int first = first_window_page(length - 1);
+  const int first = first_window_page(length);
   if (!has_room(pages, kinds_.window > 0 ? pages - first : 0, kinds_.recurrent)) return std::nullopt;
   SequenceState state = {length};
   for (int page = 0; page < pages; ++page) {

@@ -72,7 +72,7 @@ class StateStore {
   SequenceState fork(const SequenceState& state, int length);
   // Makes room to write `tokens` more. Returns false, and changes nothing, if the pieces do not suffice.
   bool extend(SequenceState& state, int tokens, Step& step);
-  // Gives up the window pages that neither the last token nor any later one reads. Call it once the step has run.
+  // Gives up the window pages that no later token reads. Call it once the step has run.
   void slide(SequenceState& state);
   // Unwritten pieces for a state of `length` tokens whose window has slid; nothing if they do not suffice.
   std::optional<SequenceState> allocate(int length);
