@@ -29,7 +29,7 @@ void add_attention(const Builder& model, const Builder& layer, Value x, const No
   layer.add_linear(self_attention(layer, heads, x, norm), "attn_output", x);
 }
 
-void build(const Builder& model, int dense_layers) {
+void build_any_lfm2(const Builder& model, int dense_layers) {
   const Value x = embed(model);
   for (int index = 0; index < model.layers(); ++index) {
     const Builder layer = model.layer(index);
@@ -52,10 +52,10 @@ void build(const Builder& model, int dense_layers) {
 
 }  // namespace
 
-void build_lfm2(const Builder& model) { build(model, model.layers()); }
+void build_lfm2(const Builder& model) { build_any_lfm2(model, model.layers()); }
 
 void build_lfm2moe(const Builder& model) {
-  build(model, model.keys().size("leading_dense_block_count", kCount.or_zero(), 0));
+  build_any_lfm2(model, model.keys().size("leading_dense_block_count", kCount.or_zero(), 0));
 }
 
 }  // namespace quern::models

@@ -14,7 +14,7 @@ Mixture read_experts(const Builder& layer) {
   return read_mixture(layer, Routing::kSoftmax, dense / layer.size("expert_used_count", kCount));
 }
 
-void build(const Builder& model, bool has_experts) {
+void build_any_qwen3(const Builder& model, bool has_experts) {
   const Value x = embed(model);
   for (int index = 0; index < model.layers(); ++index) {
     const Builder layer = model.layer(index);
@@ -36,7 +36,7 @@ void build(const Builder& model, bool has_experts) {
 
 }  // namespace
 
-void build_qwen3(const Builder& model) { build(model, false); }
-void build_qwen3moe(const Builder& model) { build(model, true); }
+void build_qwen3(const Builder& model) { build_any_qwen3(model, false); }
+void build_qwen3moe(const Builder& model) { build_any_qwen3(model, true); }
 
 }  // namespace quern::models

@@ -104,7 +104,7 @@ void add_experts_and_shared(const Builder& layer, Value x, const Norm& norm) {
   layer.add(Combine{.in = shared, .gate = gate, .plus = x, .out = x});
 }
 
-void build(const Builder& model, bool has_experts) {
+void build_any_qwen35(const Builder& model, bool has_experts) {
   const Value x = embed(model);
   for (int index = 0; index < model.layers(); ++index) {
     const Builder layer = model.layer(index);
@@ -126,7 +126,7 @@ void build(const Builder& model, bool has_experts) {
 
 }  // namespace
 
-void build_qwen35(const Builder& model) { build(model, false); }
-void build_qwen35moe(const Builder& model) { build(model, true); }
+void build_qwen35(const Builder& model) { build_any_qwen35(model, false); }
+void build_qwen35moe(const Builder& model) { build_any_qwen35(model, true); }
 
 }  // namespace quern::models
