@@ -1,0 +1,251 @@
+// The engine on the reference back end, which fails on a step that breaks its Capacity or reads unwritten state.
+#include <limits>
+
+#include "engine/harness.h"
+
+namespace quern::test {
+namespace {
+
+Tokens generate(Runner& runner, Request request) {
+  Tokens made;
+  request.on_token = [&](Token token) {
+    made.push_back(token);
+    return true;
+  };
+  runner.run(std::move(request));
+  return made;
+}
+
+class EngineTest : public ::testing::Test {
+ protected:
+  const Loaded model_{"llama"};
+};
+
+TEST_F(EngineTest, SaysWhyARequestEnded) {
+  Runner runner(model_, {.context = 10});
+  const Outcome length = runner.run({.prompt = {1, 2}, .max_tokens = 3});
+  EXPECT_EQ(length.finish, Finish::kLength);
+  EXPECT_EQ(length.generated_tokens, 3);
+
+  const Outcome full = runner.run({.prompt = {1, 2}});
+  EXPECT_EQ(full.finish, Finish::kContextFull);
+  EXPECT_EQ(full.generated_tokens, 9);
+
+  const Outcome stopped = runner.run({.prompt = {1, 2}, .on_token = [](Token) { return false; }});
+  EXPECT_EQ(stopped.finish, Finish::kStopped);
+  EXPECT_EQ(stopped.generated_tokens, 1);
+}
+
+TEST_F(EngineTest, RefusesBadPrompts) {
+  Runner runner(model_, {.context = 10});
+  EXPECT_THAT(error_of([&] { runner.engine.submit({}); }), HasSubstr("empty"));
+  EXPECT_THAT(error_of([&] { runner.engine.submit({Tokens(11)}); }), AllOf(HasSubstr("11 tokens"), HasSubstr("10")));
+  EXPECT_THAT(error_of([&] { runner.engine.submit({{kTinyVocabulary}}); }), HasSubstr("token 101"));
+  EXPECT_FALSE(runner.engine.step());
+}
+
+TEST_F(EngineTest, RefusesBadOptions) {
+  const auto error = [](const Loaded& model, const EngineOptions& options) {
+    return error_of([&] { const Runner runner(model, options); });
+  };
+  EXPECT_THAT(error(model_, {.context = -1}), HasSubstr("context"));
+  EXPECT_THAT(error(model_, {.sequences = 0}), HasSubstr("sequences"));
+  EXPECT_THAT(error(model_, {.step_tokens = 0}), HasSubstr("batch size"));
+  EXPECT_THAT(error(model_, {.key_type = WeightType::kQ4_0}), HasSubstr("Q4_0"));
+  EXPECT_THAT(error(model_, {.snapshots = -1}), HasSubstr("snapshots"));
+  EXPECT_THAT(error(model_, {.context = 1 << 30}), HasSubstr("not enough memory"));
+  EXPECT_THAT(error(Loaded("gpt2"), {.context = kTinyContext + 1}), HasSubstr("only 1024 positions"));
+}
+
+TEST_F(EngineTest, ShrinksOnlyAContextThatNobodyAskedFor) {
+  EXPECT_EQ(Runner(model_).engine.capacity().context, kTinyContext);
+  TinyModel vast = make_tiny_model("llama");
+  vast.set("context_length", uint32_t{1} << 30);
+  const Loaded model(vast);
+  EXPECT_LT(plan_capacity(model.program(), *make_reference_backend(), {}).context, 1 << 30);
+}
+
+TEST_F(EngineTest, NamesATensorThatHoldsNaN) {
+  TinyModel damaged = make_tiny_model("llama");
+  damaged.tensors["blk.1.attn_k.weight"].type = WeightType::kF32;
+  damaged.tensors["blk.1.attn_k.weight"].values[5] = std::numeric_limits<float>::quiet_NaN();
+  EXPECT_THAT(error_of([&] { Runner(Loaded(damaged)).logits({1, 2}, 1); }), HasSubstr("blk.1.attn_k.weight"));
+}
+
+TEST_F(EngineTest, KeepsWhatACancelledRequestComputed) {
+  Runner runner(model_, {.step_tokens = 16});
+  const Tokens prompt = random_tokens(40);
+  Outcome outcome;
+  const RequestId id = runner.engine.submit({.prompt = prompt, .on_finish = [&](Outcome end) { outcome = end; }});
+  EXPECT_TRUE(runner.engine.step());
+  runner.engine.cancel(id);
+  EXPECT_FALSE(runner.engine.step());
+  EXPECT_EQ(outcome.finish, Finish::kCancelled);
+  EXPECT_EQ(runner.prefill(prompt), 16);
+}
+
+TEST_F(EngineTest, ReusesAnyCommonStartUpToTheLimit) {
+  Runner runner(model_);
+  const Tokens prompt = random_tokens(80);
+  const Rows cold = runner.logits(prompt, 1);
+  EXPECT_TRUE(same_bits(runner.logits(prompt, 1), cold));
+  EXPECT_EQ(runner.cached, 79);
+  EXPECT_EQ(runner.prefill(prompt), 80);
+  EXPECT_EQ(runner.prefill(joined(first(prompt, 70), {prompt[70] ^ 1, 3})), 70);
+  EXPECT_EQ(runner.run({.prompt = prompt, .max_tokens = 1, .reuse_limit = 9}).cached_tokens, 9);
+}
+
+TEST_F(EngineTest, KeepsEachOfSeveralConversations) {
+  Runner runner(model_, {.sequences = 2});
+  const Tokens a = joined({1}, random_tokens(29, 1));
+  const Tokens b = joined({2}, random_tokens(29, 2));
+  runner.prefill(first(a, 10));
+  runner.prefill(first(b, 10));
+  EXPECT_EQ(runner.prefill(first(b, 20)), 10);
+  EXPECT_EQ(runner.prefill(b), 20);
+  EXPECT_EQ(runner.prefill(a), 10);
+}
+
+TEST_F(EngineTest, QueuesRequestsAndTakesNewOnesFromCallbacks) {
+  Runner runner(model_, {.sequences = 2});
+  std::vector<int> order;
+  const auto request = [&](int name, int tokens) {
+    return Request{.prompt = {name}, .max_tokens = tokens, .on_finish = [&, name](Outcome) { order.push_back(name); }};
+  };
+  Request parent = request(1, 1);
+  parent.on_token = [&](Token) { return runner.engine.submit(request(4, 1)) > 0; };
+  runner.engine.submit(parent);
+  runner.engine.submit(request(2, 9));
+  runner.engine.submit(request(3, 2));
+  runner.engine.run();
+  EXPECT_THAT(order, ElementsAre(1, 3, 4, 2));
+}
+
+TEST_F(EngineTest, RefusesSavedStatesThatItCannotUse) {
+  Runner runner(model_);
+  const Tokens prompt = random_tokens(20);
+  runner.prefill(prompt);
+  const std::vector<uint8_t> good = runner.engine.save(prompt);
+  const auto error = [](Runner&& other, const std::vector<uint8_t>& bytes) {
+    return error_of([&] { other.engine.restore(bytes); });
+  };
+  std::vector<uint8_t> flipped = good;
+  flipped[good.size() / 2] ^= 1;
+  EXPECT_THAT(error(Runner(model_), flipped), HasSubstr("damaged"));
+  EXPECT_THAT(error(Runner(model_), {good.begin(), good.end() - 1}), HasSubstr("cut off"));
+  EXPECT_THAT(error(Runner(model_), {}), HasSubstr("not a saved state"));
+  EXPECT_THAT(error(Runner(model_, {.context = 19}), good), HasSubstr("20 tokens"));
+  EXPECT_THAT(error(Runner(model_, {.key_type = WeightType::kQ8_0}), good), HasSubstr("another model"));
+  EXPECT_THAT(error(Runner(Loaded("mixtral")), good), HasSubstr("another model"));
+  EXPECT_THAT(runner.engine.restore(runner.engine.save({})), ::testing::IsEmpty());
+}
+
+TEST(WindowedEngine, HoldsOnlyTheWindow) {
+  const Loaded model("gemma3");
+  Runner runner(model, {.step_tokens = 32, .snapshots = 0});
+  EXPECT_EQ(runner.engine.capacity().window_pages, 3);
+  runner.prefill(random_tokens(5 * kPageTokens));
+  EXPECT_EQ(runner.engine.store().in_use(Pool::kPages), 5);
+  EXPECT_EQ(runner.engine.store().in_use(Pool::kWindowPages), 1);
+}
+
+// Plain attention, a window, a recurrence, and both of those together.
+class EveryKindOfState : public ::testing::TestWithParam<std::string> {
+ protected:
+  Rows cold_logits(const Tokens& prompt) const { return Runner(model_).logits(prompt, 1); }
+
+  const Loaded model_{GetParam()};
+};
+INSTANTIATE_TEST_SUITE_P(Engine, EveryKindOfState, ::testing::Values("llama", "gemma3", "lfm2moe", "lfm2"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(EveryKindOfState, GivesTheRightLogitsAfterPartingFromAKeptSequence) {
+  Runner runner(model_);
+  const Tokens earlier = random_tokens(200);
+  runner.prefill(earlier);
+  const Tokens prompt = joined(first(earlier, 70), {earlier[70] ^ 1});
+  EXPECT_TRUE(same_bits(runner.logits(prompt, 1), cold_logits(prompt)));
+  EXPECT_EQ(runner.cached, GetParam() == "llama" ? 70 : 0);
+}
+
+// As `quern bench -d` does, in a context with no room to spare.
+TEST_P(EveryKindOfState, ReturnsToAPrefilledDepthAgainAndAgain) {
+  constexpr int kDepth = 120;
+  Runner runner(model_, {.context = kDepth + 72});
+  const Tokens depth = random_tokens(kDepth);
+  for (int repeat = 0; repeat < 4; ++repeat) {
+    EXPECT_EQ(runner.prefill(depth), repeat == 0 ? 0 : kDepth);
+    const Tokens prompt = joined(depth, random_tokens(70, repeat + 1));
+    EXPECT_EQ(runner.run({.prompt = prompt, .max_tokens = 3, .reuse_limit = kDepth}).cached_tokens, kDepth);
+  }
+}
+
+// As `quern batched-bench -pps` does, with states of earlier rounds still about.
+TEST_P(EveryKindOfState, StartsManySequencesFromOnePrompt) {
+  Runner runner(model_, {.context = 80, .sequences = 6});
+  for (int round = 0; round < 2; ++round) {
+    const Tokens shared = random_tokens(70, round);
+    runner.prefill(shared);
+    int cached = 0;
+    for (Token token = 0; token < 6; ++token) {
+      runner.engine.submit({.prompt = joined(shared, {token}), .max_tokens = 2, .on_finish = [&](Outcome outcome) {
+                              cached += outcome.cached_tokens;
+                            }});
+    }
+    runner.engine.run();
+    EXPECT_EQ(cached, 6 * 70);
+  }
+}
+
+// The template drops the end of the last prompt, and the reply with it, as Qwen's does with `<think>`.
+TEST_P(EveryKindOfState, ReusesAChatUpToTheRewrittenReply) {
+  Runner runner(model_);
+  Tokens history;
+  Tokens prompt;
+  for (int turn = 0; turn < 3; ++turn) {
+    const int earlier = std::ssize(history);
+    history = joined(history, random_tokens(50, turn));
+    prompt = joined(history, {1, 2, 3, 4});
+    EXPECT_GE(runner.run({.prompt = prompt, .max_tokens = 70}).cached_tokens, earlier - 4);
+  }
+  EXPECT_TRUE(same_bits(runner.logits(prompt, 1), cold_logits(prompt)));
+  EXPECT_GE(runner.cached, std::ssize(prompt) - 8);
+}
+
+TEST_P(EveryKindOfState, ReusesAChatWithItsWholeReply) {
+  Runner runner(model_);
+  const Tokens prompt = random_tokens(50);
+  const Tokens next = joined(joined(prompt, generate(runner, {.prompt = prompt, .max_tokens = 20})), {1, 2, 3});
+  EXPECT_TRUE(same_bits(runner.logits(next, 1), cold_logits(next)));
+  EXPECT_EQ(runner.cached, 69);
+}
+
+// Random requests that share starts, in an engine whose pieces are all spoken for.
+TEST_P(EveryKindOfState, GeneratesTheSameUnderPressure) {
+  constexpr int kContext = 2 * kPageTokens;
+  Runner busy(model_, {.context = kContext, .sequences = 3, .step_tokens = 50, .snapshots = 1});
+  std::mt19937 random(7);
+  std::vector<Request> requests;
+  std::vector<Tokens> made(10);
+  for (size_t i = 0; i < made.size(); ++i) {
+    const Tokens start = i == 0 ? Tokens() : requests[random() % i].prompt;
+    const Tokens prompt = joined(start, random_tokens(1 + random() % 70, i));
+    requests.push_back({.prompt = first(prompt, std::min<int>(std::ssize(prompt), kContext - 3)),
+                        .max_tokens = 1 + static_cast<int>(random() % 6)});
+    Request request = requests.back();
+    request.on_token = [&made, i](Token token) {
+      made[i].push_back(token);
+      return true;
+    };
+    busy.engine.submit(std::move(request));
+    busy.engine.step();
+  }
+  busy.engine.run();
+  for (size_t i = 0; i < made.size(); ++i) {
+    Runner cold(model_, {.context = kContext});
+    EXPECT_EQ(made[i], generate(cold, requests[i])) << i;
+  }
+}
+
+}  // namespace
+}  // namespace quern::test

@@ -1,0 +1,99 @@
+// Loads tiny models and runs prompts through them.
+#pragma once
+
+#include <bit>
+#include <memory>
+#include <random>
+
+#include "backends/reference/reference_backend.h"
+#include "engine/engine.h"
+#include "engine/tiny_models.h"
+#include "models/families.h"
+#include "support/testing.h"
+
+namespace quern::test {
+
+using Tokens = std::vector<Token>;
+// The logits of some positions, end to end.
+using Rows = std::vector<float>;
+
+inline Tokens random_tokens(int count, int seed = 0) {
+  std::mt19937 random(seed);
+  Tokens tokens(count);
+  for (Token& token : tokens) token = static_cast<Token>(random() % kTinyVocabulary);
+  return tokens;
+}
+
+inline Tokens first(const Tokens& tokens, int count) { return {tokens.begin(), tokens.begin() + count}; }
+
+inline Tokens joined(Tokens start, const Tokens& rest) {
+  start.insert(start.end(), rest.begin(), rest.end());
+  return start;
+}
+
+inline Rows last_rows(const Rows& rows, int count) { return {rows.end() - count * kTinyVocabulary, rows.end()}; }
+
+inline ::testing::AssertionResult same_bits(const Rows& a, const Rows& b) {
+  if (a.empty() || a.size() != b.size()) return ::testing::AssertionFailure() << a.size() << " against " << b.size();
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (std::bit_cast<uint32_t>(a[i]) == std::bit_cast<uint32_t>(b[i])) continue;
+    return ::testing::AssertionFailure() << "row " << i / kTinyVocabulary << " has " << a[i] << " against " << b[i];
+  }
+  return ::testing::AssertionSuccess();
+}
+
+class Loaded {
+ public:
+  explicit Loaded(const TinyModel& model, const KeyOverrides& overrides = {})
+      : file_(written(model)), program_(build_program(file_, overrides)) {}
+  explicit Loaded(const std::string& name) : Loaded(make_tiny_model(name)) {}
+
+  const Program& program() const { return program_; }
+
+ private:
+  std::filesystem::path written(const TinyModel& model) const {
+    model.write(folder_ / "model.gguf");
+    return folder_ / "model.gguf";
+  }
+
+  TempFolder folder_;
+  gguf::File file_;
+  Program program_;
+};
+
+// An engine with its own back end.
+struct Runner {
+  explicit Runner(const Loaded& model, const EngineOptions& options = {},
+                  std::unique_ptr<Backend> device = make_reference_backend())
+      : backend(std::move(device)), engine(model.program(), *backend, options) {}
+
+  Outcome run(Request request) {
+    Outcome outcome;
+    request.on_finish = [&](const Outcome& result) { outcome = result; };
+    engine.submit(std::move(request));
+    engine.run();
+    return outcome;
+  }
+
+  // Asks for the logits of the prompt's last `count` tokens, which will be added to `rows`.
+  static Request asking(const Tokens& prompt, int count, Rows& rows) {
+    Request request{.prompt = prompt, .max_tokens = 0, .prompt_outputs = count};
+    request.on_logits = [&rows](int, std::span<const float> row) { rows.insert(rows.end(), row.begin(), row.end()); };
+    return request;
+  }
+
+  // Also sets `cached`.
+  Rows logits(const Tokens& prompt, int count) {
+    Rows rows;
+    cached = run(asking(prompt, count, rows)).cached_tokens;
+    return rows;
+  }
+
+  int prefill(const Tokens& prompt) { return run({.prompt = prompt, .max_tokens = 0}).cached_tokens; }
+
+  std::unique_ptr<Backend> backend;
+  Engine engine;
+  int cached = 0;
+};
+
+}  // namespace quern::test
