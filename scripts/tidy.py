@@ -1,8 +1,8 @@
 """Runs clang-tidy on the files of a build folder, with two savings.
 
 A file that has passed is not checked again until it, a header it reads, its flags or the checks change. And since
-nearly all the time goes into library headers, neighbouring files are first checked joined into one. Only a batch that
-fails, for a finding or because two files use the same private name, is taken apart.
+nearly all the time goes into library headers, neighbouring files are first checked joined into one. A file with a
+finding is then checked alone, and files that use the same private name go into separate batches.
 """
 
 import argparse
@@ -62,39 +62,49 @@ def key_of(unit: Unit, version: str) -> str:
     return key.hexdigest()
 
 
-def joined_text(batch: list[Unit]) -> str:
+def join(batch: list[Unit]) -> list[tuple[Unit, str]]:
     """A header that an earlier file included is left out, so that only a repeat within one file is a finding."""
     seen: set[str] = set()
     lines = []
     for unit in batch:
         own = unit.path.read_text(encoding="utf-8").splitlines()
-        lines += [line for line in own if line not in seen]
+        lines += [(unit, line) for line in own if line not in seen]
         seen.update(line for line in own if line.startswith("#include"))
-    return "\n".join(lines) + "\n"
+    return lines
 
 
-def passes_joined(batch: list[Unit]) -> bool:
-    with tempfile.TemporaryDirectory() as folder:
-        joined = Path(folder) / "joined.cpp"
-        joined.write_text(joined_text(batch), encoding="utf-8")
-        flags = (*batch[0].flags, "-iquote", str(batch[0].path.parent))
-        # The compiler finds a clash of names much sooner than clang-tidy does.
-        return (
-            run(COMPILER, *flags, "-fsyntax-only", joined).returncode == 0
-            and run(*TIDY, joined, "--", *flags).returncode == 0
-        )
+def fails_alone(unit: Unit) -> bool:
+    result = run(*TIDY, unit.path, "--", *unit.flags)
+    if result.returncode != 0:
+        print(result.stdout, flush=True)
+    return result.returncode != 0
 
 
 def failures_in(batch: list[Unit]) -> list[Unit]:
-    if len(batch) == 1:
-        result = run(*TIDY, batch[0].path, "--", *batch[0].flags)
-        if result.returncode == 0:
-            return []
+    if len(batch) <= 1:
+        return list(filter(fails_alone, batch))
+    lines = join(batch)
+    flags = (*batch[0].flags, "-iquote", str(batch[0].path.parent))
+    with tempfile.TemporaryDirectory() as folder:
+        joined = Path(folder) / "joined.cpp"
+        joined.write_text("".join(line + "\n" for _, line in lines), encoding="utf-8")
+
+        def faulted(output: str) -> list[Unit | None]:
+            """None stands for a header."""
+            places = re.findall(r"^(.+?):(\d+):\d+: error", output, re.M)
+            return [lines[int(number) - 1][0] if path == str(joined) else None for path, number in places]
+
+        # The compiler finds a clash of private names much sooner than clang-tidy does.
+        compiled = run(COMPILER, *flags, "-fsyntax-only", "-ferror-limit=0", joined)
+        if compiled.returncode != 0:
+            clashing = [unit for unit in batch[1:] if unit in faulted(compiled.stdout)] or batch[len(batch) // 2 :]
+            return failures_in([unit for unit in batch if unit not in clashing]) + failures_in(clashing)
+        result = run(*TIDY, joined, "--", *flags)
+        suspects = faulted(result.stdout)
+    if result.returncode != 0 and (None in suspects or not suspects):
         print(result.stdout, flush=True)
         return batch
-    if passes_joined(batch):
-        return []
-    return failures_in(batch[: len(batch) // 2]) + failures_in(batch[len(batch) // 2 :])
+    return [unit for unit in batch if unit in suspects and fails_alone(unit)]
 
 
 def make_batches(units: list[Unit]) -> list[list[Unit]]:
