@@ -27,7 +27,8 @@ std::optional<std::string> read_message(bool multiline) {
     was_cut |= typed && line->size() >= kTerminalLineLimit;
     const bool marked = line->ends_with('\\');
     if (marked) line->pop_back();
-    more = marked != multiline && !(message.empty() && line->starts_with('/') && !marked);
+    const bool command = message.empty() && line->starts_with('/') && line->find(' ') == std::string::npos;
+    more = multiline ? !marked && !command : marked;
     message += *line + (more ? "\n" : "");
   }
   if (!was_cut) return message;
