@@ -32,8 +32,7 @@ void Model::check_fits(std::span<const Token> prompt) const {
 }
 
 std::string Model::description() const {
-  return fmt::format("{}: {}, context {}, {}", path_.filename().string(), program_.family, context(),
-                     backend_->description());
+  return fmt::format("{}: {}, context {}, {}", path_.string(), program_.family, context(), backend_->description());
 }
 
 }  // namespace quern::cli
