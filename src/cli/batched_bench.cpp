@@ -110,6 +110,8 @@ void batched_bench(Arguments arguments) {
   for (const Batch& batch : batches) {
     options.engine.context = std::max(options.engine.context, batch.prompt + batch.generated);
     options.engine.sequences = std::max(options.engine.sequences, batch.sequences);
+    options.engine.pool_tokens =
+        std::max(options.engine.pool_tokens, int64_t{batch.prompt + batch.generated} * batch.sequences);
     all_tokens = std::max(all_tokens, batch.tokens());
   }
   Model model(options);
@@ -123,6 +125,7 @@ void batched_bench(Arguments arguments) {
         "|-------|--------|------|--------|----------|----------|----------|----------|----------|----------|\n");
   }
   for (const Batch& batch : batches) {
+    model.engine().clear_cache();
     print(result_line(bench, all_tokens, batch, measure(workload, batch, bench.shared_prompt)));
   }
 }

@@ -43,7 +43,7 @@ void print_needs(const gguf::File& file, const ModelOptions& options) {
 
   const Capacity capacity = plan_capacity(program, *backend, options.engine);
   const MemoryNeed need = backend->memory_need(program, capacity);
-  const int64_t cache = need.page * capacity.pages;
+  const int64_t cache = state_bytes(need, capacity);
   print("\nMemory\n");
   print_row("weights", size_text(need.weights));
   print_row("buffers", size_text(need.buffers));

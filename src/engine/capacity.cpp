@@ -9,7 +9,7 @@ namespace {
 
 // Keeps every count of positions or pages well inside an int.
 constexpr int64_t kMaxPositions = 1 << 30;
-constexpr int kMaxSnapshots = 1 << 16;
+constexpr int kMaxStates = 1 << 16;
 // A context that nobody asked for may shrink to fit the memory, but not below this.
 constexpr int64_t kMinAutomaticContext = 512;
 
@@ -24,19 +24,18 @@ void check_cache_type(std::string_view what, WeightType type) {
 Capacity capacity_for(int64_t context, StateKinds kinds, const EngineOptions& options) {
   const int64_t sequences = options.sequences;
   const int64_t snapshots = kinds.rewindable() ? 0 : options.snapshots;
-  if (context * sequences > kMaxPositions) {
-    fail("{} sequences with a context of {} tokens are more than can be held", sequences, context);
-  }
+  const int64_t pool_tokens = std::max(context, options.pool_tokens);
+  if (pool_tokens > kMaxPositions) fail("a context of {} tokens is more than can be held", pool_tokens);
   Capacity capacity;
   capacity.context = context;
   capacity.sequences = sequences;
-  capacity.step_tokens = std::min<int64_t>(options.step_tokens, context * sequences);
+  capacity.step_tokens = std::min<int64_t>(options.step_tokens, pool_tokens);
   capacity.step_outputs = std::min(capacity.step_tokens, std::max(options.step_outputs, options.sequences));
   capacity.key_type = options.key_type;
   capacity.value_type = options.value_type;
 
-  // A snapshot shares all but its last page with the sequence it came from.
-  capacity.pages = ceil_div(context, kPageTokens) * sequences + snapshots;
+  // Each further sequence may end within a page, and a snapshot shares all but its last page with its sequence.
+  capacity.pages = ceil_div(pool_tokens, kPageTokens) + sequences - 1 + snapshots;
   if (kinds.window > 0) {
     // A window and the tokens in flight may each start and end within a page.
     const int64_t each = ceil_div(kinds.window, kPageTokens) + 2;
@@ -50,15 +49,20 @@ Capacity capacity_for(int64_t context, StateKinds kinds, const EngineOptions& op
 }  // namespace
 
 int64_t state_bytes(const MemoryNeed& need, const Capacity& capacity) {
-  return need.page * capacity.pages + need.window_page * capacity.window_pages + need.slot * capacity.slots;
+  int64_t bytes = capacity.spare_bytes;
+  for (const Pool pool : kPools) bytes += need.piece(pool) * capacity.sure_pieces(pool);
+  return bytes;
 }
 
 Capacity plan_capacity(const Program& program, const Backend& backend, const EngineOptions& options) {
   if (options.context < 0) fail("the context must be 0 or more tokens, not {}", options.context);
   if (options.sequences < 1) fail("the number of sequences must be at least 1, not {}", options.sequences);
+  if (options.sequences > kMaxStates)
+    fail("the number of sequences must be at most {}, not {}", kMaxStates, options.sequences);
+  if (options.cache_bytes < 0) fail("the prefix cache's size must be 0 or more, not {}", options.cache_bytes);
   if (options.step_tokens < 1) fail("the batch size must be at least 1, not {}", options.step_tokens);
-  if (options.snapshots < 0 || options.snapshots > kMaxSnapshots) {
-    fail("the number of snapshots must be between 0 and {}, not {}", kMaxSnapshots, options.snapshots);
+  if (options.snapshots < 0 || options.snapshots > kMaxStates) {
+    fail("the number of snapshots must be between 0 and {}, not {}", kMaxStates, options.snapshots);
   }
   check_cache_type("keys", options.key_type);
   check_cache_type("values", options.value_type);
@@ -69,13 +73,16 @@ Capacity plan_capacity(const Program& program, const Backend& backend, const Eng
 
   const bool automatic = options.context == 0;
   const int64_t free = backend.free_memory();
-  int64_t context = automatic ? std::min(program.trained_context, kMaxPositions / options.sequences) : options.context;
+  int64_t context = automatic ? std::min(program.trained_context, kMaxPositions) : options.context;
   context = std::max<int64_t>(context, 1);
   while (true) {
-    const Capacity capacity = capacity_for(context, StateKinds::of(program), options);
+    Capacity capacity = capacity_for(context, StateKinds::of(program), options);
     const MemoryNeed need = backend.memory_need(program, capacity);
     const int64_t cache = state_bytes(need, capacity);
-    if (need.weights + need.buffers + cache <= free) return capacity;
+    const int64_t left = free - need.weights - need.buffers - cache;
+    // The prefix cache is a convenience, so it leaves some of the memory to other programs.
+    capacity.spare_bytes = std::min(options.cache_bytes, left / 4 * 3);
+    if (left >= 0) return capacity;
     if (!automatic || context <= kMinAutomaticContext) {
       fail(
           "not enough memory: {} MiB are available, but the weights need {} MiB, buffers {} MiB and a context of {} "

@@ -6,16 +6,14 @@
 #include <utility>
 
 #include "base/error.h"
-#include "engine/saved_state.h"
+#include "engine/cache_file.h"
 
 namespace quern {
 namespace {
 
-// Chat templates end a prompt with a few tokens, such as `<think>`, that the next turn's prompt does not repeat. A
-// model that cannot go back needs a snapshot ahead of them.
-constexpr int kUnrepeatedTokens = 8;
-// A snapshot may cost a pass over the weights, so it is not taken this close to where the request started.
-constexpr int kMinSnapshotGain = 32;
+// While replies are being streamed, a step takes at most this many tokens of prompts. That is still enough to keep the
+// multipliers busy, and a fraction of the pause that a full step would cause.
+constexpr int kPromptTokensBesideStreams = 128;
 
 // Written on the bits and without an early exit, so that it vectorises.
 bool all_finite(std::span<const float> values) {
@@ -39,9 +37,9 @@ Engine::Engine(const Program& program, Backend& backend, const EngineOptions& op
     : program_(program),
       backend_(backend),
       capacity_(plan_capacity(program, backend, options)),
-      store_(StateKinds::of(program), capacity_),
-      kept_(store_),
-      most_states_(capacity_.sequences + (store_.kinds().rewindable() ? 0 : options.snapshots)) {
+      need_(backend.memory_need(program, capacity_)),
+      store_(StateKinds::of(program), capacity_, need_),
+      cache_(store_) {
   backend_.load(program_, capacity_);
 }
 
@@ -55,6 +53,7 @@ RequestId Engine::submit(Request request) {
     }
   }
   Sampler sampler(request.sampling, program_.vocabulary());
+  if (request.embeddings) request.max_tokens = 0;
   const bool needs_logits = request.max_tokens != 0 || request.on_logits;
   const int first_output = length - (needs_logits ? std::clamp<int64_t>(request.prompt_outputs, 1, length) : 0);
   std::vector<Token> tokens = std::move(request.prompt);
@@ -80,97 +79,101 @@ bool Engine::step() {
     for (size_t i = 0; i < members.size(); ++i) after_step(*members[i], step_.spans[i]);
     int row = 0;
     for (size_t i = 0; i < members.size(); ++i) {
-      const int end = members[i]->state.length;
-      for (int position = end - step_.spans[i].outputs; position < end; ++position) {
-        deliver(*members[i], position, logits.row(row++));
+      Sequence& sequence = *members[i];
+      const Span& span = step_.spans[i];
+      try {
+        for (int output = 0; output < span.outputs; ++output)
+          deliver(sequence, sequence.state.length - span.outputs + output, logits.row(row + output));
+      } catch (const Error& error) {
+        if (!sequence.request.on_error) throw;
+        sequence.done = true;
+        sequence.outcome.finish = Finish::kFailed;
+        sequence.request.on_error(error);
       }
+      row += span.outputs;
     }
   }
   retire();
   return !running_.empty() || !waiting_.empty();
 }
 
-void Engine::admit() {
-  while (!waiting_.empty() && std::ssize(running_) < capacity_.sequences) {
-    running_.splice(running_.end(), waiting_, waiting_.begin());
-    resume(running_.back());
-  }
-  // Only now, so that no request loses its start to one that came just before it.
-  limit_kept(0);
+EngineStats Engine::stats() const {
+  EngineStats stats = {static_cast<int>(running_.size()), static_cast<int>(waiting_.size()), 0, store_.bytes_in_use()};
+  for (const Sequence& sequence : running_) stats.tokens += sequence.state.length;
+  return stats;
 }
 
-void Engine::resume(Sequence& sequence) {
-  const Request& request = sequence.request;
-  const int length = std::ssize(sequence.tokens);
-  sequence.state =
-      kept_.resume(std::span(sequence.tokens).first(std::clamp(request.reuse_limit, 0, sequence.first_output)));
-  sequence.outcome.cached_tokens = sequence.state.length;
-  if (sequence.state.length == length) sequence.done = true;
+// A step yields either logits or embeddings, so requests for the two take turns.
+std::vector<Work> Engine::share_step() {
+  const auto wants_other_kind = [&](const Sequence& sequence) {
+    return sequence.request.embeddings != step_.embeddings;
+  };
+  if (std::ranges::any_of(running_, wants_other_kind)) step_.embeddings = !step_.embeddings;
 
-  // A request that generates nothing or sets its own limit on reuse is no turn of a conversation.
-  const bool is_turn = request.max_tokens != 0 && request.reuse_limit >= length;
-  if (is_turn && most_states_ > capacity_.sequences &&
-      length - kUnrepeatedTokens - sequence.state.length >= kMinSnapshotGain) {
-    sequence.snapshot_at = length - kUnrepeatedTokens;
+  std::vector<Work> pending;
+  pending.reserve(running_.size());
+  int streams = 0;
+  for (const Sequence& sequence : running_) {
+    const int computed = sequence.done || wants_other_kind(sequence) ? sequence.length() : sequence.state.length;
+    pending.push_back({sequence.length() - computed, sequence.length() - std::max(computed, sequence.first_output)});
+    streams += sequence.outcome.generated_tokens > 0 ? 1 : 0;
   }
-}
-
-// Drops kept states until `room` more would fit.
-void Engine::limit_kept(int room) {
-  while (kept_.size() + std::ssize(running_) + room > most_states_ && kept_.drop_one()) {
-  }
-}
-
-Work Engine::pending_work(const Sequence& sequence) const {
-  if (sequence.done) return {};
-  const int computed = sequence.state.length;
-  // Recurrent state can be seen only between steps.
-  const bool pauses = store_.kinds().recurrent && computed < sequence.snapshot_at;
-  const int end = pauses ? sequence.snapshot_at : std::ssize(sequence.tokens);
-  return {end - computed, std::max(0, end - std::max(computed, sequence.first_output))};
+  const int tokens =
+      streams > 0 ? std::min(capacity_.step_tokens, streams + kPromptTokensBesideStreams) : capacity_.step_tokens;
+  return schedule(pending, {tokens, capacity_.step_outputs});
 }
 
 std::vector<Engine::Sequence*> Engine::build_step() {
-  std::vector<Work> pending;
-  pending.reserve(running_.size());
-  for (const Sequence& sequence : running_) pending.push_back(pending_work(sequence));
-  const std::vector<Work> granted = schedule(pending, {capacity_.step_tokens, capacity_.step_outputs});
-
+  const std::vector<Work> granted = share_step();
   step_.copies.clear();
   step_.tokens.clear();
   step_.spans.clear();
   std::vector<Sequence*> members;
   auto work = granted.begin();
-  for (Sequence& sequence : running_) {
+  // Making room may take sequences off the end of the list.
+  for (auto sequence = running_.begin(); sequence != running_.end(); ++sequence) {
     const auto [tokens, outputs] = *work++;
     if (tokens == 0) continue;
-    const int position = sequence.state.length;
-    while (!store_.extend(sequence.state, tokens, step_)) {
-      // The running sequences alone always fit.
-      if (!kept_.drop_one()) fail("the pages of the context ran out");
-    }
-    step_.tokens.insert(step_.tokens.end(), &sequence.tokens[position], &sequence.tokens[position] + tokens);
-    step_.spans.push_back(
-        {position, tokens, outputs, sequence.state.pages, sequence.state.window_pages, sequence.state.slot});
-    members.push_back(&sequence);
+    if (!make_room(*sequence, tokens)) break;
+    SequenceState& state = sequence->state;
+    const int position = state.length;
+    store_.extend(state, tokens, step_);
+    step_.tokens.insert(step_.tokens.end(), &sequence->tokens[position], &sequence->tokens[position] + tokens);
+    step_.spans.push_back({position, tokens, outputs, state.pages, state.window_pages, state.slot});
+    members.push_back(&*sequence);
   }
+  // Only now, so that no snapshot takes what a sequence needs.
+  for (size_t i = 0; i < members.size(); ++i) reserve_snapshots(*members[i], step_.spans[i]);
   return members;
 }
 
-void Engine::after_step(Sequence& sequence, const Span& span) {
-  if (span.position < sequence.snapshot_at && sequence.snapshot_at <= sequence.state.length) {
-    limit_kept(1);
-    kept_.keep(sequence.tokens, store_.fork(sequence.state, sequence.snapshot_at));
+// The latest first, since there may not be room for all. One for which there is none is not taken.
+void Engine::reserve_snapshots(Sequence& sequence, Span& span) {
+  std::vector<int>& due = sequence.snapshots_due;
+  const auto end = std::ranges::upper_bound(due, span.position + span.tokens);
+  sequence.snapshots.clear();
+  for (auto length = end; length != due.begin();) {
+    std::optional<int32_t> slot = store_.kinds().recurrent ? store_.take(Pool::kSlots) : kNoPiece;
+    while (!slot && cache_.evict(Pool::kSlots)) slot = store_.take(Pool::kSlots);
+    if (!slot) break;
+    sequence.snapshots.insert(sequence.snapshots.begin(), {*--length - span.position, *slot});
   }
+  due.erase(due.begin(), end);
+  if (store_.kinds().recurrent) span.snapshots = sequence.snapshots;
+}
+
+void Engine::after_step(Sequence& sequence, const Span& span) {
+  for (const auto [tokens, slot] : sequence.snapshots)
+    cache_.keep(sequence.tokens, store_.snapshot(sequence.state, span.position + tokens, slot));
   store_.slide(sequence.state);
-  const int length = std::ssize(sequence.tokens);
-  if (sequence.state.length == length && sequence.first_output == length) sequence.done = true;
+  if (sequence.state.length == sequence.length() && sequence.first_output == sequence.length()) sequence.done = true;
 }
 
 void Engine::deliver(Sequence& sequence, int position, std::span<const float> logits) {
   if (sequence.done) return;
   if (!all_finite(logits)) fail_not_finite(program_);
   const Request& request = sequence.request;
+  sequence.first_output = position + 1;
   if (request.on_logits) request.on_logits(position, logits);
   if (sequence.done || position + 1 < std::ssize(sequence.tokens)) return;
 
@@ -195,33 +198,18 @@ void Engine::retire() {
       if (sequence->done) finished.splice(finished.end(), *list, sequence);
     }
   }
-  for (Sequence& sequence : finished) kept_.keep(sequence.tokens, std::move(sequence.state));
+  for (Sequence& sequence : finished) cache_.keep(sequence.tokens, std::move(sequence.state));
   for (const Sequence& sequence : finished) {
     if (sequence.request.on_finish) sequence.request.on_finish(sequence.outcome);
   }
 }
 
-std::vector<uint8_t> Engine::save(std::span<const Token> tokens) {
-  SequenceState state = kept_.resume(tokens);
-  std::vector<uint8_t> bytes = StateCodec(program_, backend_, capacity_).save(tokens, state);
-  store_.release(state);
-  return bytes;
+void Engine::save_cache(const std::filesystem::path& path) {
+  CacheFile(program_, capacity_, backend_, store_, cache_).save(path);
 }
 
-std::vector<Token> Engine::restore(std::span<const uint8_t> bytes) {
-  const StateCodec codec(program_, backend_, capacity_);
-  std::vector<Token> tokens = codec.check(bytes);
-  if (tokens.empty()) return tokens;
-  limit_kept(1);
-  std::optional<SequenceState> state = store_.allocate(std::ssize(tokens));
-  while (!state && kept_.drop_one()) state = store_.allocate(std::ssize(tokens));
-  if (!state) fail("the running requests leave no room for a saved state of {} tokens", tokens.size());
-  if (!codec.restore(bytes, *state)) {
-    store_.release(*state);
-    fail("the saved state is cut off or damaged");
-  }
-  kept_.keep(tokens, std::move(*state));
-  return tokens;
+void Engine::load_cache(const std::filesystem::path& path) {
+  CacheFile(program_, capacity_, backend_, store_, cache_).load(path);
 }
 
 }  // namespace quern

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <limits>
 #include <list>
 #include <span>
 #include <vector>
 
-#include "engine/kept_states.h"
+#include "base/error.h"
+#include "engine/prefix_cache.h"
 #include "engine/sampler.h"
 #include "engine/scheduler.h"
 #include "engine/state_store.h"
@@ -21,7 +23,12 @@ struct EngineOptions {
   int step_outputs = 0;   // the most rows of logits from one pass; at least one for each sequence
   WeightType key_type = WeightType::kF16;  // how keys and values are kept: F16 or Q8_0
   WeightType value_type = WeightType::kF16;
-  int snapshots = 2;  // states kept beyond one for each sequence, if the model cannot go back to any position
+  // Positions that the running requests share; never less than the context. When they run out, later requests wait.
+  int64_t pool_tokens = 0;
+  // The prefix cache has what the running requests leave free, room for this many snapshots if the model needs them,
+  // and these bytes as far as memory allows.
+  int snapshots = 4;
+  int64_t cache_bytes = 0;
 };
 
 enum class Finish {
@@ -29,6 +36,7 @@ enum class Finish {
   kLength,       // `max_tokens` were made
   kContextFull,  // the sequence has no position left
   kCancelled,
+  kFailed,  // `on_error` has been told why
 };
 
 struct Outcome {
@@ -44,13 +52,24 @@ struct Request {
   int max_tokens = -1;  // negative for no limit
   SamplingOptions sampling;
   int reuse_limit = std::numeric_limits<int>::max();  // the most prompt tokens to take from earlier requests
-  int prompt_outputs =
-      1;  // `on_logits` sees this many of the prompt's last tokens, then each generated token but the last
+  // `on_logits` sees this many of the prompt's last tokens, then each generated token but the last.
+  int prompt_outputs = 1;
+  bool embeddings = false;      // `on_logits` gets the final hidden state instead, and nothing is generated
+  std::vector<int> boundaries;  // lengths of the prompt at which later prompts are likely to part from it
 
   std::function<void(int position, std::span<const float> logits)> on_logits;
   std::function<Token(std::span<const float> logits)> choose;  // if set, picks each token in place of the sampler
   std::function<bool(Token)> on_token;                         // returns whether to go on
   std::function<void(const Outcome&)> on_finish;
+  // If set, an Error from this request's logits or callbacks ends only this request. Otherwise it leaves Engine::step.
+  std::function<void(const Error&)> on_error;
+};
+
+struct EngineStats {
+  int running = 0;
+  int waiting = 0;
+  int64_t tokens = 0;        // in the running sequences
+  int64_t cached_bytes = 0;  // of all pages and slots in use, by running sequences and the prefix cache
 };
 
 using RequestId = int64_t;
@@ -70,6 +89,9 @@ class Engine {
 
   const Capacity& capacity() const { return capacity_; }
   const StateStore& store() const { return store_; }
+  EngineStats stats() const;
+  // The weights, the buffers, and every page and slot: the back end never takes more.
+  int64_t memory_limit() const { return need_.weights + need_.buffers + state_bytes(need_, capacity_); }
 
   // Fails at once if the prompt is empty or longer than the context, or an option is out of range.
   RequestId submit(Request request);
@@ -83,11 +105,12 @@ class Engine {
     }
   }
 
-  // The state that finished requests left for the longest start of `tokens`, which may be none of them.
-  std::vector<uint8_t> save(std::span<const Token> tokens);
-  // Lets later requests start from a saved state, and returns its tokens. Fails if it is damaged or comes from another
-  // model, back end or type of cache.
-  std::vector<Token> restore(std::span<const uint8_t> bytes);
+  void clear_cache() { cache_.clear(); }
+  // Writes the prefix cache to a file, which appears only when it is whole.
+  void save_cache(const std::filesystem::path& path);
+  // Adds as much of a saved cache as fits. Fails if it is damaged or comes from another model, back end or type of
+  // cache.
+  void load_cache(const std::filesystem::path& path);
 
  private:
   struct Sequence {
@@ -95,18 +118,30 @@ class Engine {
     Request request;
     Sampler sampler;
     std::vector<Token> tokens;  // the prompt, then what was generated
-    int first_output;           // the first position whose logits are needed
+    int first_output;           // the first position whose logits are still needed
     SequenceState state;
     Outcome outcome;
-    int snapshot_at = 0;  // the length at which a copy of the state is kept; 0 for none
+    std::vector<int> snapshots_due;   // lengths, rising
+    std::vector<Snapshot> snapshots;  // those of the step in flight
+    bool started = false;
     bool done = false;
+
+    int length() const { return static_cast<int>(tokens.size()); }
+    // The tokens whose state may come from elsewhere.
+    std::span<const Token> reusable() const;
   };
 
+  // admission.cpp: which requests run, and from where.
   void admit();
-  void resume(Sequence& sequence);
-  void limit_kept(int room);
-  Work pending_work(const Sequence& sequence) const;
+  bool waits_for_another(const Sequence& sequence, int resumable);
+  const Sequence* best_running_start(std::span<const Token> tokens, int& length) const;
+  bool pages_suffice_for(const Sequence& sequence) const;
+  void plan_snapshots_of(Sequence& sequence, int seen);
+  bool make_room(const Sequence& sequence, int tokens);
+
+  std::vector<Work> share_step();
   std::vector<Sequence*> build_step();
+  void reserve_snapshots(Sequence& sequence, Span& span);
   void after_step(Sequence& sequence, const Span& span);
   void deliver(Sequence& sequence, int position, std::span<const float> logits);
   void retire();
@@ -114,12 +149,12 @@ class Engine {
   const Program& program_;
   Backend& backend_;
   Capacity capacity_;
+  MemoryNeed need_;
   StateStore store_;
-  KeptStates kept_;
-  int most_states_;  // running and kept together
+  PrefixCache cache_;
   RequestId next_id_ = 0;
   std::list<Sequence> waiting_;
-  std::list<Sequence> running_;
+  std::list<Sequence> running_;  // oldest first
   Step step_;
 };
 

@@ -14,17 +14,15 @@ int pages_for(int tokens) { return static_cast<int>(ceil_div(tokens, kPageTokens
 
 std::vector<Piece> pieces_of(const SequenceState& state) {
   std::vector<Piece> pieces;
-  const auto add = [&](Pool pool, int32_t id) {
-    if (id != kNoPiece) pieces.push_back({pool, id});
-  };
-  for (const int32_t page : state.pages) add(Pool::kPages, page);
-  for (const int32_t page : state.window_pages) add(Pool::kWindowPages, page);
-  add(Pool::kSlots, state.slot);
+  for_each_piece(state, [&](Pool pool, int32_t id) { pieces.push_back({pool, id}); });
   return pieces;
 }
 
 int32_t SharedPool::take() {
-  if (returned_.empty()) returned_.push_back(fresh_++);
+  if (returned_.empty()) {
+    returned_.push_back(touched());
+    users_.push_back(0);
+  }
   const int32_t id = returned_.back();
   returned_.pop_back();
   users_[id] = 1;
@@ -35,9 +33,33 @@ void SharedPool::release(int32_t id) {
   if (--users_[id] == 0) returned_.push_back(id);
 }
 
-StateStore::StateStore(StateKinds kinds, const Capacity& capacity)
-    : kinds_(kinds),
-      pools_{SharedPool(capacity.pages), SharedPool(capacity.window_pages), SharedPool(capacity.slots)} {}
+StateStore::StateStore(StateKinds kinds, const Capacity& capacity, const MemoryNeed& need)
+    : kinds_(kinds), capacity_(capacity), need_(need) {}
+
+int64_t StateStore::bytes_in_use() const {
+  int64_t bytes = 0;
+  for (const Pool kind : kPools) bytes += in_use(kind) * piece_bytes(kind);
+  return bytes;
+}
+
+int64_t StateStore::spare_left() const {
+  int64_t left = capacity_.spare_bytes;
+  for (const Pool kind : kPools)
+    left -=
+        std::max(0, pool(kind).touched() - capacity_.sure_pieces(kind)) * Capacity::charged_bytes(piece_bytes(kind));
+  return left;
+}
+
+int64_t StateStore::spare_needed(Pool kind, int count) const {
+  const int paid_for = std::max(pool(kind).touched(), capacity_.sure_pieces(kind));
+  return std::max(0, in_use(kind) + count - paid_for) * Capacity::charged_bytes(piece_bytes(kind));
+}
+
+int StateStore::reach(Pool kind) const {
+  const int64_t more = spare_left() / Capacity::charged_bytes(piece_bytes(kind));
+  return std::min<int64_t>(std::max(pool(kind).touched(), capacity_.sure_pieces(kind)) + more,
+                           capacity_.most_pieces(kind, piece_bytes(kind)));
+}
 
 int StateStore::first_window_page(int position) const {
   return std::max(0, position - kinds_.window + 1) / kPageTokens;
@@ -63,9 +85,35 @@ SequenceState StateStore::fork(const SequenceState& state, int length) {
   return copy;
 }
 
-bool StateStore::has_room(int pages, int window_pages, int slots) {
-  return pages <= pool(Pool::kPages).available() && window_pages <= pool(Pool::kWindowPages).available() &&
-         slots <= pool(Pool::kSlots).available();
+SequenceState StateStore::snapshot(const SequenceState& state, int length, int32_t slot) {
+  SequenceState copy = fork(state, length);
+  if (kinds_.recurrent) pool(Pool::kSlots).release(std::exchange(copy.slot, slot));
+  return copy;
+}
+
+// Whether the next token goes into a piece of this kind that another state holds too.
+bool StateStore::writes_shared(Pool kind, const SequenceState& state) const {
+  if (kind == Pool::kSlots) return state.slot != kNoPiece && pool(kind).is_shared(state.slot);
+  const std::vector<int32_t>& pages = kind == Pool::kPages ? state.pages : state.window_pages;
+  return state.length % kPageTokens != 0 && !pages.empty() && pages.back() != kNoPiece &&
+         pool(kind).is_shared(pages.back());
+}
+
+std::optional<Pool> StateStore::shortage(const SequenceState& state, int tokens) const {
+  const int new_pages = pages_for(state.length + tokens) - pages_for(state.length);
+  const std::array<int, 3> added = {new_pages, kinds_.window > 0 ? new_pages : 0,
+                                    kinds_.recurrent && state.slot == kNoPiece};
+  int64_t left = spare_left();
+  for (const Pool kind : kPools) {
+    left -= spare_needed(kind, added[static_cast<int>(kind)] + (writes_shared(kind, state) ? 1 : 0));
+    if (left < 0) return kind;
+  }
+  return std::nullopt;
+}
+
+std::optional<int32_t> StateStore::take(Pool kind) {
+  if (in_use(kind) == reach(kind)) return std::nullopt;
+  return pool(kind).take();
 }
 
 void StateStore::make_private(Pool kind, int32_t& id, Step& step) {
@@ -73,28 +121,16 @@ void StateStore::make_private(Pool kind, int32_t& id, Step& step) {
   pool(kind).release(std::exchange(id, step.copies.back().to));
 }
 
-bool StateStore::extend(SequenceState& state, int tokens, Step& step) {
-  const bool windowed = kinds_.window > 0;
-  const bool within_page = state.length % kPageTokens != 0;
-  const bool copies_page = within_page && pool(Pool::kPages).is_shared(state.pages.back());
-  const bool copies_window = within_page && windowed && pool(Pool::kWindowPages).is_shared(state.window_pages.back());
-  const bool copies_slot = state.slot != kNoPiece && pool(Pool::kSlots).is_shared(state.slot);
-  const bool needs_slot = kinds_.recurrent && state.slot == kNoPiece;
-  const int new_pages = pages_for(state.length + tokens) - pages_for(state.length);
-  if (!has_room(new_pages + copies_page, windowed ? new_pages + copies_window : 0, copies_slot || needs_slot)) {
-    return false;
-  }
-
-  if (copies_page) make_private(Pool::kPages, state.pages.back(), step);
-  if (copies_window) make_private(Pool::kWindowPages, state.window_pages.back(), step);
-  if (copies_slot) make_private(Pool::kSlots, state.slot, step);
-  if (needs_slot) state.slot = pool(Pool::kSlots).take();
-  for (int i = 0; i < new_pages; ++i) {
-    state.pages.push_back(pool(Pool::kPages).take());
-    if (windowed) state.window_pages.push_back(pool(Pool::kWindowPages).take());
-  }
+void StateStore::extend(SequenceState& state, int tokens, Step& step) {
+  if (writes_shared(Pool::kPages, state)) make_private(Pool::kPages, state.pages.back(), step);
+  if (writes_shared(Pool::kWindowPages, state)) make_private(Pool::kWindowPages, state.window_pages.back(), step);
+  if (writes_shared(Pool::kSlots, state)) make_private(Pool::kSlots, state.slot, step);
+  if (kinds_.recurrent && state.slot == kNoPiece) state.slot = pool(Pool::kSlots).take();
   state.length += tokens;
-  return true;
+  while (std::ssize(state.pages) < pages_for(state.length)) {
+    state.pages.push_back(pool(Pool::kPages).take());
+    if (kinds_.window > 0) state.window_pages.push_back(pool(Pool::kWindowPages).take());
+  }
 }
 
 void StateStore::slide(SequenceState& state) {
@@ -104,21 +140,17 @@ void StateStore::slide(SequenceState& state) {
   }
 }
 
-std::optional<SequenceState> StateStore::allocate(int length) {
-  const int pages = pages_for(length);
-  const int first = first_window_page(length);
-  if (!has_room(pages, kinds_.window > 0 ? pages - first : 0, kinds_.recurrent)) return std::nullopt;
-  SequenceState state = {length};
-  for (int page = 0; page < pages; ++page) {
-    state.pages.push_back(pool(Pool::kPages).take());
-    if (kinds_.window > 0) state.window_pages.push_back(page < first ? kNoPiece : pool(Pool::kWindowPages).take());
+SequenceState StateStore::outline(int length) const {
+  SequenceState state = {length, std::vector<int32_t>(pages_for(length)), {}, kinds_.recurrent ? 0 : kNoPiece};
+  if (kinds_.window > 0) {
+    state.window_pages.resize(first_window_page(length), kNoPiece);
+    state.window_pages.resize(pages_for(length), 0);
   }
-  if (kinds_.recurrent) state.slot = pool(Pool::kSlots).take();
   return state;
 }
 
 void StateStore::release(SequenceState& state) {
-  for (const Piece piece : pieces_of(std::exchange(state, {}))) pool(piece.pool).release(piece.id);
+  for (const Piece piece : pieces_of(std::exchange(state, {}))) release(piece);
 }
 
 }  // namespace quern

@@ -23,7 +23,17 @@ struct Piece {
   int32_t id;
 };
 
-// All that a state holds. The order depends only on its length and on how far its window has slid.
+// Calls `visit(pool, id)` for all that a state holds. The order depends only on its length and on how far its window
+// has slid.
+template <class State, class Visit>
+void for_each_piece(State& state, const Visit& visit) {
+  const auto held = [&](Pool pool, auto& id) {
+    if (id != kNoPiece) visit(pool, id);
+  };
+  for (auto& page : state.pages) held(Pool::kPages, page);
+  for (auto& page : state.window_pages) held(Pool::kWindowPages, page);
+  held(Pool::kSlots, state.slot);
+}
 std::vector<Piece> pieces_of(const SequenceState& state);
 
 // The kinds of state that a model has besides ordinary pages.
@@ -39,10 +49,9 @@ struct StateKinds {
 // Hands out numbered pieces of a back end's memory and counts their users.
 class SharedPool {
  public:
-  explicit SharedPool(int size) : users_(size) {}
-
-  int in_use() const { return fresh_ - static_cast<int>(returned_.size()); }
-  int available() const { return static_cast<int>(users_.size()) - in_use(); }
+  // Pieces that have ever been handed out, and so take memory.
+  int touched() const { return static_cast<int>(users_.size()); }
+  int in_use() const { return touched() - static_cast<int>(returned_.size()); }
   bool is_shared(int32_t id) const { return users_[id] > 1; }
 
   // Prefers a piece that has been used before, since untouched ones cost no memory.
@@ -53,39 +62,59 @@ class SharedPool {
  private:
   std::vector<int32_t> users_;
   std::vector<int32_t> returned_;
-  int32_t fresh_ = 0;
 };
 
 // The books on which sequence holds which pages and slots. It never touches a device: the copies it needs go into a
 // Step. A snapshot is just a fork that is not extended.
+//
+// Each pool is sure of the pieces that the Capacity counts. Beyond those, the spare bytes go to whichever pool asks
+// first, and stay with it, since memory that has been touched is not given back.
 class StateStore {
  public:
-  StateStore(StateKinds kinds, const Capacity& capacity);
+  StateStore(StateKinds kinds, const Capacity& capacity, const MemoryNeed& need);
 
   const StateKinds& kinds() const { return kinds_; }
   int in_use(Pool kind) const { return pools_[static_cast<int>(kind)].in_use(); }
+  int64_t piece_bytes(Pool kind) const { return need_.piece(kind); }
+  int64_t bytes_in_use() const;
+  // The most pieces of a kind that could be in use from now on.
+  int reach(Pool kind) const;
 
   // The longest start of `state`, of at most `limit` tokens, from which every layer can go on. May be 0.
   int resume_point(const SequenceState& state, int limit) const;
   // A second sequence that starts with the first `length` tokens of `state`, which must be a resume point. The two
   // share every piece until one of them writes to it.
   SequenceState fork(const SequenceState& state, int length);
-  // Makes room to write `tokens` more. Returns false, and changes nothing, if the pieces do not suffice.
-  bool extend(SequenceState& state, int tokens, Step& step);
+  // The same for a point within the step just run, whose recurrent state is in `slot`. The result takes the slot over.
+  SequenceState snapshot(const SequenceState& state, int length, int32_t slot);
+  // The pool that is too short for writing `tokens` more, if any.
+  std::optional<Pool> shortage(const SequenceState& state, int tokens) const;
+  // Makes room to write `tokens` more. There must be no shortage.
+  void extend(SequenceState& state, int tokens, Step& step);
   // Gives up the window pages that no later token reads. Call it once the step has run.
   void slide(SequenceState& state);
-  // Unwritten pieces for a state of `length` tokens whose window has slid; nothing if they do not suffice.
-  std::optional<SequenceState> allocate(int length);
+  // The shape of a state of `length` tokens whose window has slid. It holds nothing: its ids are all 0, to be filled
+  // in.
+  SequenceState outline(int length) const;
+  // One unwritten piece, if there is room.
+  std::optional<int32_t> take(Pool kind);
+  void release(Piece piece) { pool(piece.pool).release(piece.id); }
   void release(SequenceState& state);
 
  private:
   SharedPool& pool(Pool kind) { return pools_[static_cast<int>(kind)]; }
+  const SharedPool& pool(Pool kind) const { return pools_[static_cast<int>(kind)]; }
   // The first window page that the token at `position` reads.
   int first_window_page(int position) const;
-  bool has_room(int pages, int window_pages, int slots);
+  // Spare bytes that would be needed for `count` more pieces.
+  int64_t spare_needed(Pool kind, int count) const;
+  int64_t spare_left() const;
+  bool writes_shared(Pool kind, const SequenceState& state) const;
   void make_private(Pool kind, int32_t& id, Step& step);
 
   StateKinds kinds_;
+  Capacity capacity_;
+  MemoryNeed need_;
   std::array<SharedPool, 3> pools_;
 };
 

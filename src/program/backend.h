@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 
@@ -19,6 +20,18 @@ struct Capacity {
   int slots = 0;
   WeightType key_type = WeightType::kF16;  // how the pages hold keys and values: F16 or Q8_0
   WeightType value_type = WeightType::kF16;
+  int64_t spare_bytes = 0;  // for further pages and slots of any kind
+
+  int sure_pieces(Pool pool) const {
+    return pool == Pool::kPages ? pages : pool == Pool::kSlots ? slots : window_pages;
+  }
+  // Ids in `pool` stay below this. It is reached only if that pool alone takes the spare bytes.
+  int most_pieces(Pool pool, int64_t piece_bytes) const {
+    const int64_t more = sure_pieces(pool) == 0 ? 0 : spare_bytes / charged_bytes(piece_bytes);
+    return sure_pieces(pool) + static_cast<int>(std::min<int64_t>(more, 1 << 29));
+  }
+  // A piece's share of the spare bytes. Even an empty one has to be booked.
+  static int64_t charged_bytes(int64_t piece_bytes) { return std::max<int64_t>(piece_bytes, 1024); }
 };
 
 struct MemoryNeed {
@@ -27,6 +40,8 @@ struct MemoryNeed {
   int64_t page = 0;  // for each one in use, as are the next two
   int64_t window_page = 0;
   int64_t slot = 0;
+
+  int64_t piece(Pool pool) const { return pool == Pool::kPages ? page : pool == Pool::kSlots ? slot : window_page; }
 };
 
 // One row for each wanted token, in the order of the step.
@@ -61,8 +76,9 @@ class Backend {
   // The result holds until the next call.
   virtual Logits run(const Step& step) = 0;
 
-  // The bytes of one piece of state, as many as `memory_need` says. Back ends with equal descriptions can exchange
-  // them.
+  // Back ends for which this is equal compute the same state, and can exchange its bytes.
+  virtual std::string state_format() const = 0;
+  // The bytes of one piece of state, as many as `memory_need` says.
   virtual void save(Pool pool, int32_t id, std::span<uint8_t> bytes) const = 0;
   virtual void restore(Pool pool, int32_t id, std::span<const uint8_t> bytes) = 0;
 

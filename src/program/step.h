@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -18,6 +19,14 @@ enum class Pool {
   kSlots,        // the state of every recurrent op
 };
 
+inline constexpr std::array kPools = {Pool::kPages, Pool::kWindowPages, Pool::kSlots};
+
+// Asks for a copy of a span's recurrent state as it is after the first `tokens` tokens.
+struct Snapshot {
+  int tokens = 0;
+  int32_t slot = 0;
+};
+
 // Consecutive tokens of one sequence. A piece of a prompt and a decoded token differ only in `tokens`.
 struct Span {
   int position = 0;  // of the first token
@@ -25,8 +34,9 @@ struct Span {
   int outputs = 0;                 // logits are wanted for this many tokens at the span's end
   std::span<const int32_t> pages;  // position p lies in page pages[p / kPageTokens]
   std::span<const int32_t>
-      window_pages;   // likewise; pages that lie wholly before the first token's window are not read
-  int32_t slot = -1;  // taken to hold zeros if `position` is 0
+      window_pages;                     // likewise; pages that lie wholly before the first token's window are not read
+  int32_t slot = -1;                    // taken to hold zeros if `position` is 0
+  std::span<const Snapshot> snapshots;  // in rising order
 };
 
 struct Copy {

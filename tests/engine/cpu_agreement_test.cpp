@@ -104,7 +104,7 @@ TEST_P(SameBits, InAnyChunks) {
 
 // Each sequence computes a prompt of its own length and then decodes, so that steps hold every mixture of the two.
 TEST_P(SameBits, Among63Others) {
-  Runner batch = runner({.sequences = 64, .step_tokens = 200}, {.threads = 2});
+  Runner batch = runner({.sequences = 64, .step_tokens = 200, .pool_tokens = 64 * kLength}, {.threads = 2});
   Rows rows;
   size_t next = kLength - 20;
   for (int i = 0; i < 64; ++i) {
@@ -145,13 +145,25 @@ TEST_P(SameBits, AfterAFork) {
   EXPECT_TRUE(same_bits(rows[2], last_rows(alone_, kHalf)));
 }
 
+TEST_P(SameBits, FromSnapshotsTakenWithinAStep) {
+  Runner warm = runner({.cache_bytes = 64 << 20}, {.threads = 2});
+  const std::vector<int> boundaries = {1, 33, kLength - 20};
+  warm.run({.prompt = prompt_, .max_tokens = 1, .boundaries = boundaries});
+  for (const int boundary : boundaries) {
+    EXPECT_TRUE(same_bits(warm.logits(prompt_, kLength - boundary), last_rows(alone_, kLength - boundary)));
+    EXPECT_EQ(warm.cached, boundary);
+  }
+}
+
 TEST_P(SameBits, AfterASaveAndRestore) {
   constexpr int kSaved = kLength - 20;
-  Runner saver = runner();
+  Runner saver = runner({}, {.threads = 3, .isa = "portable"});
   saver.prefill(first(prompt_, kSaved));
   Runner restorer = runner({.sequences = 2});
   restorer.prefill(random_tokens(70, 1));
-  EXPECT_EQ(restorer.engine.restore(saver.engine.save(prompt_)), first(prompt_, kSaved));
+  const TempFolder folder;
+  saver.engine.save_cache(folder / "cache");
+  restorer.engine.load_cache(folder / "cache");
   EXPECT_TRUE(same_bits(restorer.logits(prompt_, 20), last_rows(alone_, 20)));
   EXPECT_EQ(restorer.cached, kSaved);
 }

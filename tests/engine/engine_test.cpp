@@ -121,23 +121,44 @@ TEST_F(EngineTest, QueuesRequestsAndTakesNewOnesFromCallbacks) {
   EXPECT_THAT(order, ElementsAre(1, 3, 4, 2));
 }
 
-TEST_F(EngineTest, RefusesSavedStatesThatItCannotUse) {
-  Runner runner(model_);
-  const Tokens prompt = random_tokens(20);
-  runner.prefill(prompt);
-  const std::vector<uint8_t> good = runner.engine.save(prompt);
-  const auto error = [](Runner&& other, const std::vector<uint8_t>& bytes) {
-    return error_of([&] { other.engine.restore(bytes); });
+TEST_F(EngineTest, EndsOnlyTheRequestThatFailed) {
+  Runner runner(model_, {.sequences = 2});
+  std::string message;
+  Outcome failed;
+  runner.engine.submit({.prompt = {1},
+                        .choose = [](auto) -> Token { fail("no token fits"); },
+                        .on_finish = [&](Outcome outcome) { failed = outcome; },
+                        .on_error = [&](const Error& error) { message = error.what(); }});
+  EXPECT_EQ(runner.run({.prompt = {2}, .max_tokens = 5}).generated_tokens, 5);
+  EXPECT_EQ(failed.finish, Finish::kFailed);
+  EXPECT_EQ(message, "no token fits");
+}
+
+TEST_F(EngineTest, GivesEmbeddingsBesideLogits) {
+  const auto embed = [](Rows& rows) {
+    Request request = Runner::asking(random_tokens(9), 9, rows);
+    request.embeddings = true;
+    return request;
   };
-  std::vector<uint8_t> flipped = good;
-  flipped[good.size() / 2] ^= 1;
-  EXPECT_THAT(error(Runner(model_), flipped), HasSubstr("damaged"));
-  EXPECT_THAT(error(Runner(model_), {good.begin(), good.end() - 1}), HasSubstr("cut off"));
-  EXPECT_THAT(error(Runner(model_), {}), HasSubstr("not a saved state"));
-  EXPECT_THAT(error(Runner(model_, {.context = 19}), good), HasSubstr("20 tokens"));
-  EXPECT_THAT(error(Runner(model_, {.key_type = WeightType::kQ8_0}), good), HasSubstr("another model"));
-  EXPECT_THAT(error(Runner(Loaded("mixtral")), good), HasSubstr("another model"));
-  EXPECT_THAT(runner.engine.restore(runner.engine.save({})), ::testing::IsEmpty());
+  Rows alone;
+  Runner(model_).run(embed(alone));
+  EXPECT_EQ(std::ssize(alone), 9 * model_.program().embedding.width);
+
+  Runner runner(model_, {.sequences = 2, .step_tokens = 4});
+  Rows beside;
+  runner.engine.submit(embed(beside));
+  EXPECT_TRUE(same_bits(runner.logits(random_tokens(7, 1), 3), Runner(model_).logits(random_tokens(7, 1), 3)));
+  EXPECT_TRUE(same_bits(beside, alone));
+}
+
+TEST_F(EngineTest, KeepsAStreamFlowingBesideALongPrompt) {
+  Runner runner(model_, {.sequences = 2});
+  int streamed = 0;
+  runner.engine.submit({.prompt = {1}, .on_token = [&](Token) { return ++streamed < 100; }});
+  runner.engine.step();
+  int streamed_at_end = 0;
+  runner.run({.prompt = random_tokens(500), .on_token = [&](Token) { return (streamed_at_end = streamed) < 0; }});
+  EXPECT_GE(streamed_at_end, 5);
 }
 
 TEST(WindowedEngine, HoldsOnlyTheWindow) {
@@ -182,7 +203,7 @@ TEST_P(EveryKindOfState, ReturnsToAPrefilledDepthAgainAndAgain) {
 
 // As `quern batched-bench -pps` does, with states of earlier rounds still about.
 TEST_P(EveryKindOfState, StartsManySequencesFromOnePrompt) {
-  Runner runner(model_, {.context = 80, .sequences = 6});
+  Runner runner(model_, {.context = 80, .sequences = 6, .pool_tokens = 6 * 80});
   for (int round = 0; round < 2; ++round) {
     const Tokens shared = random_tokens(70, round);
     runner.prefill(shared);
@@ -218,33 +239,6 @@ TEST_P(EveryKindOfState, ReusesAChatWithItsWholeReply) {
   const Tokens next = joined(joined(prompt, generate(runner, {.prompt = prompt, .max_tokens = 20})), {1, 2, 3});
   EXPECT_TRUE(same_bits(runner.logits(next, 1), cold_logits(next)));
   EXPECT_EQ(runner.cached, 69);
-}
-
-// Random requests that share starts, in an engine whose pieces are all spoken for.
-TEST_P(EveryKindOfState, GeneratesTheSameUnderPressure) {
-  constexpr int kContext = 2 * kPageTokens;
-  Runner busy(model_, {.context = kContext, .sequences = 3, .step_tokens = 50, .snapshots = 1});
-  std::mt19937 random(7);
-  std::vector<Request> requests;
-  std::vector<Tokens> made(10);
-  for (size_t i = 0; i < made.size(); ++i) {
-    const Tokens start = i == 0 ? Tokens() : requests[random() % i].prompt;
-    const Tokens prompt = joined(start, random_tokens(1 + random() % 70, i));
-    requests.push_back({.prompt = first(prompt, std::min<int>(std::ssize(prompt), kContext - 3)),
-                        .max_tokens = 1 + static_cast<int>(random() % 6)});
-    Request request = requests.back();
-    request.on_token = [&made, i](Token token) {
-      made[i].push_back(token);
-      return true;
-    };
-    busy.engine.submit(std::move(request));
-    busy.engine.step();
-  }
-  busy.engine.run();
-  for (size_t i = 0; i < made.size(); ++i) {
-    Runner cold(model_, {.context = kContext});
-    EXPECT_EQ(made[i], generate(cold, requests[i])) << i;
-  }
 }
 
 }  // namespace

@@ -10,20 +10,20 @@
 namespace quern {
 namespace {
 
-constexpr std::array kPools = {Pool::kPages, Pool::kWindowPages, Pool::kSlots};
-constexpr Capacity kCapacity = {.pages = 18, .window_pages = 10, .slots = 4};
+constexpr MemoryNeed kNeed = {.page = 2000, .window_page = 3000, .slot = 5000};
+constexpr Capacity kCapacity = {.pages = 10, .window_pages = 8, .slots = 3, .spare_bytes = 16000};
 
 TEST(StateStore, ForksShareUntilOneWrites) {
-  StateStore store({.recurrent = true}, {.pages = 4, .slots = 2});
+  StateStore store({.recurrent = true}, {.pages = 4, .slots = 2}, {});
   Step step;
   SequenceState parent;
-  ASSERT_TRUE(store.extend(parent, kPageTokens + 1, step));
+  store.extend(parent, kPageTokens + 1, step);
   SequenceState child = store.fork(parent, parent.length);
   EXPECT_EQ(store.in_use(Pool::kPages), 2);
   EXPECT_EQ(store.in_use(Pool::kSlots), 1);
 
-  ASSERT_TRUE(store.extend(child, 1, step));
-  ASSERT_TRUE(store.extend(parent, 1, step));
+  store.extend(child, 1, step);
+  store.extend(parent, 1, step);
   EXPECT_EQ(step.copies.size(), 2U);
   EXPECT_EQ(child.pages[0], parent.pages[0]);
   EXPECT_NE(child.pages[1], parent.pages[1]);
@@ -32,7 +32,7 @@ TEST(StateStore, ForksShareUntilOneWrites) {
 
 TEST(StateStore, ResumesOnlyWhereEveryLayerCan) {
   const auto resume_point = [](StateKinds kinds, int limit) {
-    StateStore store(kinds, {.pages = 8, .window_pages = 8, .slots = 1});
+    StateStore store(kinds, {.pages = 8, .window_pages = 8, .slots = 1}, {});
     Step step;
     SequenceState state;
     store.extend(state, 300, step);
@@ -52,7 +52,7 @@ TEST(StateStore, ResumesOnlyWhereEveryLayerCan) {
 // Plays a back end that writes a new stamp for each token, and checks that every sequence can read back its own.
 class Simulation {
  public:
-  explicit Simulation(StateKinds kinds) : kinds_(kinds), store_(kinds, kCapacity) {}
+  explicit Simulation(StateKinds kinds) : kinds_(kinds), store_(kinds, kCapacity, kNeed) {}
 
   void act() {
     Sequence& sequence = sequences_[below(sequences_.size())];
@@ -85,18 +85,23 @@ class Simulation {
     for (const Pool pool : kPools) ASSERT_EQ(store_.in_use(pool), std::ssize(held[pool]));
   }
 
-  // A saved state is restored piece for piece into what `allocate` gives.
-  void check_allocation() {
-    StateStore other(kinds_, kCapacity);
+  // A saved state is restored piece for piece into what `outline` gives.
+  void check_outline() {
     const SequenceState& state = sequences_[0].state;
     if (state.length == 0) return;
-    ASSERT_TRUE(std::ranges::equal(pieces_of(other.allocate(state.length).value()), pieces_of(state), {}, &Piece::pool,
-                                   &Piece::pool));
+    ASSERT_TRUE(
+        std::ranges::equal(pieces_of(store_.outline(state.length)), pieces_of(state), {}, &Piece::pool, &Piece::pool));
   }
 
   void finish() {
     for (Sequence& sequence : sequences_) release(sequence);
     for (const Pool pool : kPools) EXPECT_EQ(store_.in_use(pool), 0);
+    int64_t spare_touched = 0;
+    for (const Pool pool : kPools)
+      spare_touched +=
+          std::max<int64_t>(0, std::ssize(memory_[pool]) - kCapacity.sure_pieces(pool)) * kNeed.piece(pool);
+    EXPECT_GT(spare_touched, 0);
+    EXPECT_LE(spare_touched, kCapacity.spare_bytes);
     EXPECT_GT(forks_, 50);
     EXPECT_GT(refusals_, 0);
   }
@@ -121,11 +126,11 @@ class Simulation {
   void extend(Sequence& sequence, int tokens) {
     Step step;
     SequenceState& state = sequence.state;
-    if (!store_.extend(state, tokens, step)) {
-      EXPECT_TRUE(step.copies.empty());
+    if (store_.shortage(state, tokens)) {
       ++refusals_;
       return;
     }
+    store_.extend(state, tokens, step);
     for (const Copy& copy : step.copies) memory_[copy.pool][copy.to] = memory_[copy.pool].at(copy.from);
     for (int at = state.length - tokens; at < state.length; ++at) {
       sequence.stamps.push_back(++last_stamp_);
@@ -154,7 +159,7 @@ TEST(StateStore, KeepsEverySequenceWholeAndLeaksNothing) {
       for (int round = 0; round < 1000; ++round) {
         simulation.act();
         ASSERT_NO_FATAL_FAILURE(simulation.check());
-        ASSERT_NO_FATAL_FAILURE(simulation.check_allocation());
+        ASSERT_NO_FATAL_FAILURE(simulation.check_outline());
       }
       simulation.finish();
     }

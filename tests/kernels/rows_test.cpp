@@ -222,11 +222,8 @@ TEST(DeltaRule, FollowsTheRecurrenceHoweverTokensAreGrouped) {
         tokens.push_back({&keys[i], &decays[i], &decayed[i], &decayed[count + i], 0.7F,
                           kernels.dot(&keys[i], &queries[i], width), values.data() + i, out.data() + i});
       }
-      for (int column = 0; column < width; column += kernels.delta_columns) {
-        const Guarded<float> state(width * kernels.delta_columns);
-        for (int t = 0; t < kTokens; t += together)
-          kernels.delta_rule({state.data(), width, column, &tokens[t], together});
-      }
+      const Guarded<float> state(cpu::strips_of(width) * cpu::strip_floats(width));
+      for (int t = 0; t < kTokens; t += together) kernels.delta_rule({state.data(), width, &tokens[t], together});
       return out.values();
     };
     const std::vector<float> result = on_every_level([&](const Kernels& kernels) { return run(kernels, kTokens); });

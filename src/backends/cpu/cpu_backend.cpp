@@ -73,6 +73,9 @@ class CpuBackend : public Backend {
     return {work.buffers[result].data, work.buffers[result].stride, static_cast<size_t>(result.width)};
   }
 
+  // Every level computes and lays out the same bytes. The number changes whenever a release does either differently.
+  std::string state_format() const override { return "cpu 1"; }
+
   void save(Pool pool, int32_t id, std::span<uint8_t> bytes) const override {
     std::copy_n(plan_->workspace.state.piece(pool, id), bytes.size(), bytes.data());
   }

@@ -73,7 +73,13 @@ struct SoftmaxSums {
   float total;
 };
 
-// Tokens of one head of the delta rule, for `Kernels::delta_columns` of its value features.
+// A head's state is [strip][key feature][16 value features] at every level, and has whole groups of four strips. A
+// spare row after each strip keeps the strips apart in the cache.
+inline constexpr int kStripColumns = 16;
+constexpr int strip_floats(int width) { return (width + 1) * kStripColumns; }
+constexpr int strips_of(int width) { return (width + 63) / 64 * 4; }
+
+// Tokens of one head of the delta rule.
 struct DeltaRun {
   // What one token brings. The pointers are to `width` floats each.
   struct Token {
@@ -86,9 +92,8 @@ struct DeltaRun {
     const float* value;
     float* out;
   };
-  float* state;  // [key feature][delta_columns]
+  float* state;
   int width;
-  int first_column;
   const Token* tokens;
   int count;
 };
@@ -135,7 +140,6 @@ struct Kernels {
   void (*expand_keys)(const int8_t* codes, const uint16_t* scales, int width, float* out);
   void (*expand_values)(const int8_t* codes, const uint16_t* scales, int width, int tokens, float* out);
 
-  int delta_columns;
   void (*delta_rule)(const DeltaRun& run);
 };
 

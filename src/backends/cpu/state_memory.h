@@ -16,25 +16,22 @@ class StateMemory {
     return std::exchange(of(pool).bytes, of(pool).bytes + round_up(bytes, 64));
   }
 
-  int64_t piece_bytes(Pool pool) const { return of(pool).bytes; }
-  uint8_t* piece(Pool pool, int32_t id) const { return of(pool).memory.data() + id * of(pool).stride; }
+  int64_t piece_bytes(Pool pool) const {
+    // One head's part of successive pages would otherwise compete for the same few sets of the second-level cache.
+    const bool crowded = of(pool).bytes >= 512 << 10 && of(pool).bytes % (32 << 10) == 0;
+    return of(pool).bytes + (crowded ? 16 << 10 : 0);
+  }
+  uint8_t* piece(Pool pool, int32_t id) const { return of(pool).memory.data() + id * piece_bytes(pool); }
 
   void allocate(const Capacity& capacity) {
-    for (const auto& [pool, count] : {std::pair{Pool::kPages, capacity.pages},
-                                      {Pool::kWindowPages, capacity.window_pages},
-                                      {Pool::kSlots, capacity.slots}}) {
-      Pieces& pieces = of(pool);
-      // One head's part of successive pages would otherwise compete for the same few sets of the second-level cache.
-      const bool crowded = pieces.bytes >= 512 << 10 && pieces.bytes % (32 << 10) == 0;
-      pieces.stride = pieces.bytes + (crowded ? 16 << 10 : 0);
-      pieces.memory = Region(pieces.stride * count, "the context");
+    for (const Pool pool : kPools) {
+      of(pool).memory = Region(piece_bytes(pool) * capacity.most_pieces(pool, piece_bytes(pool)), "the context");
     }
   }
 
  private:
   struct Pieces {
     int64_t bytes = 0;
-    int64_t stride = 0;
     Region memory;
   };
 

@@ -30,9 +30,7 @@ class ReferenceBackend : public Backend {
 
   Logits run(const Step& step) override {
     check_fits(step);
-    for (const Copy& copy : step.copies) {
-      std::ranges::copy(state_->piece(copy.pool, copy.from), state_->piece(copy.pool, copy.to).begin());
-    }
+    for (const Copy& copy : step.copies) copy_piece(copy);
     const Value result = step.embeddings ? program_->embedding : program_->logits;
     results_.clear();
     auto token = step.tokens.begin();
@@ -42,12 +40,17 @@ class ReferenceBackend : public Backend {
         reference::TokenPass pass(*program_, capacity_, *state_, span, span.position + index, *token++);
         // Only the head is ever left out, so that the shortcuts of other back ends are put to the test.
         pass.run(program_->ops.size() - (wanted && !step.embeddings ? 0 : 1));
+        for (const Snapshot& snapshot : span.snapshots) {
+          if (snapshot.tokens == index + 1) copy_piece({Pool::kSlots, span.slot, snapshot.slot});
+        }
         if (!wanted) continue;
         for (const double feature : pass.read(result)) results_.push_back(static_cast<float>(feature));
       }
     }
     return {results_.data(), result.width, static_cast<size_t>(result.width)};
   }
+
+  std::string state_format() const override { return "reference"; }
 
   void save(Pool pool, int32_t id, std::span<uint8_t> bytes) const override {
     std::copy_n(reinterpret_cast<const uint8_t*>(state_->piece(pool, id).data()), bytes.size(), bytes.begin());
@@ -58,6 +61,10 @@ class ReferenceBackend : public Backend {
   }
 
  private:
+  void copy_piece(const Copy& copy) {
+    std::ranges::copy(state_->piece(copy.pool, copy.from), state_->piece(copy.pool, copy.to).begin());
+  }
+
   void check_fits(const Step& step) const {
     int outputs = 0;
     int end = 0;

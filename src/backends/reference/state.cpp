@@ -15,13 +15,13 @@ int64_t recurrent_size(const Op& op) {
 
 }  // namespace
 
-State::State(const Program& program, const Capacity& capacity)
-    : counts_{capacity.pages, capacity.window_pages, capacity.slots} {
+State::State(const Program& program, const Capacity& capacity) {
   for (const KvCache& cache : program.caches) {
     caches_.push_back(reserve(cache.windowed ? Pool::kWindowPages : Pool::kPages,
                               int64_t{kPageTokens} * cache.heads * (cache.key_width + cache.value_width)));
   }
   for (const Op& op : program.ops) ops_.push_back(reserve(Pool::kSlots, recurrent_size(op)));
+  for (const Pool pool : kPools) counts_[static_cast<int>(pool)] = capacity.most_pieces(pool, piece_bytes(pool));
 }
 
 State::Part State::reserve(Pool pool, int64_t size) {

@@ -4,7 +4,8 @@
 
 #include "backends/cpu/kernels/math.h"
 
-constexpr int kDeltaVectors = kRegisters / 8;  // three arrays of this many are live
+// Three arrays of this many are live, and together they cover whole strips.
+constexpr int kDeltaVectors = std::max(kRegisters / 8, kStripColumns / kLanes);
 constexpr int kDeltaColumns = kDeltaVectors * kLanes;
 
 struct DeltaSums {
@@ -23,14 +24,15 @@ QUERN_INLINE void sweep(float* state, int width, const DeltaRun::Token& written,
   const float* decayed_query = next.decayed_query;
   QUERN_UNROLL
   for (int v = 0; v < kDeltaVectors; ++v) sums.recalled[v] = sums.answered[v] = Floats{};
-  for (int i = 0; i < width; ++i, state += kDeltaColumns) {
+  for (int i = 0; i < width; ++i, state += kStripColumns) {
     const Floats factors[4] = {splat(key[i]), splat(decay[i]), splat(decayed_key[i]), splat(decayed_query[i])};
     QUERN_UNROLL
     for (int v = 0; v < kDeltaVectors; ++v) {
-      Floats row = load(state + v * kLanes);
+      float* at = state + v * kLanes / kStripColumns * strip_floats(width) + v * kLanes % kStripColumns;
+      Floats row = load(at);
       if constexpr (kWrite) {
         row = fma(factors[0], sums.change[v], row * factors[1]);
-        store(state + v * kLanes, row);
+        store(at, row);
       }
       if constexpr (kRead) {
         sums.recalled[v] = fma(factors[2], row, sums.recalled[v]);
@@ -40,23 +42,28 @@ QUERN_INLINE void sweep(float* state, int width, const DeltaRun::Token& written,
   }
 }
 
-void delta_rule(const DeltaRun& run) {
+void delta_columns(const DeltaRun& run, int first_column) {
+  float* state = run.state + first_column / kStripColumns * strip_floats(run.width);
   DeltaSums sums{};
-  sweep<false, true>(run.state, run.width, run.tokens[0], run.tokens[0], sums);
+  sweep<false, true>(state, run.width, run.tokens[0], run.tokens[0], sums);
   for (int t = 0; t < run.count; ++t) {
     const DeltaRun::Token& token = run.tokens[t];
     QUERN_UNROLL
     for (int v = 0; v < kDeltaVectors; ++v) {
-      const int column = std::min(run.first_column + v * kLanes, run.width);
+      const int column = std::min(first_column + v * kLanes, run.width);
       const int left = run.width - column;
       sums.change[v] = (load_up_to(token.value + column, left) - sums.recalled[v]) * token.beta;
       // What the query finds after the write is what it found before, plus its share of the change.
       store_up_to(token.out + column, fma(sums.change[v], splat(token.key_dot_query), sums.answered[v]), left);
     }
     if (t + 1 < run.count) {
-      sweep<true, true>(run.state, run.width, token, run.tokens[t + 1], sums);
+      sweep<true, true>(state, run.width, token, run.tokens[t + 1], sums);
     } else {
-      sweep<true, false>(run.state, run.width, token, token, sums);
+      sweep<true, false>(state, run.width, token, token, sums);
     }
   }
+}
+
+void delta_rule(const DeltaRun& run) {
+  for (int column = 0; column < run.width; column += kDeltaColumns) delta_columns(run, column);
 }

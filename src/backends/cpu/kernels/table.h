@@ -100,6 +100,5 @@ constexpr Kernels kTable = {
     .merge = merge,
     .expand_keys = expand_keys,
     .expand_values = expand_values,
-    .delta_columns = kDeltaColumns,
     .delta_rule = delta_rule,
 };

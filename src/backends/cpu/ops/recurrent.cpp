@@ -8,6 +8,17 @@
 namespace quern::cpu {
 namespace {
 
+// Cuts a span at its snapshots. Calls `run(first token, end token)` for each part, and `save(slot)` after it if asked.
+template <class Run, class Save>
+void between_snapshots(const Span& span, const Run& run, const Save& save) {
+  int first = 0;
+  for (const Snapshot& snapshot : span.snapshots) {
+    run(std::exchange(first, snapshot.tokens), snapshot.tokens);
+    save(snapshot.slot);
+  }
+  run(first, span.tokens);
+}
+
 // State: for each group of channels, [taps - 1][channels of the group], oldest first.
 class ConvolveStage : public Stage {
  public:
@@ -36,14 +47,17 @@ class ConvolveStage : public Stage {
     const int count = std::min(kChannels, op_.in.width - first);
     const int taps = op_.taps;
     const float* weights = work_.program.vector(op_.weights) + first;
-    float* state = reinterpret_cast<float*>(work_.state.piece(Pool::kSlots, span.slot) + offset_) + first * (taps - 1);
+    const auto state = [&](int32_t slot) {
+      return reinterpret_cast<float*>(work_.state.piece(Pool::kSlots, slot) + offset_) + first * (taps - 1);
+    };
     // Input i lies in a ring, where the span's first token is number taps - 1.
     const auto input = [&](int i) { return spare + i % taps * count; };
     float* sum = spare + taps * count;
-    if (span.position == 0) std::fill_n(state, count * (taps - 1), 0.0F);
-    std::copy_n(state, count * (taps - 1), input(0));
+    if (span.position == 0) std::fill_n(state(span.slot), count * (taps - 1), 0.0F);
+    std::copy_n(state(span.slot), count * (taps - 1), input(0));
 
-    for (int token = 0; token < span.tokens; ++token) {
+    int token = 0;
+    const auto advance = [&] {
       const auto row_of = [&](Value value) { return work_.buffers[value][span.first_row + token] + first; };
       if (op_.in_gate) {
         kernels_.multiply(row_of(op_.in), row_of(*op_.in_gate), count, input(token + taps - 1));
@@ -55,15 +69,24 @@ class ConvolveStage : public Stage {
         kernels_.multiply_add(input(token + tap), weights + tap * op_.in.width, sum, count, sum);
       kernels_.activate(sum, count, op_.activation, op_.out_gate ? sum : row_of(op_.out));
       if (op_.out_gate) kernels_.multiply(sum, row_of(*op_.out_gate), count, row_of(op_.out));
-    }
-    for (int i = 0; i < taps - 1; ++i) std::copy_n(input(span.tokens + i), count, state + i * count);
+    };
+    const auto save = [&](int32_t slot) {
+      for (int i = 0; i < taps - 1; ++i) std::copy_n(input(token + i), count, state(slot) + i * count);
+    };
+    between_snapshots(
+        span,
+        [&](int /*first*/, int end) {
+          for (; token < end; ++token) advance();
+        },
+        save);
+    save(span.slot);
   }
 
   const Convolve& op_;
   int64_t offset_;
 };
 
-// State: [value head][group of Kernels::delta_columns value features][key feature][feature of the group].
+// State: head after head, each as kernels.h describes.
 class DeltaRuleStage : public Stage {
  public:
   DeltaRuleStage(const DeltaRule& op, Workspace& workspace)
@@ -71,7 +94,7 @@ class DeltaRuleStage : public Stage {
         op_(op),
         width_(op.head_width),
         heads_(op.values.width / width_),
-        head_floats_(round_up(width_, kernels_.delta_columns) * width_),
+        head_floats_(static_cast<int64_t>(strips_of(width_)) * strip_floats(width_)),
         offset_(work_.state.claim(Pool::kSlots, sizeof(float) * heads_ * head_floats_)) {
     work_.scratch.reserve_own(sizeof(float) * kRunTokens * 4 * width_);
   }
@@ -91,15 +114,19 @@ class DeltaRuleStage : public Stage {
   static constexpr int kRunTokens = 32;
 
   void run_head(const PlacedSpan& span, int head, float* spare) const {
-    float* state = reinterpret_cast<float*>(work_.state.piece(Pool::kSlots, span.slot) + offset_) + head * head_floats_;
-    if (span.position == 0) std::fill_n(state, head_floats_, 0.0F);
-    DeltaRun::Token tokens[kRunTokens];
-    for (int first = 0; first < span.tokens; first += kRunTokens) {
-      const int count = std::min(kRunTokens, span.tokens - first);
-      for (int i = 0; i < count; ++i) tokens[i] = prepare(span.first_row + first + i, head, spare + i * 4 * width_);
-      for (int column = 0; column < width_; column += kernels_.delta_columns)
-        kernels_.delta_rule({state + column * width_, width_, column, tokens, count});
-    }
+    const auto state = [&](int32_t slot) {
+      return reinterpret_cast<float*>(work_.state.piece(Pool::kSlots, slot) + offset_) + head * head_floats_;
+    };
+    if (span.position == 0) std::fill_n(state(span.slot), head_floats_, 0.0F);
+    const auto run = [&](int first, int end) {
+      DeltaRun::Token tokens[kRunTokens];
+      for (; first < end; first += kRunTokens) {
+        const int count = std::min(kRunTokens, end - first);
+        for (int i = 0; i < count; ++i) tokens[i] = prepare(span.first_row + first + i, head, spare + i * 4 * width_);
+        kernels_.delta_rule({state(span.slot), width_, tokens, count});
+      }
+    };
+    between_snapshots(span, run, [&](int32_t slot) { std::copy_n(state(span.slot), head_floats_, state(slot)); });
   }
 
   DeltaRun::Token prepare(int row, int head, float* key) const {
