@@ -21,6 +21,7 @@ struct ReplyFormat {
   std::string reasoning_start;  // both empty if the model does not reason
   std::string reasoning_end;
   bool starts_in_reasoning = false;
+  bool continues = false;           // the prompt ends in the middle of the reasoning or the content
   bool call_ends_reasoning = true;  // false when a grammar lets calls come only after `reasoning_end`
 
   // An array of {"type": "function", "function": {"name", "parameters"}}, or null.

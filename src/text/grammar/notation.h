@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <nlohmann/json_fwd.hpp>
+#include <string_view>
+
+#include "text/grammar/builder.h"
+
+namespace quern::grammar {
+
+// The ways in which models write JSON's values.
+enum class Notation : uint8_t {
+  kJson,
+  kPython,           // True, False and None
+  kPythonArguments,  // an object as a=1, b="x"
+  kGemma,            // bare keys, and raw strings between marks
+  kXmlArguments,     // an object as <parameter=a> blocks
+  kXmlValue,         // within such a block: a string is raw, and anything else is JSON
+};
+
+inline constexpr std::string_view kGemmaQuote = "<|\"|>";
+inline constexpr std::string_view kParameterStart = "<parameter=";
+inline constexpr std::string_view kParameterEnd = "</parameter>";
+
+// The notation of the values within an object or array.
+Notation inside(Notation notation);
+
+// Whether a key can be written without quotes.
+bool is_bare_key(std::string_view key);
+
+// Makes the grammar for each piece of a value, in any notation.
+class Speller {
+ public:
+  // `gemma_quote` stands for kGemmaQuote, which may be a control token.
+  Speller(Builder& builder, Expr gemma_quote);
+
+  Expr literal(const nlohmann::ordered_json& value, Notation notation);
+  Expr string(const Automaton& texts, Bounds length, Notation notation);
+  Expr any_number() const { return number_; }
+  Expr any_integer() const { return integer_; }
+
+  Expr key(const std::string& name, Notation notation);
+  Expr key(const Automaton& names, Bounds length, Notation notation);
+  Expr member(Expr key, Expr value, Notation notation);
+  Expr separator(Notation notation);
+
+  // `items` is one or more members or elements with their separators.
+  Expr object(Expr items, bool may_be_empty, Notation notation);
+  Expr array(Expr items, bool may_be_empty, Notation notation);
+
+ private:
+  Expr gap(Notation notation);
+  Expr enclose(std::string_view brackets, Expr items, bool may_be_empty, Notation notation);
+  Expr string_literal(const std::string& text, Notation notation);
+  Expr escaped(const CharSet& set);
+  Expr raw(const CharSet& set);
+  Expr raw_text(const Automaton& texts, Bounds length);
+
+  Builder& builder_;
+  Expr gemma_quote_;
+  Expr space_;
+  Expr line_gap_;
+  Expr integer_;
+  Expr number_;
+  std::map<CharSet, Expr> escaped_;
+  std::map<CharSet, Expr> raw_;
+};
+
+}  // namespace quern::grammar

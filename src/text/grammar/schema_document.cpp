@@ -1,0 +1,271 @@
+#include "text/grammar/schema_document.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "text/grammar/pattern.h"
+#include "text/grammar/schema_facts.h"
+
+namespace quern::grammar {
+namespace {
+
+constexpr int kMaxChain = 32;
+constexpr int kMaxStep = 1000;
+constexpr size_t kMaxSteps = 5'000'000;
+
+enum class Takes : uint8_t {
+  kAnything,
+  kSchema,
+  kSchemaList,
+  kSchemaOrList,
+  kSchemaMap,
+  kReference,
+  kTypes,
+  kList,
+  kNames,
+  kCount,
+  kNumber,
+  kStep,
+  kPattern,
+  kFormat,
+  kUnique,
+};
+
+std::optional<Takes> what_it_takes(std::string_view keyword) {
+  static const auto keywords = [] {
+    std::map<std::string_view, Takes> all;
+    const auto add = [&all](Takes takes, std::initializer_list<std::string_view> names) {
+      for (const std::string_view name : names) all[name] = takes;
+    };
+    add(Takes::kAnything,
+        {"const",     "$defs",           "definitions",      "$schema",       "$id",           "$anchor",    "$comment",
+         "title",     "description",     "default",          "example",       "examples",      "deprecated", "readOnly",
+         "writeOnly", "contentEncoding", "contentMediaType", "contentSchema", "discriminator", "nullable"});
+    add(Takes::kSchema, {"additionalProperties", "additionalItems", "propertyNames"});
+    add(Takes::kSchemaList, {"allOf", "anyOf", "oneOf", "prefixItems"});
+    add(Takes::kSchemaOrList, {"items"});
+    add(Takes::kSchemaMap, {"properties", "patternProperties"});
+    add(Takes::kReference, {"$ref"});
+    add(Takes::kTypes, {"type"});
+    add(Takes::kList, {"enum"});
+    add(Takes::kNames, {"required"});
+    add(Takes::kCount, {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"});
+    add(Takes::kNumber, {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"});
+    add(Takes::kStep, {"multipleOf"});
+    add(Takes::kPattern, {"pattern"});
+    add(Takes::kFormat, {"format"});
+    add(Takes::kUnique, {"uniqueItems"});
+    return all;
+  }();
+  if (keyword.starts_with("x-")) return Takes::kAnything;
+  const auto found = keywords.find(keyword);
+  return found == keywords.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool is_type_name(const Json& value) { return value.is_string() && types_named(value) != 0; }
+
+bool is_count(const Json& value) {
+  return value.is_number() && value.get<double>() >= 0 && value.get<double>() == std::floor(value.get<double>());
+}
+
+// Undoes the escapes of a URI and then those of a JSON pointer.
+std::string unescape(std::string_view step) {
+  std::string name;
+  for (size_t at = 0; at < step.size(); ++at) {
+    uint8_t byte = step[at];
+    const char* digits = step.data() + at + 1;
+    if (byte == '%' && at + 2 < step.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) {
+      at += 2;
+    } else if (byte == '~' && at + 1 < step.size()) {
+      byte = step[++at] == '1' ? '/' : '~';
+    }
+    name += static_cast<char>(byte);
+  }
+  return name;
+}
+
+}  // namespace
+
+bool is_too_deep(const Json& value, int depth) {
+  if (!value.is_structured()) return false;
+  return depth == kMaxJsonDepth ||
+         std::any_of(value.begin(), value.end(), [&](const Json& item) { return is_too_deep(item, depth + 1); });
+}
+
+const Json* find_member(const Json& object, std::string_view name) {
+  if (!object.is_object()) return nullptr;
+  for (const auto& [key, value] : object.get_ref<const Json::object_t&>()) {
+    if (key == name) return &value;
+  }
+  return nullptr;
+}
+
+const Json* find_reference(const Json& root, std::string_view reference) {
+  if (reference != "#" && !reference.starts_with("#/")) return nullptr;
+  const Json* found = &root;
+  for (std::string_view rest = reference.substr(1); found != nullptr && !rest.empty();) {
+    const size_t end = std::min(rest.find('/', 1), rest.size());
+    const std::string name = unescape(rest.substr(1, end - 1));
+    rest.remove_prefix(end);
+    size_t index = SIZE_MAX;
+    const bool is_index =
+        std::from_chars(name.data(), name.data() + name.size(), index).ptr == name.data() + name.size();
+    found = found->is_array() && is_index && index < found->size() ? &(*found)[index] : find_member(*found, name);
+  }
+  return found;
+}
+
+SchemaDocument::SchemaDocument(const Json& root, std::string name) : root_(root), name_(std::move(name)) {
+  if (is_too_deep(root)) fail("the schema at {} is nested deeper than the limit of {}", name_, kMaxJsonDepth);
+  reach(root, nullptr, name_);
+  for (size_t done = 0; done < reached_.size();) {
+    const Json& schema = *reached_[done++];
+    if (schema.is_boolean()) continue;
+    for (const auto& [keyword, value] : schema.get_ref<const Json::object_t&>()) check_keyword(schema, keyword, value);
+  }
+  for (const Json* schema : reached_) check_chain(*schema, 1);
+}
+
+void SchemaDocument::refuse(const Json& schema, std::string_view keyword, std::string_view reason) const {
+  fail("cannot enforce '{}' at {}: {}", keyword, path(schema), reason);
+}
+
+std::string SchemaDocument::path(const Json& schema) const {
+  const Place& place = places_.at(&schema);
+  return place.parent == nullptr ? place.step : path(*place.parent) + "/" + place.step;
+}
+
+void SchemaDocument::spend(size_t steps) {
+  steps_ += steps;
+  if (steps_ > kMaxSteps) fail("the schema at {} takes more than {} steps to work out", name_, kMaxSteps);
+}
+
+void SchemaDocument::reach(const Json& schema, const Json* parent, std::string step) {
+  if (!places_.try_emplace(&schema, Place{parent, std::move(step)}).second) return;
+  if (!schema.is_object() && !schema.is_boolean()) {
+    fail("the schema at {} must be an object, not {}", path(schema), schema.type_name());
+  }
+  spend(10);
+  reached_.push_back(&schema);
+}
+
+void SchemaDocument::check_keyword(const Json& schema, const std::string& keyword, const Json& value) {
+  const auto require = [&](bool holds, std::string_view what) {
+    if (!holds) refuse(schema, keyword, fmt::format("it must be {}", what));
+  };
+  const auto is_list_of = [&value](auto test) {
+    return value.is_array() && std::all_of(value.begin(), value.end(), test);
+  };
+  std::optional<Takes> takes = what_it_takes(keyword);
+  if (!takes) refuse(schema, keyword, "this keyword is not supported");
+  if (takes == Takes::kSchemaOrList) takes = value.is_array() ? Takes::kSchemaList : Takes::kSchema;
+
+  switch (*takes) {
+    case Takes::kAnything: break;
+    case Takes::kSchemaOrList:
+    case Takes::kSchema: reach(value, &schema, keyword); break;
+    case Takes::kSchemaList:
+      require(value.is_array(), "an array of schemas");
+      for (size_t i = 0; i < value.size(); ++i) reach(value[i], &schema, fmt::format("{}/{}", keyword, i));
+      break;
+    case Takes::kSchemaMap:
+      require(value.is_object(), "an object of schemas");
+      for (const auto& [name, member] : value.get_ref<const Json::object_t&>()) {
+        reach(member, &schema, fmt::format("{}/{}", keyword, name));
+        if (keyword == "patternProperties") pattern(name, schema, keyword);
+      }
+      break;
+    case Takes::kReference: {
+      require(value.is_string(), "a string");
+      const auto& reference = value.get_ref<const std::string&>();
+      const Json* target = places_.at(&schema).target = find_reference(root_, reference);
+      if (target == nullptr) refuse(schema, keyword, fmt::format("'{}' is not a path within this schema", reference));
+      reach(*target, nullptr, name_ + reference.substr(1));
+      break;
+    }
+    case Takes::kTypes:
+      require(is_type_name(value) || is_list_of(is_type_name), "a JSON type or a list of them");
+      break;
+    case Takes::kList: require(value.is_array(), "an array"); break;
+    case Takes::kNames:
+      require(is_list_of([](const Json& name) { return name.is_string(); }), "an array of strings");
+      break;
+    case Takes::kCount: require(is_count(value), "a whole number, 0 or more"); break;
+    case Takes::kNumber: require(value.is_number() && std::isfinite(value.get<double>()), "a number"); break;
+    case Takes::kStep:
+      require(is_count(value) && value.get<double>() >= 1 && value.get<double>() <= kMaxStep,
+              fmt::format("a whole number from 1 to {}", kMaxStep));
+      break;
+    case Takes::kPattern:
+      require(value.is_string(), "a string");
+      pattern(value.get_ref<const std::string&>(), schema, keyword);
+      break;
+    case Takes::kFormat:
+      require(value.is_string(), "a string");
+      if (const auto& name = value.get_ref<const std::string&>(); !format_pattern(name)) {
+        refuse(schema, keyword, fmt::format("the format '{}' is not supported", name));
+      }
+      break;
+    case Takes::kUnique:
+      if (!value.is_boolean() || value.get<bool>()) refuse(schema, keyword, "a grammar cannot compare items");
+      break;
+  }
+}
+
+// Whatever follows $ref, allOf, anyOf and oneOf may recurse freely once this has passed.
+int SchemaDocument::check_chain(const Json& schema, int depth) {
+  Place& place = places_.at(&schema);
+  if (place.height > 0) return place.height;
+  place.height = -1;
+  int height = 1;
+  const auto follow = [&](const Json& next, std::string_view keyword) {
+    if (places_.at(&next).height < 0) refuse(schema, keyword, "it leads back to itself with no value in between");
+    if (depth < kMaxChain) height = std::max(height, 1 + check_chain(next, depth + 1));
+    if (depth == kMaxChain || height > kMaxChain) {
+      refuse(schema, keyword, fmt::format("more than {} schemas in a row apply to one value", kMaxChain));
+    }
+  };
+  if (place.target != nullptr) follow(*place.target, "$ref");
+  for (const std::string_view keyword : {"allOf", "anyOf", "oneOf"}) {
+    if (const Json* options = find_member(schema, keyword)) {
+      for (const Json& option : *options) follow(option, keyword);
+    }
+  }
+  return place.height = height;
+}
+
+void SchemaDocument::add(Schemas& schemas, const Json& schema) {
+  spend(1 + schemas.size());
+  if (std::ranges::count(schemas, &schema) > 0) return;
+  const Json* target = places_.at(&schema).target;
+  // A bare reference adds nothing, and without it all uses of a definition share one rule.
+  if (target == nullptr || schema.size() > 1) schemas.push_back(&schema);
+  if (target != nullptr) add(schemas, *target);
+  if (const Json* all = find_member(schema, "allOf")) {
+    for (const Json& part : *all) add(schemas, part);
+  }
+}
+
+Schemas SchemaDocument::flatten(const Json& schema) {
+  Schemas schemas;
+  add(schemas, schema);
+  return schemas;
+}
+
+const Automaton& SchemaDocument::pattern(const std::string& source, const Json& schema, std::string_view keyword) {
+  auto found = patterns_.find(source);
+  if (found == patterns_.end()) {
+    try {
+      found = patterns_.emplace(source, pattern_automaton(source)).first;
+    } catch (const Error& error) {
+      refuse(schema, keyword, error.what());
+    }
+    spend(4 * found->second.edge_count);
+  }
+  return found->second;
+}
+
+}  // namespace quern::grammar
