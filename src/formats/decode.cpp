@@ -8,7 +8,8 @@
 namespace quern::decode {
 namespace {
 
-float half_at(const uint8_t* bytes) { return f16_to_float(read_as<uint16_t>(bytes)); }
+// Of 256 codes in 64 bytes, each run of 32 bytes holds 128, two bits at a time.
+int two_bits(const uint8_t* bytes, int i) { return bytes[i / 128 * 32 + i % 32] >> (i / 32 % 4 * 2) & 3; }
 
 // Of 32 codes in 16 bytes, byte j holds code j in its low half and code j + 16 in its high half.
 int nibble(const uint8_t* bytes, int i) { return bytes[i % 16] >> (i / 16 * 4) & 15; }
@@ -63,7 +64,7 @@ void q6_k(const uint8_t* block, float* out) {
     const int half = i / 128;
     const int quarter = i / 32 % 4;
     const int low = block[half * 64 + quarter % 2 * 32 + i % 32] >> (quarter / 2 * 4) & 15;
-    const int high = block[128 + half * 32 + i % 32] >> (quarter * 2) & 3;
+    const int high = two_bits(block + 128, i);
     out[i] = half_at(block + 208) * static_cast<int8_t>(block[192 + i / 16]) * ((low | high << 4) - 32);
   }
 }
@@ -75,6 +76,66 @@ void iq4_nl(const uint8_t* block, float* out) {
 void mxfp4(const uint8_t* block, float* out) {
   const float scale = std::ldexp(1.0F, block[0] - 128);  // 2^(byte - 127), halved to undo the doubled levels
   for (int i = 0; i < 32; ++i) out[i] = scale * kFp4Levels[nibble(block + 1, i)];
+}
+
+// 16 x (4-bit scale, 4-bit min), 64 bytes of codes, scale, min scale
+void q2_k(const uint8_t* block, float* out) {
+  for (int i = 0; i < 256; ++i)
+    out[i] = half_at(block + 80) * (block[i / 16] & 15) * two_bits(block + 16, i) -
+             half_at(block + 82) * (block[i / 16] >> 4);
+}
+
+// 32 bytes of third bits, 64 bytes of codes, the low 4 and then the top 2 bits of 16 group scales, scale
+void q3_k(const uint8_t* block, float* out) {
+  for (int i = 0; i < 256; ++i) {
+    const int group = i / 16;
+    const int scale = (block[96 + group % 8] >> (group / 8 * 4) & 15) | (block[104 + group % 4] >> (group / 4 * 2) & 3)
+                                                                            << 4;
+    const int code = two_bits(block + 32, i) | (block[i % 32] >> (i / 32) & 1) << 2;
+    out[i] = half_at(block + 108) * (scale - 32) * (code - 4);
+  }
+}
+
+// scale, the top 2 and then the low 4 bits of 8 group scales, 8 x 16 bytes of nibbles
+void iq4_xs(const uint8_t* block, float* out) {
+  for (int i = 0; i < 256; ++i) {
+    const int scale = field(block + 4, i / 32, 4) | field(block + 2, i / 32, 2) << 4;
+    out[i] = half_at(block) * (scale - 32) * kIq4Levels[nibble(block + 8 + i / 32 * 16, i % 32)];
+  }
+}
+
+// Runs of 32, 16 and 4 bytes with 5, 5 and 4 ternary digits in each byte, as a fraction of 256; then the scale.
+void tq1_0(const uint8_t* block, float* out) {
+  const float scale = half_at(block + 52);
+  for (const auto& [bytes, digits] : {std::pair{32, 5}, {16, 5}, {4, 4}}) {
+    for (int digit = 0, power = 1; digit < digits; ++digit, power *= 3) {
+      for (int i = 0; i < bytes; ++i) *out++ = scale * (((block[i] * power & 255) * 3 >> 8) - 1);
+    }
+    block += bytes;
+  }
+}
+
+void tq2_0(const uint8_t* block, float* out) {
+  for (int i = 0; i < 256; ++i) out[i] = half_at(block + 64) * (two_bits(block, i) - 1);
+}
+
+// 4 scales as 8-bit floats without a sign, then 4 x 8 bytes: byte j holds codes j and j + 8
+void nvfp4(const uint8_t* block, float* out) {
+  for (int i = 0; i < 64; ++i) {
+    const int byte = block[i / 16] == 0x7F ? 0 : block[i / 16];
+    const int exponent = byte >> 3 & 15;
+    const float scale =
+        exponent == 0 ? std::ldexp(byte & 7, -10) : std::ldexp(8 + (byte & 7), exponent - 11);  // halved
+    out[i] = scale * kFp4Levels[block[4 + i / 16 * 8 + i % 8] >> (i / 8 % 2 * 4) & 15];
+  }
+}
+
+void q1_0(const uint8_t* block, float* out) {
+  for (int i = 0; i < 128; ++i) out[i] = half_at(block) * (2 * field(block + 2, i, 1) - 1);
+}
+
+void q2_0(const uint8_t* block, float* out) {
+  for (int i = 0; i < 64; ++i) out[i] = half_at(block) * (field(block + 2, i, 2) - 1);
 }
 
 }  // namespace quern::decode

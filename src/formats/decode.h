@@ -5,6 +5,9 @@
 #include <array>
 #include <cstdint>
 
+#include "base/bits.h"
+#include "base/half.h"
+
 namespace quern::decode {
 
 // The values that IQ4_NL's codes stand for.
@@ -12,6 +15,13 @@ inline constexpr std::array<int8_t, 16> kIq4Levels = {-127, -104, -83, -65, -49,
                                                       1,    13,   25,  38,  53,  69,  89,  113};
 // The values of 4-bit floats, doubled so that they are whole numbers.
 inline constexpr std::array<int8_t, 16> kFp4Levels = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+
+inline float half_at(const uint8_t* bytes) { return f16_to_float(read_as<uint16_t>(bytes)); }
+
+// Field `index` of a run of fields that are `width` bits each, the first in the lowest bits.
+inline int field(const uint8_t* bytes, int index, int width) {
+  return bytes[index * width / 8] >> (index * width % 8) & ((1 << width) - 1);
+}
 
 // Q4_K and Q5_K squeeze eight 6-bit scales and eight 6-bit minimums into 12 bytes.
 struct ScaleAndMin {
@@ -36,5 +46,20 @@ void q5_k(const uint8_t* block, float* out);
 void q6_k(const uint8_t* block, float* out);
 void iq4_nl(const uint8_t* block, float* out);
 void mxfp4(const uint8_t* block, float* out);
+void q2_k(const uint8_t* block, float* out);
+void q3_k(const uint8_t* block, float* out);
+void iq2_xxs(const uint8_t* block, float* out);
+void iq2_xs(const uint8_t* block, float* out);
+void iq3_xxs(const uint8_t* block, float* out);
+void iq1_s(const uint8_t* block, float* out);
+void iq3_s(const uint8_t* block, float* out);
+void iq2_s(const uint8_t* block, float* out);
+void iq4_xs(const uint8_t* block, float* out);
+void iq1_m(const uint8_t* block, float* out);
+void tq1_0(const uint8_t* block, float* out);
+void tq2_0(const uint8_t* block, float* out);
+void nvfp4(const uint8_t* block, float* out);
+void q1_0(const uint8_t* block, float* out);
+void q2_0(const uint8_t* block, float* out);
 
 }  // namespace quern::decode

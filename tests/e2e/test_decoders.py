@@ -7,6 +7,8 @@ from programs import tool
 import gguf
 
 TYPES = ["F32", "F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "MXFP4"]
+TYPES += ["Q2_K", "Q3_K", "IQ4_XS", "IQ3_S", "IQ3_XXS", "IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ1_S", "IQ1_M"]
+TYPES += ["TQ1_0", "TQ2_0", "NVFP4"]
 
 
 @pytest.mark.parametrize("name", TYPES)

@@ -10,6 +10,28 @@
 namespace quern::cpu {
 namespace {
 
+// Swaps two bits of each bit's index within a word.
+struct Exchange {
+  int distance;
+  uint32_t mask;
+};
+
+// Where a word holds one or two bits for each of consecutive weights, those of step s are moved to the same place in
+// each of its four bytes, so that one shift gets them: bit 4s + b goes to 8b + s, or bit pair 4s + b to pair 4b + s.
+constexpr Exchange kSpreadBits[] = {{3, 0x0A0A0A0A}, {6, 0x00CC00CC}, {12, 0x0000F0F0}, {8, 0x0000FF00}};
+constexpr Exchange kSpreadPairs[] = {{6, 0x00CC00CC}, {12, 0x0000F0F0}};
+
+// The same exchanges in the opposite order undo it.
+void spread(uint8_t* at, std::span<const Exchange> exchanges, bool undo) {
+  auto word = read_as<uint32_t>(at);
+  for (size_t i = 0; i < exchanges.size(); ++i) {
+    const auto [distance, mask] = exchanges[undo ? exchanges.size() - 1 - i : i];
+    const uint32_t differing = (word ^ word >> distance) & mask;
+    word ^= differing | differing << distance;
+  }
+  write_as(at, word);
+}
+
 // A block's fields, in order.
 struct Layout {
   int weights;
@@ -17,7 +39,8 @@ struct Layout {
   int leading_halves;
   int words;
   int trailing_halves;
-  bool fifth_bits = false;  // the first word holds one bit for each weight
+  int spread_words = 0;  // of the first ones
+  std::span<const Exchange> exchanges = kSpreadBits;
 
   int words_offset() const { return leading_bytes + 2 * leading_halves; }
   int trailing_offset() const { return words_offset() + 4 * words; }
@@ -32,29 +55,30 @@ Layout layout_of(WeightType type) {
     case WeightType::kQ4_0:
     case WeightType::kIQ4_NL: return {32, 0, 1, 4, 0};
     case WeightType::kQ4_1: return {32, 0, 2, 4, 0};
-    case WeightType::kQ5_0: return {32, 0, 1, 5, 0, true};
-    case WeightType::kQ5_1: return {32, 0, 2, 5, 0, true};
+    case WeightType::kQ5_0: return {32, 0, 1, 5, 0, 1};
+    case WeightType::kQ5_1: return {32, 0, 2, 5, 0, 1};
     case WeightType::kQ8_0: return {32, 0, 1, 8, 0};
     case WeightType::kMXFP4: return {32, 1, 0, 4, 0};
     case WeightType::kQ4_K: return {256, 0, 2, 35, 0};
     case WeightType::kQ5_K: return {256, 0, 2, 43, 0};
     case WeightType::kQ6_K: return {256, 0, 0, 52, 1};
+    case WeightType::kQ2_K: return {256, 0, 0, 20, 2};
+    case WeightType::kQ3_K: return {256, 0, 0, 27, 1};
+    case WeightType::kIQ4_XS: return {256, 0, 2, 33, 0};
+    case WeightType::kIQ2_XXS: return {256, 0, 1, 16, 0};
+    case WeightType::kIQ2_XS: return {256, 0, 1, 18, 0};
+    case WeightType::kIQ2_S: return {256, 0, 1, 20, 0};
+    case WeightType::kIQ3_XXS: return {256, 0, 1, 24, 0};
+    case WeightType::kIQ3_S: return {256, 0, 1, 27, 0};
+    case WeightType::kIQ1_S: return {256, 0, 1, 12, 0};
+    case WeightType::kIQ1_M: return {256, 0, 0, 14, 0};
+    case WeightType::kTQ1_0: return {256, 0, 0, 13, 1};
+    case WeightType::kTQ2_0: return {256, 0, 0, 16, 1};
+    case WeightType::kNVFP4: return {64, 0, 0, 9, 0};
+    case WeightType::kQ1_0: return {128, 0, 1, 4, 0, 4};
+    case WeightType::kQ2_0: return {64, 0, 1, 4, 0, 4, kSpreadPairs};
   }
   fail("the CPU has no kernels for weights of type {}", type_info(type).name);
-}
-
-// Moves bit 4s + b to bit 8b + s, so that one shift puts the fifth bits of step s in four bytes. Each exchange swaps
-// two bits of the bit's index, and the same exchanges in the opposite order undo it.
-constexpr std::array<std::pair<int, uint32_t>, 4> kExchanges = {
-    {{3, 0x0A0A0A0A}, {6, 0x00CC00CC}, {12, 0x0000F0F0}, {8, 0x0000FF00}}};
-
-uint32_t move_fifth_bits(uint32_t word, bool undo) {
-  for (size_t i = 0; i < kExchanges.size(); ++i) {
-    const auto [distance, mask] = kExchanges[undo ? kExchanges.size() - 1 - i : i];
-    const uint32_t differing = (word ^ word >> distance) & mask;
-    word ^= differing | differing << distance;
-  }
-  return word;
 }
 
 using FourWords = uint32_t __attribute__((vector_size(16)));
@@ -119,9 +143,9 @@ template <int kSize>
   move_fields<4>(from + layout.words_offset(), row_bytes, layout.words, words, band_rows);
   move_fields<2>(from + layout.trailing_offset(), row_bytes, layout.trailing_halves,
                  block + layout.trailing_offset() * band_rows + 2 * row, band_rows);
-  if (!layout.fifth_bits) return;
-  for (int i = 0; i < kRowsTogether; ++i)
-    write_as(words + 4 * i, move_fifth_bits(read_as<uint32_t>(words + 4 * i), false));
+  for (int word = 0; word < layout.spread_words; ++word) {
+    for (int i = 0; i < kRowsTogether; ++i) spread(words + 4 * (word * band_rows + i), layout.exchanges, false);
+  }
 }
 
 }  // namespace
@@ -175,8 +199,8 @@ void unpack_row(const PackedMatrix& matrix, int row, uint8_t* out) {
     take(layout.leading_halves, uint16_t{});
     take(layout.words, uint32_t{});
     take(layout.trailing_halves, uint16_t{});
-    uint8_t* first_word = out + layout.words_offset();
-    if (layout.fifth_bits) write_as(first_word, move_fifth_bits(read_as<uint32_t>(first_word), true));
+    for (int word = 0; word < layout.spread_words; ++word)
+      spread(out + layout.words_offset() + 4 * word, layout.exchanges, true);
   }
 }
 

@@ -6,7 +6,7 @@
 // So nothing is shuffled or summed across lanes, and each output is summed in the order of its blocks.
 #pragma once
 
-#include "backends/cpu/kernels/formats.h"
+#include "backends/cpu/kernels/codebook_formats.h"
 
 QUERN_INLINE const uint8_t* fetch_lines(const uint8_t* from, int lines) {
   QUERN_ROLLED
@@ -59,23 +59,43 @@ struct PanelBlock {
 };
 
 template <class Format>
-void expand_blocks(const uint8_t* packed, int blocks, uint8_t* panel) {
-  using Source = PackedBlock<Format>;
+constexpr bool kPanelOnly = requires { Format::part; };
+
+template <class Format>
+QUERN_INLINE void expand_codes(Fields fields, typename PanelBlock<Format::kCoding>::Contents& out) {
   constexpr Coding kCoding = Format::kCoding;
-  auto* out = reinterpret_cast<typename PanelBlock<kCoding>::Contents*>(panel);
-  for (int b = 0; b < blocks; ++b, ++out, packed += Source::kBytes) {
+  constexpr int kSteps = kCoding.group_steps;
+  if constexpr (kPanelOnly<Format>) {
+    QUERN_ROLLED
+    for (int part = 0; part < kCoding.block / 32; ++part) {
+      EightSteps codes;
+      Format::part(fields, part, codes);
+      QUERN_UNROLL
+      for (int i = 0; i < 8; ++i)
+        out.operands[part * (8 / kSteps) + i / kSteps][i % kSteps][fields.vector] =
+            Operand<kCoding.halved>::of(codes[i]);
+    }
+  } else {
+    for (int first = 0; first < kCoding.groups; first += Format::kTogether) {
+      QUERN_UNROLL
+      for (int i = 0; i < Format::kTogether; ++i) {
+        QUERN_UNROLL
+        for (int step = 0; step < kSteps; ++step)
+          out.operands[first + i][step][fields.vector] =
+              Operand<kCoding.halved>::of(Format::codes(fields, first + i, step));
+      }
+    }
+  }
+}
+
+template <class Format>
+void expand_blocks(const uint8_t* packed, int blocks, uint8_t* panel) {
+  auto* out = reinterpret_cast<typename PanelBlock<Format::kCoding>::Contents*>(panel);
+  for (int b = 0; b < blocks; ++b, ++out, packed += Format::kBytes * kBandRows) {
+    QUERN_ROLLED
     for (int v = 0; v < kBandVectors; ++v) {
       Format::scales({packed, v}, out->scales[v]);
-      for (int first = 0; first < kCoding.groups; first += Source::kTogether) {
-        QUERN_UNROLL
-        for (int i = 0; i < Source::kTogether; ++i) {
-          QUERN_UNROLL
-          for (int step = 0; step < kCoding.group_steps; ++step) {
-            out->operands[first + i][step][v] =
-                Operand<kCoding.halved>::of(Format::codes({packed, v}, first + i, step));
-          }
-        }
-      }
+      expand_codes<Format>({packed, v}, *out);
     }
   }
 }
@@ -113,10 +133,16 @@ struct BlockTile {
     QUERN_UNROLL
     for (int v = 0; v < kBandVectors; ++v) {
       Ints factor = multiplier(Ints{} + 1);
-      if constexpr (kCoding.groups > 1) factor = weights.scales(v).group_scales[group];
+      if constexpr (kCoding.group_scales == Coding::kWhole) factor = weights.scales(v).group_scales[group];
       QUERN_UNROLL
       for (int t = 0; t < kTokens; ++t) {
-        totals[t][v] += runs[t][v].times(factor);
+        const Ints run = runs[t][v].times(factor);
+        if constexpr (kCoding.group_scales == Coding::kFloats) {
+          const auto scale = bits_as<Floats>(weights.scales(v).group_scales[group]);
+          totals[t][v] = bits_as<Ints>(fma(to_floats(run), scale, bits_as<Floats>(totals[t][v])));
+        } else {
+          totals[t][v] += run;
+        }
         settle(totals[t][v]);
       }
     }
@@ -125,7 +151,8 @@ struct BlockTile {
   // The float operations, which are part of each format's definition.
   QUERN_INLINE static Floats add_scaled(const Scales<kCoding.groups>& scales, const Input& input, Ints total,
                                         Floats sums) {
-    sums = fma(to_floats(total), scales.scale * input.scale, sums);
+    const Floats whole = kCoding.group_scales == Coding::kFloats ? bits_as<Floats>(total) : to_floats(total);
+    sums = fma(whole, scales.scale * input.scale, sums);
     if constexpr (!kCoding.mins) {
       return sums;
     } else if constexpr (kCoding.groups == 1) {

@@ -17,10 +17,12 @@ constexpr int kSliceColumns = 512;
 
 struct Coding {
   int block;   // weights
-  int group;   // weights under one group scale; a block of one group has no group scales or mins
+  int group;   // weights under one group scale; a block of one group has no group mins
   int offset;  // never together with mins
   int largest_code;
   bool mins = false;
+  // Whole numbers; floats, in which case the groups are summed as floats, in order; or all 1.
+  enum GroupScales { kWhole, kFloats, kNone } group_scales = block == group ? kNone : kWhole;
 
   int groups = block / group;
   // A step takes four codes from each row.
@@ -42,7 +44,7 @@ struct InputBlock {
   float scale;
   // With an offset: for each group, what its sums start from. With mins: each group's sum of codes as an int16, or for
   // a block of one group, that sum times the scale as a float.
-  int32_t extra[kWeights == 32 ? 1 : 16];
+  int32_t extra[kWeights == 32 ? 1 : kWeights / 16];
   int8_t codes[kWeights];
 };
 

@@ -17,6 +17,15 @@ struct Fields {
   }
   QUERN_INLINE Words word(int offset) const { return load<Words>(at(offset, 4)); }
   QUERN_INLINE Floats half(int offset) const { return load_halves(at(offset, 2)); }
+  // Field `index` of a run of fields that are `width` bits each.
+  QUERN_INLINE Words bits(int offset, int index, int width) const {
+    return word(offset + index * width / 32 * 4) >> (index * width % 32) & ((1U << width) - 1);
+  }
+
+  // Of 256 codes in 64 bytes, each run of 32 bytes holds 128, two bits at a time. Those from weight `first` on.
+  QUERN_INLINE Words two_bits(int offset, int first) const {
+    return word(offset + first / 128 * 32 + first % 32) >> (first / 32 % 4 * 2) & 0x03030303;
+  }
 
   // Of 32 codes in 16 bytes, the first 16 are the low halves.
   QUERN_INLINE Words nibbles(int offset, int step) const {
@@ -156,6 +165,118 @@ struct Q6_K {
     for (int group = 0; group < 16; ++group) {
       out.group_scales[group] =
           multiplier(bits_as<Ints>(fields.word(192 + group / 4 * 4) << (24 - group % 4 * 8)) >> 24);
+    }
+  }
+};
+
+struct Q2_K {
+  static constexpr Coding kCoding{256, 16, 0, 3, true};
+  static constexpr int kBytes = 84;
+  static constexpr int kTogether = 8;
+  QUERN_INLINE static Words codes(Fields fields, int group, int step) {
+    return fields.two_bits(16, 16 * group + 4 * step);
+  }
+
+  QUERN_INLINE static void scales(Fields fields, Scales<16>& out) {
+    out.scale = fields.half(80);
+    out.min_scale = -fields.half(82);
+    QUERN_UNROLL
+    for (int group = 0; group < 16; ++group)
+      out.group_scales[group] = multiplier(bits_as<Ints>(fields.bits(0, 2 * group, 4)));
+    QUERN_UNROLL
+    for (int pair = 0; pair < 8; ++pair)
+      out.min_pairs[pair] = bits_as<Ints>(fields.bits(0, 4 * pair + 1, 4) | fields.bits(0, 4 * pair + 3, 4) << 16);
+  }
+};
+
+struct Q3_K {
+  static constexpr Coding kCoding{256, 16, 4, 7};
+  static constexpr int kBytes = 110;
+  static constexpr int kTogether = 8;
+  QUERN_INLINE static Words codes(Fields fields, int group, int step) {
+    const int first = 16 * group + 4 * step;
+    return fields.two_bits(32, first) | (fields.word(first % 32) >> (first / 32) << 2 & 0x04040404);
+  }
+
+  QUERN_INLINE static void scales(Fields fields, Scales<16>& out) {
+    out.scale = fields.half(108);
+    QUERN_UNROLL
+    for (int group = 0; group < 16; ++group) {
+      const int four = group / 4;
+      const Words scales =
+          (fields.word(96 + four % 2 * 4) >> (four / 2 * 4) & 0x0F0F0F0F) | above_nibble(fields.word(104), 2 * four, 3);
+      out.group_scales[group] = multiplier(bits_as<Ints>(scales >> (group % 4 * 8) & 255) - 32);
+    }
+  }
+};
+
+struct IQ4_XS {
+  static constexpr Coding kCoding{256, 32, 128, 255};
+  static constexpr int kBytes = 136;
+  static constexpr int kTogether = 1;
+  QUERN_INLINE static Words codes(Fields fields, int group, int step) {
+    return look_up(&IQ4_NL::kLevels, fields.nibbles(8 + 16 * group, step));
+  }
+
+  QUERN_INLINE static void scales(Fields fields, Scales<8>& out) {
+    out.scale = fields.half(0);
+    const Words high = load_shorts(fields.at(2, 2));
+    QUERN_UNROLL
+    for (int group = 0; group < 8; ++group)
+      out.group_scales[group] =
+          multiplier(bits_as<Ints>(fields.bits(4, group, 4) | (high >> (2 * group) & 3) << 4) - 32);
+  }
+};
+
+struct TQ2_0 {
+  static constexpr Coding kCoding{256, 32, 1, 3, false, Coding::kNone};
+  static constexpr int kBytes = 66;
+  static constexpr int kTogether = 4;
+  QUERN_INLINE static Words codes(Fields fields, int group, int step) {
+    return fields.two_bits(0, 32 * group + 4 * step);
+  }
+  QUERN_INLINE static void scales(Fields fields, Scales<8>& out) { out.scale = fields.half(64); }
+};
+
+// In these two, packing has moved the bits of step s to the same place in each byte.
+struct Q1_0 {
+  static constexpr Coding kCoding{128, 32, 1, 3, false, Coding::kNone};
+  static constexpr int kBytes = 18;
+  static constexpr int kTogether = 1;
+  QUERN_INLINE static Words codes(Fields fields, int group, int step) {
+    const Words word = fields.word(2 + 4 * group);
+    return (step == 0 ? word << 1 : word >> (step - 1)) & 0x02020202;
+  }
+  QUERN_INLINE static void scales(Fields fields, Scales<4>& out) { out.scale = fields.half(0); }
+};
+
+struct Q2_0 {
+  static constexpr Coding kCoding{64, 32, 1, 3, false, Coding::kNone};
+  static constexpr int kBytes = 18;
+  static constexpr int kTogether = 1;
+  QUERN_INLINE static Words codes(Fields fields, int group, int step) {
+    return fields.word(2 + 8 * group + step / 4 * 4) >> (step % 4 * 2) & 0x03030303;
+  }
+  QUERN_INLINE static void scales(Fields fields, Scales<2>& out) { out.scale = fields.half(0); }
+};
+
+struct NVFP4 {
+  static constexpr Coding kCoding{64, 16, 16, 31, false, Coding::kFloats};
+  static constexpr int kBytes = 36;
+  static constexpr int kTogether = 1;
+  QUERN_INLINE static Words codes(Fields fields, int group, int step) {
+    return look_up(&MXFP4::kLevels, fields.word(4 + 8 * group + step % 2 * 4) >> (step / 2 * 4) & 0x0F0F0F0F);
+  }
+
+  // In units of 2^-10, which also halves the doubled levels, a scale is its mantissa or (8 + mantissa) << (exponent -
+  // 1).
+  QUERN_INLINE static void scales(Fields fields, Scales<4>& out) {
+    out.scale = splat(0x1p-10F);
+    QUERN_UNROLL
+    for (int group = 0; group < 4; ++group) {
+      const auto byte = bits_as<Ints>(fields.bits(0, group, 8));
+      const Ints size = byte == 0x7F ? Ints{} : byte & 0x7F;
+      out.group_scales[group] = size < 8 ? bits_as<Ints>(to_floats(size)) : (size << 20) + (129 << 23);
     }
   }
 };

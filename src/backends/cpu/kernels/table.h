@@ -25,15 +25,21 @@ constexpr MatrixKernels block_kernels() {
   constexpr Coding kCoding = Format::kCoding;
   constexpr int kBlocks = kSliceColumns / kCoding.block;
   constexpr std::make_integer_sequence<int, tile_tokens(kCoding)> kWidths;
-  return {.prepare = round_input<kCoding.for_input()>,
-          .slice_blocks = kBlocks,
-          .input_slice_bytes = kBlocks * sizeof(InputBlock<kCoding.block>),
-          .tile_tokens = kWidths.size(),
-          .direct = for_each_width<BlockTile, PackedBlock<Format>>(kWidths),
-          .from_panel = for_each_width<BlockTile, PanelBlock<kCoding>>(kWidths),
-          .expand = expand_blocks<Format>,
-          .panel_bytes = kBlocks * PanelBlock<kCoding>::kBytes,
-          .direct_tokens = 2 * kWidths.size()};
+  MatrixKernels kernels = {.prepare = round_input<kCoding.for_input()>,
+                           .slice_blocks = kBlocks,
+                           .input_slice_bytes = kBlocks * sizeof(InputBlock<kCoding.block>),
+                           .tile_tokens = kWidths.size(),
+                           .from_panel = for_each_width<BlockTile, PanelBlock<kCoding>>(kWidths),
+                           .expand = expand_blocks<Format>,
+                           .panel_bytes = kBlocks * PanelBlock<kCoding>::kBytes};
+  // The portable level's unpacking is too slow for a panel to cost anything.
+  if constexpr (!kPanelOnly<Format> && kLanes > 4) {
+    kernels.direct = for_each_width<BlockTile, PackedBlock<Format>>(kWidths);
+    // Where codes are plain nibbles, unpacking them twice is as quick as a panel.
+    kernels.direct_tokens =
+        kWidths.size() * (kCoding.largest_code == 15 || (kFourByteDot && kCoding.groups == 1) ? 2 : 1);
+  }
+  return kernels;
 }
 
 template <class Format>
@@ -53,19 +59,20 @@ constexpr MatrixKernels float_kernels() {
 constexpr auto matrix_kernels() {
   decltype(Kernels::matrix) all;
   for (const auto& [type, kernels] : {
-           std::pair{WeightType::kF32, float_kernels<F32>()},
-           {WeightType::kF16, float_kernels<F16>()},
-           {WeightType::kBF16, float_kernels<BF16>()},
-           {WeightType::kQ4_0, block_kernels<Q4_0>()},
-           {WeightType::kQ4_1, block_kernels<Q4_1>()},
-           {WeightType::kQ5_0, block_kernels<Q5_0>()},
-           {WeightType::kQ5_1, block_kernels<Q5_1>()},
-           {WeightType::kQ8_0, block_kernels<Q8_0>()},
-           {WeightType::kQ4_K, block_kernels<Q4_K>()},
-           {WeightType::kQ5_K, block_kernels<Q5_K>()},
-           {WeightType::kQ6_K, block_kernels<Q6_K>()},
-           {WeightType::kIQ4_NL, block_kernels<IQ4_NL>()},
-           {WeightType::kMXFP4, block_kernels<MXFP4>()},
+           std::pair{WeightType::kF32, float_kernels<F32>()}, {WeightType::kF16, float_kernels<F16>()},
+           {WeightType::kBF16, float_kernels<BF16>()},        {WeightType::kQ4_0, block_kernels<Q4_0>()},
+           {WeightType::kQ4_1, block_kernels<Q4_1>()},        {WeightType::kQ5_0, block_kernels<Q5_0>()},
+           {WeightType::kQ5_1, block_kernels<Q5_1>()},        {WeightType::kQ8_0, block_kernels<Q8_0>()},
+           {WeightType::kQ4_K, block_kernels<Q4_K>()},        {WeightType::kQ5_K, block_kernels<Q5_K>()},
+           {WeightType::kQ6_K, block_kernels<Q6_K>()},        {WeightType::kIQ4_NL, block_kernels<IQ4_NL>()},
+           {WeightType::kMXFP4, block_kernels<MXFP4>()},      {WeightType::kQ2_K, block_kernels<Q2_K>()},
+           {WeightType::kQ3_K, block_kernels<Q3_K>()},        {WeightType::kIQ2_XXS, block_kernels<IQ2_XXS>()},
+           {WeightType::kIQ2_XS, block_kernels<IQ2_XS>()},    {WeightType::kIQ3_XXS, block_kernels<IQ3_XXS>()},
+           {WeightType::kIQ1_S, block_kernels<IQ1_S>()},      {WeightType::kIQ3_S, block_kernels<IQ3_S>()},
+           {WeightType::kIQ2_S, block_kernels<IQ2_S>()},      {WeightType::kIQ4_XS, block_kernels<IQ4_XS>()},
+           {WeightType::kIQ1_M, block_kernels<IQ1_M>()},      {WeightType::kTQ1_0, block_kernels<TQ1_0>()},
+           {WeightType::kTQ2_0, block_kernels<TQ2_0>()},      {WeightType::kNVFP4, block_kernels<NVFP4>()},
+           {WeightType::kQ1_0, block_kernels<Q1_0>()},        {WeightType::kQ2_0, block_kernels<Q2_0>()},
        }) {
     all[static_cast<size_t>(type)] = kernels;
   }

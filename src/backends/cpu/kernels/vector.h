@@ -42,3 +42,12 @@ QUERN_INLINE Ints lane_numbers() {
   static constexpr int32_t kNumbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   return load<Ints>(kNumbers);
 }
+
+// Of the low 16 bits of each lane; the others are zero.
+QUERN_INLINE Floats halves_to_floats(Words half) {
+  const Words exponent = half & 0x7C00;
+  const Words moved = (half & 0x7FFF) << 13;
+  const Words normal = exponent == 0x7C00 ? moved | 0x7F800000 : moved + ((127 - 15) << 23);
+  const auto subnormal = bits_as<Words>(to_floats(bits_as<Ints>(half & 0x3FF)) * 0x1p-24F);
+  return bits_as<Floats>((exponent == 0 ? subnormal : normal) | (half & 0x8000) << 16);
+}

@@ -42,14 +42,7 @@ QUERN_INLINE Words load_shorts(const void* from) {
   return __builtin_convertvector(load<Four>(from), Words);
 }
 
-QUERN_INLINE Floats load_halves(const void* from) {
-  const Words half = load_shorts(from);
-  const Words exponent = half & 0x7C00;
-  const Words moved = (half & 0x7FFF) << 13;
-  const Words normal = exponent == 0x7C00 ? moved | 0x7F800000 : moved + ((127 - 15) << 23);
-  const auto subnormal = bits_as<Words>(to_floats(bits_as<Ints>(half & 0x3FF)) * 0x1p-24F);
-  return bits_as<Floats>((exponent == 0 ? subnormal : normal) | (half & 0x8000) << 16);
-}
+QUERN_INLINE Floats load_halves(const void* from) { return halves_to_floats(load_shorts(from)); }
 
 void store_halves(void* to, Floats floats) {
   for (int i = 0; i < kLanes; ++i) write_as(static_cast<uint16_t*>(to) + i, float_to_f16(floats[i]));
@@ -77,6 +70,14 @@ Words look_up(const void* sixteen_bytes, Words indices) {
   store(bytes, indices);
   for (uint8_t& byte : bytes) byte = static_cast<const uint8_t*>(sixteen_bytes)[byte];
   return load<Words>(bytes);
+}
+
+template <int kEntries>
+Words look_up_pairs(const uint16_t* table, Words indices) {
+  uint16_t shorts[2 * kLanes];
+  store(shorts, indices);
+  for (uint16_t& index : shorts) index = table[index];
+  return load<Words>(shorts);
 }
 
 QUERN_INLINE Ints short_products(Ints a, Ints b) { return (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16); }

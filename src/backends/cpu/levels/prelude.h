@@ -14,6 +14,7 @@
 #include "backends/cpu/kernels.h"
 #include "base/bits.h"
 #include "base/half.h"
+#include "formats/codebooks.h"
 #include "formats/decode.h"
 
 #if defined(__x86_64__)

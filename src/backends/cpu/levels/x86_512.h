@@ -34,6 +34,20 @@ QUERN_INLINE Words look_up(const void* sixteen_bytes, Words indices) {
       _mm512_shuffle_epi8(_mm512_maskz_broadcast_i32x4(kAll, load<__m128i>(sixteen_bytes)), bits_as<__m512i>(indices)));
 }
 
+// The entry of each 16-bit half. A permutation looks in 64 entries; a tree of them is still quicker than a gather.
+template <int kEntries>
+QUERN_INLINE Words look_up_pairs(const uint16_t* table, Words indices) {
+  const auto index = bits_as<__m512i>(indices);
+  if constexpr (kEntries == 64) {
+    return bits_as<Words>(_mm512_permutex2var_epi16(load<__m512i>(table), index, load<__m512i>(table + 32)));
+  } else {
+    const auto low = bits_as<__m512i>(look_up_pairs<kEntries / 2>(table, indices));
+    const auto high = bits_as<__m512i>(look_up_pairs<kEntries / 2>(table + kEntries / 2, indices));
+    return bits_as<Words>(
+        _mm512_mask_blend_epi16(_mm512_test_epi16_mask(index, _mm512_set1_epi16(kEntries / 2)), low, high));
+  }
+}
+
 QUERN_INLINE Ints short_products(Ints a, Ints b) { return bits_as<Ints>(_mm512_madd_epi16(raw(a), raw(b))); }
 
 #include "backends/cpu/levels/x86_products.h"
