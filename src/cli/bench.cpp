@@ -4,6 +4,7 @@
 #include "cli/bench_report.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/profile.h"
 #include "cli/values.h"
 #include "cli/workload.h"
 
@@ -25,6 +26,8 @@ struct BenchFlags {
   int repeats = 5;
   int delay = 0;
   bool warm_up = true;
+  bool repack = true;
+  bool profile = false;
   std::string format = "md";
   std::string isa;
 };
@@ -61,6 +64,8 @@ void add_bench_flags(Flags& flags, BenchFlags& bench) {
             [&bench](const std::string& text) { bench.format = one_of(text, {"md", "json", "jsonl", "csv"}); });
   flags.add("--delay SECONDS", "wait before each test", bench.delay, 0);
   flags.set("--no-warmup", "do not begin a test with a short run that is not timed", bench.warm_up, false);
+  flags.set("--profile", "show on stderr where the quickest run's time went", bench.profile);
+  add_repack_flags(flags, bench.repack);
   add_hub_flags(flags, bench.hub);
   add_general_flags(flags, bench.isa);
   // llama-bench gives a value to flags that elsewhere have none.
@@ -120,9 +125,10 @@ int longest_context(const std::vector<BenchTest>& tests) {
 }
 
 // All tests take their depth from the start of `history`, so the engine computes it only once.
-double run_once(Workload& workload, const std::vector<Token>& history, const BenchTest& test) {
+double run_once(Workload& workload, Backend& backend, const std::vector<Token>& history, const BenchTest& test) {
   const std::vector<Token> start(history.begin(), history.begin() + test.depth);
   workload.prefill(start);
+  backend.take_profile();
   // Without a prompt, the first generated token stands in for one.
   const int first_step = std::max(test.prompt, 1);
   return workload.time({workload.extended(start, first_step)}, test.depth, test.prompt + test.generated - first_step);
@@ -146,7 +152,8 @@ void bench(Arguments arguments) {
                  .engine = {.context = longest_context(tests),
                             .step_tokens = setting.batch.step_tokens(),
                             .key_type = setting.key_type,
-                            .value_type = setting.value_type},
+                            .value_type = setting.value_type,
+                            .repack = bench.repack},
                  .with_tokenizer = false});
     note(model.description());
     Workload workload(model);
@@ -155,10 +162,18 @@ void bench(Arguments arguments) {
       std::this_thread::sleep_for(std::chrono::seconds(bench.delay));
       const BenchTest short_test = {std::min(test.prompt, setting.batch.step_tokens()), std::min(test.generated, 1),
                                     test.depth};
-      if (bench.warm_up) run_once(workload, history, short_test);
+      if (bench.warm_up) run_once(workload, model.backend(), history, short_test);
       Samples seconds;
-      for (int repeat = 0; repeat < bench.repeats; ++repeat) seconds.add(run_once(workload, history, test));
+      double quickest = std::numeric_limits<double>::infinity();
+      std::vector<OpCost> profile;
+      for (int repeat = 0; repeat < bench.repeats; ++repeat) {
+        const double taken = run_once(workload, model.backend(), history, test);
+        seconds.add(taken);
+        if (taken < quickest) profile = model.backend().take_profile();
+        quickest = std::min(quickest, taken);
+      }
       report.add(model, setting, test, seconds);
+      if (bench.profile) say(describe(profile, model.backend().measure_limits()));
     }
   }
   report.finish();

@@ -10,6 +10,7 @@ void bench(Arguments arguments);
 void batched_bench(Arguments arguments);
 void perplexity(Arguments arguments);
 void tokenize(Arguments arguments);
+void check(Arguments arguments);
 void info(Arguments arguments);
 void convert(Arguments arguments);
 

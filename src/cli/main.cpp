@@ -22,6 +22,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"perplexity", perplexity, "measure perplexity, or KL divergence from another model"},
     {"tokenize", tokenize, "show the tokens of a text"},
     {"info", info, "show a model's keys, tensors and memory needs"},
+    {"check", check, "test and time the kernels on this machine"},
     {"convert", convert, "turn a safetensors checkpoint into a GGUF file"},
 });
 

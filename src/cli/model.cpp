@@ -32,7 +32,9 @@ void Model::check_fits(std::span<const Token> prompt) const {
 }
 
 std::string Model::description() const {
-  return fmt::format("{}: {}, context {}, {}", path_.string(), program_.family, context(), backend_->description());
+  const bool mapped = engine_.capacity().copied_weight_bytes != Capacity().copied_weight_bytes;
+  return fmt::format("{}: {}, context {}, {}{}", path_.string(), program_.family, context(), backend_->description(),
+                     mapped ? ", weights read from the file" : "");
 }
 
 }  // namespace quern::cli

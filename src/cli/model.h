@@ -42,6 +42,7 @@ class Model {
   const Program& program() const { return program_; }
   const Backend& backend() const { return *backend_; }
   const Tokenizer& tokenizer() const { return tokenizer_.get(); }
+  Backend& backend() { return *backend_; }
   Engine& engine() { return engine_; }
   int context() const { return engine_.capacity().context; }
 

@@ -48,7 +48,6 @@ constexpr const char* kIgnored[] = {
     "-fit, --fit [on|off]",
     "-np, --parallel N",
     "--mmap, --no-mmap, --mlock",
-    "-nr, --repack, --no-repack",
     "--warmup, --no-warmup",
     "--swa-full",
     "--numa TYPE",
@@ -90,6 +89,11 @@ void add_general_flags(Flags& flags, std::string& isa) {
   flags.ignore("-v, --verbose");
 }
 
+void add_repack_flags(Flags& flags, bool& repack) {
+  flags.set("-nr, --no-repack", "keep the weights mapped: less memory, less speed, the same bits", repack, false);
+  flags.set("--repack", "copy the weights as far as they fit (default)", repack);
+}
+
 void add_load_flags(Flags& flags, LoadFlags& load) {
   const auto threads = [](int& target) {
     return [&target](const std::string& text) { target = to_integer(text, -1, kMostThreads); };
@@ -110,6 +114,7 @@ void add_load_flags(Flags& flags, LoadFlags& load) {
   flags.add("-ub, --ubatch-size N", "and at most this many (default: 512)", load.batch.physical, 1);
   flags.add("-ctk, --cache-type-k TYPE", "cached keys: f16 (default) or q8_0", cache_type(engine.key_type));
   flags.add("-ctv, --cache-type-v TYPE", "cached values: f16 (default) or q8_0", cache_type(engine.value_type));
+  add_repack_flags(flags, engine.repack);
   add_rope_flags(flags, load.model.overrides);
   add_general_flags(flags, load.model.cpu.isa);
   for (const char* spelling : kIgnored) flags.ignore(spelling);

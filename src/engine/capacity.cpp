@@ -12,6 +12,8 @@ constexpr int64_t kMaxPositions = 1 << 30;
 constexpr int kMaxStates = 1 << 16;
 // A context that nobody asked for may shrink to fit the memory, but not below this.
 constexpr int64_t kMinAutomaticContext = 512;
+// And it does not shrink below this for the sake of a copy of the weights.
+constexpr int64_t kUsefulContext = 4096;
 
 int64_t mebibytes(int64_t bytes) { return ceil_div(bytes, 1 << 20); }
 
@@ -75,13 +77,22 @@ Capacity plan_capacity(const Program& program, const Backend& backend, const Eng
   const int64_t free = backend.free_memory();
   int64_t context = automatic ? std::min(program.trained_context, kMaxPositions) : options.context;
   context = std::max<int64_t>(context, 1);
+  // A copy of the weights is given up only if it would not fit beside the shortest context that the user may want.
+  const Capacity least =
+      capacity_for(automatic ? std::min(context, kUsefulContext) : context, StateKinds::of(program), options);
+  const MemoryNeed full = backend.memory_need(program, least);
+  const int64_t room = free - full.buffers - state_bytes(full, least);
+  const bool copies_all = options.repack && full.weights <= room;
+  if (options.repack && !copies_all) context = least.context;
   while (true) {
     Capacity capacity = capacity_for(context, StateKinds::of(program), options);
+    // The other half is for the file's pages.
+    if (!copies_all) capacity.copied_weight_bytes = options.repack ? std::max<int64_t>(room / 2, 0) : 0;
     const MemoryNeed need = backend.memory_need(program, capacity);
     const int64_t cache = state_bytes(need, capacity);
     const int64_t left = free - need.weights - need.buffers - cache;
     // The prefix cache is a convenience, so it leaves some of the memory to other programs.
-    capacity.spare_bytes = std::min(options.cache_bytes, left / 4 * 3);
+    capacity.spare_bytes = std::min(options.cache_bytes, copies_all ? left / 4 * 3 : left / 8);
     if (left >= 0) return capacity;
     if (!automatic || context <= kMinAutomaticContext) {
       fail(

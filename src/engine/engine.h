@@ -29,6 +29,7 @@ struct EngineOptions {
   // and these bytes as far as memory allows.
   int snapshots = 4;
   int64_t cache_bytes = 0;
+  bool repack = true;  // if false, or as far as a copy would not fit, weights are read from the file's pages
 };
 
 enum class Finish {

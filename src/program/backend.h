@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 #include <span>
 #include <string>
 
@@ -21,6 +22,8 @@ struct Capacity {
   WeightType key_type = WeightType::kF16;  // how the pages hold keys and values: F16 or Q8_0
   WeightType value_type = WeightType::kF16;
   int64_t spare_bytes = 0;  // for further pages and slots of any kind
+  // Weights beyond this many bytes are not copied but read from the file's pages at each use. The bits are the same.
+  int64_t copied_weight_bytes = std::numeric_limits<int64_t>::max();
 
   int sure_pieces(Pool pool) const {
     return pool == Pool::kPages ? pages : pool == Pool::kSlots ? slots : window_pages;
@@ -35,7 +38,7 @@ struct Capacity {
 };
 
 struct MemoryNeed {
-  int64_t weights = 0;
+  int64_t weights = 0;  // the copy, without any that stay in the file
   int64_t buffers = 0;
   int64_t page = 0;  // for each one in use, as are the next two
   int64_t window_page = 0;
@@ -59,6 +62,14 @@ struct OpCost {
   double seconds = 0;
   int64_t bytes = 0;  // of weights and state, moved from or to memory
   int64_t multiply_adds = 0;
+  int64_t float_multiply_adds = 0;  // those of them that are not of bytes
+};
+
+// The most that a device does in a second.
+struct Limits {
+  double bytes = 0;  // read from memory
+  double byte_multiply_adds = 0;
+  double float_multiply_adds = 0;
 };
 
 // Runs a Program on some device. It holds the weights and the pages, and knows nothing of families or requests.
@@ -84,6 +95,8 @@ class Backend {
 
   // An entry for each op, counted since the last call; none from a back end that does not count.
   virtual std::vector<OpCost> take_profile() { return {}; }
+  // Takes a moment, and needs no program.
+  virtual Limits measure_limits() { return {}; }
 };
 
 }  // namespace quern

@@ -105,9 +105,9 @@ def test_a_missing_or_misshapen_tensor(model, bad):
 
 def test_a_type_that_cannot_be_run(tiny, bad):
     file = ModelFile(tiny("llama3"))
-    file.tensors["blk.0.attn_q.weight"] = np.zeros((256, 66), np.uint8)
-    file.types["blk.0.attn_q.weight"] = gguf.GGMLQuantizationType.IQ2_XXS
-    assert "blk.0.attn_q.weight has the type IQ2_XXS" in run_error(file.write(bad))
+    file.tensors["blk.0.attn_q.weight"] = np.zeros((256, 256), np.int32)
+    file.types["blk.0.attn_q.weight"] = gguf.GGMLQuantizationType.I32
+    assert "blk.0.attn_q.weight has the type I32" in run_error(file.write(bad))
 
     contents = bytearray(bad.read_bytes())
     contents[contents.index(b"blk.0.attn_q.weight") + len("blk.0.attn_q.weight") + 4 + 2 * 8] = 200

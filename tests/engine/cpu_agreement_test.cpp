@@ -145,6 +145,12 @@ TEST_P(SameBits, AfterAFork) {
   EXPECT_TRUE(same_bits(rows[2], last_rows(alone_, kHalf)));
 }
 
+TEST_P(SameBits, WithWeightsLeftInTheFile) {
+  Runner mapped = runner({.repack = false}, {.threads = 2});
+  EXPECT_EQ(mapped.backend->memory_need(model_.program(), mapped.engine.capacity()).weights, 0);
+  EXPECT_TRUE(same_bits(mapped.logits(prompt_, 3), last_rows(alone_, 3)));
+}
+
 TEST_P(SameBits, FromSnapshotsTakenWithinAStep) {
   Runner warm = runner({.cache_bytes = 64 << 20}, {.threads = 2});
   const std::vector<int> boundaries = {1, 33, kLength - 20};

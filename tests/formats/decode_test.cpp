@@ -41,6 +41,15 @@ TEST(Decode, Q6KScalesAreSigned) {
   EXPECT_EQ(std::count(weights.begin() + 240, weights.end(), 32.0F), 16);
 }
 
+// The Python package has neither of these.
+TEST(Decode, OneAndTwoBitCodesStartAtTheLowestBit) {
+  const auto ones = decoded(WeightType::kQ1_0, 0, {{2 + 1, 0x04}});
+  EXPECT_EQ(ones[10], 0.5F);
+  EXPECT_EQ(std::ranges::count(ones, -0.5F), 127);
+  const auto twos = decoded(WeightType::kQ2_0, 0, {{2 + 1, 0xE4}});
+  EXPECT_THAT(std::vector(&twos[3], &twos[9]), ElementsAre(-0.5F, -0.5F, 0, 0.5F, 1, -0.5F));
+}
+
 // The buffers have the exact sizes, so AddressSanitizer sees any step outside them.
 TEST(Decode, EveryTypeFillsItsBlocksOrIsRefusedByName) {
   for (const TypeInfo& info : all_types()) {

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "backends/cpu/check.h"
 #include "backends/cpu/multiplier.h"
 #include "kernels/guarded.h"
 
@@ -12,25 +13,6 @@ std::vector<WeightType> runnable_types() {
     if (info.decode != nullptr) types.push_back(info.type);
   }
   return types;
-}
-
-// Random bytes, drawn again for each block until its weights are of a sane size. With `fill`, most bytes are that one.
-std::vector<uint8_t> random_weights(WeightType type, int64_t count, std::mt19937& random,
-                                    std::optional<uint8_t> fill = {}) {
-  const TypeInfo& info = type_info(type);
-  std::vector<uint8_t> bytes(info.bytes(count));
-  std::vector<float> decoded(info.block_weights);
-  const auto sane = [](float weight) { return weight == 0 || (std::abs(weight) > 1e-12F && std::abs(weight) < 1e4F); };
-  for (uint8_t* block = bytes.data(); block < bytes.data() + bytes.size(); block += info.block_bytes) {
-    do {
-      for (int i = 0; i < info.block_bytes; ++i) {
-        const bool may_be_scale = i < 4 || i >= info.block_bytes - 8;
-        block[i] = fill && !(may_be_scale && random() % 2 == 0) ? *fill : random();
-      }
-      info.decode(block, decoded.data());
-    } while (!std::ranges::all_of(decoded, sane));
-  }
-  return bytes;
 }
 
 struct Problem {
@@ -48,7 +30,7 @@ struct Problem {
     cpu::PackedMatrix matrix(tensor, kernels.band_rows);
     const Guarded<uint8_t> packed(matrix.bytes());
     matrix.data = packed.data();
-    for (int band = 0; band < matrix.bands(); ++band) pack_band(tensor, matrix, band);
+    for (int band = 0; band < matrix.bands(); ++band) pack_band(matrix, band, matrix.band(band));
 
     cpu::Input input(kernels.of(tensor.type), matrix);
     const Guarded<uint8_t> prepared(input.bytes(count));
@@ -164,7 +146,7 @@ TEST_P(Matrix, GivesPackedRowsBack) {
     const Guarded<uint8_t> packed(matrix.bytes());
     const Guarded<uint8_t> out(matrix.band_bytes() / band_rows);
     matrix.data = packed.data();
-    for (int band = 0; band < matrix.bands(); ++band) pack_band(p.tensor, matrix, band);
+    for (int band = 0; band < matrix.bands(); ++band) pack_band(matrix, band, matrix.band(band));
     for (int row = 0; row < p.rows; ++row) {
       unpack_row(matrix, row, out.data());
       ASSERT_TRUE(std::equal(p.tensor.row(row), p.tensor.row(row + 1), out.data())) << row;

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "backends/cpu/limits.h"
 #include "backends/cpu/ops/stage.h"
 #include "base/error.h"
 #include "base/machine.h"
@@ -30,6 +31,7 @@ struct Plan {
       profile[first].seconds += std::chrono::duration<double>(now - std::exchange(start, now)).count();
       profile[first].bytes += done.bytes;
       profile[first].multiply_adds += done.multiply_adds;
+      profile[first].float_multiply_adds += done.float_multiply_adds;
     }
   }
 
@@ -88,6 +90,8 @@ class CpuBackend : public Backend {
     for (size_t i = 0; i < costs.size(); ++i) costs[i].name = plan_->stages[i]->name();
     return costs;
   }
+
+  Limits measure_limits() override { return cpu::measure_limits(level_.kernels(), pool_); }
 
  private:
   void copy_piece(const Copy& copy) {

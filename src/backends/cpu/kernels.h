@@ -141,6 +141,11 @@ struct Kernels {
   void (*expand_values)(const int8_t* codes, const uint16_t* scales, int width, int tokens, float* out);
 
   void (*delta_rule)(const DeltaRun& run);
+
+  // For measuring limits. `bytes` is a multiple of 128; the other two return how many multiply-adds they did.
+  int32_t (*read_only)(const uint8_t* from, int64_t bytes);
+  int64_t (*multiply_bytes_only)(int rounds);
+  int64_t (*multiply_floats_only)(int rounds);
 };
 
 struct Level {

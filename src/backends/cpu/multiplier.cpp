@@ -19,6 +19,9 @@ constexpr int64_t kSmallInputBytes = 256 << 10;
 // How far ahead of their use weights are fetched when they are read straight through.
 constexpr int kFetchDistance = 2048;
 
+// Weights that are packed at each use should still be in the second-level cache when they are multiplied.
+constexpr int64_t kPackingBytes = 160 << 10;
+
 // The size of part `index` when `total` is cut into `parts` that differ by at most one, the larger ones first.
 int share(int total, int parts, int index) { return total / parts + (index < total % parts ? 1 : 0); }
 
@@ -36,9 +39,13 @@ void Input::copy(int from_token, int to_token) const {
     std::memcpy(at(slice, to_token), at(slice, from_token), form->input_slice_bytes);
 }
 
-Multiplier::Multiplier(const Kernels& kernels, ThreadPool& pool, Scratch& scratch)
-    : kernels_(kernels), pool_(pool), scratch_(scratch) {
-  scratch.reserve_own(kSumBytes + std::ranges::max(kernels.matrix, {}, &MatrixKernels::panel_bytes).panel_bytes);
+Multiplier::Multiplier(const Kernels& kernels, ThreadPool& pool, Scratch& scratch, int64_t largest_mapped_band)
+    : kernels_(kernels),
+      pool_(pool),
+      scratch_(scratch),
+      packing_offset_(kSumBytes + std::ranges::max(kernels.matrix, {}, &MatrixKernels::panel_bytes).panel_bytes),
+      packing_bytes_(largest_mapped_band > 0 ? round_up(std::max(largest_mapped_band, kPackingBytes), 64) : 0) {
+  scratch.reserve_own(packing_offset_ + 2 * packing_bytes_);
 }
 
 WorkDone Multiplier::run(std::span<const Job> jobs) {
@@ -59,8 +66,7 @@ WorkDone Multiplier::run(std::span<const Job> jobs) {
       parts_.push_back({part, end += job.first.matrix->bands()});
       for (const PackedMatrix* matrix : {job.first.matrix, job.second.matrix}) {
         if (matrix == nullptr) continue;
-        done.bytes += matrix->bytes();
-        done.multiply_adds += static_cast<int64_t>(matrix->rows) * matrix->columns * part.tokens;
+        done.add(matrix->bytes(), matrix->source.weights() * part.tokens, type_info(matrix->type).block_weights == 1);
       }
     }
   }
@@ -77,25 +83,42 @@ WorkDone Multiplier::run(std::span<const Job> jobs) {
 void Multiplier::run_bands(const Job& job, int first_band, int end_band, int thread) const {
   const bool gated = job.second.matrix != nullptr;
   const int most_rows = gated ? kSumRows / 2 : kSumRows;
-  const int most_bands = most_rows / kernels_.band_rows;
+  int most_bands = most_rows / kernels_.band_rows;
+  for (const PackedMatrix* matrix : {job.first.matrix, job.second.matrix}) {
+    if (matrix != nullptr && !matrix->resident)
+      most_bands = std::min<int64_t>(most_bands, packing_bytes_ / matrix->band_bytes());
+  }
   const int token_parts = ceil_div(job.tokens, kPatchTokens);
   float* sums = scratch_.own<float>(thread);
   uint8_t* panel = scratch_.own<uint8_t>(thread, kSumBytes);
   for (int band = first_band; band < end_band; band += most_bands) {
     Patch patch = {band, std::min(most_bands, end_band - band), job.first_token, 0};
-    const uint8_t* next = job.first.matrix->band(band + patch.bands);
+    uint8_t* spare = scratch_.own<uint8_t>(thread, packing_offset_);
+    const uint8_t* first = bands_of(*job.first.matrix, patch, spare);
+    const uint8_t* second = gated ? bands_of(*job.second.matrix, patch, spare + packing_bytes_) : nullptr;
+    const PackedMatrix& matrix = *job.first.matrix;
+    const uint8_t* next = matrix.resident
+                              ? matrix.band(band + patch.bands)
+                              : matrix.source.row(std::min(matrix.rows, (band + patch.bands) * matrix.band_rows));
     for (int i = 0; i < token_parts; ++i, patch.first_token += patch.tokens) {
       patch.tokens = share(job.tokens, token_parts, i);
-      sum(job.first, patch, gated ? job.second.matrix->band(band) : next, sums, panel);
-      if (gated) sum(job.second, patch, next, sums + most_rows, panel);
+      sum(job.first, patch, first, gated ? second : next, sums, panel);
+      if (gated) sum(job.second, patch, second, next, sums + most_rows, panel);
       finish(job, patch, sums, sums + most_rows);
     }
   }
 }
 
-// `upcoming` is where the weights start that will be read after the patch's.
-void Multiplier::sum(const Factor& factor, const Patch& patch, const uint8_t* upcoming, float* sums,
-                     uint8_t* panel) const {
+const uint8_t* Multiplier::bands_of(const PackedMatrix& matrix, const Patch& patch, uint8_t* spare) const {
+  if (matrix.resident) return matrix.band(patch.first_band);
+  for (int band = 0; band < patch.bands; ++band)
+    pack_band(matrix, patch.first_band + band, spare + band * matrix.band_bytes());
+  return spare;
+}
+
+// The patch's bands lie at `start`, and the weights that will be read after them at `upcoming`.
+void Multiplier::sum(const Factor& factor, const Patch& patch, const uint8_t* start, const uint8_t* upcoming,
+                     float* sums, uint8_t* panel) const {
   const PackedMatrix& matrix = *factor.matrix;
   const Input& input = *factor.input;
   const MatrixKernels& kernels = kernels_.of(matrix.type);
@@ -109,8 +132,7 @@ void Multiplier::sum(const Factor& factor, const Patch& patch, const uint8_t* up
   const int wide_tiles = patch.tokens % tiles;
   const int lines = ceil_div(matrix.block_bytes, 64 * tiles);
   const int64_t slice_bytes = static_cast<int64_t>(kernels.slice_blocks) * matrix.block_bytes;
-  const uint8_t* const start = matrix.band(patch.first_band);
-  const uint8_t* const end = matrix.band(patch.first_band + patch.bands);
+  const uint8_t* const end = start + patch.bands * matrix.band_bytes();
 
   // Takes all the tokens through one slice of one band. The tiles share out the fetching of as much again from `ahead`.
   const auto sweep = [&](int band, int slice, const uint8_t* ahead) {

@@ -51,11 +51,19 @@ struct Job {
 struct WorkDone {
   int64_t bytes = 0;  // of weights or state, taken from memory
   int64_t multiply_adds = 0;
+  int64_t float_multiply_adds = 0;  // those of them that are not of bytes
+
+  void add(int64_t more_bytes, int64_t more_multiply_adds, bool of_floats) {
+    bytes += more_bytes;
+    multiply_adds += more_multiply_adds;
+    float_multiply_adds += of_floats ? more_multiply_adds : 0;
+  }
 };
 
 class Multiplier {
  public:
-  Multiplier(const Kernels& kernels, ThreadPool& pool, Scratch& scratch);
+  // `largest_mapped_band` is the size in bytes of the largest band that is not resident, and is packed at each use.
+  Multiplier(const Kernels& kernels, ThreadPool& pool, Scratch& scratch, int64_t largest_mapped_band = 0);
 
   // Runs the jobs side by side. Each band of weights goes to one thread, which takes it through all of a job's tokens.
   WorkDone run(std::span<const Job> jobs);
@@ -74,12 +82,16 @@ class Multiplier {
   };
 
   void run_bands(const Job& job, int first_band, int end_band, int thread) const;
-  void sum(const Factor& factor, const Patch& patch, const uint8_t* upcoming, float* sums, uint8_t* panel) const;
+  const uint8_t* bands_of(const PackedMatrix& matrix, const Patch& patch, uint8_t* spare) const;
+  void sum(const Factor& factor, const Patch& patch, const uint8_t* start, const uint8_t* upcoming, float* sums,
+           uint8_t* panel) const;
   void finish(const Job& job, const Patch& patch, float* sums, float* second_sums) const;
 
   const Kernels& kernels_;
   ThreadPool& pool_;
   Scratch& scratch_;
+  int64_t packing_offset_;  // in a thread's scratch, where there is room to pack bands for two factors
+  int64_t packing_bytes_;   // for one
   std::vector<Part> parts_;
 };
 

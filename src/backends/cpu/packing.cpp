@@ -151,14 +151,16 @@ template <int kSize>
 }  // namespace
 
 PackedMatrix::PackedMatrix(const Tensor& tensor, int rows_in_band)
-    : type(tensor.type),
+    : source(tensor),
+      type(tensor.type),
       rows(tensor.rows()),
       columns(tensor.columns()),
       band_rows(rows_in_band),
       blocks(ceil_div(columns, layout_of(type).weights)),
       block_bytes(layout_of(type).bytes() * band_rows) {}
 
-void pack_band(const Tensor& tensor, const PackedMatrix& matrix, int band) {
+void pack_band(const PackedMatrix& matrix, int band, uint8_t* out) {
+  const Tensor& tensor = matrix.source;
   const Layout layout = layout_of(matrix.type);
   const int64_t row_bytes = tensor.row_bytes();
   const int bytes = layout.bytes();
@@ -166,7 +168,7 @@ void pack_band(const Tensor& tensor, const PackedMatrix& matrix, int band) {
     const int first = std::min(band * matrix.band_rows + row, matrix.rows);
     const int present = std::min(kRowsTogether, matrix.rows - first);
     const uint8_t* from = tensor.data + first * row_bytes;
-    uint8_t* block = matrix.band(band);
+    uint8_t* block = out;
     for (int64_t offset = 0; offset < row_bytes; offset += bytes, block += matrix.block_bytes) {
       if (present == kRowsTogether && offset + bytes <= row_bytes) {
         // The next eight rows, in the order of memory: eight short streams are too many for the hardware to follow.

@@ -17,12 +17,14 @@ namespace quern::cpu {
 struct PackedMatrix {
   PackedMatrix(const Tensor& tensor, int rows_in_band);
 
+  Tensor source;
   WeightType type;
   int rows;
   int columns;
   int band_rows;
-  int blocks;       // in a row
-  int block_bytes;  // of all the rows in a band
+  int blocks;            // in a row
+  int block_bytes;       // of all the rows in a band
+  bool resident = true;  // if not, there is no `data`
   uint8_t* data = nullptr;
 
   int bands() const { return (rows + band_rows - 1) / band_rows; }
@@ -31,8 +33,8 @@ struct PackedMatrix {
   uint8_t* band(int index) const { return data + index * band_bytes(); }
 };
 
-// Fills one band from the tensor that the matrix was made for.
-void pack_band(const Tensor& tensor, const PackedMatrix& matrix, int band);
+// Writes one band from the matrix's source.
+void pack_band(const PackedMatrix& matrix, int band, uint8_t* out);
 
 // Gives back one row as it was in the file. `out` needs room for `band_bytes() / band_rows` bytes.
 void unpack_row(const PackedMatrix& matrix, int row, uint8_t* out);

@@ -6,12 +6,18 @@
 
 namespace quern::cpu {
 
-Weights::Weights(const Program& program, int band_rows) {
-  for (const Op& op : program.ops) {
-    for (const Tensor& tensor : matrices_of(op)) {
-      if (!index_.emplace(key_of(tensor), entries_.size()).second) continue;
-      entries_.push_back({tensor, {tensor, band_rows}, bytes_});
-      bytes_ += round_up(entries_.back().matrix.bytes(), 64);
+Weights::Weights(const Program& program, int band_rows, int64_t most_bytes) {
+  for (const bool experts : {false, true}) {
+    for (const Op& op : program.ops) {
+      if (std::holds_alternative<Experts>(op) != experts) continue;
+      for (const Tensor& tensor : matrices_of(op)) {
+        if (!index_.emplace(key_of(tensor), entries_.size()).second) continue;
+        PackedMatrix matrix(tensor, band_rows);
+        const int64_t size = round_up(matrix.bytes(), 64);
+        matrix.resident = size <= most_bytes - bytes_;
+        if (!matrix.resident) largest_mapped_band_ = std::max(largest_mapped_band_, matrix.band_bytes());
+        entries_.push_back({matrix, std::exchange(bytes_, bytes_ + (matrix.resident ? size : 0))});
+      }
     }
   }
 }
@@ -32,6 +38,7 @@ void Weights::pack(ThreadPool& pool) {
   memory_ = Region(bytes_, "the weights");
   std::vector<Piece> pieces;
   for (Entry& entry : entries_) {
+    if (!entry.matrix.resident) continue;
     entry.matrix.data = memory_.data() + entry.offset;
     const int step = ceil_div(kPieceBytes, entry.matrix.band_bytes());
     for (int band = 0; band < entry.matrix.bands(); band += step)
@@ -40,12 +47,12 @@ void Weights::pack(ThreadPool& pool) {
   pool.for_each(std::ssize(pieces), [&](int64_t index, int /*thread*/) {
     const auto& [entry, first_band, end_band] = pieces[index];
     const PackedMatrix& matrix = entry->matrix;
-    for (int band = first_band; band < end_band; ++band) pack_band(entry->tensor, matrix, band);
+    for (int band = first_band; band < end_band; ++band) pack_band(matrix, band, matrix.band(band));
     const int first_row = first_band * matrix.band_rows;
-    entry->tensor.slice_rows(first_row, std::min(end_band * matrix.band_rows, matrix.rows) - first_row).release();
+    matrix.source.slice_rows(first_row, std::min(end_band * matrix.band_rows, matrix.rows) - first_row).release();
   });
   // The system maps the neighbours of a page that is read, which brought the ends of some pieces back.
-  for (const Entry& entry : entries_) entry.tensor.release();
+  for (const Entry& entry : entries_) entry.matrix.source.release();
 }
 
 }  // namespace quern::cpu

@@ -10,13 +10,14 @@
 
 namespace quern::cpu {
 
-// The one resident copy of a program's matrices, laid out in the order of their use.
+// The one resident copy of a program's matrices.
 class Weights {
  public:
-  // Only plans; `pack` takes the memory.
-  Weights(const Program& program, int band_rows);
+  // Only plans; `pack` takes the memory. Matrices beyond `most_bytes` stay in the file, experts before others.
+  Weights(const Program& program, int band_rows, int64_t most_bytes);
 
   int64_t bytes() const { return bytes_; }
+  int64_t largest_mapped_band() const { return largest_mapped_band_; }
   // Null for a tensor that no op multiplies by.
   const PackedMatrix* find(const Tensor& tensor) const;
 
@@ -24,7 +25,6 @@ class Weights {
 
  private:
   struct Entry {
-    Tensor tensor;
     PackedMatrix matrix;
     int64_t offset;
   };
@@ -34,6 +34,7 @@ class Weights {
   std::vector<Entry> entries_;
   std::map<Key, size_t> index_;
   int64_t bytes_ = 0;
+  int64_t largest_mapped_band_ = 0;
   Region memory_;
 };
 

@@ -9,10 +9,10 @@ Workspace::Workspace(const Program& loaded, const Capacity& limits, const Kernel
       capacity(limits),
       kernels(level),
       pool(threads),
-      weights(program, kernels.band_rows),
+      weights(program, kernels.band_rows, capacity.copied_weight_bytes),
       buffers(program, capacity),
       scratch(pool.size()),
-      multiplier(kernels, pool, scratch) {
+      multiplier(kernels, pool, scratch, weights.largest_mapped_band()) {
   for (const KvCache& cache : program.caches) caches.emplace_back(cache, capacity, kernels, state);
   for (const Rope& rope : program.ropes) {
     angle_offsets_.push_back(angle_stride_);

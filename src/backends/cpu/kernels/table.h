@@ -4,6 +4,7 @@
 #include "backends/cpu/kernels/attention.h"
 #include "backends/cpu/kernels/delta_rule.h"
 #include "backends/cpu/kernels/float_tile.h"
+#include "backends/cpu/kernels/limits.h"
 #include "backends/cpu/kernels/rows.h"
 
 // As many tokens as leave registers for the weights, an input and a product.
@@ -108,4 +109,7 @@ constexpr Kernels kTable = {
     .expand_keys = expand_keys,
     .expand_values = expand_values,
     .delta_rule = delta_rule,
+    .read_only = read_only,
+    .multiply_bytes_only = multiply_only<true>,
+    .multiply_floats_only = multiply_only<false>,
 };

@@ -91,6 +91,7 @@ QUERN_INLINE void add_byte_products(Ints& sums, Words codes, Ints inputs) {
 }
 
 QUERN_INLINE void settle(Ints& /*sums*/) {}
+QUERN_INLINE void hide(Ints& ints) { asm volatile("" : "+m"(ints)); }
 
 #include "backends/cpu/kernels/table.h"
 

@@ -17,3 +17,5 @@ QUERN_INLINE void add_byte_products(Ints& sums, Words codes, Ints inputs) {
 
 // Makes the compiler finish a sum here, for the same reason.
 QUERN_INLINE void settle(Ints& sums) { asm("" : "+v"(sums)); }
+// The same, and it may not drop or move the work that led there.
+QUERN_INLINE void hide(Ints& ints) { asm volatile("" : "+v"(ints)); }

@@ -100,9 +100,9 @@ class AttentionStage : public Stage {
           blocks_.push_back(block);
           item += block.stretches;
           partial += block.stretches * block.queries;
-          if (end == span.tokens) done.bytes += (seen.end - seen.begin) * pages_.bytes_per_token();
-          done.multiply_adds +=
-              static_cast<int64_t>(seen.end - seen.begin) * block.queries * (cache_.key_width + value_width_);
+          const int64_t positions = seen.end - seen.begin;
+          done.add(end == span.tokens ? positions * pages_.bytes_per_token() : 0,
+                   positions * block.queries * (cache_.key_width + value_width_), true);
         }
       }
     }

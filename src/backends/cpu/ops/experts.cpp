@@ -49,7 +49,8 @@ class ExpertsStage : public Stage {
     work_.pool.for_each(places, [&](int64_t place, int /*thread*/) { down_.input.set(place, results()[place]); });
     const WorkDone second = multiply(down_, nullptr);
     work_.pool.for_each(batch_.rows(), [&](int64_t row, int /*thread*/) { gather(row); });
-    return {first.bytes + second.bytes, first.multiply_adds + second.multiply_adds};
+    return {first.bytes + second.bytes, first.multiply_adds + second.multiply_adds,
+            first.float_multiply_adds + second.float_multiply_adds};
   }
 
  private:

@@ -106,7 +106,9 @@ class DeltaRuleStage : public Stage {
       run_head(batch_.spans[item / heads_], item % heads_, work_.scratch.own<float>(thread));
     });
     const int64_t floats = heads_ * head_floats_;
-    return {2 * std::ssize(batch_.spans) * floats * static_cast<int64_t>(sizeof(float)), 4 * floats * batch_.rows()};
+    WorkDone done;
+    done.add(2 * std::ssize(batch_.spans) * floats * sizeof(float), 4 * floats * batch_.rows(), true);
+    return done;
   }
 
  private:

@@ -39,7 +39,7 @@ class EmbedStage : public Stage {
  private:
   // A table that is also the output matrix is read from its packed copy, so that the file's pages stay out of memory.
   const uint8_t* table_row(Token token, int thread) const {
-    if (packed_ == nullptr) return op_.table.row(token);
+    if (packed_ == nullptr || !packed_->resident) return op_.table.row(token);
     auto* row = work_.scratch.own<uint8_t>(thread, row_offset_);
     unpack_row(*packed_, token, row);
     return row;

@@ -1,0 +1,34 @@
+// Loops that do nothing but read or multiply, to find the most that a machine can.
+#pragma once
+
+#include "backends/cpu/kernels/math.h"
+
+// Enough independent sums to hide a multiplication's latency on every pipe.
+constexpr int kLimitSums = 12;
+
+int32_t read_only(const uint8_t* from, int64_t bytes) {
+  Ints seen[2] = {};
+  for (const uint8_t* end = from + bytes; from < end; from += 128) {
+    QUERN_UNROLL
+    for (int i = 0; i < 32 / kLanes; ++i) seen[i % 2] |= load<Ints>(from + i * sizeof(Ints));
+  }
+  return largest_lane<FourInts>(seen[0] | seen[1]);
+}
+
+template <bool kBytes>
+int64_t multiply_only(int rounds) {
+  Ints sums[kLimitSums] = {};
+  Ints factor{};
+  QUERN_ROLLED
+  for (int round = 0; round < rounds; ++round) {
+    QUERN_UNROLL
+    for (Ints& sum : sums) {
+      hide(factor);
+      if constexpr (kBytes) add_byte_products(sum, bits_as<Words>(factor), factor);
+      if constexpr (!kBytes)
+        sum = bits_as<Ints>(fma(bits_as<Floats>(factor), bits_as<Floats>(factor), bits_as<Floats>(sum)));
+      hide(sum);
+    }
+  }
+  return int64_t{rounds} * kLimitSums * kLanes * (kBytes ? 4 : 1);
+}

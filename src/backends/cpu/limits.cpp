@@ -1,0 +1,50 @@
+#include "backends/cpu/limits.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+#include "base/machine.h"
+#include "base/region.h"
+
+namespace quern::cpu {
+
+double best_rate(const std::function<int64_t()>& work, double seconds) {
+  using Clock = std::chrono::steady_clock;
+  double best = 0;
+  for (int calls = 0; seconds > 0 || calls < 2; ++calls) {
+    const auto start = Clock::now();
+    const auto amount = static_cast<double>(work());
+    const double taken = std::max(std::chrono::duration<double>(Clock::now() - start).count(), 1e-9);
+    best = std::max(best, amount / taken);
+    seconds -= taken;
+  }
+  return best;
+}
+
+Limits measure_limits(const Kernels& kernels, ThreadPool& pool) {
+  // Far more than any cache holds.
+  constexpr int64_t kPart = 2 << 20;
+  const int64_t parts = std::clamp<int64_t>(available_memory() / 2 / kPart, 1, 512);
+  const Region memory(parts * kPart, "measuring the bandwidth");
+  pool.for_each(parts, [&](int64_t part, int /*thread*/) { std::memset(memory.data() + part * kPart, 1, kPart); });
+  const auto read = [&] {
+    pool.for_ranges(parts, [&](int64_t first, int64_t end, int /*thread*/) {
+      kernels.read_only(memory.data() + first * kPart, (end - first) * kPart);
+    });
+    return parts * kPart;
+  };
+  const auto multiply = [&](int64_t (*kernel)(int)) {
+    return best_rate(
+        [&] {
+          const int items = 32 * pool.size();
+          std::atomic<int64_t> done = 0;
+          pool.for_each(items, [&](int64_t /*item*/, int /*thread*/) { done += kernel(50'000); });
+          return done.load();
+        },
+        0.1);
+  };
+  return {best_rate(read, 0.25), multiply(kernels.multiply_bytes_only), multiply(kernels.multiply_floats_only)};
+}
+
+}  // namespace quern::cpu
