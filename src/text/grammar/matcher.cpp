@@ -76,7 +76,7 @@ struct GrammarMatcher::Parts {
 
   TokenSet find_allowed() {
     const grammar::TokenIndex& index = vocabulary.index();
-    TokenSet allowed = index.matching(states, state);
+    TokenSet allowed = index.matching(states, state, last_search);
     const States::NamedTokens named = states.named_tokens(state);
     for (Token token = 0; named.negated && token < tokenizer.size(); ++token) grammar::set_token(allowed, token, true);
     for (const std::span<const Token> tokens : {std::span(named.tokens), index.endings()}) {
@@ -95,6 +95,7 @@ struct GrammarMatcher::Parts {
   void make_room() {
     if (states.crowded()) {
       cache.clear();
+      last_search = {};
       // The old number means nothing if this throws.
       state = states.keep_only(std::exchange(state, States::kDead));
     }
@@ -107,6 +108,7 @@ struct GrammarMatcher::Parts {
   States states;
   States::Id state;
   std::unordered_map<States::Id, TokenSet> cache;
+  grammar::TokenIndex::LastSearch last_search;
 };
 
 GrammarMatcher::GrammarMatcher(const Grammar& grammar, const GrammarVocabulary& vocabulary)

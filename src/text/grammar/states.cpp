@@ -12,7 +12,7 @@ namespace {
 using Kind = Node::Kind;
 
 // Work is counted in items visited. A JSON schema needs some thousands for a token.
-constexpr size_t kAllowance = 2'000'000;
+constexpr size_t kAllowance = 500'000;
 constexpr size_t kWorkPerState = 32;
 constexpr size_t kItemsScannedPerWork = 16;
 

@@ -1,6 +1,7 @@
 #include "text/grammar/token_index.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "text/tokenizer/tokenizer.h"
 #include "text/utf8.h"
@@ -9,7 +10,8 @@ namespace quern::grammar {
 namespace {
 
 constexpr int kLongestPlain = 16;
-constexpr size_t kWidestSearch = 16;  // in states
+constexpr size_t kWidestSearch = 16;      // in states
+constexpr size_t kWidestComparison = 40;  // in pairs of states
 
 // The length of a plain piece in characters, or 0.
 int length_if_plain(std::string_view piece, const CharSet& plain) {
@@ -22,8 +24,9 @@ int length_if_plain(std::string_view piece, const CharSet& plain) {
   return length;
 }
 
-void add_once(std::vector<States::Id>& states, States::Id state) {
-  if (std::ranges::find(states, state) == states.end()) states.push_back(state);
+template <class Item>
+void add_once(std::vector<Item>& items, const Item& item) {
+  if (std::ranges::find(items, item) == items.end()) items.push_back(item);
 }
 
 }  // namespace
@@ -113,10 +116,41 @@ int TokenIndex::plain_length(States& states, States::Id state) const {
   return kLongestPlain;
 }
 
-TokenSet TokenIndex::matching(States& states, States::Id state) const {
+bool TokenIndex::agree_on_plain(States& states, States::Id a, States::Id b) const {
+  using Pairs = std::vector<std::pair<States::Id, States::Id>>;
+  if (a == States::kDead) return false;
+  Pairs current = {{a, b}};
+  for (int length = 0; length < kLongestPlain; ++length) {
+    Pairs next;
+    for (const auto& sequence : plain_sequences_) {
+      Pairs within = current;
+      for (const auto [low, high] : sequence) {
+        for (const auto& [first, second] : std::exchange(within, {})) {
+          for (int byte = low; byte <= high; ++byte) {
+            const std::pair moved = {states.after_byte(first, byte), states.after_byte(second, byte)};
+            if (moved.first == moved.second) continue;
+            if (moved.first == States::kDead || moved.second == States::kDead) return false;
+            add_once(within, moved);
+          }
+          if (within.size() > kWidestComparison) return false;
+        }
+      }
+      for (const auto& reached : within) add_once(next, reached);
+    }
+    current = std::move(next);
+  }
+  return true;
+}
+
+TokenSet TokenIndex::matching(States& states, States::Id state, LastSearch& last) const {
   const int length = plain_length(states, state);
-  TokenSet found = plain_up_to_[std::max(length, 0)];
-  if (length < 0) plain_.walk(states, state, found);
+  if (length < 0 && !agree_on_plain(states, last.state, state)) {
+    TokenSet plain = plain_up_to_[0];
+    plain_.walk(states, state, plain);
+    last.plain = std::move(plain);
+  }
+  if (length < 0) last.state = state;
+  TokenSet found = length < 0 ? last.plain : plain_up_to_[length];
   others_.walk(states, state, found);
   set_token(found, tokenizer_.size(), false);
   return found;

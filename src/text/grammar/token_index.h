@@ -32,7 +32,14 @@ class TokenIndex {
  public:
   explicit TokenIndex(const Tokenizer& tokenizer);
 
-  TokenSet matching(States& states, States::Id state) const;
+  // The plain tokens found by the last full search. Within a counted repetition every state is new, but until the count
+  // nears a bound they all take the same tokens.
+  struct LastSearch {
+    States::Id state = States::kDead;
+    TokenSet plain;
+  };
+
+  TokenSet matching(States& states, States::Id state, LastSearch& last) const;
 
   const Tokenizer& tokenizer() const { return tokenizer_; }
   std::span<const Token> endings() const { return endings_; }
@@ -58,6 +65,9 @@ class TokenIndex {
 
   // The length up to which a state takes all plain text, if it takes none that is longer; otherwise -1.
   int plain_length(States& states, States::Id state) const;
+
+  // Whether a short search shows that two states take the same plain text.
+  bool agree_on_plain(States& states, States::Id a, States::Id b) const;
 
   const Tokenizer& tokenizer_;
   std::vector<Token> endings_;
