@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <system_error>
+#include <utility>
 
 #include "base/error.h"
 
@@ -40,7 +41,7 @@ class Backoff {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : size_(std::max(threads, 1)), active_(size_) {
+ThreadPool::ThreadPool(int threads) : size_(std::max(threads, 1)), shares_(size_), active_(size_) {
   try {
     for (int thread = 1; thread < size_; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
   } catch (const std::system_error& error) {
@@ -69,42 +70,56 @@ void ThreadPool::wake_workers() {
 
 void ThreadPool::run(int64_t items, const void* context, Call call) {
   if (items <= 0) return;
-  items_ = items;
   context_ = context;
   call_ = call;
   unfinished_.store(items, std::memory_order_relaxed);
-  unclaimed_ = items;
+  const uint64_t threads = active_.load(std::memory_order_relaxed);
+  for (uint64_t i = 0; i < threads; ++i) {
+    shares_[i].unclaimed.store(items * i / threads | items * (i + 1) / threads << 32, std::memory_order_release);
+  }
+  ++loops_;
   if (sleepers_ > 0) wake_workers();
   take_part(0);
   for (Backoff backoff; unfinished_.load(std::memory_order_acquire) > 0;) backoff.wait();
 }
 
-bool ThreadPool::take_part(int thread) {
-  bool worked = false;
-  for (int64_t left = unclaimed_.load(std::memory_order_relaxed); left > 0;) {
-    // Half of an equal share: a thread at a third of the others' speed still finishes its range in time.
-    const int64_t count = std::max<int64_t>(1, left / (2 * active_.load(std::memory_order_relaxed)));
-    if (!unclaimed_.compare_exchange_weak(left, left - count, std::memory_order_acquire)) continue;
-    call_(context_, items_ - left, items_ - left + count, thread);
-    unfinished_.fetch_sub(count, std::memory_order_release);
-    left = unclaimed_.load(std::memory_order_relaxed);
-    worked = true;
+void ThreadPool::take_part(int thread) {
+  const int threads = active_.load(std::memory_order_relaxed);
+  int64_t done = 0;
+  for (int turn = 0; turn < threads; ++turn) {
+    std::atomic<uint64_t>& unclaimed = shares_[(thread + turn) % threads].unclaimed;
+    for (uint64_t seen = unclaimed.load(std::memory_order_relaxed); (seen & 0xFFFFFFFF) < seen >> 32;) {
+      const uint64_t first = seen & 0xFFFFFFFF;
+      const uint64_t end = seen >> 32;
+      // A third of what is left: a thread at a third of the others' speed still finishes its range in time.
+      const uint64_t count = (end - first + 2) / 3;
+      if (!unclaimed.compare_exchange_weak(seen, turn == 0 ? seen + count : seen - (count << 32),
+                                           std::memory_order_acquire))
+        continue;
+      const uint64_t begin = turn == 0 ? first : end - count;
+      call_(context_, begin, begin + count, thread);
+      done += count;
+      seen = unclaimed.load(std::memory_order_relaxed);
+    }
+    if (done > 0) unfinished_.fetch_sub(std::exchange(done, 0), std::memory_order_release);
   }
-  return worked;
 }
 
 void ThreadPool::serve(int thread) {
   Backoff backoff;
+  uint64_t joined = 0;
   while (true) {
     const uint32_t alarm = alarm_;
     if (stopping_) return;
     if (thread >= active_) {
       alarm_.wait(alarm);
-    } else if (take_part(thread)) {
+    } else if (const uint64_t loop = loops_; loop != joined) {
+      joined = loop;
+      take_part(thread);
       backoff = {};
     } else if (backoff.tired()) {
       ++sleepers_;
-      if (unclaimed_ == 0) alarm_.wait(alarm);
+      if (loops_ == joined) alarm_.wait(alarm);
       --sleepers_;
       backoff = {};
     } else {

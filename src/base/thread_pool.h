@@ -20,8 +20,9 @@ class ThreadPool {
   // Lets only the first `threads` take part in later loops.
   void limit(int threads);
 
-  // Calls `work(begin, end, thread)` on ranges that cover [0, items). Ranges shrink towards the end, so that threads
-  // stream through long stretches of memory and still finish together. `work` must not throw or start another loop.
+  // Calls `work(begin, end, thread)` on ranges that cover [0, items). Each thread works forwards through an equal
+  // share, so that it reads memory in one stream, and then helps from the back of the others'. Ranges shrink as a share
+  // runs out, so threads of unequal speed finish together. `work` must not throw or start another loop.
   template <class Work>
   void for_ranges(int64_t items, const Work& work) {
     if (items == 1 || (items > 0 && size_ == 1)) return work(0, items, 0);
@@ -42,7 +43,7 @@ class ThreadPool {
   using Call = void (*)(const void* context, int64_t begin, int64_t end, int thread);
 
   void run(int64_t items, const void* context, Call call);
-  bool take_part(int thread);
+  void take_part(int thread);
   void serve(int thread);
   void wake_workers();
   void stop();
@@ -50,10 +51,15 @@ class ThreadPool {
   int size_;
   std::vector<std::thread> workers_;
 
-  // A thread reads the three plain fields only after it has claimed a range, and until that range is done the loop
+  // The items of a share that nobody has claimed: the first in the low half, and the end in the high half.
+  struct alignas(64) Share {
+    std::atomic<uint64_t> unclaimed = 0;
+  };
+  std::vector<Share> shares_;
+
+  // A thread reads the two plain fields only after it has claimed a range, and until that range is done the loop
   // cannot end, so they need no lock.
-  alignas(64) std::atomic<int64_t> unclaimed_ = 0;
-  int64_t items_ = 0;
+  alignas(64) std::atomic<uint64_t> loops_ = 0;
   const void* context_ = nullptr;
   Call call_ = nullptr;
   std::atomic<int> active_;

@@ -16,9 +16,6 @@ constexpr int64_t kSumBytes = kPatchTokens * kSumStride * sizeof(float);
 // through.
 constexpr int64_t kSmallInputBytes = 256 << 10;
 
-// How far ahead of their use weights are fetched when they are read straight through.
-constexpr int kFetchDistance = 2048;
-
 // Weights that are packed at each use should still be in the second-level cache when they are multiplied.
 constexpr int64_t kPackingBytes = 160 << 10;
 
@@ -158,11 +155,11 @@ void Multiplier::sum(const Factor& factor, const Patch& patch, const uint8_t* st
   };
 
   if (input.bytes(patch.tokens) <= kSmallInputBytes) {
-    const int64_t distance = tiles == 1 ? kFetchDistance : slice_bytes;
+    // A slice is 4 to 17 KB, which is also about how far ahead memory has to be asked for to reach its full speed.
     for (int band = 0; band < patch.bands; ++band) {
       for (int slice = 0; slice < input.slices; ++slice) {
-        const uint8_t* ahead = start + band * matrix.band_bytes() + slice * slice_bytes + distance;
-        sweep(band, slice, ahead < end ? ahead : upcoming);
+        const uint8_t* ahead = start + band * matrix.band_bytes() + (slice + 1) * slice_bytes;
+        sweep(band, slice, ahead < end ? ahead : upcoming + (ahead - end));
       }
     }
     return;

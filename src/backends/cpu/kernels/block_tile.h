@@ -171,7 +171,7 @@ struct BlockTile {
     const uint8_t* block = tile.weights;
     const uint8_t* ahead = tile.ahead;
     const int rounds = kCoding.groups / Source::kTogether;
-    const int lines = (tile.ahead_lines + rounds - 1) / rounds;
+    const int lines = (tile.ahead_lines + kCoding.groups - 1) / kCoding.groups;
     float* const sums = tile.sums;
     QUERN_ROLLED
     for (const Input* end = input + tile.blocks; input < end; ++input, block += Source::kBytes) {
@@ -180,9 +180,9 @@ struct BlockTile {
       Totals totals = {};
       QUERN_ROLLED
       for (int round = 0; round < rounds; ++round) {
-        ahead = fetch_lines(ahead, lines);
         QUERN_UNROLL
         for (int i = 0; i < Source::kTogether; ++i) {
+          ahead = fetch_lines(ahead, lines);
           weights.next_group();
           QUERN_UNROLL
           for (int step = 0; step < kCoding.group_steps; step += kCoding.run_steps)
