@@ -34,6 +34,8 @@ Reply stream_reply(Model& model, std::vector<Token> prompt, const ReplyOptions& 
   std::optional<double> prompt_seconds;
   Outcome outcome;
   Request request{.prompt = std::move(prompt), .max_tokens = options.max_tokens, .sampling = options.sampling};
+  if (options.constraint) constrain(request, *options.constraint, model.program().vocabulary());
+  const bool drops_space = kind == ReplyKind::kMessage && !options.constraint;
   request.on_token = [&](Token token) {
     const bool first = !prompt_seconds;
     if (first) prompt_seconds = clock.seconds();
@@ -44,8 +46,8 @@ Reply stream_reply(Model& model, std::vector<Token> prompt, const ReplyOptions& 
       }
       return false;
     }
-    show(first && kind == ReplyKind::kMessage ? stream.push(tokenizer.decode({&token, 1}, options.show_control))
-                                              : stream.push(tokenizer.piece(token, options.show_control)));
+    show(first && drops_space ? stream.push(tokenizer.decode({&token, 1}, options.show_control))
+                              : stream.push(tokenizer.piece(token, options.show_control)));
     return !stream.stopped();
   };
   request.on_finish = [&outcome](const Outcome& result) { outcome = result; };

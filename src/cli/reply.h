@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "cli/constraint.h"
 #include "cli/model.h"
 
 namespace quern::cli {
@@ -11,6 +13,7 @@ struct ReplyOptions {
   int max_tokens = -1;
   SamplingOptions sampling;
   std::vector<std::string> stops;
+  std::optional<Constraint> constraint;
   bool show_control = false;
   bool show_speed = true;
 };

@@ -16,6 +16,7 @@ struct RunFlags {
   TextFlags prompt;
   TextFlags system;
   TextFlags chat_template;
+  ConstraintFlags constraint;
   Escapes escapes;
   ReplyOptions reply;
   ConversationOptions conversation;
@@ -35,6 +36,7 @@ void add_reply_flags(Flags& flags, RunFlags& run) {
             -2);
   flags.add("-r, --reverse-prompt TEXT", "end a reply before this text; may be repeated",
             [&run](const std::string& text) { run.reply.stops.push_back(text); });
+  run.constraint.add_to(flags);
   flags.set("--ignore-eos", "never let the model end a reply", run.ignore_eos);
   flags.set("-sp, --special", "show control tokens", run.reply.show_control);
   flags.set("--no-display-prompt", "do not print plain text before its continuation", run.echo, false);
@@ -119,6 +121,7 @@ void run(Arguments arguments) {
   for (std::string& stop : run.reply.stops) stop = run.escapes.in_argument(stop);
   run.conversation.system = read_prompt(run.system, run.escapes);
   std::optional<std::string> prompt = read_prompt(run.prompt, run.escapes);
+  const std::optional<Grammar> grammar = run.constraint.read();
 
   Model model(run.load.options());
   note(model.description());
@@ -129,7 +132,13 @@ void run(Arguments arguments) {
     prompt = without_final_newline(run.escapes.in_file(read_standard_input()));
     if (prompt->empty()) fail("standard input is empty; give a prompt there or with -p, or chat in a terminal");
   }
-  if (run.ignore_eos) ban_endings(model, run.reply.sampling);
+  if (grammar) {
+    run.reply.constraint = Constraint{*grammar, GrammarVocabulary(model.tokenizer())};
+    // All that is printed must match, which leaves no place for reasoning.
+    run.conversation.variables.emplace("enable_thinking", false);
+  } else if (run.ignore_eos) {
+    ban_endings(model, run.reply.sampling);
+  }
 
   std::optional<Conversation> conversation;
   if (auto chat_template = choose_template(run, model.file().metadata())) {
