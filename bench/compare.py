@@ -32,9 +32,7 @@ def output_of(*command: object) -> str:
 
 def time_batches(command: list[object], names: list[str]) -> Speeds:
     """Both batched benchmarks print the same table."""
-    counts = [count for name in names if name != "start" and (count := Work.named(name).sequences)]
-    if not counts:
-        return {}
+    counts = [Work.named(name).sequences for name in names]
     sizes = ["-npp", BATCH_PROMPT, "-ntg", BATCH_GENERATED, "-c", 32 * max(*counts, 16)]
     # The first row is a warm-up.
     table = output_of(*command, *sizes, "-npl", ",".join(map(str, [1, *counts])))
@@ -45,7 +43,7 @@ def time_batches(command: list[object], names: list[str]) -> Speeds:
 
 
 def time_singles(command: list[object], names: list[str], has_depth: bool) -> Speeds:
-    works = {name: work for name in names if name != "start" and not (work := Work.named(name)).sequences}
+    works = {name: Work.named(name) for name in names}
     speeds: Speeds = {}
     for depth in sorted({work.depth for work in works.values()}):
         some = sorted((name for name in works if works[name].depth == depth), key=lambda name: not works[name].prompt)
@@ -60,42 +58,47 @@ def time_singles(command: list[object], names: list[str], has_depth: bool) -> Sp
     return speeds
 
 
+def kind_of(name: str) -> str:
+    return "start" if name == "start" else "batch" if Work.named(name).sequences else "single"
+
+
 def quern(binary: Path, flags: list[object], model: str, names: list[str]) -> Speeds:
-    speeds = time_singles([binary, "bench", "-m", model, *flags], names, has_depth=True)
-    if "start" in names:
-        began = time.perf_counter()
-        output_of(binary, "run", "-m", model, *flags, "-no-cnv", "-p", "one two three four", "-n", 1)
-        speeds["start"] = 1 / (time.perf_counter() - began)
-    return speeds | time_batches([binary, "batched-bench", "-m", model, *flags], names)
+    if kind_of(names[0]) == "single":
+        return time_singles([binary, "bench", "-m", model, *flags], names, has_depth=True)
+    if kind_of(names[0]) == "batch":
+        return time_batches([binary, "batched-bench", "-m", model, *flags], names)
+    began = time.perf_counter()
+    output_of(binary, "run", "-m", model, *flags, "-no-cnv", "-p", "one two three four", "-n", 1)
+    return {"start": 1 / (time.perf_counter() - began)}
 
 
 def ik_llama(folder: Path, threads: int, repack: bool, model: str, names: list[str]) -> Speeds:
     flags: list[object] = ["-m", model, "-t", threads]
-    singles = time_singles([folder / "llama-bench", *flags, "-rtr", int(repack)], names, has_depth=False)
-    return singles | time_batches([folder / "llama-batched-bench", *flags, *["-rtr"] * repack], names)
+    if kind_of(names[0]) == "single":
+        return time_singles([folder / "llama-bench", *flags, "-rtr", int(repack)], names, has_depth=False)
+    if kind_of(names[0]) == "batch":
+        return time_batches([folder / "llama-batched-bench", *flags, *["-rtr"] * repack], names)
+    return {}
 
 
 def llama_cpp(python: Path, threads: int, model: str, names: list[str]) -> Speeds:
-    speeds: Speeds = {}
-    for some in ([name for name in names if name != "start"], [name for name in names if name == "start"]):
-        if some:
-            speeds |= json.loads(output_of(python, HERE / "llama_cpp_driver.py", model, threads, *some).splitlines()[0])
-    return speeds
+    return dict(json.loads(output_of(python, HERE / "llama_cpp_driver.py", model, threads, *names).splitlines()[0]))
 
 
 def compare(engines: dict[str, Engine], model: str, names: list[str], rounds: int) -> None:
     best: dict[str, Speeds] = defaultdict(dict)
-    running = dict(engines)
+    # A peer that fails at one kind of test still runs the others.
+    turns = [(kind, label) for kind in sorted({kind_of(name) for name in names}) for label in engines]
     for _ in range(rounds):
-        for label, engine in list(running.items()):
+        for kind, label in list(turns):
             try:
-                for name, speed in engine(model, names).items():
+                for name, speed in engines[label](model, [name for name in names if kind_of(name) == kind]).items():
                     best[name][label] = max(speed, best[name].get(label, 0))
             except RuntimeError as error:
                 if label == "Quern":
                     raise
-                print(f"{label} is left out for {model}: {error}", file=sys.stderr)
-                del running[label]
+                print(f"{label} failed the {kind} tests of {model}: {error}", file=sys.stderr)
+                turns.remove((kind, label))
     for name in names:
         peers = [speed for label, speed in best[name].items() if label != "Quern"]
         cells = [f"{best[name][label]:.1f}" if label in best[name] else "-" for label in engines]

@@ -62,7 +62,13 @@ template <class Format>
 constexpr bool kPanelOnly = requires { Format::part; };
 
 template <class Format>
-QUERN_INLINE void expand_codes(Fields fields, typename PanelBlock<Format::kCoding>::Contents& out) {
+constexpr Coding panel_coding() {
+  if constexpr (requires { Format::kPanelCoding; }) return Format::kPanelCoding;
+  return Format::kCoding;
+}
+
+template <class Format>
+QUERN_INLINE void expand_codes(Fields fields, typename PanelBlock<panel_coding<Format>()>::Contents& out) {
   constexpr Coding kCoding = Format::kCoding;
   constexpr int kSteps = kCoding.group_steps;
   if constexpr (kPanelOnly<Format>) {
@@ -80,9 +86,13 @@ QUERN_INLINE void expand_codes(Fields fields, typename PanelBlock<Format::kCodin
       QUERN_UNROLL
       for (int i = 0; i < Format::kTogether; ++i) {
         QUERN_UNROLL
-        for (int step = 0; step < kSteps; ++step)
-          out.operands[first + i][step][fields.vector] =
-              Operand<kCoding.halved>::of(Format::codes(fields, first + i, step));
+        for (int step = 0; step < kSteps; ++step) {
+          Words codes = Format::codes(fields, first + i, step);
+          if constexpr (panel_coding<Format>().group_scales != kCoding.group_scales) {
+            codes *= bits_as<Words>(out.scales[fields.vector].group_scales[first + i]);
+          }
+          out.operands[first + i][step][fields.vector] = Operand<kCoding.halved>::of(codes);
+        }
       }
     }
   }
@@ -90,7 +100,7 @@ QUERN_INLINE void expand_codes(Fields fields, typename PanelBlock<Format::kCodin
 
 template <class Format>
 void expand_blocks(const uint8_t* packed, int blocks, uint8_t* panel) {
-  auto* out = reinterpret_cast<typename PanelBlock<Format::kCoding>::Contents*>(panel);
+  auto* out = reinterpret_cast<typename PanelBlock<panel_coding<Format>()>::Contents*>(panel);
   for (int b = 0; b < blocks; ++b, ++out, packed += Format::kBytes * kBandRows) {
     QUERN_ROLLED
     for (int v = 0; v < kBandVectors; ++v) {

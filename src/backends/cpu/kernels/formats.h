@@ -173,6 +173,9 @@ struct Q2_K {
   static constexpr Coding kCoding{256, 16, 0, 3, true};
   static constexpr int kBytes = 84;
   static constexpr int kTogether = 8;
+  // A code times its group's scale still fits in a byte. With a four-byte dot product, a panel of those products
+  // spares every token a multiplication for each group.
+  static constexpr Coding kPanelCoding = kFourByteDot ? Coding{256, 16, 0, 45, true, Coding::kNone} : kCoding;
   QUERN_INLINE static Words codes(Fields fields, int group, int step) {
     return fields.two_bits(16, 16 * group + 4 * step);
   }

@@ -30,9 +30,9 @@ constexpr MatrixKernels block_kernels() {
                            .slice_blocks = kBlocks,
                            .input_slice_bytes = kBlocks * sizeof(InputBlock<kCoding.block>),
                            .tile_tokens = kWidths.size(),
-                           .from_panel = for_each_width<BlockTile, PanelBlock<kCoding>>(kWidths),
+                           .from_panel = for_each_width<BlockTile, PanelBlock<panel_coding<Format>()>>(kWidths),
                            .expand = expand_blocks<Format>,
-                           .panel_bytes = kBlocks * PanelBlock<kCoding>::kBytes};
+                           .panel_bytes = kBlocks * PanelBlock<panel_coding<Format>()>::kBytes};
   // The portable level's unpacking is too slow for a panel to cost anything.
   if constexpr (!kPanelOnly<Format> && kLanes > 4) {
     kernels.direct = for_each_width<BlockTile, PackedBlock<Format>>(kWidths);
