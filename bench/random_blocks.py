@@ -83,7 +83,7 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     parser.add_argument("--floats", action="store_true")
     args = parser.parse_args()
-    rewrite(args.source, Type[args.type], args.output, args.floats)
+    rewrite(args.source, gguf.GGMLQuantizationType[args.type], args.output, args.floats)
 
 
 if __name__ == "__main__":
