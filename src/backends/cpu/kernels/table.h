@@ -15,6 +15,16 @@ constexpr int tile_tokens(Coding coding) {
   return 5;
 }
 
+// How many tiles may each unpack the same weights before a panel is quicker, as measured with weights coming from
+// memory. Beside a four-byte dot product, light unpacking runs on pipes that would be idle.
+constexpr int direct_tiles(Coding coding) {
+  const bool nibbles = coding.largest_code == 15;
+  if (!kFourByteDot) return nibbles || coding.halved ? 2 : 1;
+  if (coding.groups == 1) return kRegisters == 32 ? 12 : 5;
+  if (coding.group == 32 && (nibbles || coding.largest_code == 255)) return 4;
+  return kRegisters == 32 ? 2 : 1;
+}
+
 template <template <class, int> class Kernel, class Source, int... kIndex>
 constexpr std::array<MatrixKernels::Multiply, kMaxTileTokens> for_each_width(
     std::integer_sequence<int, kIndex...> /*widths*/) {
@@ -36,9 +46,7 @@ constexpr MatrixKernels block_kernels() {
   // The portable level's unpacking is too slow for a panel to cost anything.
   if constexpr (!kPanelOnly<Format> && kLanes > 4) {
     kernels.direct = for_each_width<BlockTile, PackedBlock<Format>>(kWidths);
-    // Where codes are plain nibbles, unpacking them twice is as quick as a panel.
-    kernels.direct_tokens =
-        kWidths.size() * (kCoding.largest_code == 15 || (kFourByteDot && kCoding.groups == 1) ? 2 : 1);
+    kernels.direct_tokens = kWidths.size() * direct_tiles(kCoding);
   }
   return kernels;
 }
@@ -54,7 +62,7 @@ constexpr MatrixKernels float_kernels() {
           .from_panel = for_each_width<FloatTile, F32>(kWidths),
           .expand = expand_floats<Format>,
           .panel_bytes = kFloatSliceColumns * kBandRows * sizeof(float),
-          .direct_tokens = 4 * kWidths.size()};
+          .direct_tokens = 8 * kWidths.size()};
 }
 
 constexpr auto matrix_kernels() {
