@@ -4,6 +4,7 @@
 #   make run        install what is missing, build, download MODEL and chat with it
 #   make test       install what is missing, build and run the tests
 #   make sanitize   run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
+#   make races      run the server's C++ tests under ThreadSanitizer
 #   make lint       run the formatters' checks and the linters
 #   make format     reformat the sources
 #   make setup      only install what the build needs
@@ -21,7 +22,7 @@ export QUERN_DEV_CACHE
 PYTHON := $(QUERN_DEV_CACHE)/venv/bin/python
 CTEST := ctest --output-on-failure --no-tests=error --timeout 600 -j 2 --test-dir
 
-.PHONY: all run test sanitize lint format setup clean
+.PHONY: all run test sanitize races lint format setup clean
 .NOTPARALLEL:
 
 all:
@@ -43,6 +44,11 @@ sanitize:
 	@scripts/setup.sh test
 	@scripts/build.sh $(BUILD)/sanitize unit_tests -DQUERN_TESTS=ON -DQUERN_SANITIZE=ON $(CMAKE_FLAGS)
 	$(CTEST) $(BUILD)/sanitize
+
+races:
+	@scripts/setup.sh test
+	@scripts/build.sh $(BUILD)/races server_test -DQUERN_TESTS=ON -DQUERN_SANITIZE_THREADS=ON $(CMAKE_FLAGS)
+	$(CTEST) $(BUILD)/races -R '^server$$'
 
 lint:
 	@scripts/setup.sh lint

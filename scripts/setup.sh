@@ -54,10 +54,12 @@ install_compiler() {
 
 install_system_packages() {
   install_compiler
-  local packages=(ca-certificates cmake make ninja-build pkg-config libcli11-dev libcurl4-openssl-dev libfmt-dev
-    libpcre2-dev libssl-dev libutf8proc-dev nlohmann-json3-dev)
+  local packages=(ca-certificates cmake make ninja-build pkg-config libboost-dev libcli11-dev libcurl4-openssl-dev
+    libfmt-dev libpcre2-dev libssl-dev libutf8proc-dev nlohmann-json3-dev)
   if [[ $level != build ]]; then
     packages+=(ccache libbenchmark-dev libgmock-dev libgtest-dev qemu-user)
+    # For the chat page's test, which is skipped without them. Ubuntu has Chromium only as a snap.
+    grep -qsx ID=debian /etc/os-release && packages+=(chromium chromium-driver)
     python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
     [[ $(find_compiler) =~ clang\+\+-([0-9]+)$ ]] && packages+=("libclang-rt-${BASH_REMATCH[1]}-dev")
   fi

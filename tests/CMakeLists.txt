@@ -27,6 +27,8 @@ quern_test(grammar quern_text)
 quern_test(hub quern_hub)
 quern_test(kernels quern_backends)
 quern_test(engine quern_engine quern_models quern_backends)
+quern_test(server quern_server quern_models quern_backends)
+target_sources(server_test PRIVATE engine/tiny_models.cpp)
 
 # Programs that the end-to-end tests drive, one for each file in tools/.
 function(quern_tool name)

@@ -6,6 +6,7 @@
 namespace quern::cli {
 
 void run(Arguments arguments);
+void serve(Arguments arguments);
 void bench(Arguments arguments);
 void batched_bench(Arguments arguments);
 void perplexity(Arguments arguments);

@@ -17,6 +17,7 @@ struct Command {
 
 constexpr auto kCommands = std::to_array<Command>({
     {"run", run, "chat with a model, or get one answer"},
+    {"serve", serve, "serve a model over HTTP, with a chat page"},
     {"bench", bench, "measure prompt and generation speed"},
     {"batched-bench", batched_bench, "measure speed over many sequences at once"},
     {"perplexity", perplexity, "measure perplexity, or KL divergence from another model"},

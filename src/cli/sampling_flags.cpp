@@ -7,13 +7,14 @@
 
 namespace quern::cli {
 
-void add_sampling_flags(Flags& flags, SamplingOptions& sampling) {
+void add_sampling_flags(Flags& flags, SamplingOptions& sampling, bool* seed_is_random) {
   const auto help = [](std::string_view text, auto usual) { return fmt::format("{} (default: {})", text, usual); };
   sampling.seed = std::random_device()();
   flags.heading("Sampling");
-  flags.add("-s, --seed N", "seed (default: -1, a random one)", [&sampling](const std::string& text) {
+  flags.add("-s, --seed N", "seed (default: -1, a random one)", [&sampling, seed_is_random](const std::string& text) {
     const int64_t seed = to_integer(text, -1, std::numeric_limits<int64_t>::max());
     sampling.seed = seed < 0 ? std::random_device()() : seed;
+    if (seed_is_random != nullptr) *seed_is_random = seed < 0;
   });
   flags.add("--temp, --temperature X", help("0 takes the likeliest token", sampling.temperature), sampling.temperature);
   flags.add("--top-k N", help("keep the N likeliest tokens; 0 keeps all", sampling.top_k), sampling.top_k);

@@ -5,7 +5,7 @@
 
 namespace quern::cli {
 
-// Also draws a random seed, which --seed may replace.
-void add_sampling_flags(Flags& flags, SamplingOptions& sampling);
+// Also draws a random seed, which --seed may replace. --seed sets `seed_is_random`, if that is given.
+void add_sampling_flags(Flags& flags, SamplingOptions& sampling, bool* seed_is_random = nullptr);
 
 }  // namespace quern::cli

@@ -7,6 +7,8 @@ from pathlib import Path
 import checkpoints
 import pytest
 from programs import quern
+from scripted_model import write_scripted_model
+from servers import Server
 
 
 @pytest.fixture(scope="session")
@@ -50,3 +52,15 @@ def real(tmp_path_factory):
     yield find
     for path in folder.iterdir():
         path.unlink()
+
+
+@pytest.fixture(scope="session")
+def scripted_model(tmp_path_factory):
+    return write_scripted_model(tmp_path_factory.mktemp("scripted") / "scripted.gguf")
+
+
+@pytest.fixture(scope="module")
+def scripted(scripted_model):
+    """A server whose model says what scripted_model.py tells it to."""
+    with Server(scripted_model, "--temp", 0, "-c", 4096, "--alias", "scripted") as server:
+        yield server

@@ -7,7 +7,7 @@ import pytest
 from model_files import ModelFile
 from programs import ROOT, quern, quern_error
 
-COMMANDS = ["run", "bench", "batched-bench", "perplexity", "tokenize", "info", "convert"]
+COMMANDS = ["run", "serve", "bench", "batched-bench", "perplexity", "tokenize", "info", "convert"]
 TEXT = "the miller's café<|im_end|>\n  1850\n"
 
 
@@ -72,6 +72,7 @@ def test_convert_names_its_file(model, tmp_path, monkeypatch):
 def test_the_docs_have_every_flag_in_the_help(command):
     assert f"\n  {command} " in quern("--help").stdout
     docs = (ROOT / "docs/commands.md").read_text()
+    docs += (ROOT / "docs/server.md").read_text() if command == "serve" else ""
     flags = re.findall(r"^  (-[\w-]+)", quern(command, "--help").stdout, re.M)
     assert "--isa" in flags
     assert [flag for flag in flags if not re.search(rf"[` ]{flag}[` ]", docs)] == []

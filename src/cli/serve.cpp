@@ -1,0 +1,217 @@
+#include <malloc.h>
+
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+#include "base/bits.h"
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/prompt_flags.h"
+#include "cli/sampling_flags.h"
+#include "cli/shared_flags.h"
+#include "cli/values.h"
+#include "server/service.h"
+#include "text/chat/chat_template.h"
+#include "text/text_file.h"
+
+namespace quern::cli {
+namespace {
+
+constexpr int kUsualSequences = 16;
+constexpr int64_t kUsualCacheBytes = int64_t{8192} << 20;
+// Mean pooling and the scoring of prompts want an output for every token, so this bounds their steps.
+constexpr int kLeastStepOutputs = 32;
+// Code, libraries, stacks and the model file's keys.
+constexpr int64_t kProgramBytes = 64 << 20;
+
+struct ServeFlags {
+  LoadFlags load;
+  server::HttpOptions http;
+  server::ServiceOptions service;
+  TextFlags chat_template;
+  nlohmann::ordered_json variables = nlohmann::ordered_json::object();
+  std::string cache_dir;
+};
+
+void add_keys(std::vector<std::string>& keys, const std::vector<std::string>& given) {
+  const size_t before = keys.size();
+  std::ranges::copy_if(given, std::back_inserter(keys), [](const std::string& key) { return !key.empty(); });
+  // An unset shell variable must not leave the server open.
+  if (keys.size() == before) fail("no key was given");
+}
+
+void add_network_flags(Flags& flags, ServeFlags& serve) {
+  server::GateOptions& gate = serve.service.gate;
+  flags.heading("Server");
+  flags.add("--host ADDRESS", "where to listen (default: 127.0.0.1)", serve.http.host);
+  flags.add("--port N", "port (default: 8080); 0 takes a free one",
+            [&serve](const std::string& text) { serve.http.port = to_integer(text, 0, 65535); });
+  flags.add("--api-key KEY,...", "answer only requests with one of these keys (default: LLAMA_API_KEY)",
+            [&gate](const std::string& text) { add_keys(gate.keys, split(text, ',')); });
+  flags.add("--api-key-file FILE", "the same, with one key on each line",
+            [&gate](const std::string& path) { add_keys(gate.keys, split(read_text_file(path), '\n')); });
+  flags.add("--allow-origin URL,...", "web pages that may use a server without keys; * for all",
+            [&gate](const std::string& text) {
+              for (const std::string& origin : split(text, ',')) {
+                if (origin != "*" && origin.find("://") == std::string::npos) {
+                  fail("'{}' is not an origin such as http://localhost:3000", origin);
+                }
+                gate.origins.push_back(origin);
+              }
+            });
+  flags.add("-a, --alias NAME", "the model's name in responses (default: its file's)", serve.service.name);
+  flags.add("-to, --timeout SECONDS", "how long a client may stall (default: 60)",
+            [&serve](const std::string& text) { serve.http.timeout = std::chrono::seconds(to_integer(text, 1)); });
+  flags.add("--queue N", "requests that may run or wait (default: 1024)", serve.service.most_requests, 1);
+  flags.set("--metrics", "serve /metrics", serve.service.metrics);
+  flags.set("--no-webui, --no-ui", "do not serve the chat page", serve.service.page, false);
+}
+
+void add_batching_flags(Flags& flags, ServeFlags& serve) {
+  EngineOptions& engine = serve.load.model.engine;
+  engine.sequences = kUsualSequences;
+  engine.step_outputs = kLeastStepOutputs;
+  engine.cache_bytes = kUsualCacheBytes;
+  flags.heading("Batching and cache");
+  // The last name differs from that of the flag which the other commands ignore, so this one takes its place.
+  flags.add("--parallel, -np N", "sequences that run at once (default: 16)", [&engine](const std::string& text) {
+    const int64_t count = to_integer(text, -1, 1024);
+    engine.sequences = count > 0 ? count : kUsualSequences;
+  });
+  flags.add("--pool-size N", "positions that running sequences share (default: as -c)",
+            [&engine](const std::string& text) { engine.pool_tokens = to_integer(text, 0); });
+  flags.add("-cram, --cache-ram MIB", "more room for the prefix cache, if free (default: 8192); -1 for no limit",
+            [&engine](const std::string& text) {
+              const int64_t size = to_integer(text, -1);
+              engine.cache_bytes = size < 0 ? std::numeric_limits<int64_t>::max() : size << 20;
+            });
+  flags.add("--cache-dir FOLDER", "keep the prefix cache there between runs", serve.cache_dir);
+}
+
+void add_reply_flags(Flags& flags, ServeFlags& serve) {
+  auto& variables = serve.variables;
+  flags.heading("Replies");
+  flags.add("-n, --predict, --n-predict N", "the most tokens, unless a request says (default: -1, no limit)",
+            serve.service.max_tokens, -1);
+  serve.chat_template.add_to(flags, "--chat-template JINJA", "--chat-template-file FILE", "another chat template");
+  flags.add("--chat-template-kwargs JSON", "an object of variables for the template",
+            [&variables](const std::string& text) {
+              const auto given = nlohmann::ordered_json::parse(text, nullptr, false);
+              if (!given.is_object()) fail("'{}' is not a JSON object", text);
+              variables.update(given);
+            });
+  flags.add("-rea, --reasoning MODE", "thinking: on, off or auto", [&variables](const std::string& text) {
+    if (one_of(text, {"on", "off", "auto"}) != "auto") variables["enable_thinking"] = text == "on";
+  });
+  flags.add("--reasoning-budget N", "0 turns thinking off; -1 leaves it", [&variables](const std::string& text) {
+    if (one_of(text, {"-1", "0"}) == "0") variables["enable_thinking"] = false;
+  });
+  flags.add("--pooling TYPE", "of embeddings: mean or last (default: the model's, or mean)",
+            [&serve](const std::string& text) {
+              const bool mean = one_of(text, {"mean", "last"}) == "mean";
+              serve.service.pooling = mean ? server::Pooling::kMean : server::Pooling::kLast;
+            });
+  for (const char* spelling : {"--jinja, --no-jinja", "--embedding, --embeddings", "-cb, --cont-batching",
+                               "--no-context-shift", "--slots, --no-slots", "--threads-http N", "--cache-reuse N",
+                               "-ctxcp, --swa-checkpoints, --ctx-checkpoints N"}) {
+    flags.ignore(spelling);
+  }
+}
+
+ServeFlags read_flags(Arguments arguments) {
+  ServeFlags serve;
+  Flags flags("quern serve (-m FILE | -hf OWNER/REPO) [flags]",
+              "Serves llama-server's, OpenAI's and Anthropic's APIs, and a chat page.");
+  add_network_flags(flags, serve);
+  add_batching_flags(flags, serve);
+  add_reply_flags(flags, serve);
+  add_sampling_flags(flags, serve.service.sampling, &serve.service.random_seed);
+  add_load_flags(flags, serve.load);
+  flags.parse(arguments);
+
+  server::ServiceOptions& service = serve.service;
+  service.version = QUERN_VERSION;
+  service.template_variables = serve.variables.dump();
+  if (const char* key = std::getenv("LLAMA_API_KEY"); key != nullptr && *key != 0 && service.gate.keys.empty()) {
+    add_keys(service.gate.keys, split(key, ','));
+  }
+  if (const auto source = serve.chat_template.read({.asked = false})) {
+    const std::optional<std::string_view> named = named_chat_template(*source);
+    if (!named && source->find('{') == std::string::npos) {
+      fail("the chat template '{}' is neither Jinja nor a known name (chatml)", gguf::describe(*source));
+    }
+    service.chat_template = named.value_or(*source);
+  }
+  return serve;
+}
+
+server::ServedModel served(Model& model) {
+  server::ServedModel result{model.file().metadata(), model.program(), model.tokenizer(), model.engine(), model.path()};
+  for (const Tensor& tensor : model.file().tensors()) {
+    result.parameters += tensor.weights();
+    result.bytes += tensor.bytes();
+  }
+  return result;
+}
+
+std::filesystem::path cache_path(const std::filesystem::path& folder, const Model& model) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) fail("--cache-dir: cannot make {}: {}", folder.string(), error.message());
+  return folder / (model.path().filename().string() + ".cache");
+}
+
+// Trouble with the cache's file costs only time, so it never stops the server.
+void warn_on_failure(std::string_view consequence, const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const std::exception& error) {
+    say(fmt::format("warning: {}: {}\n", consequence, error.what()));
+  }
+}
+
+void announce(const ServeFlags& serve, Model& model, const server::HttpServer& http) {
+  const int64_t engine = model.engine().memory_limit();
+  const int64_t rest = kProgramBytes + server::service_bytes(model.tokenizer()) + http.memory_limit();
+  note(fmt::format("memory: at most {} MiB ({} for the weights, sequences and cache, {} for requests and the program)",
+                   ceil_div(engine + rest, 1 << 20), engine >> 20, rest >> 20));
+  if (!http.on_loopback() && serve.service.gate.keys.empty()) {
+    say("warning: without --api-key, anyone who can reach this port can use the model\n");
+  }
+  const std::string& host = serve.http.host;
+  note(fmt::format("listening on http://{}:{}", host.find(':') == std::string::npos ? host : "[" + host + "]",
+                   http.port()));
+}
+
+}  // namespace
+
+void serve(Arguments arguments) {
+  ServeFlags serve = read_flags(arguments);
+#ifdef M_MMAP_THRESHOLD
+  // Left to itself, glibc raises this after a large request, and each thread then keeps the most that it ever used.
+  mallopt(M_MMAP_THRESHOLD, 2 << 20);
+#endif
+  // A port that is taken should be reported before a long download, not after it.
+  server::HttpServer http(serve.http);
+  Model model(serve.load.options());
+  note(model.description());
+  if (serve.service.name.empty()) {
+    const std::string& repo = serve.load.model.source.hub.repo;
+    serve.service.name = repo.empty() ? model.path().filename().string() : repo;
+  }
+  const std::filesystem::path cache = serve.cache_dir.empty() ? "" : cache_path(serve.cache_dir, model);
+  warn_on_failure("the saved cache is not used", [&] {
+    if (std::filesystem::exists(cache)) model.engine().load_cache(cache);
+  });
+
+  auto service = server::make_service(served(model), serve.service, serve.http.host, http.on_loopback());
+  http.drain_on_signals();
+  announce(serve, model, http);
+  http.run(*service);
+  service.reset();
+  if (!cache.empty()) warn_on_failure("the cache was not saved", [&] { model.engine().save_cache(cache); });
+  exit_now(0);
+}
+
+}  // namespace quern::cli

@@ -1,0 +1,101 @@
+#include "server/gate.h"
+
+#include <arpa/inet.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "server/refusal.h"
+
+namespace quern::server {
+namespace {
+
+std::string lower_case(std::string_view text) {
+  std::string result(text);
+  for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return result;
+}
+
+// "http://name:80" gives "name:80".
+std::string_view without_scheme(std::string_view origin) {
+  const size_t mark = origin.find("://");
+  return mark == std::string_view::npos ? std::string_view() : origin.substr(mark + 3);
+}
+
+// "name:80" gives "name", and "[::1]:80" gives "::1".
+std::string_view without_port(std::string_view host) {
+  return host.starts_with('[') ? host.substr(1, host.find(']') - 1) : host.substr(0, host.find(':'));
+}
+
+bool is_address(const std::string& name) {
+  in6_addr address;
+  return inet_pton(AF_INET, name.c_str(), &address) == 1 || inet_pton(AF_INET6, name.c_str(), &address) == 1;
+}
+
+// Takes as long wherever the two differ.
+bool is_same_secret(std::string_view given, std::string_view key) {
+  size_t difference = given.size() ^ key.size();
+  for (size_t at = 0; at < given.size(); ++at) difference |= static_cast<uint8_t>(given[at] ^ key[at % key.size()]);
+  return difference == 0;
+}
+
+}  // namespace
+
+Gate::Gate(GateOptions options, std::string own_host, bool on_loopback)
+    : options_(std::move(options)), own_host_(std::move(own_host)), on_loopback_(on_loopback) {
+  for (std::string& origin : options_.origins) {
+    origin = lower_case(origin);
+    if (origin.ends_with('/')) origin.pop_back();
+  }
+}
+
+bool Gate::is_allowed(std::string_view origin) const {
+  return !options_.keys.empty() ||
+         std::ranges::any_of(options_.origins, [&](const auto& each) { return each == "*" || each == origin; });
+}
+
+// Whoever controls a name's DNS can point it at this machine, and their page then counts as the server's own origin.
+// No stranger controls these.
+bool Gate::is_own_name(std::string_view name) const {
+  if (name == "localhost" || name.ends_with(".localhost") || name == "host.docker.internal") return true;
+  if (name == lower_case(own_host_) || is_address(std::string(name))) return true;
+  return std::ranges::any_of(options_.origins, [&](const std::string& origin) {
+    return origin == "*" || without_port(without_scheme(origin)) == name;
+  });
+}
+
+void Gate::check_origin(const HttpRequest& request, Headers& headers) const {
+  const std::optional<std::string_view> origin = request.header("origin");
+  if (origin && is_allowed(lower_case(*origin))) {
+    headers.emplace_back("Access-Control-Allow-Origin", *origin);
+    headers.emplace_back("Vary", "Origin");
+    return;
+  }
+  if (!options_.keys.empty()) return;
+  const std::string host = lower_case(request.header("host").value_or("localhost"));
+  if (origin && (host.empty() || without_scheme(lower_case(*origin)) != host)) {
+    throw Refusal(403, fmt::format("the origin {0} may not use this server; start it with --allow-origin {0} or with "
+                                   "--api-key",
+                                   *origin));
+  }
+  // Other machines' programs call the server by whatever name it has, so off loopback only browsers are held to this.
+  if ((origin || on_loopback_) && !is_own_name(without_port(host))) {
+    throw Refusal(403, fmt::format("this server does not answer to the host {0}; start it with --allow-origin "
+                                   "http://{0} or with --api-key",
+                                   host));
+  }
+}
+
+void Gate::check_key(const HttpRequest& request) const {
+  if (options_.keys.empty()) return;
+  constexpr std::string_view kScheme = "bearer ";
+  std::string_view bearer = request.header("authorization").value_or("");
+  if (lower_case(bearer).starts_with(kScheme)) bearer.remove_prefix(kScheme.size());
+  for (const std::string& key : options_.keys) {
+    if (key.empty()) continue;
+    if (is_same_secret(bearer, key) || is_same_secret(request.header("x-api-key").value_or(""), key)) return;
+  }
+  throw Refusal(401, "the API key is missing or wrong; send it as 'Authorization: Bearer KEY' or 'X-Api-Key: KEY'");
+}
+
+}  // namespace quern::server

@@ -1,0 +1,33 @@
+// Decides who may use the server.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "server/http/http.h"
+
+namespace quern::server {
+
+struct GateOptions {
+  std::vector<std::string> keys;
+  std::vector<std::string> origins;  // of web pages that may use a server without keys; "*" for all
+};
+
+class Gate {
+ public:
+  Gate(GateOptions options, std::string own_host, bool on_loopback);
+
+  // Throws a Refusal for a web page that may not use the server. For one that may, adds the headers that say so.
+  void check_origin(const HttpRequest& request, Headers& headers) const;
+  void check_key(const HttpRequest& request) const;
+
+ private:
+  bool is_allowed(std::string_view origin) const;
+  bool is_own_name(std::string_view name) const;
+
+  GateOptions options_;
+  std::string own_host_;
+  bool on_loopback_;
+};
+
+}  // namespace quern::server

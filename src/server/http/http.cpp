@@ -1,0 +1,520 @@
+#include "server/http/http.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <functional>
+#include <unordered_set>
+
+#include "base/error.h"
+
+namespace quern::server {
+namespace {
+
+namespace asio = boost::asio;
+namespace http = boost::beast::http;
+using boost::system::error_code;
+using Clock = std::chrono::steady_clock;
+using Tcp = asio::ip::tcp;
+
+constexpr size_t kReadBytes = 8 << 10;
+constexpr int kMostHeaders = 128;
+// The kernel would otherwise take megabytes for a client that reads nothing, and the writer would never notice.
+constexpr int kSendBufferBytes = 128 << 10;
+constexpr std::chrono::seconds kLingerTime{5};
+constexpr std::chrono::milliseconds kAcceptRetryTime{50};
+
+class Connection;
+
+// What all connections of a server have in common. Only `io` may be used from other threads.
+struct Shared {
+  HttpOptions options;
+  HttpHandler* handler = nullptr;
+  Allowance allowance{options.allowance_bytes};
+  std::unordered_set<Connection*> connections;
+  bool draining = false;
+  asio::io_context io{1};
+
+  // Erasing the type keeps Asio from being compiled again for every caller.
+  void post(std::function<void()> action) { asio::post(io, std::move(action)); }
+};
+
+// What other threads may know of a request's client.
+struct ClientState {
+  std::atomic<bool> gone = false;
+  std::atomic<int64_t> backlog = 0;
+};
+
+// A read is pending in every phase, which is how a client's leaving is noticed while its request waits.
+class Connection : public std::enable_shared_from_this<Connection> {
+ public:
+  Connection(Shared& shared, Tcp::socket socket) : shared_(shared), socket_(std::move(socket)), timer_(shared.io) {}
+
+  void start() {
+    error_code ignored;
+    socket_.set_option(Tcp::no_delay(true), ignored);
+    socket_.set_option(Tcp::socket::keep_alive(true), ignored);
+    socket_.set_option(Tcp::socket::send_buffer_size(kSendBufferBytes), ignored);
+    shared_.connections.insert(this);
+    await_request();
+    if (std::ssize(shared_.connections) > shared_.options.most_connections) {
+      refuse(503, fmt::format("the server has its limit of {} connections open", shared_.options.most_connections));
+    }
+    read();
+  }
+
+  void close() {
+    if (std::exchange(phase_, Phase::kClosed) == Phase::kClosed) return;
+    if (client_) client_->gone = true;
+    error_code ignored;
+    socket_.close(ignored);
+    timer_.cancel();
+    shared_.connections.erase(this);
+    if (shared_.draining && shared_.connections.empty()) shared_.io.stop();
+  }
+
+  void close_if_idle() {
+    if (phase_ == Phase::kLingering || is_idle()) close();
+  }
+
+  // Whether the request that `client` belongs to still awaits its answer.
+  bool serves(const ClientState& client) const { return client_.get() == &client && phase_ == Phase::kAnswering; }
+
+  void send(HttpResponse response) {
+    // A reply that waits for a slow reader is memory that other requests cannot have.
+    if (response.body.size() > kSendBufferBytes && !response_memory_.resize(std::ssize(response.body))) {
+      response = shared_.handler->refuse(request_, 503, "the server has no memory left for this response");
+    }
+    std::string text = head_of(response);
+    if (response.status != 204) text += fmt::format("Content-Length: {}\r\n", response.body.size());
+    text += "\r\n";
+    if (request_.method != "HEAD") text += response.body;
+    phase_ = Phase::kAnswered;
+    queue(std::move(text));
+  }
+
+  void open_events() {
+    keep_alive_ = keep_alive_ && can_chunk_;
+    streaming_ = true;
+    queue(head_of({.content_type = "text/event-stream; charset=utf-8",
+                   .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}}) +
+          (can_chunk_ ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n"));
+  }
+
+  void write_events(const std::string& events) {
+    queue(can_chunk_ ? fmt::format("{:x}\r\n{}\r\n", events.size(), events) : events);
+  }
+
+  void close_events() {
+    phase_ = Phase::kAnswered;
+    queue(can_chunk_ ? "0\r\n\r\n" : "");
+  }
+
+ private:
+  enum class Phase { kHead, kBody, kAnswering, kAnswered, kLingering, kClosed };
+
+  std::shared_ptr<Exchange> make_exchange();
+  bool is_idle() const { return phase_ == Phase::kHead && input_.empty() && !parser_->got_some(); }
+
+  void await_request() {
+    phase_ = Phase::kHead;
+    request_ = {.memory = Lease(shared_.allowance)};
+    response_memory_ = Lease(shared_.allowance);
+    common_.clear();
+    client_.reset();
+    keep_alive_ = streaming_ = false;
+    parser_.emplace();
+    parser_->header_limit(shared_.options.most_header_bytes);
+    // The size is checked here, after the head, so that the refusal can have the route's own shape.
+    parser_->body_limit(std::numeric_limits<int64_t>::max());
+    set_deadline(shared_.options.timeout);
+  }
+
+  void read() {
+    // A client that sends far ahead of its answers is not read until they have caught up.
+    if (reading_ || phase_ == Phase::kClosed || std::ssize(input_) > shared_.options.most_header_bytes) return;
+    reading_ = true;
+    socket_.async_read_some(asio::buffer(incoming_), [self = shared_from_this()](error_code error, size_t bytes) {
+      self->reading_ = false;
+      self->guarded([&] { error ? self->after_input() : self->take(bytes); });
+    });
+  }
+
+  // A failure, which can only be a lack of memory or a fault in the handler, costs one connection and no more.
+  void guarded(const std::function<void()>& action) {
+    try {
+      if (phase_ != Phase::kClosed) action();
+    } catch (const std::exception&) {
+      close();
+    }
+  }
+
+  void after_input() {
+    if (phase_ != Phase::kAnswered) return close();
+    keep_alive_ = false;
+  }
+
+  void take(size_t bytes) {
+    if (is_idle()) set_deadline(shared_.options.timeout);
+    if (phase_ != Phase::kLingering) input_.append(incoming_.data(), bytes);
+    parse();
+    read();
+  }
+
+  void parse() {
+    while (!input_.empty() && (phase_ == Phase::kHead || phase_ == Phase::kBody)) {
+      error_code error;
+      input_.erase(0, parser_->put(asio::buffer(input_), error));
+      const bool incomplete = error == http::error::need_more;
+      if (error == http::error::header_limit ||
+          (incomplete && std::ssize(input_) > shared_.options.most_header_bytes)) {
+        return refuse(431, fmt::format("the headers are longer than {} bytes", shared_.options.most_header_bytes));
+      }
+      if (incomplete) return;
+      if (error) return refuse(400, "the request is not valid HTTP: " + error.message());
+      if (phase_ == Phase::kHead && parser_->is_header_done()) after_head();
+      if (phase_ == Phase::kBody) after_some_body();
+    }
+  }
+
+  void after_head() {
+    const auto& message = parser_->get();
+    request_.method = std::string(message.method_string());
+    request_.path = std::string(message.target().substr(0, message.target().find('?')));
+    if (std::distance(message.begin(), message.end()) > kMostHeaders) {
+      return refuse(431, fmt::format("the request has more than {} headers", kMostHeaders));
+    }
+    for (const auto& field : message) {
+      std::string name(field.name_string());
+      for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+      request_.headers.emplace_back(std::move(name), std::string(field.value()));
+    }
+    can_chunk_ = message.version() >= 11;
+    if (auto response = shared_.handler->screen(request_, common_)) {
+      keep_alive_ = parser_->is_done() && parser_->keep_alive();
+      return send(std::move(*response));
+    }
+    phase_ = Phase::kBody;
+    if (!check_body_size(parser_->content_length().value_or(0))) return;
+    if (!parser_->is_done() && request_.header("expect") == "100-continue") queue("HTTP/1.1 100 Continue\r\n\r\n");
+  }
+
+  bool check_body_size(uint64_t bytes) {
+    const uint64_t most = shared_.options.most_body_bytes;
+    if (bytes > most) refuse(413, fmt::format("the request's body is larger than the limit of {} bytes", most));
+    return bytes <= most;
+  }
+
+  void after_some_body() {
+    std::string& body = parser_->get().body();
+    if (!check_body_size(body.size())) return;
+    // Only bytes that have arrived count, so that announcing a large body takes nothing from others.
+    if (!request_.memory.resize(2 * std::ssize(body))) {
+      return refuse(503, "the server has no memory left for more requests; try again later");
+    }
+    if (!parser_->is_done()) return;
+    keep_alive_ = parser_->keep_alive();
+    phase_ = Phase::kAnswering;
+    deadline_ = Clock::time_point::max();
+    HttpRequest request{request_.method, request_.path, request_.headers, std::move(body), std::move(request_.memory)};
+    shared_.handler->handle(std::move(request), make_exchange());
+  }
+
+  void refuse(int status, const std::string& reason) {
+    keep_alive_ = false;
+    parser_.reset();
+    request_.memory = {};
+    send(shared_.handler->refuse(request_, status, reason));
+  }
+
+  std::string head_of(const HttpResponse& response) {
+    keep_alive_ = keep_alive_ && !shared_.draining;
+    std::string text = fmt::format("HTTP/1.1 {} {}\r\nServer: quern\r\nConnection: {}\r\n", response.status,
+                                   std::string(http::obsolete_reason(static_cast<http::status>(response.status))),
+                                   keep_alive_ ? "keep-alive" : "close");
+    if (!response.content_type.empty()) text += fmt::format("Content-Type: {}\r\n", response.content_type);
+    for (const Headers* headers : {&std::as_const(common_), &response.headers}) {
+      for (const auto& [name, value] : *headers) text += fmt::format("{}: {}\r\n", name, value);
+    }
+    return text;
+  }
+
+  void queue(std::string bytes) {
+    if (client_) client_->backlog += std::ssize(bytes);
+    queued_ = queued_.empty() ? std::move(bytes) : std::move(queued_) + bytes;
+    write();
+  }
+
+  void write() {
+    if (writing_) return;
+    if (written_ == outgoing_.size()) {
+      outgoing_ = std::exchange(queued_, {});
+      outgoing_.shrink_to_fit();
+      written_ = 0;
+    }
+    if (outgoing_.empty()) return after_output();
+    writing_ = true;
+    set_deadline(shared_.options.timeout);
+    socket_.async_write_some(asio::buffer(outgoing_) + written_,
+                             [self = shared_from_this()](error_code error, size_t bytes) {
+                               self->writing_ = false;
+                               self->written_ += bytes;
+                               if (self->client_) self->client_->backlog -= static_cast<int64_t>(bytes);
+                               self->guarded([&] { error ? self->close() : self->write(); });
+                             });
+  }
+
+  void after_output() {
+    if (phase_ == Phase::kAnswering) {
+      deadline_ = Clock::time_point::max();
+      if (streaming_) set_deadline(shared_.options.heartbeat);
+    }
+    if (phase_ != Phase::kAnswered) return;
+    if (shared_.draining) return close();
+    if (keep_alive_) {
+      await_request();
+      parse();
+    } else {
+      // Closing with input unread would reset the connection, and the client might never see the response.
+      phase_ = Phase::kLingering;
+      input_.clear();
+      response_memory_ = {};
+      error_code ignored;
+      socket_.shutdown(Tcp::socket::shutdown_send, ignored);
+      set_deadline(kLingerTime);
+    }
+    read();
+  }
+
+  // Most deadlines are later than the last one, and those do not touch the timer.
+  void set_deadline(Clock::duration from_now) {
+    deadline_ = Clock::now() + from_now;
+    if (!timing_ || deadline_ < timer_.expiry()) start_timer();
+  }
+
+  void start_timer() {
+    timing_ = true;
+    timer_.expires_at(deadline_);
+    timer_.async_wait([self = shared_from_this()](error_code cancelled) {
+      if (cancelled) return;
+      self->timing_ = false;
+      self->guarded([&] { Clock::now() < self->deadline_ ? self->start_timer() : self->at_deadline(); });
+    });
+  }
+
+  void at_deadline() {
+    if (writing_) return close();
+    if (phase_ == Phase::kAnswering) return write_events(":\n\n");
+    if (phase_ == Phase::kBody) return refuse(408, "the request's body did not arrive in time");
+    close();
+  }
+
+  Shared& shared_;
+  Tcp::socket socket_;
+  Phase phase_ = Phase::kHead;
+
+  asio::steady_timer timer_;
+  Clock::time_point deadline_;
+  bool timing_ = false;
+
+  std::array<char, kReadBytes> incoming_;
+  std::string input_;  // read and not yet parsed
+  bool reading_ = false;
+  std::optional<http::request_parser<http::string_body>> parser_;
+  HttpRequest request_;
+
+  std::shared_ptr<ClientState> client_;
+  Headers common_;
+  bool keep_alive_ = false;
+  bool can_chunk_ = true;
+  bool streaming_ = false;
+
+  std::string outgoing_;  // must not change while a write is pending
+  size_t written_ = 0;
+  std::string queued_;
+  bool writing_ = false;
+  Lease response_memory_;
+};
+
+// Hands each call to the server's thread. It does not keep the connection alive, so no other thread ever frees one.
+class SocketExchange final : public Exchange {
+ public:
+  SocketExchange(Shared& shared, std::weak_ptr<Connection> connection, std::shared_ptr<ClientState> client)
+      : shared_(shared), connection_(std::move(connection)), client_(std::move(client)) {}
+
+  // A client whose request was dropped must not wait for ever.
+  ~SocketExchange() override {
+    if (!answered_) post([](Connection& connection) { connection.close(); });
+  }
+
+  void send(HttpResponse response) override {
+    answered_ = true;
+    post([response = std::move(response)](Connection& connection) mutable { connection.send(std::move(response)); });
+  }
+
+  void open_events() override {
+    post([](Connection& connection) { connection.open_events(); });
+  }
+
+  void write(std::string events) override {
+    if (events.empty()) return;
+    client_->backlog += std::ssize(events);
+    post([client = client_, events = std::move(events)](Connection& connection) {
+      connection.write_events(events);
+      client->backlog -= std::ssize(events);
+    });
+  }
+
+  void close_events() override {
+    answered_ = true;
+    post([](Connection& connection) { connection.close_events(); });
+  }
+
+  bool gone() const override { return client_->gone; }
+  int64_t backlog() const override { return client_->backlog; }
+
+ private:
+  void post(std::function<void(Connection&)> action) {
+    shared_.post([weak = connection_, client = client_, action = std::move(action)] {
+      const std::shared_ptr<Connection> connection = weak.lock();
+      if (!connection || !connection->serves(*client)) return;
+      try {
+        action(*connection);
+      } catch (const std::exception&) {
+        connection->close();
+      }
+    });
+  }
+
+  Shared& shared_;
+  std::weak_ptr<Connection> connection_;
+  std::shared_ptr<ClientState> client_;
+  bool answered_ = false;
+};
+
+std::shared_ptr<Exchange> Connection::make_exchange() {
+  client_ = std::make_shared<ClientState>();
+  return std::make_shared<SocketExchange>(shared_, weak_from_this(), client_);
+}
+
+// The usual soft limit of 1,024 is for the sake of `select`, which nothing here uses.
+void raise_file_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace
+
+class HttpServer::Listener {
+ public:
+  explicit Listener(HttpOptions options)
+      : shared{.options = std::move(options)}, acceptor_(shared.io), timer_(shared.io), signals_(shared.io) {
+    try {
+      endpoint = resolve(shared.options.host, shared.options.port);
+      acceptor_.open(endpoint.protocol());
+      acceptor_.set_option(Tcp::acceptor::reuse_address(true));
+      acceptor_.bind(endpoint);
+      acceptor_.listen();
+      endpoint = acceptor_.local_endpoint();
+    } catch (const boost::system::system_error& error) {
+      fail("cannot listen on {}, port {}: {}", shared.options.host, shared.options.port, error.code().message());
+    }
+  }
+
+  void accept() {
+    acceptor_.async_accept([this](error_code error, Tcp::socket socket) {
+      if (shared.draining) return;
+      if (!error) {
+        accept();
+        return std::make_shared<Connection>(shared, std::move(socket))->start();
+      }
+      // With no file descriptor left, trying again at once would spin.
+      timer_.expires_after(kAcceptRetryTime);
+      timer_.async_wait([this](error_code) {
+        if (!shared.draining) accept();
+      });
+    });
+  }
+
+  void drain() {
+    if (std::exchange(shared.draining, true)) return for_each_connection(&Connection::close);
+    acceptor_.close();
+    timer_.expires_after(shared.options.drain_time);
+    timer_.async_wait([this](error_code) { drain(); });
+    for_each_connection(&Connection::close_if_idle);
+  }
+
+  void watch_signals() {
+    signals_.add(SIGTERM);
+    signals_.add(SIGINT);
+    signals_.async_wait([this](error_code cancelled, int /*number*/) {
+      if (cancelled) return;
+      drain();
+      watch_signals();
+    });
+  }
+
+  Shared shared;
+  Tcp::endpoint endpoint;
+
+ private:
+  // A name with addresses of both kinds, such as localhost, gets the IPv4 one, which every client tries.
+  Tcp::endpoint resolve(const std::string& host, int port) {
+    const auto found = Tcp::resolver(shared.io).resolve(host, std::to_string(port), Tcp::resolver::numeric_service);
+    for (const auto& entry : found) {
+      if (entry.endpoint().address().is_v4()) return entry.endpoint();
+    }
+    return found.begin()->endpoint();
+  }
+
+  void for_each_connection(void (Connection::*action)()) {
+    for (Connection* connection : std::vector(shared.connections.begin(), shared.connections.end())) {
+      (connection->*action)();
+    }
+    if (shared.connections.empty()) shared.io.stop();
+  }
+
+  Tcp::acceptor acceptor_;
+  asio::steady_timer timer_;
+  asio::signal_set signals_;
+};
+
+HttpServer::HttpServer(HttpOptions options) : listener_(std::make_unique<Listener>(std::move(options))) {
+  raise_file_limit();
+}
+
+HttpServer::~HttpServer() = default;
+
+int HttpServer::port() const { return listener_->endpoint.port(); }
+
+bool HttpServer::on_loopback() const { return listener_->endpoint.address().is_loopback(); }
+
+int64_t HttpServer::memory_limit() const {
+  const HttpOptions& options = listener_->shared.options;
+  const int64_t each = sizeof(Connection) + 3 * options.most_header_bytes;
+  return options.allowance_bytes + options.most_connections * each;
+}
+
+void HttpServer::run(HttpHandler& handler) {
+  listener_->shared.handler = &handler;
+  listener_->accept();
+  listener_->shared.io.run();
+}
+
+void HttpServer::drain() {
+  listener_->shared.post([this] { listener_->drain(); });
+}
+
+void HttpServer::drain_on_signals() { listener_->watch_signals(); }
+
+}  // namespace quern::server

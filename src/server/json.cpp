@@ -1,0 +1,153 @@
+#include "server/json.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "server/refusal.h"
+
+namespace quern::server {
+namespace {
+
+// An ordered object compares each new key with all earlier ones. This allows one object of 16,000 members.
+constexpr int64_t kMostKeyComparisons = 1 << 27;
+// What a request may take while it is parsed, copied, rendered and tokenized.
+constexpr int64_t kBytesPerByte = 16;
+constexpr int64_t kBytesPerValue = 224;
+
+// Counts values without building them. Malformed text is left for the parser to describe.
+int64_t count_values(std::string_view text) {
+  std::vector<int> members;  // so far, of each open array and object
+  int64_t values = 1;
+  int64_t comparisons = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == '"') {
+      for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
+    } else if (letter == '[' || letter == '{') {
+      members.push_back(0);
+      ++values;
+      if (members.size() > kMostJsonDepth) {
+        throw Refusal(400, fmt::format("the body's JSON is nested more than {} deep", kMostJsonDepth));
+      }
+    } else if (members.empty()) {
+      continue;
+    } else if (letter == ']' || letter == '}') {
+      members.pop_back();
+    } else if (letter == ',') {
+      ++values;
+    } else if (letter == ':') {
+      comparisons += members.back()++;
+    }
+  }
+  if (values > kMostJsonValues) throw Refusal(413, fmt::format("the body has more than {} values", kMostJsonValues));
+  if (comparisons > kMostKeyComparisons) throw Refusal(413, "the body's objects have too many members");
+  return values;
+}
+
+}  // namespace
+
+Json parse_body(std::string_view text, Lease& memory) {
+  if (!memory.resize(kBytesPerByte * std::ssize(text) + kBytesPerValue * count_values(text))) {
+    throw Refusal::out_of_memory();
+  }
+  Json body;
+  try {
+    body = Json::parse(text);
+  } catch (const Json::exception& error) {
+    // The library puts its own code first, and may quote megabytes of input.
+    const std::string_view detail = error.what();
+    throw Refusal(400, fmt::format("the body is not valid JSON: {}", detail.substr(detail.find("] ") + 2, 200)));
+  }
+  if (!body.is_object()) throw Refusal(400, "the body must be a JSON object");
+  return body;
+}
+
+std::string to_text(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+std::string data_event(const Json& value) { return "data: " + to_text(value) + "\n\n"; }
+
+std::string named_event(const Json& value) {
+  return "event: " + value.at("type").get<std::string>() + "\n" + data_event(value);
+}
+
+Field Field::operator[](std::string_view key) const {
+  std::string path = path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key);
+  if (!*this) return Field(nullptr, std::move(path));
+  const auto found = object().find(std::string(key));
+  return Field(found == value_->end() ? nullptr : &*found, std::move(path));
+}
+
+Field Field::either(std::initializer_list<std::string_view> keys) const {
+  for (const std::string_view key : keys) {
+    if (Field field = (*this)[key]) return field;
+  }
+  return (*this)[*keys.begin()];
+}
+
+std::vector<Field> Field::items(size_t most) const {
+  std::vector<Field> fields;
+  if (!*this) return fields;
+  expect(is_array(), "an array");
+  if (value_->size() > most) refuse(fmt::format("may have at most {} items, not {}", most, value_->size()));
+  fields.reserve(value_->size());
+  for (const Json& item : *value_) fields.emplace_back(&item, fmt::format("{}[{}]", path_, fields.size()));
+  return fields;
+}
+
+const Json& Field::json() const {
+  if (!*this) refuse("is required");
+  return *value_;
+}
+
+const Json& Field::object() const {
+  expect(json().is_object(), "an object");
+  return *value_;
+}
+
+const std::string& Field::text() const {
+  expect(json().is_string(), "a string");
+  return value_->get_ref<const std::string&>();
+}
+
+const std::string& Field::one_of(std::initializer_list<std::string_view> choices) const {
+  if (std::ranges::find(choices, text()) == choices.end()) {
+    refuse(fmt::format("must be one of {}, not '{}'", fmt::join(choices, ", "), text().substr(0, 60)));
+  }
+  return text();
+}
+
+int64_t Field::integer(int64_t least, int64_t most) const {
+  // Some clients write every number with a fraction.
+  expect(json().is_number() && std::trunc(value_->get<double>()) == value_->get<double>(), "an integer");
+  const bool fits = value_->is_number_unsigned()
+                        ? value_->get<uint64_t>() >> 63 == 0
+                        : std::abs(value_->get<double>()) < 0x1p63 || value_->is_number_integer();
+  const int64_t value = fits ? value_->get<int64_t>() : 0;
+  if (!fits || value < least || value > most) {
+    refuse(fmt::format("must be between {} and {}, not {}", least, most, to_text(*value_)));
+  }
+  return value;
+}
+
+double Field::number(double least, double most) const {
+  expect(json().is_number(), "a number");
+  const auto value = value_->get<double>();
+  if (value < least || value > most) refuse(fmt::format("must be between {} and {}, not {}", least, most, value));
+  return value;
+}
+
+bool Field::flag(bool usual) const {
+  if (!*this) return usual;
+  expect(value_->is_boolean(), "true or false");
+  return value_->get<bool>();
+}
+
+void Field::refuse(std::string_view problem) const { throw Refusal(400, fmt::format("{} {}", path_, problem), path_); }
+
+void Field::expect(bool holds, std::string_view kind) const {
+  if (!holds) refuse(fmt::format("must be {}", kind));
+}
+
+}  // namespace quern::server

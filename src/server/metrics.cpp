@@ -1,0 +1,35 @@
+#include "server/metrics.h"
+
+#include <fmt/core.h>
+
+namespace quern::server {
+
+std::string Metrics::to_text() const {
+  std::string text;
+  const auto add = [&text](std::string_view type, std::string_view name, std::string_view help, double value) {
+    text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n{0} {3}\n", name, help, type, value);
+  };
+  const auto ratio = [](double part, double whole) { return whole > 0 ? part / whole : 0; };
+  add("counter", "llamacpp:prompt_tokens_total", "Prompt tokens that were computed.", prompt_tokens);
+  add("counter", "llamacpp:prompt_seconds_total", "Time that requests took to their first token.", prompt_seconds);
+  add("counter", "llamacpp:tokens_predicted_total", "Tokens generated.", generated_tokens);
+  add("counter", "llamacpp:tokens_predicted_seconds_total", "Time that requests took after their first token.",
+      generation_seconds);
+  add("counter", "llamacpp:n_decode_total", "Steps of the engine.", steps);
+  add("counter", "llamacpp:n_tokens_max", "Tokens in the longest sequence so far.", longest_sequence);
+  add("gauge", "llamacpp:prompt_tokens_seconds", "Computed prompt tokens a second, for the average request.",
+      ratio(prompt_tokens, prompt_seconds));
+  add("gauge", "llamacpp:predicted_tokens_seconds", "Generated tokens a second, for the average request.",
+      ratio(generated_tokens, generation_seconds));
+  add("gauge", "llamacpp:requests_processing", "Sequences that are running.", running);
+  add("gauge", "llamacpp:requests_deferred", "Sequences that wait for a place or for pages.", waiting);
+  add("gauge", "llamacpp:n_busy_slots_per_decode", "Running sequences in the average step.",
+      ratio(sequence_steps, steps));
+  add("gauge", "llamacpp:kv_cache_tokens", "Positions that running sequences hold.", tokens_in_use);
+  add("counter", "quern:prompt_tokens_cached_total", "Prompt tokens taken from the prefix cache.", cached_tokens);
+  add("gauge", "quern:cache_bytes", "Bytes of state, in the prefix cache and in running sequences.", cached_bytes);
+  add("gauge", "quern:requests_paused", "Requests that wait for their client to read.", paused);
+  return text;
+}
+
+}  // namespace quern::server

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "engine/engine.h"
+#include "gguf/metadata.h"
+#include "server/gate.h"
+#include "server/tasks/embedding.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace quern::server {
+
+// All of it must outlive the service, which alone uses the engine meanwhile.
+struct ServedModel {
+  const gguf::Metadata& metadata;
+  const Program& program;
+  const Tokenizer& tokenizer;
+  Engine& engine;
+  std::string path;
+  int64_t parameters = 0;
+  int64_t bytes = 0;
+};
+
+struct ServiceOptions {
+  std::string name;     // of the model, in responses
+  std::string version;  // of Quern
+  GateOptions gate;
+  int most_requests = 1024;  // that run or wait
+  bool metrics = false;
+  bool page = true;
+
+  std::optional<std::string> chat_template;  // Jinja, in place of the model's own
+  std::string template_variables = "{}";     // a JSON object
+
+  // For what a request leaves out.
+  SamplingOptions sampling;
+  bool random_seed = true;
+  int max_tokens = -1;
+  std::optional<Pooling> pooling;  // the model's own, or else the mean
+};
+
+}  // namespace quern::server

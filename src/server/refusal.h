@@ -1,0 +1,36 @@
+#pragma once
+
+#include <exception>
+#include <string>
+
+#include "server/http/http.h"
+
+namespace quern::server {
+
+// Whose conventions a route follows.
+enum class Dialect { kLlama, kOpenAi, kResponses, kAnthropic };
+
+// Why a request gets no answer.
+struct Refusal : std::exception {
+  Refusal(int http_status, std::string text, std::string field_path = "")
+      : status(http_status), message(std::move(text)), field(std::move(field_path)) {}
+
+  static Refusal too_long(const std::string& field, int64_t prompt_tokens, int context);
+  static Refusal out_of_memory();
+  // For the exception being handled. An Error is taken to be the client's fault.
+  static Refusal current();
+
+  const char* what() const noexcept override { return message.c_str(); }
+
+  HttpResponse response(Dialect dialect) const;
+  // The last event of a stream that has already begun.
+  std::string event(Dialect dialect) const;
+
+  int status;
+  std::string message;
+  std::string field;
+  int64_t prompt_tokens = 0;  // both set if the prompt does not fit
+  int context = 0;
+};
+
+}  // namespace quern::server

@@ -1,0 +1,87 @@
+// The routes that need no pass over the weights: what the model is, and how it spells text.
+#include "server/routes/reading.h"
+#include "server/routes/writing.h"
+#include "text/utf8.h"
+
+namespace quern::server {
+namespace {
+
+constexpr size_t kMostTokenListBytes = 32 << 20;
+
+Json model_json(const Site& site) {
+  const Program& program = site.model.program;
+  return {{"id", site.options.name},
+          {"object", "model"},
+          {"created", site.started},
+          {"owned_by", "quern"},
+          {"meta",
+           {{"n_vocab", program.vocabulary()},
+            {"n_ctx", site.context},
+            {"n_ctx_train", program.trained_context},
+            {"n_embd", program.embedding.width},
+            {"n_params", site.model.parameters},
+            {"size", site.model.bytes}}}};
+}
+
+}  // namespace
+
+std::string describe_model(const Site& site) { return to_text(model_json(site)); }
+
+std::string describe_models(const Site& site) {
+  // Clients that take llama-server for Ollama read `models`.
+  const Json listed = {{"name", site.options.name},
+                       {"model", site.options.name},
+                       {"type", "model"},
+                       {"capabilities", Json::array({"completion"})},
+                       {"details", {{"format", "gguf"}, {"family", site.model.program.family}}}};
+  return to_text({{"object", "list"}, {"data", Json::array({model_json(site)})}, {"models", Json::array({listed})}});
+}
+
+std::string describe_properties(const Site& site) {
+  const Tokenizer& tokenizer = site.model.tokenizer;
+  const auto text_of = [&](std::optional<Token> token) { return token ? tokenizer.piece(*token, true) : ""; };
+  Json settings = settings_json(site.options.sampling, site.options.max_tokens);
+  if (site.options.random_seed) settings["seed"] = ~uint32_t{0};
+  const bool has_tools = site.prompts && site.prompts->call_syntax() != CallSyntax::kNone;
+  return to_text({{"default_generation_settings", {{"params", std::move(settings)}, {"n_ctx", site.context}}},
+                  {"total_slots", site.sequences},
+                  {"model_alias", site.options.name},
+                  {"model_path", site.model.path},
+                  {"modalities", {{"vision", false}, {"audio", false}}},
+                  {"endpoint_slots", false},
+                  {"endpoint_props", false},
+                  {"endpoint_metrics", site.options.metrics},
+                  {"webui", site.options.page},
+                  {"chat_template", site.template_source},
+                  {"chat_template_caps", {{"supports_tools", has_tools}, {"supports_tool_calls", has_tools}}},
+                  {"bos_token", text_of(tokenizer.bos())},
+                  {"eos_token", text_of(tokenizer.eos())},
+                  {"build_info", "quern-" + site.options.version},
+                  {"is_sleeping", false}});
+}
+
+Answer tokenize(const Site& site, const Field& body) {
+  const std::vector<Token> tokens =
+      read_tokens(site, body["content"], {body["add_special"].flag(), body["parse_special"].flag(true)});
+  const bool with_pieces = body["with_pieces"].flag();
+  // Written token by token, since a tree of millions of them would take many times the room.
+  std::string text = R"({"tokens":[)";
+  for (const Token token : tokens) {
+    if (text.back() != '[') text += ',';
+    const std::string_view piece = site.model.tokenizer.piece(token, true);
+    const bool whole = valid_utf8_length(piece) == piece.size();
+    text += with_pieces ? to_text({{"id", token}, {"piece", whole ? Json(piece) : bytes_json(piece)}})
+                        : std::to_string(token);
+    if (text.size() > kMostTokenListBytes) throw Refusal(413, "content has too many tokens to list", "content");
+  }
+  return {.body = std::move(text) + "]}"};
+}
+
+Answer detokenize(const Site& site, const Field& body) {
+  std::vector<Token> tokens;
+  if (!body["tokens"]) body["tokens"].refuse("is required");
+  for (const Field& item : body["tokens"].items()) tokens.push_back(read_token(site, item));
+  return {.body = to_text({{"content", site.model.tokenizer.decode(tokens, true)}})};
+}
+
+}  // namespace quern::server

@@ -1,0 +1,228 @@
+// Anthropic's /v1/messages.
+#include "server/routes/reading.h"
+
+namespace quern::server {
+namespace {
+
+using Kind = ReplyDelta::Kind;
+
+// Clients insist on a signature and send it back, but nothing here checks one.
+constexpr const char* kSignature = "quern";
+
+Json block_of(const ReplyDelta& part) {
+  if (part.kind == Kind::kContent) return {{"type", "text"}, {"text", part.text}};
+  if (part.kind == Kind::kReasoning) return {{"type", "thinking"}, {"thinking", part.text}, {"signature", kSignature}};
+  const Json input = Json::parse(part.call.arguments, nullptr, false);
+  return {{"type", "tool_use"},
+          {"id", part.call.id},
+          {"name", part.call.name},
+          {"input", input.is_object() ? input : Json::object()}};
+}
+
+Json usage_of(const Reply& reply) {
+  return {{"input_tokens", reply.prompt_tokens - reply.cached_tokens},
+          {"cache_read_input_tokens", reply.cached_tokens},
+          {"cache_creation_input_tokens", 0},
+          {"output_tokens", reply.generated_tokens()}};
+}
+
+Json ending_of(const Reply& reply) {
+  const bool by_stop = reply.ending == Ending::kStopString && reply.speech.calls() == 0;
+  const char* reason = reply.ending == Ending::kContextFull ? "model_context_window_exceeded"
+                       : reply.ending == Ending::kLength    ? "max_tokens"
+                       : by_stop                            ? "stop_sequence"
+                       : reply.speech.calls() > 0           ? "tool_use"
+                                                            : "end_turn";
+  return {{"stop_reason", reason}, {"stop_sequence", by_stop ? Json(reply.stop) : Json()}};
+}
+
+class MessageWriter final : public ReplyWriter {
+ public:
+  explicit MessageWriter(const Site& site)
+      : message_({{"id", make_id("msg_")},
+                  {"type", "message"},
+                  {"role", "assistant"},
+                  {"model", site.options.name},
+                  {"content", Json::array()},
+                  {"stop_reason", nullptr},
+                  {"stop_sequence", nullptr}}) {}
+
+  Json whole(std::span<const Reply> replies) override {
+    for (const ReplyDelta& part : replies[0].speech.parts) message_["content"].push_back(block_of(part));
+    message_.update(ending_of(replies[0]));
+    message_["usage"] = usage_of(replies[0]);
+    return std::move(message_);
+  }
+
+  // How much was cached is not known yet. The last event corrects the counts.
+  std::string open(std::span<const Reply> replies) override {
+    message_["usage"] = usage_of(replies[0]);
+    return named_event({{"type", "message_start"}, {"message", message_}});
+  }
+
+  std::string progress(int /*index*/, const Reply& /*reply*/, const Speech& news) override {
+    std::string events;
+    for (const ReplyDelta& part : news.parts) {
+      if (open_kind_ != part.kind) {
+        events += close_block();
+        events += open_block(part);
+      }
+      if (part.kind == Kind::kContent) events += delta("text_delta", "text", part.text);
+      if (part.kind == Kind::kReasoning) events += delta("thinking_delta", "thinking", part.text);
+      if (part.kind == Kind::kCall) {
+        events += delta("input_json_delta", "partial_json", part.call.arguments);
+        events += close_block();
+      }
+    }
+    return events;
+  }
+
+  std::string finish(int /*index*/, const Reply& reply) override {
+    return close_block() +
+           named_event({{"type", "message_delta"}, {"delta", ending_of(reply)}, {"usage", usage_of(reply)}});
+  }
+
+  std::string close(std::span<const Reply> /*replies*/) override { return named_event({{"type", "message_stop"}}); }
+
+ private:
+  std::string open_block(const ReplyDelta& part) {
+    open_kind_ = part.kind;
+    Json block = block_of({.kind = part.kind, .call = {part.call.name, "{}", part.call.id}});
+    if (part.kind == Kind::kReasoning) block["signature"] = "";
+    return named_event({{"type", "content_block_start"}, {"index", block_}, {"content_block", std::move(block)}});
+  }
+
+  std::string delta(const char* type, const char* member, std::string_view text) const {
+    return named_event(
+        {{"type", "content_block_delta"}, {"index", block_}, {"delta", {{"type", type}, {member, text}}}});
+  }
+
+  std::string close_block() {
+    if (!open_kind_) return "";
+    const std::string signature =
+        open_kind_ == Kind::kReasoning ? delta("signature_delta", "signature", kSignature) : "";
+    open_kind_.reset();
+    return signature + named_event({{"type", "content_block_stop"}, {"index", block_++}});
+  }
+
+  Json message_;
+  std::optional<Kind> open_kind_;
+  int block_ = 0;
+};
+
+void add_paragraph(std::string& text, std::string_view more) {
+  if (!text.empty() && !more.empty()) text += "\n\n";
+  text += more;
+}
+
+// A string, or blocks of text.
+std::vector<std::string_view> read_texts(const Field& content) {
+  if (content.is_text()) return {content.text()};
+  std::vector<std::string_view> texts;
+  for (const Field& block : content.items()) {
+    if (block["type"].text() != "text") refuse_media(block["type"]);
+    texts.emplace_back(block["text"].text());
+  }
+  return texts;
+}
+
+// Claude Code opens with a line that differs in every request, which would keep anything after it from being reused.
+std::string_view without_billing_line(std::string_view text) {
+  if (!text.starts_with("x-anthropic-billing-header:")) return text;
+  const size_t end = text.find('\n');
+  return end == std::string_view::npos ? std::string_view() : text.substr(end + 1);
+}
+
+// Tool results become messages of their own, ahead of whatever else the user says.
+void read_message(const Field& source, Json& messages) {
+  const std::string& role = source["role"].one_of({"user", "assistant", "system"});
+  const Field content = source["content"];
+  if (!content) content.refuse("is required");
+  Json message = {{"role", role}};
+  std::string text = content.is_text() ? content.text() : "";
+  std::string reasoning;
+  bool has_results = false;
+  for (const Field& block : content.is_text() ? std::vector<Field>() : content.items()) {
+    const std::string& type = block["type"].text();
+    if (type == "text") {
+      add_paragraph(text, block["text"].text());
+    } else if (type == "thinking") {
+      add_paragraph(reasoning, block["thinking"].text());
+    } else if (type == "tool_use") {
+      if (role != "assistant") block["type"].refuse("may be tool_use only in an assistant's message");
+      const Json function = {{"name", block["name"].text()}, {"arguments", to_text(block["input"].object())}};
+      message["tool_calls"].push_back({{"id", block["id"].text()}, {"type", "function"}, {"function", function}});
+    } else if (type == "tool_result") {
+      std::string result;
+      for (const std::string_view each : read_texts(block["content"])) add_paragraph(result, each);
+      messages.push_back({{"role", "tool"}, {"tool_call_id", block["tool_use_id"].text()}, {"content", result}});
+      has_results = true;
+    } else if (type == "document" && block["source"]["type"].text() == "text") {
+      add_paragraph(text, block["source"]["data"].text());
+    } else if (type != "redacted_thinking") {
+      refuse_media(block["type"]);
+    }
+  }
+  if (has_results && text.empty()) return;
+  message["content"] = std::move(text);
+  if (!reasoning.empty()) message["reasoning_content"] = std::move(reasoning);
+  messages.push_back(std::move(message));
+}
+
+void read_tools(const Field& body, Chat& chat) {
+  for (const Field& tool : body["tools"].items()) {
+    // Tools of other types run at Anthropic, or have a schema that only its models know.
+    if (tool["type"] && tool["type"].text() != "custom") continue;
+    chat.add_tool(tool["name"], tool["description"], tool["input_schema"]);
+  }
+  const Field choice = body["tool_choice"];
+  if (!choice) return;
+  const std::string& mode = choice["type"].one_of({"auto", "any", "tool", "none"});
+  if (mode == "any") chat.options.tool_choice = ToolChoice::kRequired;
+  if (mode == "none") chat.options.tool_choice = ToolChoice::kNone;
+  if (mode == "tool") {
+    chat.options.tool_choice = ToolChoice::kNamed;
+    chat.options.tool_name = choice["name"].text();
+  }
+  chat.options.parallel_calls = !choice["disable_parallel_tool_use"].flag();
+}
+
+Chat read_chat(const Site& site, const Field& body) {
+  Chat chat;
+  std::string system;
+  for (const std::string_view text : read_texts(body["system"])) add_paragraph(system, without_billing_line(text));
+  if (!system.empty()) chat.messages.push_back({{"role", "system"}, {"content", std::move(system)}});
+  const std::vector<Field> sources = body["messages"].items();
+  if (sources.empty()) body["messages"].refuse("must hold at least one message");
+  for (const Field& source : sources) read_message(source, chat.messages);
+  read_tools(body, chat);
+
+  // In this API a model thinks only when asked to.
+  if (const Field thinking = body["thinking"]) {
+    chat.options.thinking = thinking["type"].one_of({"enabled", "adaptive", "disabled"}) != "disabled";
+  } else if (!site.template_variables.contains("enable_thinking")) {
+    chat.options.thinking = false;
+  }
+  const Field format = body["output_format"] ? body["output_format"] : body["output_config"]["format"];
+  if (format) {
+    format["type"].one_of({"json_schema"});
+    chat.options.content_grammar = read_schema(format["schema"]);
+  } else {
+    chat.options.content_grammar = read_grammar(body);
+  }
+  return chat;
+}
+
+}  // namespace
+
+Answer messages(const Site& site, const Field& body) {
+  Chat chat = read_chat(site, body);
+  return answer_chat(site, body, chat, read_generation(site, body), std::make_unique<MessageWriter>(site));
+}
+
+Answer count_tokens(const Site& site, const Field& body) {
+  Chat chat = read_chat(site, body);
+  return {.body = to_text({{"input_tokens", build_prompt(site, body, chat).tokens.size()}})};
+}
+
+}  // namespace quern::server

@@ -1,0 +1,237 @@
+#include "server/routes/reading.h"
+
+#include <algorithm>
+#include <charconv>
+#include <random>
+
+#include "base/error.h"
+#include "text/grammar/json_schema.h"
+
+namespace quern::server {
+namespace {
+
+constexpr int kMostStops = 256;
+constexpr size_t kMostStopBytes = 1024;
+constexpr size_t kMostBiases = 1 << 18;
+constexpr float kBanned = -std::numeric_limits<float>::infinity();
+constexpr double kHuge = 1e6;
+
+// llama-server's samplers that Quern lacks, with the value that turns each off. Front ends send them all the time.
+constexpr std::pair<std::string_view, double> kAbsentSamplers[] = {
+    {"mirostat", 0}, {"typical_p", 1}, {"dry_multiplier", 0}, {"xtc_probability", 0}, {"dynatemp_range", 0},
+};
+
+void refuse_absent_samplers(const Field& body) {
+  for (const auto& [name, off] : kAbsentSamplers) {
+    const Field field = body[name];
+    if (field && field.number(-kHuge, kHuge) != off) field.refuse(fmt::format("is not supported; it must be {}", off));
+  }
+  const Field sigma = body["top_n_sigma"];
+  if (sigma && sigma.number(-kHuge, kHuge) > 0) sigma.refuse("is not supported; it must be 0 or less");
+}
+
+void add_bias(const Site& site, const std::vector<Token>& tokens, const Field& bias, SamplingOptions& sampling) {
+  const float value = bias.json() == Json(false) ? kBanned : static_cast<float>(bias.number(-kHuge, kHuge));
+  if (sampling.logit_bias.size() + tokens.size() > kMostBiases) bias.refuse("is one bias too many");
+  for (const Token token : tokens) {
+    if (token < site.vocabulary()) sampling.logit_bias.emplace_back(token, value);
+  }
+}
+
+// {"15": 1} or [[15, 1]]. A text stands for each of its tokens, and false bans.
+void read_biases(const Site& site, const Field& field, SamplingOptions& sampling) {
+  const auto tokens_of = [&site](const Field& target) {
+    return target.is_text() ? read_tokens(site, target, {.add_special = false}) : std::vector{read_token(site, target)};
+  };
+  if (!field || field.is_array()) {
+    for (const Field& pair : field.items(kMostBiases)) {
+      const std::vector<Field> halves = pair.items(2);
+      if (halves.size() != 2) pair.refuse("must be a token and a bias");
+      add_bias(site, tokens_of(halves[0]), halves[1], sampling);
+    }
+    return;
+  }
+  for (const auto& [key, bias] : field.object().get_ref<const Json::object_t&>()) {
+    int64_t id = 0;
+    const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), id);
+    const Json target = error == std::errc() && end == key.data() + key.size() ? Json(id) : Json(key);
+    const std::string path = field.path() + "." + key.substr(0, 60);
+    add_bias(site, tokens_of(Field(&target, path)), Field(&bias, path), sampling);
+  }
+}
+
+SamplingOptions read_sampling(const Site& site, const Field& body) {
+  SamplingOptions sampling = site.options.sampling;
+  const auto read = [](const Field& field, float& target, double least, double most) {
+    if (field) target = static_cast<float>(field.number(least, most));
+  };
+  read(body["temperature"], sampling.temperature, 0, 100);
+  read(body["top_p"], sampling.top_p, 0, 1);
+  read(body["min_p"], sampling.min_p, 0, 1);
+  read(body["repeat_penalty"], sampling.repeat_penalty, 0.01, 100);
+  read(body["presence_penalty"], sampling.presence_penalty, -100, 100);
+  read(body["frequency_penalty"], sampling.frequency_penalty, -100, 100);
+  if (const Field field = body["top_k"]) sampling.top_k = field.integer(-1);
+  if (const Field field = body["repeat_last_n"]) sampling.penalty_window = field.integer(-1);
+
+  const Field seed = body["seed"];
+  if (seed) sampling.seed = seed.integer(std::numeric_limits<int64_t>::min(), std::numeric_limits<int64_t>::max());
+  // llama-server reports "random" as -1 in 32 bits, and clients send that back.
+  if (seed ? sampling.seed == ~uint64_t{0} || sampling.seed == ~uint32_t{0} : site.options.random_seed) {
+    sampling.seed = std::random_device()();
+  }
+  refuse_absent_samplers(body);
+  read_biases(site, body["logit_bias"], sampling);
+  if (body["ignore_eos"].flag()) {
+    for (const Token token : site.endings) sampling.logit_bias.emplace_back(token, kBanned);
+  }
+  return sampling;
+}
+
+// Puts the field's name in front of an error from the text layer.
+template <class Action>
+auto blaming(const std::string& path, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    throw Refusal(400, fmt::format("{}: {}", path, error.what()), path);
+  }
+}
+
+void check_fits(const Site& site, const std::string& path, std::span<const Token> tokens) {
+  if (tokens.empty()) throw Refusal(400, path + " must not be empty", path);
+  if (std::ssize(tokens) > site.context) throw Refusal::too_long(path, std::ssize(tokens), site.context);
+}
+
+}  // namespace
+
+Generation read_generation(const Site& site, const Field& body) {
+  Generation generation;
+  generation.sampling = read_sampling(site, body);
+  const Field limit = body.either({"max_completion_tokens", "max_output_tokens", "n_predict", "max_tokens"});
+  generation.max_tokens = limit && limit.integer(-1) >= 0 ? limit.integer(0) : site.options.max_tokens;
+  const Field stop = body.either({"stop", "stop_sequences"});
+  for (const Field& each : stop.is_text() ? std::vector{stop} : stop.items(kMostStops)) {
+    if (each.text().size() > kMostStopBytes) each.refuse(fmt::format("is longer than {} bytes", kMostStopBytes));
+    generation.stops.push_back(each.text());
+  }
+  generation.stream = body["stream"].flag();
+  generation.use_cache = body["cache_prompt"].flag(true);
+  return generation;
+}
+
+Grammar read_schema(const Field& schema) {
+  return blaming(schema.path(), [&] { return grammar_from_schema(schema.json()); });
+}
+
+std::optional<Grammar> read_grammar(const Field& body) {
+  std::optional<Grammar> grammar;
+  const auto set = [&grammar](const Field& source, Grammar found) {
+    if (grammar) source.refuse("cannot be combined with another of grammar, json_schema and response_format");
+    grammar = std::move(found);
+  };
+  if (const Field field = body["grammar"]; field && !field.text().empty()) {
+    set(field, blaming(field.path(), [&] { return Grammar::from_gbnf(field.text()); }));
+  }
+  if (const Field field = body["json_schema"]) set(field, read_schema(field));
+  if (const Field format = body["response_format"]) {
+    const std::string& type = format["type"].one_of({"text", "json_object", "json_schema"});
+    if (type != "text" && format["schema"]) {
+      set(format, read_schema(format["schema"]));
+    } else if (type == "json_schema") {
+      set(format, read_schema(format["json_schema"]["schema"]));
+    } else if (type == "json_object") {
+      set(format, grammar_from_schema({{"type", "object"}}));
+    }
+  }
+  if (grammar && body["ignore_eos"].flag()) body["ignore_eos"].refuse("cannot be combined with a grammar or schema");
+  return grammar;
+}
+
+Token read_token(const Site& site, const Field& field) { return field.integer(0, site.model.program.vocabulary() - 1); }
+
+std::vector<Token> read_tokens(const Site& site, const Field& field, EncodeOptions options) {
+  if (!field.is_array()) return site.model.tokenizer.encode(field.text(), options);
+  std::vector<Token> tokens;
+  for (const Field& item : field.items()) {
+    if (item.is_text()) {
+      std::ranges::copy(site.model.tokenizer.encode(item.text(), options), std::back_inserter(tokens));
+    } else {
+      tokens.push_back(read_token(site, item));
+    }
+    options.add_special = false;
+  }
+  return tokens;
+}
+
+std::vector<std::vector<Token>> read_prompts(const Site& site, const Field& field, size_t most) {
+  const bool several =
+      field.is_array() && !field.json().empty() && std::ranges::none_of(field.json(), &Json::is_number);
+  std::vector<std::vector<Token>> prompts;
+  for (const Field& each : several ? field.items(most) : std::vector{field}) {
+    prompts.push_back(read_tokens(site, each));
+    check_fits(site, each.path(), prompts.back());
+  }
+  return prompts;
+}
+
+void Chat::add_tool(const Field& name, const Field& description, const Field& parameters) {
+  Json function = {{"name", name.text()}};
+  if (description) function["description"] = description.text();
+  if (parameters) function["parameters"] = parameters.object();
+  tools.push_back({{"type", "function"}, {"function", std::move(function)}});
+}
+
+void read_tool_choice(const Field& choice, const Field& name, PromptOptions& options) {
+  if (choice.is_text()) {
+    const std::string& mode = choice.one_of({"auto", "none", "required"});
+    options.tool_choice = mode == "auto"   ? ToolChoice::kAuto
+                          : mode == "none" ? ToolChoice::kNone
+                                           : ToolChoice::kRequired;
+  } else if (choice) {
+    choice["type"].one_of({"function"});
+    options.tool_choice = ToolChoice::kNamed;
+    options.tool_name = name.text();
+  }
+}
+
+ChatPrompt build_prompt(const Site& site, const Field& body, Chat& chat) {
+  if (!site.prompts) throw Refusal(400, site.why_no_chat, chat.field);
+  if (chat.messages.empty()) throw Refusal(400, chat.field + " must not be empty", chat.field);
+  Json variables = site.template_variables;
+  if (const Field given = body["chat_template_kwargs"]) {
+    variables.update(given.object());
+    if (given["enable_thinking"]) chat.options.thinking = given["enable_thinking"].flag();
+  }
+  PromptOptions options = chat.options;
+  options.variables = &variables;
+  if (!chat.tools.empty()) options.tools = &chat.tools;
+  try {
+    return site.prompts->build(chat.messages, options);
+  } catch (const Error& error) {
+    // The builder's messages begin with the field, if one is at fault.
+    const std::string message = error.what();
+    const std::string path = message.substr(0, message.find_first_of(" :"));
+    if (path.starts_with("tool") || path.starts_with(chat.field)) throw Refusal(400, message, path);
+    throw Refusal(400, chat.field + ": " + message, chat.field);
+  }
+}
+
+Answer answer_chat(const Site& site, const Field& body, Chat& chat, Generation generation,
+                   std::unique_ptr<ReplyWriter> writer) {
+  ChatPrompt prompt = build_prompt(site, body, chat);
+  check_fits(site, chat.field, prompt.tokens);
+  generation.prompts.push_back({std::move(prompt.tokens), std::move(prompt.boundaries)});
+  generation.format = std::move(prompt.format);
+  generation.grammar = std::move(prompt.grammar);
+  generation.starts_message = !generation.format.continues;
+  generation.single_call = !chat.options.parallel_calls;
+  return {
+      make_generation_task(std::move(generation), std::move(writer), site.model.tokenizer, site.grammar_vocabulary)};
+}
+
+void refuse_media(const Field& type) {
+  type.refuse(fmt::format("is '{}', but this model takes only text", type.text().substr(0, 60)));
+}
+
+}  // namespace quern::server

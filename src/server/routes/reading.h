@@ -1,0 +1,47 @@
+// The fields that several routes share.
+#pragma once
+
+#include "server/routes/routes.h"
+#include "server/tasks/generation.h"
+
+namespace quern::server {
+
+inline constexpr int kMostChoices = 128;
+inline constexpr int kMostInputs = 2048;
+inline constexpr int kMostAlternatives = 100;
+
+// Sampling, limits, stop strings, streaming and caching, under every API's spelling. The prompts are left to the route.
+Generation read_generation(const Site& site, const Field& body);
+
+// `grammar`, `json_schema` or `response_format`.
+std::optional<Grammar> read_grammar(const Field& body);
+Grammar read_schema(const Field& schema);
+
+Token read_token(const Site& site, const Field& field);
+// A text, or an array of token ids and texts. With `add_special`, a text at the start gets the model's BOS.
+std::vector<Token> read_tokens(const Site& site, const Field& field, EncodeOptions options = {});
+// One of those or an array of them, each of which must fit the context.
+std::vector<std::vector<Token>> read_prompts(const Site& site, const Field& field, size_t most);
+
+// A conversation in the form that PromptBuilder takes.
+struct Chat {
+  Json messages = Json::array();
+  Json tools = Json::array();
+  PromptOptions options;
+  std::string field = "messages";  // that the messages came from
+
+  void add_tool(const Field& name, const Field& description, const Field& parameters);
+};
+
+// OpenAI's: a mode, or an object with a function's `name`.
+void read_tool_choice(const Field& choice, const Field& name, PromptOptions& options);
+
+// Adds the template's variables from the flags and from `body`, and renders.
+ChatPrompt build_prompt(const Site& site, const Field& body, Chat& chat);
+// The task that answers `chat`.
+Answer answer_chat(const Site& site, const Field& body, Chat& chat, Generation generation,
+                   std::unique_ptr<ReplyWriter> writer);
+
+[[noreturn]] void refuse_media(const Field& type);
+
+}  // namespace quern::server

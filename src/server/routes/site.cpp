@@ -1,0 +1,37 @@
+#include "server/routes/site.h"
+
+#include <ctime>
+
+#include "base/error.h"
+
+namespace quern::server {
+
+Site::Site(const ServedModel& served, ServiceOptions given)
+    : model(served),
+      options(std::move(given)),
+      context(model.engine.capacity().context),
+      sequences(model.engine.capacity().sequences),
+      started(std::time(nullptr)),
+      grammar_vocabulary(model.tokenizer),
+      template_variables(Json::parse(options.template_variables)) {
+  const Sampler checks_defaults(options.sampling, model.program.vocabulary());
+  for (Token token = 0; token < vocabulary(); ++token) {
+    if (model.tokenizer.ends_generation(token)) endings.push_back(token);
+  }
+  if (options.chat_template) {
+    template_source = *options.chat_template;
+    prompts.emplace(ChatTemplate::from_metadata(model.metadata, template_source), model.tokenizer);
+    return;
+  }
+  // The other routes work without the model's own template.
+  try {
+    std::optional<ChatTemplate> own = ChatTemplate::from_metadata(model.metadata);
+    if (!own) fail("this model has no chat template");
+    template_source = model.metadata.text("tokenizer.chat_template").value_or("");
+    prompts.emplace(std::move(*own), model.tokenizer);
+  } catch (const Error& error) {
+    why_no_chat = fmt::format("{}; start the server with --chat-template-file or --chat-template chatml", error.what());
+  }
+}
+
+}  // namespace quern::server

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "server/json.h"
+#include "server/options.h"
+#include "text/chat/conversation.h"
+
+namespace quern::server {
+
+// What the routes know of the model and the flags. It never changes, so every thread may read it.
+struct Site {
+  // Fails if a template or a default that the user gave is faulty.
+  Site(const ServedModel& served, ServiceOptions given);
+
+  // Only tokens that both the tokenizer and the model have.
+  int vocabulary() const { return std::min(model.tokenizer.size(), model.program.vocabulary()); }
+
+  ServedModel model;
+  ServiceOptions options;
+  int context;
+  int sequences;
+  int64_t started;
+  std::vector<Token> endings;
+  GrammarVocabulary grammar_vocabulary;
+  Json template_variables;
+  std::string template_source;
+  std::optional<PromptBuilder> prompts;
+  std::string why_no_chat;  // if there are no `prompts`
+};
+
+}  // namespace quern::server

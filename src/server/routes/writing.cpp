@@ -1,0 +1,104 @@
+#include "server/routes/writing.h"
+
+#include <ctime>
+
+#include "text/utf8.h"
+
+namespace quern::server {
+namespace {
+
+// A token may hold part of a character. `bytes` has all of it.
+Json token_json(const Tokenizer& tokenizer, Odds odds) {
+  const std::string_view piece = tokenizer.piece(odds.token, true);
+  return {{"id", odds.token},
+          {"token", piece.substr(0, valid_utf8_length(piece))},
+          {"bytes", bytes_json(piece)},
+          {"logprob", odds.log_probability}};
+}
+
+}  // namespace
+
+Json make_envelope(const Site& site, std::string_view id_prefix, std::string_view object) {
+  return {{"id", make_id(id_prefix)},
+          {"object", object},
+          {"created", std::time(nullptr)},
+          {"model", site.options.name},
+          {"system_fingerprint", "quern-" + site.options.version}};
+}
+
+Json usage_json(std::span<const Reply> replies, int choices) {
+  int64_t prompt = 0;
+  int64_t cached = 0;
+  int64_t generated = 0;
+  for (size_t i = 0; i < replies.size(); ++i) {
+    generated += replies[i].generated_tokens();
+    if (i % choices != 0) continue;
+    prompt += replies[i].prompt_tokens;
+    cached += replies[i].cached_tokens;
+  }
+  return {{"prompt_tokens", prompt},
+          {"completion_tokens", generated},
+          {"total_tokens", prompt + generated},
+          {"prompt_tokens_details", {{"cached_tokens", cached}}}};
+}
+
+Json timings_json(const Reply& reply) {
+  Json timings = {{"cache_n", reply.cached_tokens}};
+  const auto add = [&timings](const std::string& phase, int tokens, int timed, double seconds) {
+    const bool measured = timed > 0 && seconds > 0;
+    timings[phase + "_n"] = tokens;
+    timings[phase + "_ms"] = 1000 * seconds;
+    timings[phase + "_per_token_ms"] = measured ? 1000 * seconds / timed : 0.0;
+    timings[phase + "_per_second"] = measured ? timed / seconds : 0.0;
+  };
+  const int computed = reply.prompt_tokens - reply.cached_tokens;
+  add("prompt", computed, computed, reply.prompt_seconds);
+  // The first token comes with the prompt's last step.
+  add("predicted", reply.generated_tokens(), reply.generated_tokens() - 1, reply.generation_seconds);
+  return timings;
+}
+
+const char* finish_reason(const Reply& reply) {
+  return reply.cut_off() ? "length" : reply.speech.calls() > 0 ? "tool_calls" : "stop";
+}
+
+std::string closing_events(Json envelope, std::span<const Reply> replies, int choices, bool include_usage) {
+  envelope["choices"] = Json::array();
+  envelope["usage"] = usage_json(replies, choices);
+  envelope["timings"] = timings_json(replies[0]);
+  return (include_usage ? data_event(envelope) : "") + "data: [DONE]\n\n";
+}
+
+Json bytes_json(std::string_view bytes) {
+  Json list = Json::array();
+  for (const char byte : bytes) list.push_back(static_cast<uint8_t>(byte));
+  return list;
+}
+
+Json odds_json(const Tokenizer& tokenizer, std::span<const TokenOdds> odds) {
+  Json list = Json::array();
+  for (const TokenOdds& each : odds) {
+    Json entry = token_json(tokenizer, each.chosen);
+    Json& likeliest = entry["top_logprobs"] = Json::array();
+    for (const Odds other : each.likeliest) likeliest.push_back(token_json(tokenizer, other));
+    list.push_back(std::move(entry));
+  }
+  return list;
+}
+
+Json settings_json(const SamplingOptions& sampling, int max_tokens) {
+  return {{"seed", sampling.seed},
+          {"temperature", sampling.temperature},
+          {"top_k", sampling.top_k},
+          {"top_p", sampling.top_p},
+          {"min_p", sampling.min_p},
+          {"repeat_last_n", sampling.penalty_window},
+          {"repeat_penalty", sampling.repeat_penalty},
+          {"presence_penalty", sampling.presence_penalty},
+          {"frequency_penalty", sampling.frequency_penalty},
+          {"max_tokens", max_tokens},
+          {"n_predict", max_tokens},
+          {"samplers", {"penalties", "top_k", "top_p", "min_p", "temperature"}}};
+}
+
+}  // namespace quern::server

@@ -1,0 +1,180 @@
+#include "server/service.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "server/page.h"
+#include "server/routes/routes.h"
+#include "server/tasks/runner.h"
+#include "server/workers.h"
+
+namespace quern::server {
+namespace {
+
+// Several, so that one enormous prompt does not hold up the others.
+constexpr int kWorkers = 4;
+// A task keeps little of its request but the tools and the grammar.
+constexpr int64_t kKeptBytesPerByte = 4;
+
+struct Route {
+  std::string_view path;
+  Dialect dialect;
+  Answer (*answer)(const Site&, const Field& body);
+};
+
+// Each also answers under /v1, where llama-server's /completions and /embeddings give way to OpenAI's.
+constexpr auto kPostRoutes = std::to_array<Route>({
+    {"/chat/completions", Dialect::kOpenAi, chat_completions},
+    {"/v1/completions", Dialect::kOpenAi, text_completions},
+    {"/v1/embeddings", Dialect::kOpenAi, openai_embeddings},
+    {"/responses", Dialect::kResponses, responses},
+    {"/messages", Dialect::kAnthropic, messages},
+    {"/messages/count_tokens", Dialect::kAnthropic, count_tokens},
+    {"/completion", Dialect::kLlama, llama_completion},
+    {"/completions", Dialect::kLlama, llama_completion},
+    {"/embedding", Dialect::kLlama, llama_embeddings},
+    {"/embeddings", Dialect::kLlama, llama_embeddings},
+    {"/tokenize", Dialect::kLlama, tokenize},
+    {"/detokenize", Dialect::kLlama, detokenize},
+    {"/apply-template", Dialect::kLlama, apply_template},
+});
+
+std::string_view without_version(std::string_view path) { return path.starts_with("/v1/") ? path.substr(3) : path; }
+
+const Route* find_route(std::string_view path) {
+  for (const std::string_view spelling : {path, without_version(path)}) {
+    const auto* found = std::ranges::find(kPostRoutes, spelling, &Route::path);
+    if (found != kPostRoutes.end()) return found;
+  }
+  return nullptr;
+}
+
+Dialect dialect_of(const HttpRequest& request) {
+  if (const Route* route = find_route(request.path)) return route->dialect;
+  if (request.header("anthropic-version")) return Dialect::kAnthropic;
+  return request.path.starts_with("/v1/") ? Dialect::kOpenAi : Dialect::kLlama;
+}
+
+std::optional<HttpResponse> page_response(std::string_view path) {
+  for (const auto& [name, text] : page_files()) {
+    if (!path.starts_with('/') || name != (path == "/" ? "index.html" : path.substr(1))) continue;
+    const char* type = name.ends_with(".html") ? "html" : name.ends_with(".css") ? "css" : "javascript";
+    // Whatever a model or a user writes, the page can neither run it nor fetch anything from elsewhere.
+    const char* policy =
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+    return HttpResponse{200,
+                        std::string(text),
+                        fmt::format("text/{}; charset=utf-8", type),
+                        {{"Content-Security-Policy", policy}, {"Cache-Control", "no-cache"}}};
+  }
+  return std::nullopt;
+}
+
+HttpResponse preflight_response(const HttpRequest& request) {
+  const std::string asked(request.header("access-control-request-headers").value_or("authorization, content-type"));
+  return {204,
+          "",
+          "",
+          {{"Access-Control-Allow-Methods", "GET, POST"},
+           {"Access-Control-Allow-Headers", asked},
+           {"Access-Control-Max-Age", "600"}}};
+}
+
+class Service final : public HttpHandler {
+ public:
+  Service(const ServedModel& model, ServiceOptions options, std::string_view host, bool on_loopback)
+      : site_(model, std::move(options)),
+        gate_(site_.options.gate, std::string(host), on_loopback),
+        places_(site_.options.most_requests),
+        runner_(model.engine),
+        workers_(kWorkers) {}
+
+  std::optional<HttpResponse> screen(const HttpRequest& head, Headers& common) override {
+    try {
+      common.emplace_back("X-Content-Type-Options", "nosniff");
+      gate_.check_origin(head, common);
+      if (head.method == "OPTIONS") return preflight_response(head);
+      if (head.method == "GET" || head.method == "HEAD") return get(head);
+      gate_.check_key(head);
+      if (head.method != "POST" || find_route(head.path) == nullptr) throw no_route(head);
+      return std::nullopt;
+    } catch (const Refusal& refusal) {
+      return refusal.response(dialect_of(head));
+    }
+  }
+
+  void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override {
+    const Route& route = *find_route(request.path);
+    const auto client =
+        std::make_shared<Client>(Client{std::move(exchange), route.dialect, std::move(request.memory), Lease(places_)});
+    if (!client->place.resize(1)) {
+      const auto reason = fmt::format("the queue is full, with {} requests", site_.options.most_requests);
+      return client->exchange->send(refuse(request, 429, reason));
+    }
+    workers_.post([this, &route, client, body = std::move(request.body)] { prepare(route, body, std::move(*client)); });
+  }
+
+  HttpResponse refuse(const HttpRequest& head, int status, const std::string& reason) override {
+    return Refusal(status, reason).response(dialect_of(head));
+  }
+
+ private:
+  static Refusal no_route(const HttpRequest& request) {
+    if (find_route(request.path) != nullptr) return {405, fmt::format("{} takes only POST", request.path)};
+    return {404, fmt::format("there is no route {} {}", request.method, request.path)};
+  }
+
+  HttpResponse get(const HttpRequest& request) const {
+    const std::string_view path = without_version(request.path);
+    if (path == "/health") return {.body = R"({"status":"ok"})"};
+    if (auto page = site_.options.page ? page_response(request.path) : std::nullopt) return std::move(*page);
+    gate_.check_key(request);
+    if (path == "/props") return {.body = describe_properties(site_)};
+    if (path == "/models") return {.body = describe_models(site_)};
+    if (path.starts_with("/models/")) return {.body = describe_model(site_)};
+    if (path != "/metrics") throw no_route(request);
+    if (!site_.options.metrics) throw Refusal(501, "metrics are off; start the server with --metrics");
+    return {.body = runner_.metrics().to_text(), .content_type = "text/plain; version=0.0.4"};
+  }
+
+  void prepare(const Route& route, const std::string& text, Client client) {
+    const std::shared_ptr<Exchange> exchange = client.exchange;
+    if (exchange->gone()) return;
+    try {
+      Answer answer = [&] {
+        const Json body = parse_body(text, client.memory);
+        return route.answer(site_, Field(&body));
+      }();
+      if (!answer.task) return exchange->send({.body = std::move(answer.body)});
+      answer.task->serve(std::move(client), kKeptBytesPerByte * std::ssize(text));
+      runner_.add(std::move(answer.task));
+    } catch (const std::exception&) {
+      exchange->send(Refusal::current().response(route.dialect));
+    }
+  }
+
+  Site site_;
+  Gate gate_;
+  Allowance places_;
+  Runner runner_;
+  Workers workers_;
+};
+
+}  // namespace
+
+int64_t service_bytes(const Tokenizer& tokenizer) {
+  // A worker may hold a template's output and a grammar in the making; each token is in several tables.
+  constexpr int64_t kWorkerBytes = 32 << 20;
+  constexpr int64_t kTokenBytes = 256;
+  return kWorkers * kWorkerBytes + kTokenBytes * tokenizer.size();
+}
+
+std::unique_ptr<HttpHandler> make_service(const ServedModel& model, ServiceOptions options, std::string_view host,
+                                          bool on_loopback) {
+  return std::make_unique<Service>(model, std::move(options), host, on_loopback);
+}
+
+}  // namespace quern::server

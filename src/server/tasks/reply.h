@@ -1,0 +1,72 @@
+// What the model has said, before any API gives it a shape.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/token.h"
+#include "text/chat/reply_parser.h"
+
+namespace quern::server {
+
+struct Odds {
+  Token token = 0;
+  float log_probability = 0;
+};
+
+// The model's own odds at one position, before biases, grammars and sampling.
+struct TokenOdds {
+  Odds chosen;
+  std::vector<Odds> likeliest;  // in falling order
+
+  static TokenOdds of(std::span<const float> logits, Token token, int alternatives);
+};
+
+// A reply, or a stretch of one.
+struct Speech {
+  std::vector<ReplyDelta> parts;
+  std::vector<Token> tokens;
+  std::vector<TokenOdds> odds;  // if they were asked for
+
+  // Joins it to the last part if both are text of one kind.
+  void add(const ReplyDelta& part);
+  std::string text(ReplyDelta::Kind kind = ReplyDelta::Kind::kContent) const;
+  int calls() const;
+};
+
+enum class Ending { kNatural, kStopString, kLength, kContextFull };
+
+struct Reply {
+  Speech speech;  // of a streamed reply, without the odds
+  Ending ending = Ending::kNatural;
+  std::string stop;  // for kStopString
+  int prompt_tokens = 0;
+  int cached_tokens = 0;
+  int reasoning_tokens = 0;
+  double prompt_seconds = 0;  // until the first token, with any wait in the queue
+  double generation_seconds = 0;
+
+  int generated_tokens() const { return static_cast<int>(speech.tokens.size()); }
+  bool cut_off() const { return ending == Ending::kLength || ending == Ending::kContextFull; }
+};
+
+// Gives replies the shape of one API. The request gets either `whole`, or the events of the other four in their order.
+class ReplyWriter {
+ public:
+  virtual ~ReplyWriter() = default;
+
+  virtual nlohmann::ordered_json whole(std::span<const Reply> replies) = 0;
+
+  virtual std::string open(std::span<const Reply> replies) = 0;
+  // `reply` already includes `news`.
+  virtual std::string progress(int index, const Reply& reply, const Speech& news) = 0;
+  virtual std::string finish(int index, const Reply& reply) = 0;
+  virtual std::string close(std::span<const Reply> replies) = 0;
+};
+
+// `prefix` and 24 random letters and digits.
+std::string make_id(std::string_view prefix);
+
+}  // namespace quern::server

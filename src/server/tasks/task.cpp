@@ -1,0 +1,99 @@
+#include "server/tasks/task.h"
+
+#include "base/error.h"
+
+namespace quern::server {
+namespace {
+
+// The gap between the two keeps a slow reader's sequence from leaving and joining the batch at every token.
+constexpr int64_t kPauseBacklog = 64 << 10;
+constexpr int64_t kResumeBacklog = 16 << 10;
+
+}  // namespace
+
+void Task::serve(Client client, int64_t kept_bytes) {
+  if (!client.memory.resize(kept_bytes + initial_bytes() + 2 * kPauseBacklog)) throw Refusal::out_of_memory();
+  client_ = std::move(client);
+}
+
+template <class Action>
+void Task::attempt(const Action& action) {
+  if (refusal_) return;
+  try {
+    action();
+  } catch (const std::exception&) {
+    abandon(Refusal::current());
+  }
+}
+
+bool Task::tend(Engine& engine, Metrics& metrics) {
+  engine_ = &engine;
+  metrics_ = &metrics;
+  if (exchange().gone()) abandon({499, "the client has left"});
+  if (exchange().backlog() < kResumeBacklog) paused_ = false;
+  bool answered = false;
+  attempt([&] { answered = !advance(); });
+  if (!refusal_) return !answered;
+
+  for (const RequestId id : submitted_) engine.cancel(id);
+  if (streaming_) {
+    exchange().write(refusal_->event(client_.dialect));
+    exchange().close_events();
+  } else {
+    exchange().send(refusal_->response(client_.dialect));
+  }
+  return false;
+}
+
+void Task::abandon(Refusal refusal) {
+  if (!refusal_) refusal_ = std::move(refusal);
+}
+
+void Task::submit(Request request) {
+  // The engine's copies keep the task alive until it has let go of a cancelled request.
+  const std::shared_ptr<Task> self = shared_from_this();
+  const auto id = std::make_shared<RequestId>();
+  if (request.on_logits) {
+    request.on_logits = [self, inner = std::move(request.on_logits)](int position, std::span<const float> logits) {
+      self->attempt([&] { inner(position, logits); });
+    };
+  }
+  if (request.choose) {
+    request.choose = [self, inner = std::move(request.choose)](std::span<const float> logits) {
+      Token token = 0;
+      self->attempt([&] { token = inner(logits); });
+      return token;
+    };
+  }
+  if (request.on_token) {
+    request.on_token = [self, inner = std::move(request.on_token)](Token token) {
+      bool goes_on = false;
+      self->attempt([&] { goes_on = inner(token); });
+      return goes_on;
+    };
+  }
+  request.on_finish = [self, id, inner = std::move(request.on_finish)](const Outcome& outcome) {
+    std::erase(self->submitted_, *id);
+    self->metrics().generated_tokens += outcome.generated_tokens;
+    self->attempt([&] { inner(outcome); });
+  };
+  request.on_error = [self](const Error& error) { self->abandon({500, error.what()}); };
+  *id = engine_->submit(std::move(request));
+  submitted_.push_back(*id);
+}
+
+void Task::hold_more(int64_t bytes) {
+  if (!client_.memory.resize(client_.memory.bytes() + bytes)) throw Refusal::out_of_memory();
+}
+
+void Task::open_events() {
+  streaming_ = true;
+  exchange().open_events();
+}
+
+bool Task::must_pause() {
+  if (exchange().backlog() > kPauseBacklog) paused_ = true;
+  return paused_;
+}
+
+}  // namespace quern::server

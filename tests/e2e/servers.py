@@ -1,0 +1,118 @@
+"""Starts `quern serve` on a free loopback port, and talks to it."""
+
+import functools
+import http.client
+import json
+import re
+import subprocess
+import time
+from contextlib import closing
+from pathlib import Path
+
+import anthropic
+import openai
+from programs import QUERN
+
+HOST = "127.0.0.1"
+WEATHER = {
+    "name": "weather",
+    "description": "The forecast for a city",
+    "parameters": {
+        "type": "object",
+        "properties": {"city": {"type": "string"}, "days": {"type": "integer"}},
+        "required": ["city"],
+    },
+}
+AGE = {"type": "object", "properties": {"age": {"type": "integer"}}, "required": ["age"]}
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def thinking(on):
+    return {"chat_template_kwargs": {"enable_thinking": on}}
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+class Server:
+    """Leaving the `with` block sends SIGTERM, after which the server must exit with status 0."""
+
+    def __init__(self, model, *flags, key="none"):
+        command = [str(part) for part in (QUERN, "serve", "-m", model, "--port", 0, "-t", 1, "--metrics", *flags)]
+        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        self.log = ""
+        while not (found := re.search(r"listening on http://\S+:(\d+)", self.log)):
+            line = self.process.stderr.readline()
+            assert line, self.log
+            self.log += line
+        self.port = int(found[1])
+        self.url = f"http://{HOST}:{self.port}"
+        self.key = key
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        try:
+            self.log += self.process.communicate(timeout=60)[1]
+        finally:
+            self.process.kill()
+        assert self.process.returncode == 0, self.log
+
+    # A proxy that the environment names must not come between the tests and their own server.
+    @functools.cached_property
+    def openai(self):
+        direct = openai.DefaultHttpxClient(trust_env=False)
+        return openai.OpenAI(base_url=f"{self.url}/v1", api_key=self.key, max_retries=0, http_client=direct)
+
+    @functools.cached_property
+    def anthropic(self):
+        direct = anthropic.DefaultHttpxClient(trust_env=False)
+        return anthropic.Anthropic(base_url=self.url, api_key=self.key, max_retries=0, http_client=direct)
+
+    def connect(self):
+        return http.client.HTTPConnection(HOST, self.port, timeout=120)
+
+    def request(self, path, body=None, headers=None, method=None):
+        """Gives the response, with its body in `text`. A body is bytes, or else is sent as JSON."""
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body)
+        with closing(self.connect()) as connection:
+            connection.request(method or ("GET" if body is None else "POST"), path, data, headers or {})
+            response = connection.getresponse()
+            response.text = response.read().decode()
+        return response
+
+    def json(self, path, body=None, status=200):
+        response = self.request(path, body)
+        assert response.status == status, response.text
+        return json.loads(response.text)
+
+    def events(self, path, body):
+        """The data of a stream's events. The last, if it is [DONE], stays text."""
+        response = self.request(path, {**body, "stream": True})
+        assert response.status == 200, response.text
+        lines = [line.removeprefix("data: ") for line in response.text.split("\n") if line.startswith("data: ")]
+        return [line if line == "[DONE]" else json.loads(line) for line in lines]
+
+    def chat(self, messages, **fields):
+        """Through the OpenAI client. Fields need not be OpenAI's."""
+        messages = [user(messages)] if isinstance(messages, str) else messages
+        stream = fields.pop("stream", False)
+        return self.openai.chat.completions.create(model="any", messages=messages, stream=stream, extra_body=fields)
+
+    def metrics(self):
+        lines = [line.split() for line in self.request("/metrics").text.splitlines() if not line.startswith("#")]
+        return {name: float(value) for name, value in lines}
+
+    def memory(self, name):
+        """A line of the process's status, such as VmRSS, in MiB."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(rf"{name}:\s+(\d+) kB", status)[1]) / 1024
