@@ -10,6 +10,40 @@ std::shared_future<Tokenizer> start_tokenizer(const gguf::Metadata& metadata) {
   return std::async(std::launch::async | std::launch::deferred, [&metadata] { return Tokenizer(metadata); });
 }
 
+std::unique_ptr<DraftModel> open_draft_model(const ModelOptions& options, const gguf::File& main) {
+  ModelSource source = options.draft.source;
+  if (options.draft.model == Use::kNever || options.engine.speculation.most == 0) return nullptr;
+  if (source.path.empty() && source.hub.repo.empty()) {
+    if (options.draft.model == Use::kAlways) fail("--spec-type draft-simple needs a draft model; give -md or -hfd");
+    return nullptr;
+  }
+  if (!source.path.empty() && !source.hub.repo.empty()) fail("-md and -hfd both name a draft model; give only one");
+  if (options.draft.block == Use::kAlways) fail("--spec-type draft-mtp and a draft model cannot be used together");
+  source.hub.token = options.source.hub.token;
+  source.hub.offline = options.source.hub.offline;
+  try {
+    return std::make_unique<DraftModel>(source.resolve(), main.metadata(), options.cpu);
+  } catch (const Error& error) {
+    fail("the draft model: {}", error.what());
+  }
+}
+
+Program build_main_program(const ModelOptions& options, const gguf::File& file, bool has_draft_model) {
+  const bool with_block = options.draft.block != Use::kNever && !has_draft_model && options.engine.speculation.most > 0;
+  Program program = build_program(file, options.overrides, with_block);
+  if (with_block && options.draft.block == Use::kAlways && !program.draft_block) {
+    fail("--spec-type draft-mtp needs a Qwen3.5 file with a draft block (nextn tensors), and this one has none");
+  }
+  return program;
+}
+
+EngineOptions with_draft_model(EngineOptions options, const DraftModel* draft) {
+  if (draft == nullptr) return options;
+  options.speculation.draft_program = &draft->program;
+  options.speculation.draft_backend = draft->backend.get();
+  return options;
+}
+
 }  // namespace
 
 std::filesystem::path ModelSource::resolve() const {
@@ -21,10 +55,11 @@ std::filesystem::path ModelSource::resolve() const {
 Model::Model(const ModelOptions& options)
     : path_(options.source.resolve()),
       file_(path_),
-      program_(build_program(file_, options.overrides)),
+      draft_(open_draft_model(options, file_)),
+      program_(build_main_program(options, file_, draft_ != nullptr)),
       tokenizer_(options.with_tokenizer ? start_tokenizer(file_.metadata()) : std::shared_future<Tokenizer>()),
       backend_(make_cpu_backend(options.cpu)),
-      engine_(program_, *backend_, options.engine) {}
+      engine_(program_, *backend_, with_draft_model(options.engine, draft_.get())) {}
 
 void Model::check_fits(std::span<const Token> prompt) const {
   if (std::ssize(prompt) > context())

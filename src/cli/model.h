@@ -6,6 +6,7 @@
 #include <string>
 
 #include "backends/cpu/cpu_backend.h"
+#include "cli/draft_model.h"
 #include "engine/engine.h"
 #include "hub/resolve.h"
 #include "models/families.h"
@@ -22,8 +23,18 @@ struct ModelSource {
   std::filesystem::path resolve() const;
 };
 
+enum class Use { kNever, kIfPresent, kAlways };
+
+// The weights that may draft tokens. A draft model comes before the file's own block.
+struct DraftOptions {
+  ModelSource source;
+  Use model = Use::kIfPresent;
+  Use block = Use::kNever;
+};
+
 struct ModelOptions {
   ModelSource source;
+  DraftOptions draft;
   KeyOverrides overrides;
   CpuOptions cpu;
   EngineOptions engine;
@@ -55,6 +66,7 @@ class Model {
  private:
   std::filesystem::path path_;
   gguf::File file_;
+  std::unique_ptr<DraftModel> draft_;  // may be null
   Program program_;
   std::shared_future<Tokenizer> tokenizer_;  // built on another thread while the engine packs the weights
   std::unique_ptr<Backend> backend_;

@@ -12,10 +12,13 @@ void note_speed(int prompt_tokens, const Outcome& outcome, double prompt_seconds
   if (outcome.generated_tokens == 0) return;
   // The first token of the reply comes with the prompt's last step.
   const int decoded = outcome.generated_tokens - 1;
-  note(fmt::format("[prompt: {} tokens, {} cached, {:.1f} tok/s; reply: {} tokens{}]", prompt_tokens,
+  const std::string drafts = outcome.drafted_tokens > 0 ? fmt::format("; drafts: {} of {} tokens right",
+                                                                      outcome.accepted_tokens, outcome.drafted_tokens)
+                                                        : "";
+  note(fmt::format("[prompt: {} tokens, {} cached, {:.1f} tok/s; reply: {} tokens{}{}]", prompt_tokens,
                    outcome.cached_tokens, (prompt_tokens - outcome.cached_tokens) / prompt_seconds,
                    outcome.generated_tokens,
-                   decoded > 0 ? fmt::format(", {:.1f} tok/s", decoded / (all_seconds - prompt_seconds)) : ""));
+                   decoded > 0 ? fmt::format(", {:.1f} tok/s", decoded / (all_seconds - prompt_seconds)) : "", drafts));
 }
 
 }  // namespace

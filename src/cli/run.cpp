@@ -5,6 +5,7 @@
 #include "cli/prompt_flags.h"
 #include "cli/sampling_flags.h"
 #include "cli/shared_flags.h"
+#include "cli/speculation_flags.h"
 #include "cli/values.h"
 #include "text/text_file.h"
 
@@ -115,6 +116,7 @@ void run(Arguments arguments) {
   add_reply_flags(flags, run);
   add_chat_flags(flags, run);
   add_sampling_flags(flags, run.reply.sampling);
+  add_speculation_flags(flags, run.load.model);
   add_load_flags(flags, run.load);
   flags.parse(arguments);
 

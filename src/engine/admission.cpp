@@ -86,11 +86,14 @@ void Engine::plan_snapshots_of(Sequence& sequence, int seen) {
   sequence.snapshots_due.clear();
   // A request that generates nothing or sets its own limit on reuse is no turn of a conversation.
   if (store_.kinds().rewindable() || request.max_tokens == 0 || request.reuse_limit < sequence.length()) return;
+  if (!request.cache_reply) {
+    if (sequence.state.length < sequence.prompt_length()) sequence.snapshots_due = {sequence.prompt_length()};
+    return;
+  }
   const int64_t snapshot_bytes = need_.slot + need_.window_page * ceil_div(program_.window, kPageTokens);
   const int64_t pages =
       std::clamp<int64_t>(snapshot_bytes / std::max<int64_t>(need_.page, 1), 1, kMostPagesBetweenSnapshots);
-  const int prompt_length = sequence.length() - sequence.outcome.generated_tokens;
-  sequence.snapshots_due = plan_snapshots({prompt_length, sequence.state.length, seen, request.boundaries},
+  sequence.snapshots_due = plan_snapshots({sequence.prompt_length(), sequence.state.length, seen, request.boundaries},
                                           static_cast<int>(pages) * kPageTokens);
 }
 

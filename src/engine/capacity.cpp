@@ -14,6 +14,9 @@ constexpr int kMaxStates = 1 << 16;
 constexpr int64_t kMinAutomaticContext = 512;
 // And it does not shrink below this for the sake of a copy of the weights.
 constexpr int64_t kUsefulContext = 4096;
+constexpr int kMaxDraft = 256;
+// Each drafted token of a recurrent model takes a slot. Together they stay within this.
+constexpr int64_t kMaxDraftSlotBytes = 512 << 20;
 
 int64_t mebibytes(int64_t bytes) { return ceil_div(bytes, 1 << 20); }
 
@@ -23,7 +26,9 @@ void check_cache_type(std::string_view what, WeightType type) {
   }
 }
 
-Capacity capacity_for(int64_t context, StateKinds kinds, const EngineOptions& options) {
+Capacity capacity_for(int64_t context, const Program& program, const EngineOptions& options) {
+  const StateKinds kinds = StateKinds::of(program);
+  const int drafted = options.speculation.step_tokens(program, options.sequences);
   const int64_t sequences = options.sequences;
   const int64_t snapshots = kinds.rewindable() ? 0 : options.snapshots;
   const int64_t pool_tokens = std::max(context, options.pool_tokens);
@@ -32,7 +37,7 @@ Capacity capacity_for(int64_t context, StateKinds kinds, const EngineOptions& op
   capacity.context = context;
   capacity.sequences = sequences;
   capacity.step_tokens = std::min<int64_t>(options.step_tokens, pool_tokens);
-  capacity.step_outputs = std::min(capacity.step_tokens, std::max(options.step_outputs, options.sequences));
+  capacity.step_outputs = std::min(capacity.step_tokens, std::max(options.step_outputs, options.sequences + drafted));
   capacity.key_type = options.key_type;
   capacity.value_type = options.value_type;
 
@@ -66,6 +71,13 @@ Capacity plan_capacity(const Program& program, const Backend& backend, const Eng
   if (options.snapshots < 0 || options.snapshots > kMaxStates) {
     fail("the number of snapshots must be between 0 and {}, not {}", kMaxStates, options.snapshots);
   }
+  if (options.speculation.most < 0 || options.speculation.most > kMaxDraft) {
+    fail("the longest draft must be between 0 and {} tokens, not {}", kMaxDraft, options.speculation.most);
+  }
+  if (options.speculation.most > 0 && options.speculation.least > options.speculation.most) {
+    fail("the shortest draft, {} tokens, is longer than the longest, {}", options.speculation.least,
+         options.speculation.most);
+  }
   check_cache_type("keys", options.key_type);
   check_cache_type("values", options.value_type);
   if (program.context_is_fixed && options.context > program.trained_context) {
@@ -78,19 +90,25 @@ Capacity plan_capacity(const Program& program, const Backend& backend, const Eng
   int64_t context = automatic ? std::min(program.trained_context, kMaxPositions) : options.context;
   context = std::max<int64_t>(context, 1);
   // A copy of the weights is given up only if it would not fit beside the shortest context that the user may want.
-  const Capacity least =
-      capacity_for(automatic ? std::min(context, kUsefulContext) : context, StateKinds::of(program), options);
+  const Capacity least = capacity_for(automatic ? std::min(context, kUsefulContext) : context, program, options);
   const MemoryNeed full = backend.memory_need(program, least);
   const int64_t room = free - full.buffers - state_bytes(full, least);
   const bool copies_all = options.repack && full.weights <= room;
   if (options.repack && !copies_all) context = least.context;
   while (true) {
-    Capacity capacity = capacity_for(context, StateKinds::of(program), options);
+    Capacity capacity = capacity_for(context, program, options);
     // The other half is for the file's pages.
     if (!copies_all) capacity.copied_weight_bytes = options.repack ? std::max<int64_t>(room / 2, 0) : 0;
     const MemoryNeed need = backend.memory_need(program, capacity);
     const int64_t cache = state_bytes(need, capacity);
-    const int64_t left = free - need.weights - need.buffers - cache;
+    int64_t left = free - need.weights - need.buffers - cache;
+    if (capacity.slots > 0) {
+      const int draft_slots =
+          std::min<int64_t>(options.speculation.step_tokens(program, options.sequences),
+                            std::clamp<int64_t>(left / 2, 0, kMaxDraftSlotBytes) / Capacity::charged_bytes(need.slot));
+      capacity.slots += draft_slots;
+      left -= draft_slots * need.slot;
+    }
     // The prefix cache is a convenience, so it leaves some of the memory to other programs.
     capacity.spare_bytes = std::min(options.cache_bytes, copies_all ? left / 4 * 3 : left / 8);
     if (left >= 0) return capacity;

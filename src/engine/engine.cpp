@@ -1,7 +1,7 @@
 #include "engine/engine.h"
 
 #include <algorithm>
-#include <bit>
+#include <chrono>
 #include <optional>
 #include <utility>
 
@@ -14,15 +14,6 @@ namespace {
 // While replies are being streamed, a step takes at most this many tokens of prompts. That is still enough to keep the
 // multipliers busy, and a fraction of the pause that a full step would cause.
 constexpr int kPromptTokensBesideStreams = 128;
-
-// Written on the bits and without an early exit, so that it vectorises.
-bool all_finite(std::span<const float> values) {
-  constexpr uint32_t kExponent = 0x7F800000;
-  constexpr uint32_t kExponentUnit = 0x00800000;
-  uint32_t carries = 0;
-  for (const float value : values) carries |= (std::bit_cast<uint32_t>(value) & kExponent) + kExponentUnit;
-  return carries >> 31 == 0;
-}
 
 [[noreturn]] void fail_not_finite(const Program& program) {
   if (const auto name = find_broken_tensor(program)) {
@@ -39,8 +30,11 @@ Engine::Engine(const Program& program, Backend& backend, const EngineOptions& op
       capacity_(plan_capacity(program, backend, options)),
       need_(backend.memory_need(program, capacity_)),
       store_(StateKinds::of(program), capacity_, need_),
-      cache_(store_) {
+      cache_(store_),
+      draft_budget_(store_.kinds().recurrent ? capacity_.slots - options.sequences - options.snapshots
+                                             : options.speculation.step_tokens(program, options.sequences)) {
   backend_.load(program_, capacity_);
+  speculator_.emplace(program_, backend_, options);
 }
 
 RequestId Engine::submit(Request request) {
@@ -58,6 +52,7 @@ RequestId Engine::submit(Request request) {
   const int first_output = length - (needs_logits ? std::clamp<int64_t>(request.prompt_outputs, 1, length) : 0);
   std::vector<Token> tokens = std::move(request.prompt);
   waiting_.push_back({next_id_, std::move(request), std::move(sampler), std::move(tokens), first_output});
+  waiting_.back().drafting = speculator_->start();
   return next_id_++;
 }
 
@@ -74,27 +69,40 @@ bool Engine::step() {
   retire();
   admit();
   const std::vector<Sequence*> members = build_step();
-  if (!members.empty()) {
-    const Logits logits = backend_.run(step_);
-    for (size_t i = 0; i < members.size(); ++i) after_step(*members[i], step_.spans[i]);
-    int row = 0;
-    for (size_t i = 0; i < members.size(); ++i) {
-      Sequence& sequence = *members[i];
-      const Span& span = step_.spans[i];
-      try {
-        for (int output = 0; output < span.outputs; ++output)
-          deliver(sequence, sequence.state.length - span.outputs + output, logits.row(row + output));
-      } catch (const Error& error) {
-        if (!sequence.request.on_error) throw;
-        sequence.done = true;
-        sequence.outcome.finish = Finish::kFailed;
-        sequence.request.on_error(error);
-      }
-      row += span.outputs;
-    }
-  }
+  if (!members.empty()) run_step(members);
   retire();
+  speculator_->raise_failure();
   return !running_.empty() || !waiting_.empty();
+}
+
+void Engine::run_step(std::span<Sequence* const> members) {
+  const auto start = std::chrono::steady_clock::now();
+  const Logits logits = backend_.run(step_);
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  if (std::ranges::all_of(step_.spans, [](const Span& span) { return span.tokens == span.outputs; })) {
+    speculator_->record_step(std::ssize(step_.tokens), std::ssize(members), time.count());
+  }
+  std::vector<const Sequence*> reading;
+  for (size_t i = 0; i < members.size(); ++i) {
+    after_step(*members[i], step_.spans[i]);
+    if (members[i]->outcome.generated_tokens == 0 && members[i]->request.max_tokens != 0) reading.push_back(members[i]);
+  }
+
+  const auto roll_all_back = [&] {
+    for (size_t i = 0; i < members.size(); ++i) roll_back(*members[i], step_.spans[i]);
+  };
+  try {
+    for (int i = 0, row = 0; i < std::ssize(members); row += step_.spans[i++].outputs) {
+      deliver_rows(*members[i], step_.spans[i], logits, row);
+    }
+  } catch (...) {
+    roll_all_back();
+    throw;
+  }
+  roll_all_back();
+  for (const Sequence* member : reading) {
+    if (!member->done) speculator_->read_ahead(std::span(member->tokens).first(member->state.length));
+  }
 }
 
 EngineStats Engine::stats() const {
@@ -144,7 +152,15 @@ std::vector<Engine::Sequence*> Engine::build_step() {
   }
   // Only now, so that no snapshot takes what a sequence needs.
   for (size_t i = 0; i < members.size(); ++i) reserve_snapshots(*members[i], step_.spans[i]);
+  add_drafts(members);
   return members;
+}
+
+// kNoPiece for a model that needs none.
+std::optional<int32_t> Engine::take_snapshot_slot() {
+  std::optional<int32_t> slot = store_.kinds().recurrent ? store_.take(Pool::kSlots) : kNoPiece;
+  while (!slot && cache_.evict(Pool::kSlots)) slot = store_.take(Pool::kSlots);
+  return slot;
 }
 
 // The latest first, since there may not be room for all. One for which there is none is not taken.
@@ -153,8 +169,7 @@ void Engine::reserve_snapshots(Sequence& sequence, Span& span) {
   const auto end = std::ranges::upper_bound(due, span.position + span.tokens);
   sequence.snapshots.clear();
   for (auto length = end; length != due.begin();) {
-    std::optional<int32_t> slot = store_.kinds().recurrent ? store_.take(Pool::kSlots) : kNoPiece;
-    while (!slot && cache_.evict(Pool::kSlots)) slot = store_.take(Pool::kSlots);
+    const std::optional<int32_t> slot = take_snapshot_slot();
     if (!slot) break;
     sequence.snapshots.insert(sequence.snapshots.begin(), {*--length - span.position, *slot});
   }
@@ -165,8 +180,27 @@ void Engine::reserve_snapshots(Sequence& sequence, Span& span) {
 void Engine::after_step(Sequence& sequence, const Span& span) {
   for (const auto [tokens, slot] : sequence.snapshots)
     cache_.keep(sequence.tokens, store_.snapshot(sequence.state, span.position + tokens, slot));
-  store_.slide(sequence.state);
+  // After a draft, the window slides only once it is known where the sequence ends.
+  if (sequence.drafting.draft.empty()) store_.slide(sequence.state);
   if (sequence.state.length == sequence.length() && sequence.first_output == sequence.length()) sequence.done = true;
+}
+
+void Engine::deliver_rows(Sequence& sequence, const Span& span, const Logits& logits, int first_row) {
+  Drafting& drafting = sequence.drafting;
+  try {
+    for (int output = 0; output < span.outputs; ++output) {
+      if (output > 0 && !drafting.draft.empty() && !accepts(sequence, output - 1)) break;
+      deliver(sequence, span.position + span.tokens - span.outputs + output, logits.row(first_row + output));
+      if (!program_.draft_block) continue;
+      const float* embedding = logits.embedding(first_row + output);
+      drafting.embedding.assign(embedding, embedding + program_.embedding.width);
+    }
+  } catch (const Error& error) {
+    if (!sequence.request.on_error) throw;
+    sequence.done = true;
+    sequence.outcome.finish = Finish::kFailed;
+    sequence.request.on_error(error);
+  }
 }
 
 void Engine::deliver(Sequence& sequence, int position, std::span<const float> logits) {
@@ -187,7 +221,17 @@ void Engine::deliver(Sequence& sequence, int position, std::span<const float> lo
   ++sequence.outcome.generated_tokens;
   if (request.on_token && !request.on_token(token)) finish(Finish::kStopped);
   if (sequence.outcome.generated_tokens == request.max_tokens) finish(Finish::kLength);
-  if (sequence.state.length == capacity_.context) finish(Finish::kContextFull);
+  if (position + 1 == capacity_.context) finish(Finish::kContextFull);
+}
+
+// A model that cannot go back has left its prompt as a snapshot already.
+void Engine::leave_state(Sequence& sequence) {
+  SequenceState state = std::move(sequence.state);
+  if (!sequence.request.cache_reply && state.length > sequence.prompt_length()) {
+    if (!store_.kinds().rewindable()) return store_.release(state);
+    store_.cut(state, sequence.prompt_length());
+  }
+  cache_.keep(sequence.tokens, std::move(state));
 }
 
 void Engine::retire() {
@@ -198,7 +242,7 @@ void Engine::retire() {
       if (sequence->done) finished.splice(finished.end(), *list, sequence);
     }
   }
-  for (Sequence& sequence : finished) cache_.keep(sequence.tokens, std::move(sequence.state));
+  for (Sequence& sequence : finished) leave_state(sequence);
   for (const Sequence& sequence : finished) {
     if (sequence.request.on_finish) sequence.request.on_finish(sequence.outcome);
   }

@@ -4,6 +4,7 @@
 #include <functional>
 #include <limits>
 #include <list>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include "engine/prefix_cache.h"
 #include "engine/sampler.h"
 #include "engine/scheduler.h"
+#include "engine/speculation/speculator.h"
 #include "engine/state_store.h"
 #include "program/backend.h"
 
@@ -29,6 +31,7 @@ struct EngineOptions {
   // and these bytes as far as memory allows.
   int snapshots = 4;
   int64_t cache_bytes = 0;
+  SpeculationOptions speculation;
   bool repack = true;  // if false, or as far as a copy would not fit, weights are read from the file's pages
 };
 
@@ -44,10 +47,12 @@ struct Outcome {
   Finish finish = Finish::kLength;
   int cached_tokens = 0;  // of the prompt, taken from an earlier request
   int generated_tokens = 0;
+  int drafted_tokens = 0;   // guesses that were checked
+  int accepted_tokens = 0;  // those of them that were right, each of which spared a step
 };
 
 // Callbacks run inside Engine::step. They may submit and cancel. With `max_tokens` 0 and no `on_logits`, a request only
-// leaves its prompt for later ones to start from.
+// leaves its prompt for later ones to start from. With speculation, one step may call them for several tokens in turn.
 struct Request {
   std::vector<Token> prompt;
   int max_tokens = -1;  // negative for no limit
@@ -57,6 +62,8 @@ struct Request {
   int prompt_outputs = 1;
   bool embeddings = false;      // `on_logits` gets the final hidden state instead, and nothing is generated
   std::vector<int> boundaries;  // lengths of the prompt at which later prompts are likely to part from it
+  bool cache_reply = true;      // if false, later requests can start from the prompt but not from what was generated
+  int max_draft = std::numeric_limits<int>::max();  // lowers SpeculationOptions::most for this request
 
   std::function<void(int position, std::span<const float> logits)> on_logits;
   std::function<Token(std::span<const float> logits)> choose;  // if set, picks each token in place of the sampler
@@ -92,7 +99,9 @@ class Engine {
   const StateStore& store() const { return store_; }
   EngineStats stats() const;
   // The weights, the buffers, and every page and slot: the back end never takes more.
-  int64_t memory_limit() const { return need_.weights + need_.buffers + state_bytes(need_, capacity_); }
+  int64_t memory_limit() const {
+    return need_.weights + need_.buffers + state_bytes(need_, capacity_) + speculator_->memory_limit();
+  }
 
   // Fails at once if the prompt is empty or longer than the context, or an option is out of range.
   RequestId submit(Request request);
@@ -124,10 +133,13 @@ class Engine {
     Outcome outcome;
     std::vector<int> snapshots_due;   // lengths, rising
     std::vector<Snapshot> snapshots;  // those of the step in flight
+    Drafting drafting;
+    std::vector<Snapshot> undo;  // the recurrent state before each token of the draft in flight
     bool started = false;
     bool done = false;
 
     int length() const { return static_cast<int>(tokens.size()); }
+    int prompt_length() const { return length() - outcome.generated_tokens; }
     // The tokens whose state may come from elsewhere.
     std::span<const Token> reusable() const;
   };
@@ -140,11 +152,23 @@ class Engine {
   void plan_snapshots_of(Sequence& sequence, int seen);
   bool make_room(const Sequence& sequence, int tokens);
 
+  // speculation/drafts_in_steps.cpp
+  int room_for_draft(const Sequence& sequence, const Span& span) const;
+  void add_drafts(std::span<Sequence* const> members);
+  int reserve_draft(Sequence& sequence, int length);
+  void release_undo(Sequence& sequence, int kept);
+  bool accepts(Sequence& sequence, int index);
+  void roll_back(Sequence& sequence, const Span& span);
+
   std::vector<Work> share_step();
   std::vector<Sequence*> build_step();
+  std::optional<int32_t> take_snapshot_slot();
   void reserve_snapshots(Sequence& sequence, Span& span);
+  void run_step(std::span<Sequence* const> members);
   void after_step(Sequence& sequence, const Span& span);
+  void deliver_rows(Sequence& sequence, const Span& span, const Logits& logits, int first_row);
   void deliver(Sequence& sequence, int position, std::span<const float> logits);
+  void leave_state(Sequence& sequence);
   void retire();
 
   const Program& program_;
@@ -153,6 +177,8 @@ class Engine {
   MemoryNeed need_;
   StateStore store_;
   PrefixCache cache_;
+  std::optional<Speculator> speculator_;  // made once the back end has loaded
+  int draft_budget_;                      // the most drafted tokens in one step
   RequestId next_id_ = 0;
   std::list<Sequence> waiting_;
   std::list<Sequence> running_;  // oldest first

@@ -1,6 +1,7 @@
 #include "engine/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -28,6 +29,15 @@ void check_range(std::string_view name, float value, float low, float high, std:
 }
 
 }  // namespace
+
+// Written on the bits and without an early exit, so that it vectorises.
+bool all_finite(std::span<const float> values) {
+  constexpr uint32_t kExponent = 0x7F800000;
+  constexpr uint32_t kExponentUnit = 0x00800000;
+  uint32_t carries = 0;
+  for (const float value : values) carries |= (std::bit_cast<uint32_t>(value) & kExponent) + kExponentUnit;
+  return carries >> 31 == 0;
+}
 
 Sampler::Sampler(SamplingOptions options, int vocabulary) : options_(std::move(options)) {
   check_range("the temperature", options_.temperature, -kLargest, kLargest, "a finite number");

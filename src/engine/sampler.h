@@ -23,10 +23,15 @@ struct SamplingOptions {
   uint64_t seed = 0;
 };
 
+// Logits must pass this before they are sampled.
+bool all_finite(std::span<const float> values);
+
 class Sampler {
  public:
   // Names the option in an error if it is out of range.
   Sampler(SamplingOptions options, int vocabulary);
+
+  const SamplingOptions& options() const { return options_; }
 
   // Chooses the token that follows `history`. The draw depends only on the seed and the position, not on earlier calls.
   Token sample(std::span<const float> logits, std::span<const Token> history);

@@ -133,6 +133,16 @@ void StateStore::extend(SequenceState& state, int tokens, Step& step) {
   }
 }
 
+void StateStore::cut(SequenceState& state, int length) {
+  state.length = length;
+  for (; std::ssize(state.pages) > pages_for(length); state.pages.pop_back()) {
+    pool(Pool::kPages).release(state.pages.back());
+    if (kinds_.window == 0) continue;
+    pool(Pool::kWindowPages).release(state.window_pages.back());
+    state.window_pages.pop_back();
+  }
+}
+
 void StateStore::slide(SequenceState& state) {
   if (kinds_.window == 0) return;
   for (int page = first_window_page(state.length); page > 0 && state.window_pages[page - 1] != kNoPiece; --page) {

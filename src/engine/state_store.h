@@ -91,6 +91,9 @@ class StateStore {
   std::optional<Pool> shortage(const SequenceState& state, int tokens) const;
   // Makes room to write `tokens` more. There must be no shortage.
   void extend(SequenceState& state, int tokens, Step& step);
+  // Gives up the pages past the first `length` tokens. The window must not have slid beyond that point, and the slot is
+  // the caller's to put right.
+  void cut(SequenceState& state, int length);
   // Gives up the window pages that no later token reads. Call it once the step has run.
   void slide(SequenceState& state);
   // The shape of a state of `length` tokens whose window has slid. It holds nothing: its ids are all 0, to be filled

@@ -9,6 +9,8 @@ namespace quern {
 using KeyOverrides = gguf::Metadata;
 
 // Turns a model file into a Program, with every key and tensor shape checked. `file` must outlive the result.
-Program build_program(const gguf::File& file, const KeyOverrides& overrides = {});
+// The file's draft block, if it has one, is left out unless asked for, since it takes memory and slows prompts a
+// little.
+Program build_program(const gguf::File& file, const KeyOverrides& overrides = {}, bool with_draft_block = false);
 
 }  // namespace quern

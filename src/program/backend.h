@@ -52,8 +52,11 @@ struct Logits {
   const float* data = nullptr;
   int64_t stride = 0;
   size_t vocabulary = 0;
+  const float* embeddings = nullptr;  // the rows of Program::embedding from which the logits were made
+  int64_t embedding_stride = 0;
 
   std::span<const float> row(int index) const { return {data + index * stride, vocabulary}; }
+  const float* embedding(int index) const { return embeddings + index * embedding_stride; }
 };
 
 // What one op has cost.

@@ -21,6 +21,13 @@ struct NamedVector {
   std::vector<float> values;
 };
 
+// Ops just before a program's last one that guess the token after next, from a token and the embedding before it. An
+// ordinary step runs them only as far as they write state. A draft step runs them all, and then the last op.
+struct DraftBlock {
+  size_t first_op = 0;
+  Value previous;  // their input, which an earlier op makes in an ordinary step
+};
+
 // A model as a flat list of ops, made once at load. Its tensors point into the model file, which must outlive it.
 struct Program {
   std::string family;
@@ -32,6 +39,7 @@ struct Program {
   std::vector<Op> ops;  // the last one makes `logits` from `embedding` and does nothing else
   Value embedding;
   Value logits;
+  std::optional<DraftBlock> draft_block;
 
   std::vector<int> buffer_widths;
   std::vector<NamedVector> vectors;

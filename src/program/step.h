@@ -51,6 +51,8 @@ struct Step {
   std::vector<Token> tokens;  // those of all spans, in order
   std::vector<Span> spans;
   bool embeddings = false;  // return rows of Program::embedding in place of logits
+  // If not empty, only the draft block runs. For each token, the row of Program::embedding of the token before it.
+  std::vector<const float*> draft_inputs;
 };
 
 }  // namespace quern

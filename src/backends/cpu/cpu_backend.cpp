@@ -68,11 +68,20 @@ class CpuBackend : public Backend {
     pool_.limit(step.tokens.size() > 1 ? batch_threads_ : threads_);
     for (const Copy& copy : step.copies) copy_piece(copy);
     work.begin(step);
-    plan_->run(0, plan_->first_stateless);
+    const std::optional<DraftBlock>& block = work.program.draft_block;
+    const bool drafts = block && !step.draft_inputs.empty();
+    for (int row = 0; drafts && row < work.batch.rows(); ++row) {
+      std::copy_n(step.draft_inputs[row], block->previous.width, work.buffers[block->previous][row]);
+    }
+    plan_->run(drafts ? block->first_op : 0, plan_->first_stateless);
     work.keep_wanted_rows(step);
-    if (work.batch.rows() > 0) plan_->run(plan_->first_stateless, plan_->stages.size() - (step.embeddings ? 1 : 0));
+    const size_t head = plan_->stages.size() - 1;
+    if (work.batch.rows() > 0)
+      plan_->run(block && !drafts ? head : plan_->first_stateless, head + (step.embeddings ? 0 : 1));
+    const Rows embeddings = work.buffers[work.program.embedding];
     const Value result = step.embeddings ? work.program.embedding : work.program.logits;
-    return {work.buffers[result].data, work.buffers[result].stride, static_cast<size_t>(result.width)};
+    return {work.buffers[result].data, work.buffers[result].stride, static_cast<size_t>(result.width), embeddings.data,
+            embeddings.stride};
   }
 
   // Every level computes and lays out the same bytes. The number changes whenever a release does either differently.

@@ -33,21 +33,25 @@ class ReferenceBackend : public Backend {
     for (const Copy& copy : step.copies) copy_piece(copy);
     const Value result = step.embeddings ? program_->embedding : program_->logits;
     results_.clear();
-    auto token = step.tokens.begin();
+    embeddings_.clear();
+    size_t row = 0;
     for (const Span& span : step.spans) {
-      for (int index = 0; index < span.tokens; ++index) {
+      for (int index = 0; index < span.tokens; ++index, ++row) {
         const bool wanted = index >= span.tokens - span.outputs;
-        reference::TokenPass pass(*program_, capacity_, *state_, span, span.position + index, *token++);
+        reference::TokenPass pass(*program_, capacity_, *state_, span, span.position + index, step.tokens[row]);
         // Only the head is ever left out, so that the shortcuts of other back ends are put to the test.
-        pass.run(program_->ops.size() - (wanted && !step.embeddings ? 0 : 1));
+        run_to_embedding(pass, step.draft_inputs.empty() ? nullptr : step.draft_inputs[row]);
+        if (wanted && !step.embeddings) pass.run(program_->ops.size() - 1, program_->ops.size());
         for (const Snapshot& snapshot : span.snapshots) {
           if (snapshot.tokens == index + 1) copy_piece({Pool::kSlots, span.slot, snapshot.slot});
         }
         if (!wanted) continue;
         for (const double feature : pass.read(result)) results_.push_back(static_cast<float>(feature));
+        for (const double feature : pass.read(program_->embedding)) embeddings_.push_back(static_cast<float>(feature));
       }
     }
-    return {results_.data(), result.width, static_cast<size_t>(result.width)};
+    return {results_.data(), result.width, static_cast<size_t>(result.width), embeddings_.data(),
+            program_->embedding.width};
   }
 
   std::string state_format() const override { return "reference"; }
@@ -61,6 +65,15 @@ class ReferenceBackend : public Backend {
   }
 
  private:
+  void run_to_embedding(reference::TokenPass& pass, const float* draft_input) const {
+    const std::optional<DraftBlock>& block = program_->draft_block;
+    const size_t head = program_->ops.size() - 1;
+    if (!block) return pass.run(0, head);
+    if (draft_input == nullptr) return pass.run(0, first_stateless_op(*program_));
+    pass.write(block->previous, {draft_input, draft_input + block->previous.width});
+    pass.run(block->first_op, head);
+  }
+
   void copy_piece(const Copy& copy) {
     std::ranges::copy(state_->piece(copy.pool, copy.from), state_->piece(copy.pool, copy.to).begin());
   }
@@ -82,6 +95,7 @@ class ReferenceBackend : public Backend {
   Capacity capacity_;
   std::unique_ptr<reference::State> state_;
   std::vector<float> results_;
+  std::vector<float> embeddings_;
 };
 
 }  // namespace

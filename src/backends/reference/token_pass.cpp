@@ -29,8 +29,8 @@ TokenPass::TokenPass(const Program& program, const Capacity& capacity, State& st
   for (const int width : program.buffer_widths) buffers_.emplace_back(width, std::numeric_limits<double>::quiet_NaN());
 }
 
-void TokenPass::run(size_t count) {
-  for (op_ = 0; op_ < count; ++op_) std::visit([this](const auto& op) { run(op); }, program_.ops[op_]);
+void TokenPass::run(size_t first, size_t end) {
+  for (op_ = first; op_ < end; ++op_) std::visit([this](const auto& op) { run(op); }, program_.ops[op_]);
 }
 
 Row TokenPass::read(Value value) const {

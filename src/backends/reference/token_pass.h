@@ -11,12 +11,12 @@ class TokenPass {
   TokenPass(const Program& program, const Capacity& capacity, State& state, const Span& span, int position,
             Token token);
 
-  // Runs the program's first `count` ops.
-  void run(size_t count);
+  // Runs the program's ops from `first` up to `end`.
+  void run(size_t first, size_t end);
   Row read(Value value) const;
+  void write(Value value, const Row& row, bool add = false);
 
  private:
-  void write(Value value, const Row& row, bool add = false);
   Row read_normed(Value value, const std::optional<Norm>& norm) const;
   Row read_heads(Value value, int head_width, const HeadSteps& steps) const;
   Row apply(const Product& product, std::span<const double> x) const;

@@ -104,6 +104,14 @@ void add_experts_and_shared(const Builder& layer, Value x, const Norm& norm) {
   layer.add(Combine{.in = shared, .gate = gate, .plus = x, .out = x});
 }
 
+void add_feed_forward(const Builder& layer, Value x, bool has_experts) {
+  if (has_experts) {
+    add_experts_and_shared(layer, x, layer.rms_norm("post_attention_norm"));
+  } else {
+    add_dense(layer, x, layer.rms_norm("post_attention_norm"));
+  }
+}
+
 void build_any_qwen35(const Builder& model, bool has_experts) {
   const Value x = embed(model);
   for (int index = 0; index < model.layers(); ++index) {
@@ -114,19 +122,46 @@ void build_any_qwen35(const Builder& model, bool has_experts) {
     } else {
       add_gated_attention(model, layer, x, layer.rms_norm("attn_norm"));
     }
-
-    if (has_experts) {
-      add_experts_and_shared(layer, x, layer.rms_norm("post_attention_norm"));
-    } else {
-      add_dense(layer, x, layer.rms_norm("post_attention_norm"));
-    }
+    add_feed_forward(layer, x, has_experts);
   }
   add_head(model, x, model.rms_norm("output_norm"));
+}
+
+// One more layer, on x = eh_proj [norm(this token's row of the table); norm(the last token's embedding)]. It shares the
+// model's table and head.
+void add_draft_block(const Builder& model, bool has_experts) {
+  Program& program = model.program();
+  const Builder layer = model.layer(model.layers());
+  const int width = model.width();
+  Op head = std::move(program.ops.back());
+  program.ops.pop_back();
+
+  // A convolution that only delays, so that the last embedding is forked and rolled back with the rest of the state.
+  std::vector<float> delay(2 * static_cast<size_t>(width));
+  std::fill_n(delay.begin(), width, 1.0F);
+  const Value previous = model.value(width);
+  model.add(Convolve{.in = program.embedding, .taps = 2, .weights = layer.add_vector("delay", delay), .out = previous});
+  program.draft_block = {program.ops.size(), previous};
+
+  const Value both = model.value(2 * width);
+  const Value token = both.slice(0, width);
+  model.add(Embed{.table = model.matrix("token_embd", width, model.vocabulary()), .out = token});
+  model.add(Combine{.in = token, .norm = layer.rms_norm("nextn.enorm"), .out = token});
+  model.add(Combine{.in = previous, .norm = layer.rms_norm("nextn.hnorm"), .out = both.slice(width, width)});
+  const Value x = layer.linear(both, {}, "nextn.eh_proj", width);
+  add_gated_attention(model, layer, x, layer.rms_norm("attn_norm"));
+  add_feed_forward(layer, x, has_experts);
+  const Norm norm = layer.has("nextn.shared_head_norm.weight") ? layer.rms_norm("nextn.shared_head_norm")
+                                                               : model.rms_norm("output_norm");
+  model.add(Combine{.in = x, .norm = norm, .out = program.embedding});
+  model.add(std::move(head));
 }
 
 }  // namespace
 
 void build_qwen35(const Builder& model) { build_any_qwen35(model, false); }
 void build_qwen35moe(const Builder& model) { build_any_qwen35(model, true); }
+void add_qwen35_draft_block(const Builder& model) { add_draft_block(model, false); }
+void add_qwen35moe_draft_block(const Builder& model) { add_draft_block(model, true); }
 
 }  // namespace quern::models

@@ -86,7 +86,7 @@ def add_qwen35(weights: Weights, config: Json) -> None:
             weights.linear(f"{at}.mlp.shared_expert_gate", width, 1)
         else:
             weights.ffn(f"{at}.mlp", width, config["intermediate_size"])
-    weights.linear("mtp.fc", 2 * width, width)  # of a draft block, which is to be left out
+    weights.linear("mtp.fc", 2 * width, width)  # a draft block that is not whole is to be left out
 
 
 def add_gemma_norms(weights: Weights, at: str, width: int) -> None:

@@ -1,4 +1,6 @@
 // Qwen3.5, dense and with experts: gated delta nets, and gated attention in every few layers.
+#include <fmt/core.h>
+
 #include "hub/import/blocks.h"
 #include "hub/import/families.h"
 #include "hub/import/rope.h"
@@ -81,10 +83,25 @@ void set_rope_sections(const Json& config, Plan& plan) {
   plan.set("rope.dimension_sections", std::move(sections));
 }
 
+bool has_draft_block(const Plan& plan) { return plan.has("mtp.layers.0.input_layernorm.weight"); }
+
 void set_layer_kinds(std::vector<bool> attends, Plan& plan) {
   if (const int64_t period = period_of(attends)) return plan.set_count("full_attention_interval", period);
+  if (has_draft_block(plan)) attends.push_back(true);
   attends.flip();
   plan.set("attention.recurrent_layers", std::move(attends));
+}
+
+// GGUF counts the draft block as one more layer. Returns that layer, whose own tensors are still to be added.
+Layer plan_draft_block(const Layer& last, Plan& plan) {
+  const Layer block = {last.index + 1, last.width, fmt::format("blk.{}.", last.index + 1), "mtp."};
+  plan.set_count("block_count", block.index + 1);
+  plan.set_count("nextn_predict_layers", 1);
+  add_projection(block, "nextn.eh_proj", "fc", 2 * block.width, block.width, plan);
+  add_norm(block, "nextn.enorm", "pre_fc_norm_embedding", block.width, plan, kNormOffset);
+  add_norm(block, "nextn.hnorm", "pre_fc_norm_hidden", block.width, plan, kNormOffset);
+  add_norm(block, "nextn.shared_head_norm", "norm", block.width, plan, kNormOffset);
+  return {block.index, block.width, block.to, "mtp.layers.0."};
 }
 
 // `add_feed_forward(layer)` adds what follows a layer's second norm.
@@ -102,10 +119,11 @@ void plan_layers(const Json& given, Plan& plan, const std::function<void(const L
   set_heads(heads, plan);
   set_layer_kinds(attends, plan);
 
-  const std::vector<Layer> layers = plan_stack(config, plan);
+  std::vector<Layer> layers = plan_stack(config, plan);
+  if (has_draft_block(plan)) layers.push_back(plan_draft_block(layers.back(), plan));
   for (const Layer& layer : layers) {
     add_norm(layer, "attn_norm", "input_layernorm", layer.width, plan, kNormOffset);
-    if (attends[layer.index]) {
+    if (layer.index == std::ssize(attends) || attends[layer.index]) {
       add_attention(layer, heads, plan);
     } else {
       add_delta_net(layer, net, plan);
@@ -114,7 +132,7 @@ void plan_layers(const Json& given, Plan& plan, const std::function<void(const L
     add_feed_forward(layer);
   }
   plan.add_vector("output_norm.weight", plan.model() + "norm.weight", layers[0].width, {.plus = kNormOffset});
-  plan.ignore_starting("mtp.");  // the draft block
+  plan.ignore_starting("mtp.");  // further draft blocks, or a part of one
 }
 
 }  // namespace

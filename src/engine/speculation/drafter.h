@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "engine/sampler.h"
+#include "engine/speculation/lookup.h"
+#include "engine/state_store.h"
+
+namespace quern {
+
+struct EngineOptions;
+
+// What speculation keeps for one sequence.
+struct Drafting {
+  std::vector<Token> draft;  // that of the step in flight
+  bool by_drafter = false;   // and not by lookup
+  Lookup lookup;
+  Tally drafter_tally;
+  std::vector<float> embedding;  // the row of Program::embedding that led to the last token, for a draft block
+};
+
+// A sequence that is about to run its last token, and could check a draft with it.
+struct DraftJob {
+  std::span<const Token> text;
+  Sampler* sampler;
+  const SequenceState* state;  // has room for the draft by the time it is made
+  Drafting* drafting;
+  int length;  // the most tokens
+};
+
+// Guesses by running weights. It samples as the request does, with the same random numbers, which makes the two agree
+// more often than taking its likeliest token would.
+class Drafter {
+ public:
+  virtual ~Drafter() = default;
+
+  // Fills in each job's draft, which may come out short. `copies` are those that the jobs' states still wait for; if
+  // they are done here, they are cleared.
+  virtual void draft(std::span<const DraftJob> jobs, std::vector<Copy>& copies) = 0;
+  // Tells of a prompt as it is computed, so that a first draft has no long text to catch up on.
+  virtual void read_ahead(std::span<const Token> /*text*/) {}
+  // What it takes besides the engine's own back end.
+  virtual int64_t memory_limit() const { return 0; }
+};
+
+// Loads `options.speculation.draft_program` into an engine of its own.
+std::unique_ptr<Drafter> make_model_drafter(const EngineOptions& options);
+// Runs the draft block of the program that `backend` holds.
+std::unique_ptr<Drafter> make_block_drafter(Backend& backend);
+
+}  // namespace quern

@@ -1,0 +1,78 @@
+#include <algorithm>
+
+#include "engine/engine.h"
+
+namespace quern {
+namespace {
+
+EngineOptions options_for(const Program& draft, EngineOptions options) {
+  if (draft.context_is_fixed) options.context = std::min<int64_t>(options.context, draft.trained_context);
+  options.speculation = {};
+  options.step_outputs = 0;
+  options.snapshots = std::min(2 * options.sequences + 2, 1024);
+  options.cache_bytes = 0;
+  return options;
+}
+
+// Each draft is a request for the text so far. The inner engine's prefix cache makes it start where the last one did.
+class ModelDrafter : public Drafter {
+ public:
+  ModelDrafter(const Program& program, Backend& backend, const EngineOptions& options)
+      : vocabulary_(program.vocabulary()), engine_(program, backend, options_for(program, options)) {}
+
+  void draft(std::span<const DraftJob> jobs, std::vector<Copy>& /*copies*/) override {
+    for (const DraftJob& job : jobs) {
+      if (!can_read(job.text)) continue;
+      Request request{.prompt = {job.text.begin(), job.text.end()},
+                      .max_tokens = job.length,
+                      .sampling = job.sampler->options(),
+                      .cache_reply = false};
+      std::erase_if(request.sampling.logit_bias, [&](const auto& bias) { return bias.first >= vocabulary_; });
+      request.on_token = [&job](Token token) {
+        job.drafting->draft.push_back(token);
+        return true;
+      };
+      engine_.submit(std::move(request));
+    }
+    run();
+  }
+
+  void read_ahead(std::span<const Token> text) override {
+    if (!can_read(text)) return;
+    engine_.submit({.prompt = {text.begin(), text.end()}, .max_tokens = 0});
+    run();
+  }
+
+  int64_t memory_limit() const override { return engine_.memory_limit(); }
+
+ private:
+  // Models of one family may pad their vocabularies to different sizes.
+  bool can_read(std::span<const Token> text) const {
+    return std::ssize(text) <= engine_.capacity().context && std::ranges::max(text) < vocabulary_;
+  }
+
+  void run() {
+    try {
+      engine_.run();
+    } catch (const Error& error) {
+      fail("the draft model: {}", error.what());
+    }
+  }
+
+  int vocabulary_;
+  Engine engine_;
+};
+
+}  // namespace
+
+std::unique_ptr<Drafter> make_model_drafter(const EngineOptions& options) {
+  const SpeculationOptions& speculation = options.speculation;
+  if (speculation.draft_backend == nullptr) fail("the draft model needs a back end of its own");
+  try {
+    return std::make_unique<ModelDrafter>(*speculation.draft_program, *speculation.draft_backend, options);
+  } catch (const Error& error) {
+    fail("the draft model: {}", error.what());
+  }
+}
+
+}  // namespace quern

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <algorithm>
+
+#include "program/backend.h"
+
+namespace quern {
+
+// Where guesses at the next tokens come from. A step checks them beside the token that it had to run anyway, and keeps
+// those that the request would have chosen itself, so no option here can change a result.
+struct SpeculationOptions {
+  bool lookup = false;  // guess that the text goes on as it did after the same tokens before
+  // A smaller model with the same tokens, and a back end for it alone. Both must outlive the engine. Without one, the
+  // program's draft block is used, if it was built with one.
+  const Program* draft_program = nullptr;
+  Backend* draft_backend = nullptr;
+  int most = 16;         // tokens in one draft; 0 turns speculation off
+  int least = 0;         // a shorter draft is not made
+  bool adaptive = true;  // if false, drafts are as long as they can be, whether or not that pays
+
+  // The most drafted tokens in one step. Long drafts stop paying once a few sequences share the weights.
+  int step_tokens(const Program& program, int sequences) const {
+    return lookup || draft_program != nullptr || program.draft_block ? most * std::min(sequences, 4) : 0;
+  }
+};
+
+}  // namespace quern

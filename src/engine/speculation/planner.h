@@ -1,0 +1,24 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/speculation/step_costs.h"
+
+namespace quern {
+
+// The longest draft that one sequence could have.
+struct Offer {
+  std::vector<double> chances;  // that each token is right if those before it are
+  bool needs_passes = false;    // each token takes a pass of a draft model or block, which all such drafts share
+};
+
+struct DraftPlan {
+  std::vector<int> lengths;  // one for each offer
+  double gain = 1;           // the tokens expected in a second, against those without drafts
+};
+
+// The drafts, of at most `budget` tokens together, that give the most tokens a second when added to a step of `tokens`.
+DraftPlan plan_drafts(std::span<const Offer> offers, int tokens, int budget, const StepCosts& costs);
+
+}  // namespace quern

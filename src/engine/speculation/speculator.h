@@ -1,0 +1,44 @@
+#pragma once
+
+#include <exception>
+
+#include "engine/speculation/drafter.h"
+#include "engine/speculation/options.h"
+#include "engine/speculation/planner.h"
+
+namespace quern {
+
+// Decides which sequences of a step get drafts, how long and from which source, and makes them.
+class Speculator {
+ public:
+  // `backend` must have loaded `program`.
+  Speculator(const Program& program, Backend& backend, const EngineOptions& options);
+
+  // For a new sequence, which starts from what the last one learned about the drafter.
+  Drafting start() const { return {.drafter_tally = last_tally_}; }
+  void read_ahead(std::span<const Token> text);
+
+  // Cuts each job's length to what pays in a step of `tokens` that has room for `budget` more.
+  void plan(std::span<DraftJob> jobs, int tokens, int budget);
+  // Makes the planned drafts. `copies` are the step's, of which a draft block needs the results.
+  void draft(std::span<const DraftJob> jobs, std::vector<Copy>& copies);
+
+  void record_step(int tokens, int sequences, double seconds) { costs_.record_step(tokens, sequences, seconds); }
+  void record_check(Drafting& drafting, bool right);
+
+  // A drafter's failure waits here until the step is whole. The drafter is not used again.
+  void raise_failure();
+  int64_t memory_limit() const { return drafter_ ? drafter_->memory_limit() : 0; }
+
+ private:
+  std::vector<Offer> offers(std::span<const DraftJob> jobs, bool with_drafter) const;
+
+  SpeculationOptions options_;
+  int vocabulary_;
+  std::unique_ptr<Drafter> drafter_;
+  std::exception_ptr failure_;
+  StepCosts costs_;
+  Tally last_tally_;
+};
+
+}  // namespace quern
