@@ -10,6 +10,7 @@
 #include "cli/prompt_flags.h"
 #include "cli/sampling_flags.h"
 #include "cli/shared_flags.h"
+#include "cli/speculation_flags.h"
 #include "cli/values.h"
 #include "server/service.h"
 #include "text/chat/chat_template.h"
@@ -127,6 +128,7 @@ ServeFlags read_flags(Arguments arguments) {
   add_batching_flags(flags, serve);
   add_reply_flags(flags, serve);
   add_sampling_flags(flags, serve.service.sampling, &serve.service.random_seed);
+  add_speculation_flags(flags, serve.load.model);
   add_load_flags(flags, serve.load);
   flags.parse(arguments);
 

@@ -1,13 +1,15 @@
-"""Speculation in `quern run`: every source gives the text that none gives."""
+"""Speculation in `quern run` and `quern serve`: every source gives the text that none gives."""
 
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import checkpoints
 import numpy as np
 import pytest
 from model_files import ModelFile, logits_of, same_bits
 from programs import QUERN, ROOT, quern, quern_error, run
+from servers import Server
 
 # With a few tokens far ahead of the rest, even random weights guess right at times.
 NARROW = [part for token in (70, 71, 72) for part in ("-l", f"{token}+30")]
@@ -96,6 +98,22 @@ def test_a_draft_model_with_other_tokens_is_refused(model, tmp_path):
 )
 def test_bad_flags(model, flags, cause):
     assert cause in quern_error("run", "-m", model, "-p", "a", *flags)
+
+
+@pytest.mark.parametrize("name", ["smollm", "qwen35"])
+def test_the_server_speculates_among_requests_and_under_a_grammar(tiny, name):
+    def answers(*flags):
+        def ask(seed):
+            body = {"prompt": "the mill", "n_predict": 50, "seed": seed, "grammar": 'root ::= ("ab" | "ac")+ "."'}
+            return server.json("/completion", {**body, "logit_bias": [[".", False]]})
+
+        with Server(tiny(name), *flags) as server, ThreadPoolExecutor(3) as pool:
+            return list(pool.map(ask, range(3)))
+
+    for plain, fast in zip(answers("--spec-type", "none"), answers("--draft-fixed", "--draft-max", 4), strict=True):
+        assert fast["content"] == plain["content"]
+        assert 0 < fast["timings"]["draft_n_accepted"] <= fast["timings"]["draft_n"]
+        assert "draft_n" not in plain["timings"]
 
 
 def test_the_benchmark_script(model):

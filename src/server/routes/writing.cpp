@@ -55,6 +55,10 @@ Json timings_json(const Reply& reply) {
   add("prompt", computed, computed, reply.prompt_seconds);
   // The first token comes with the prompt's last step.
   add("predicted", reply.generated_tokens(), reply.generated_tokens() - 1, reply.generation_seconds);
+  if (reply.drafted_tokens > 0) {
+    timings["draft_n"] = reply.drafted_tokens;
+    timings["draft_n_accepted"] = reply.accepted_tokens;
+  }
   return timings;
 }
 

@@ -95,6 +95,7 @@ class GenerationTask final : public Task {
   void run(Choice& choice) {
     const Reply& reply = replies_[choice.index];
     Request request{.prompt = choice.history};
+    request.sampling = sampling_of(choice);  // for drafts, since `choose` picks the tokens
     request.boundaries = prompt_of(choice.index).boundaries;
     request.max_tokens = generation_.max_tokens < 0 ? -1 : generation_.max_tokens - reply.generated_tokens();
     if (!generation_.use_cache && !choice.resumed) request.reuse_limit = 0;
@@ -120,12 +121,14 @@ class GenerationTask final : public Task {
     choice.news.odds.push_back(TokenOdds::of(logits, token, *generation_.alternatives));
   }
 
+  SamplingOptions sampling_of(const Choice& choice) const {
+    SamplingOptions sampling = generation_.sampling;
+    sampling.seed += choice.index % generation_.choices;
+    return sampling;
+  }
+
   Token choose(Choice& choice, std::span<const float> logits) {
-    if (!choice.sampler) {
-      SamplingOptions sampling = generation_.sampling;
-      sampling.seed += choice.index % generation_.choices;
-      choice.sampler.emplace(std::move(sampling), std::ssize(logits));
-    }
+    if (!choice.sampler) choice.sampler.emplace(sampling_of(choice), std::ssize(logits));
     const Token token =
         generation_.grammar ? choose_by_grammar(choice, logits) : choice.sampler->sample(logits, choice.history);
     if (generation_.alternatives && !tokenizer_.ends_generation(token)) note_odds(choice, logits, token);
@@ -208,6 +211,8 @@ class GenerationTask final : public Task {
     choice.in_engine = false;
     choice.sampler.reset();
     if (!std::exchange(choice.resumed, true)) reply.cached_tokens = outcome.cached_tokens;
+    reply.drafted_tokens += outcome.drafted_tokens;
+    reply.accepted_tokens += outcome.accepted_tokens;
     if (!choice.ended && outcome.finish == Finish::kStopped) return;
     if (!choice.ended) end(choice, outcome.finish == Finish::kContextFull ? Ending::kContextFull : Ending::kLength);
 

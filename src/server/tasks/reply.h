@@ -45,6 +45,8 @@ struct Reply {
   int prompt_tokens = 0;
   int cached_tokens = 0;
   int reasoning_tokens = 0;
+  int drafted_tokens = 0;
+  int accepted_tokens = 0;
   double prompt_seconds = 0;  // until the first token, with any wait in the queue
   double generation_seconds = 0;
 
