@@ -60,7 +60,7 @@ quern_layer(models quern_program quern_gguf)
 quern_layer(text quern_gguf nlohmann_json::nlohmann_json PkgConfig::PCRE2 PkgConfig::UTF8PROC)
 quern_layer(backends quern_program)
 quern_layer(engine quern_program)
-quern_layer(hub quern_gguf nlohmann_json::nlohmann_json CURL::libcurl OpenSSL::Crypto)
+quern_layer(hub quern_gguf nlohmann_json::nlohmann_json CURL::libcurl OpenSSL::Crypto PkgConfig::PCRE2)
 quern_layer(server quern_engine quern_text Boost::headers)
 include(cmake/chat_page.cmake)
 

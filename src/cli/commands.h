@@ -14,5 +14,6 @@ void tokenize(Arguments arguments);
 void check(Arguments arguments);
 void info(Arguments arguments);
 void convert(Arguments arguments);
+void quantize(Arguments arguments);
 
 }  // namespace quern::cli

@@ -140,6 +140,10 @@ void Flags::parse(Arguments arguments) const {
     fail("{}", error.what());
   }
   const std::vector<std::string> operands = app.remaining();
+  if (operands_ != nullptr) {
+    *operands_ = operands;
+    return;
+  }
   const size_t wanted = operand_ == nullptr ? 0 : 1;
   if (operands.size() > wanted) fail("unexpected argument '{}'; usage: {}", operands[wanted], usage_);
   if (!operands.empty()) *operand_ = operands[0];

@@ -43,6 +43,8 @@ class Flags {
 
   // Takes one word that is not a flag.
   void operand(std::string& target) { operand_ = &target; }
+  // Takes all of them.
+  void operands(std::vector<std::string>& target) { operands_ = &target; }
 
   // For -h, prints the help and ends the process.
   void parse(Arguments arguments) const;
@@ -66,6 +68,7 @@ class Flags {
   std::string heading_ = "Flags";
   std::vector<Flag> flags_;
   std::string* operand_ = nullptr;
+  std::vector<std::string>* operands_ = nullptr;
 };
 
 }  // namespace quern::cli

@@ -25,6 +25,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"info", info, "show a model's keys, tensors and memory needs"},
     {"check", check, "test and time the kernels on this machine"},
     {"convert", convert, "turn a safetensors checkpoint into a GGUF file"},
+    {"quantize", quantize, "write a GGUF model with smaller weights"},
 });
 
 std::string overview() {

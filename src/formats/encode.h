@@ -1,4 +1,4 @@
-// The inverse of decode.h, for the types that need no search for their scales.
+// The inverse of decode.h.
 #pragma once
 
 #include <array>
@@ -9,14 +9,25 @@
 
 namespace quern {
 
-inline constexpr std::array kEncodableTypes = {WeightType::kF32, WeightType::kF16, WeightType::kBF16, WeightType::kQ8_0,
-                                               WeightType::kQ4_0};
+inline constexpr std::array kEncodableTypes = {
+    WeightType::kF32,  WeightType::kF16,  WeightType::kBF16, WeightType::kQ8_0,   WeightType::kQ4_0,
+    WeightType::kQ4_1, WeightType::kQ5_0, WeightType::kQ5_1, WeightType::kQ2_K,   WeightType::kQ3_K,
+    WeightType::kQ4_K, WeightType::kQ5_K, WeightType::kQ6_K, WeightType::kIQ4_NL, WeightType::kIQ4_XS};
 
 // The greatest magnitude that `type` is sure to hold without turning it, or its block's scale, into infinity.
 float largest_weight(WeightType type);
 
-// Stores finite `weights`, a whole number of blocks, in `type_info(type).bytes(weights.size())` bytes. They are the
-// bytes that llama.cpp's converter writes.
-void encode_weights(WeightType type, std::span<const float> weights, uint8_t* out);
+// Steers the search for scales.
+struct Guidance {
+  // For each weight, what its squared error costs: more than 0 and at most 1. If empty, all cost the same.
+  std::span<const float> costs;
+  // Also try scales that clip large weights hard. It takes longer, and pays when the costs are very uneven.
+  bool wide = false;
+};
+
+// Stores `weights`, a whole number of blocks and none beyond `largest_weight`, in
+// `type_info(type).bytes(weights.size())` bytes. The bytes are the same on every CPU.
+// The float types and Q8_0 need no search, and are rounded as llama.cpp rounds them.
+void encode_weights(WeightType type, std::span<const float> weights, uint8_t* out, const Guidance& guidance = {});
 
 }  // namespace quern

@@ -29,12 +29,12 @@ std::string state_of(const fs::path& folder, const Names& files) {
   return short_hash(state);
 }
 
-fs::path convert_into_cache(const fs::path& folder, const Names& files, WeightType type) {
+fs::path convert_into_cache(const fs::path& folder, const Names& files, const Mix& mix) {
   const fs::path whole = fs::canonical(folder);
   const std::string name = whole.filename().string();
   const fs::path home = cache_folder() / "folders" / fmt::format("{}-{}", name, short_hash(whole.string()));
   const std::string state = state_of(folder, files);
-  fs::path output = home / fmt::format("{}-{}.gguf", state, type_info(type).name);
+  fs::path output = home / fmt::format("{}-{}.gguf", state, mix.name);
   std::error_code ignored;
   if (fs::exists(output, ignored)) return output;
   const FolderLock lock(home);
@@ -42,14 +42,14 @@ fs::path convert_into_cache(const fs::path& folder, const Names& files, WeightTy
   for (const std::string& older : files_in(home)) {
     if (is_gguf(older) && !older.starts_with(state)) fs::remove(home / older, ignored);
   }
-  convert_checkpoint(folder, output, type, name);
+  convert_checkpoint(folder, output, mix, name);
   return output;
 }
 
 fs::path resolve_folder(const fs::path& folder, const std::string& quant) {
   const Names files = files_in(folder);
   if (has_safetensors(files)) {
-    return convert_into_cache(folder, files, quant.empty() ? kDefaultConversion : conversion_type(quant));
+    return convert_into_cache(folder, files, conversion_type(quant.empty() ? kDefaultConversion : quant));
   }
   const Names models = model_files(files);
   if (models.empty()) fail("{} is a folder with neither a GGUF model nor safetensors", folder.string());

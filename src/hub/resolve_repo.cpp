@@ -51,7 +51,9 @@ Names wanted_parts(const Wish& wish, const Names& paths) {
 }
 
 std::string type_to_convert_to(const Wish& wish) {
-  return wish.quant.empty() ? std::string(type_info(kDefaultConversion).name) : wish.quant;
+  if (wish.quant.empty()) return std::string(kDefaultConversion);
+  const Mix* mix = find_mix(wish.quant);  // Q4_K and Q4_K_M are one file in the cache
+  return mix != nullptr ? std::string(mix->name) : wish.quant;
 }
 
 std::optional<fs::path> find_cached_model(const Wish& wish, const CachedRepo& cache) {
@@ -131,10 +133,10 @@ fs::path resolve_repo(const Request& request) {
     conversion_type(type_to_convert_to(wish));  // fails before the download, not after it
     download_checkpoint(wish, remote, fresh, cache);
   }
-  const WeightType type = conversion_type(type_to_convert_to(wish));
-  fs::path output = cache.converted(type_info(type).name);
+  const Mix mix = conversion_type(type_to_convert_to(wish));
+  fs::path output = cache.converted(mix.name);
   make_folder(output.parent_path());
-  convert_checkpoint(cache.files(), output, type, fs::path(wish.repo).filename().string());
+  convert_checkpoint(cache.files(), output, mix, fs::path(wish.repo).filename().string());
   return output;
 }
 

@@ -69,7 +69,7 @@ def test_uses_every_tensor_under_a_name_that_gguf_knows(name: str, tmp_path: Pat
     assert not unknown or name == "kimi-k3"  # which is newer than some releases of the package
 
 
-@pytest.mark.parametrize("kind", [Type.F32, Type.F16, Type.BF16, Type.Q8_0, Type.Q4_0], ids=lambda kind: kind.name)
+@pytest.mark.parametrize("kind", [Type.F32, Type.F16, Type.BF16, Type.Q8_0], ids=lambda kind: kind.name)
 def test_rounds_as_llama_cpp_does(kind: Type, tmp_path: Path) -> None:
     weights = checkpoints.make_weights("qwen3moe")
     written = tensors_in(convert(make("qwen3moe", tmp_path), kind.name))
@@ -79,7 +79,7 @@ def test_rounds_as_llama_cpp_does(kind: Type, tmp_path: Path) -> None:
         "blk.1.ffn_down_exps.weight": (experts, kind),
         "blk.1.ffn_gate_inp.weight": (weights["model.layers.1.mlp.gate.weight"], Type.F32),
         "output_norm.weight": (weights["model.norm.weight"], Type.F32),
-        "output.weight": (weights["lm_head.weight"], Type.Q8_0 if kind == Type.Q4_0 else kind),
+        "output.weight": (weights["lm_head.weight"], kind),
     }
     for name, (values, stored) in expected.items():
         assert written[name].tensor_type == stored, name
@@ -147,7 +147,8 @@ def test_reads_older_and_newer_spellings_of_a_setting(name: str, settings: Json,
     assert_same_file(make(name, tmp_path / "a"), make(name, tmp_path / "b", **settings))
 
 
-def test_carries_mxfp4_experts_over_exactly(tmp_path: Path) -> None:
+@pytest.mark.parametrize("kind", ["f16", "q4_k_m"])
+def test_carries_mxfp4_experts_over_exactly(kind: str, tmp_path: Path) -> None:
     random = np.random.RandomState(1)
     levels = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
     weights = checkpoints.make_weights("kimi-k3")
@@ -160,7 +161,7 @@ def test_carries_mxfp4_experts_over_exactly(tmp_path: Path) -> None:
         meant[name] = levels[codes] * np.repeat(2.0 ** (exponents.astype(int) - 127), 32, axis=1)
     packing = {"quant_method": "compressed-tensors", "format": "mxfp4-pack-quantized"}
     folder = make("kimi-k3", tmp_path, weights, model_type="kimi_k3", quantization_config=packing)
-    written = tensors_in(convert(folder))["blk.2.ffn_up_exps.weight"]
+    written = tensors_in(convert(folder, kind))["blk.2.ffn_up_exps.weight"]
     expected = [meant[f"model.layers.2.block_sparse_moe.experts.{i}.w3.weight"] for i in range(8)]
     assert written.tensor_type == Type.MXFP4
     assert np.array_equal(gguf.dequantize(written.data, Type.MXFP4), expected)
@@ -289,7 +290,12 @@ def test_names_a_bad_weight(value: float, complaint: str, tmp_path: Path) -> Non
 
 
 def test_names_the_types_on_offer(tmp_path: Path) -> None:
-    assert "Q8_0" in refusal(make("qwen2", tmp_path), "q4_k_m").upper()
+    assert "Q8_0" in refusal(make("qwen2", tmp_path), "iq2_xs").upper()
+
+
+def test_never_overwrites_the_checkpoint(tmp_path: Path) -> None:
+    folder = make("qwen2", tmp_path)
+    assert "would overwrite the input" in quern_error("convert", folder, "-o", folder / "model.safetensors")
 
 
 def test_an_interrupted_conversion_leaves_the_older_file(tmp_path: Path) -> None:

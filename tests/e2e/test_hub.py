@@ -257,10 +257,10 @@ def test_converts_safetensors_and_keeps_each_type(checkpoint_hub: Hub, cache: Pa
     unwanted = {"README.md", "consolidated.safetensors", "pytorch_model.bin"}
     assert sorted(hub.downloads()) == sorted(set(hub.files) - unwanted)
     hub.requests.clear()
-    assert "Converting" in quern("info", "-hf", f"{REPO}:q4_0", "--offline").stderr
-    assert "Converting" not in quern("info", "-hf", f"{REPO}:Q4_0").stderr
+    assert "Converting" in quern("info", "-hf", f"{REPO}:q4_k", "--offline").stderr
+    assert "Converting" not in quern("info", "-hf", f"{REPO}:Q4_K_M").stderr
     assert hub.requests == []
-    assert sorted(path.name for path in cache.glob("converted/*")) == ["Q4_0.gguf", "Q8_0.gguf"]
+    assert sorted(path.name for path in cache.glob("converted/*")) == ["Q4_K_M.gguf", "Q8_0.gguf"]
 
 
 def test_convert_takes_a_repository(checkpoint_hub: Hub, tmp_path: Path) -> None:
@@ -275,7 +275,7 @@ def test_checks_the_hash_of_small_files_too(checkpoint_hub: Hub) -> None:
 
 def test_downloads_no_weights_that_cannot_be_converted(checkpoint_hub: Hub) -> None:
     hub = checkpoint_hub
-    assert "cannot be converted to Q4_K_M" in quern_error("info", "-hf", f"{REPO}:Q4_K_M")
+    assert "cannot be converted to IQ2_XS" in quern_error("info", "-hf", f"{REPO}:IQ2_XS")
     hub.files["config.json"] = json.dumps({"model_type": "bert"}).encode()
     assert 'type "bert"' in quern_error("info", "-hf", REPO)
     assert not any(name.endswith(".safetensors") for name in hub.downloads())

@@ -72,7 +72,8 @@ def test_convert_names_its_file(model, tmp_path, monkeypatch):
 def test_the_docs_have_every_flag_in_the_help(command):
     assert f"\n  {command} " in quern("--help").stdout
     docs = (ROOT / "docs/commands.md").read_text()
-    docs += (ROOT / "docs/server.md").read_text() if command == "serve" else ""
+    if page := {"serve": "server.md", "quantize": "quantize.md"}.get(command):
+        docs += (ROOT / "docs" / page).read_text()
     flags = re.findall(r"^  (-[\w-]+)", quern(command, "--help").stdout, re.M)
     assert "--isa" in flags
     assert [flag for flag in flags if not re.search(rf"[` ]{flag}[` ]", docs)] == []

@@ -1,11 +1,11 @@
 #include "hub/import/convert.h"
 
 #include "base/error.h"
-#include "base/progress.h"
-#include "formats/encode.h"
+#include "base/machine.h"
 #include "hub/import/checkpoint_files.h"
 #include "hub/import/families.h"
 #include "hub/import/tokenizer.h"
+#include "hub/quantize/quantizer.h"
 
 namespace quern::hub {
 namespace {
@@ -36,66 +36,44 @@ const Family& family_of(const Json& config) {
   fail("cannot convert a model of type \"{}\"; the supported types are {}", model_type, joined(known));
 }
 
-// general.file_type has a numbering of its own.
-uint32_t file_type(WeightType type) {
-  switch (type) {
-    case WeightType::kQ8_0: return 7;
-    case WeightType::kBF16: return 32;
-    default: return static_cast<uint32_t>(type);
-  }
-}
-
-void write_with_progress(const std::filesystem::path& output, Plan& plan, const std::string& label) {
-  std::vector<gguf::PlannedTensor> tensors = plan.tensors();
-  int64_t total = 0;
-  for (const auto& tensor : tensors) total += Tensor{.type = tensor.type, .shape = tensor.shape}.bytes();
-  Progress progress(label, total);
-  int64_t done = 0;
-  for (gguf::PlannedTensor& tensor : tensors) {
-    tensor.produce = [&, produce = std::move(tensor.produce)](const gguf::ByteSink& sink) {
-      produce([&](std::span<const uint8_t> bytes) {
-        sink(bytes);
-        progress.update(done += std::ssize(bytes));
-      });
-    };
-  }
-  gguf::write(output, plan.metadata(), tensors);
-}
-
 }  // namespace
 
-WeightType conversion_type(std::string_view name) {
-  Names known;
-  for (const WeightType type : kEncodableTypes) {
-    if (type_info(type).name == upper_case(name)) return type;
-    known.emplace_back(type_info(type).name);
+Mix conversion_type(std::string_view name) {
+  Names known = mix_names();
+  std::erase(known, "Q2_K_S");  // needs an importance matrix
+  const Mix* mix = find_mix(name);
+  if (mix == nullptr || !contains(known, mix->name)) {
+    fail("safetensors cannot be converted to {}; the choices are {}", name, joined(known));
   }
-  fail("safetensors cannot be converted to {}; the choices are {}", name, joined(known));
+  return *mix;
 }
 
 void check_convertible(const std::filesystem::path& folder) { family_of(read_config(folder)); }
 
-void convert_checkpoint(const std::filesystem::path& folder, const std::filesystem::path& output, WeightType type,
+void convert_checkpoint(const std::filesystem::path& folder, const std::filesystem::path& output, const Mix& mix,
                         std::string_view name) {
   const Names files = files_in(folder);
   const Json config = read_config(folder);
   const Family& family = family_of(config);
   const Names shards = weight_files(files, folder);
   if (shards.empty()) fail("{} has no .safetensors file", folder.string());
+  for (const Names& inputs : {description_files(files), shards}) {
+    for (const std::string& input : inputs) check_distinct(output, folder / input);
+  }
   Safetensors weights;
   for (const std::string& shard : shards) weights.add_file(folder / shard);
 
-  Plan plan(weights, std::string(family.architecture), type);
+  Plan plan(weights, std::string(family.architecture), mix.type);
   family.plan(text_config(config), plan);
   if (!plan.unused().empty()) {
     fmt::print(stderr, "warning: leaving out {} tensor(s) that config.json does not call for, such as {}\n",
                plan.unused().size(), *plan.unused().begin());
   }
   plan.metadata().set("general.name", std::string(name));
-  plan.metadata().set("general.file_type", file_type(type));
-  plan.metadata().set("general.quantization_version", uint32_t{2});
   import_tokenizer(folder, config.over(config["text_config"]), plan.vocabulary(), plan.metadata());
-  write_with_progress(output, plan, fmt::format("Converting {} to {}", name, type_info(type).name));
+  const Quantizer quantizer(plan.metadata(), plan.tensors(),
+                            {.mix = mix, .quantized = QuantizeOptions::Quantized::kKeep});
+  quantizer.write(output, fmt::format("Converting {} to {}", name, mix.name), default_threads());
 }
 
 }  // namespace quern::hub

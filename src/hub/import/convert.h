@@ -3,22 +3,22 @@
 #include <filesystem>
 #include <string_view>
 
-#include "formats/weight_type.h"
+#include "hub/quantize/mix.h"
 
 namespace quern::hub {
 
 // For a user who names no type: half the size of F16, and nearly as accurate.
-inline constexpr WeightType kDefaultConversion = WeightType::kQ8_0;
+inline constexpr std::string_view kDefaultConversion = "Q8_0";
 
-// The type that `name` stands for, in either case. Fails unless a checkpoint can be converted to it.
-WeightType conversion_type(std::string_view name);
+// The mix that `name` stands for, in either case. Fails unless a checkpoint can be converted to it.
+Mix conversion_type(std::string_view name);
 
 // Fails if config.json in `folder` shows that the checkpoint cannot be converted. Needs no weights.
 void check_convertible(const std::filesystem::path& folder);
 
-// Writes the Hugging Face checkpoint in `folder` as a GGUF file whose matrices have type `type`. The file appears only
+// Writes the Hugging Face checkpoint in `folder` as a GGUF file with the types of `mix`. The file appears only
 // when it is whole. `name` becomes its general.name.
-void convert_checkpoint(const std::filesystem::path& folder, const std::filesystem::path& output, WeightType type,
+void convert_checkpoint(const std::filesystem::path& folder, const std::filesystem::path& output, const Mix& mix,
                         std::string_view name);
 
 }  // namespace quern::hub

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "hub/names.h"
+#include "hub/quantize/mix.h"
 
 namespace quern::hub {
 namespace {
@@ -81,8 +82,8 @@ void Plan::add_embeddings(const std::string& source, int64_t width, int64_t voca
   // A tied matrix is saved under either name or both. Transformers unties two copies that differ.
   if (tied && embeddings != nullptr && head != nullptr) tied = same_weights(*embeddings, *head);
   const bool only_head = tied && embeddings == nullptr && head != nullptr;
-  add_matrix("token_embd.weight", only_head ? head_name : source, width, vocabulary, {.sensitive = tied});
-  if (!tied) add_matrix("output.weight", head_name, width, vocabulary, {.sensitive = true});
+  add_matrix("token_embd.weight", only_head ? head_name : source, width, vocabulary);
+  if (!tied) add_matrix("output.weight", head_name, width, vocabulary);
   unused_.erase(head_name);
 }
 
@@ -123,7 +124,7 @@ std::vector<float> Plan::read_start(const std::string& source, int64_t size) {
 
 void Plan::add_stack(const std::string& name, std::vector<Slice> slices, const Treatment& treatment) {
   const Shape shape = {slices.front().columns, slices.front().rows, std::ssize(slices), 1};
-  const WeightType type = matrix_type(shape[0], treatment);
+  const WeightType type = matrix_type(name, shape, treatment);
   tensors_.push_back({name, type, shape, [type, slices = std::move(slices)](const gguf::ByteSink& sink) {
                         for (const Slice& slice : slices) stream_slice(slice, type, sink);
                       }});
@@ -170,10 +171,10 @@ const StoredTensor& Plan::take_bytes(const std::string& source, int64_t columns,
   return stored;
 }
 
-WeightType Plan::matrix_type(int64_t inputs, const Treatment& treatment) const {
+WeightType Plan::matrix_type(const std::string& name, const Shape& shape, const Treatment& treatment) const {
   if (treatment.keep_f32) return WeightType::kF32;
-  if (inputs % type_info(type_).block_weights != 0) return WeightType::kF16;
-  return treatment.sensitive && type_ == WeightType::kQ4_0 ? WeightType::kQ8_0 : type_;
+  if (!is_quantized(type_)) return type_;
+  return is_quantizable(name, shape) ? WeightType::kF32 : WeightType::kF16;
 }
 
 }  // namespace quern::hub

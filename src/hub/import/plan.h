@@ -15,7 +15,6 @@ struct Treatment {
   Order inputs;
   float plus = 0;  // added to a vector
   bool keep_f32 = false;
-  bool sensitive = false;  // 4 bits would cost too much accuracy
 };
 
 // The keys and tensors of the GGUF file to be. A family fills it in; no matrix is read until the file is written.
@@ -23,6 +22,8 @@ class Plan {
  public:
   using StoredShape = std::vector<int64_t>;  // slowest index first; sizes of 1 do not count
 
+  // `type` is the main one of the file. If it is quantized, the matrices are planned as floats for a Quantizer to
+  // round.
   Plan(const Safetensors& weights, std::string architecture, WeightType type);
 
   // These put the architecture's name before the key.
@@ -70,7 +71,7 @@ class Plan {
   const StoredTensor& require(const std::string& source) const;
   void claim(const StoredTensor& stored, const StoredShape& shape);
   const StoredTensor& take_bytes(const std::string& source, int64_t columns, int64_t rows);
-  WeightType matrix_type(int64_t inputs, const Treatment& treatment) const;
+  WeightType matrix_type(const std::string& name, const Shape& shape, const Treatment& treatment) const;
 
   const Safetensors& weights_;
   std::string architecture_;

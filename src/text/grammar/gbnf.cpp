@@ -178,8 +178,8 @@ class GbnfReader {
 
   char32_t read_hex(size_t digits) {
     uint32_t code = 0;
-    const char* end = rest_.data() + std::min(digits, rest_.size());
-    if (rest_.size() < digits || std::from_chars(rest_.data(), end, code, 16).ptr != end) {
+    const std::string_view text = rest_.substr(0, digits);
+    if (text.size() < digits || std::from_chars(text.begin(), text.end(), code, 16).ptr != text.end()) {
       stop(fmt::format("this escape needs {} hexadecimal digits", digits));
     }
     rest_.remove_prefix(digits);

@@ -128,8 +128,7 @@ void plan_per_layer_embeddings(const Json& config, const std::vector<Layer>& lay
   if (size == 0) return;
   const int64_t all_layers = size * std::ssize(layers);
   plan.add_linear("per_layer_token_embd", plan.model() + "embed_tokens_per_layer", all_layers, plan.vocabulary());
-  plan.add_linear("per_layer_model_proj", plan.model() + "per_layer_model_projection", layers[0].width, all_layers,
-                  /*bias=*/false, {.sensitive = true});
+  plan.add_linear("per_layer_model_proj", plan.model() + "per_layer_model_projection", layers[0].width, all_layers);
   plan.add_vector("per_layer_proj_norm.weight", plan.model() + "per_layer_projection_norm.weight", size);
   for (const Layer& layer : layers) {
     add_projection(layer, "inp_gate", "per_layer_input_gate", layer.width, size, plan);

@@ -70,12 +70,12 @@ void add_kda(const Layer& layer, const Kda& kda, const KimiOptions& options, Pla
     add_projection(layer, "ssm_conv1d_" + part, part + "_conv1d", kda.taps, channels, plan, {.keep_f32 = true});
     plan.reshape_last({kda.taps, 1, channels, 1});
   }
-  add_projection(layer, "ssm_f_a", "f_a_proj", layer.width, kda.size, plan, {.sensitive = true});
-  add_projection(layer, "ssm_f_b", "f_b_proj", kda.size, channels, plan, {.sensitive = true});
+  add_projection(layer, "ssm_f_a", "f_a_proj", layer.width, kda.size, plan);
+  add_projection(layer, "ssm_f_b", "f_b_proj", kda.size, channels, plan);
   plan.add_vector(layer.to + "ssm_dt.bias", layer.from + "dt_bias", channels);
   plan.add_values(layer.to + "ssm_a", decay_rates(plan.read_start(layer.from + "A_log", kda.heads)));
   plan.reshape_last(options.decay_shape);
-  add_projection(layer, "ssm_beta", "b_proj", layer.width, kda.heads, plan, {.sensitive = true});
+  add_projection(layer, "ssm_beta", "b_proj", layer.width, kda.heads, plan);
   if (options.full_rank_gate) {
     add_projection(layer, "ssm_g", "g_proj", layer.width, channels, plan);
   } else {

@@ -49,7 +49,7 @@ void add_delta_net(const Layer& layer, const DeltaNet& net, Plan& plan) {
   const int64_t channels = queries_and_keys + values;
   const Order by_channel = net.value_order(net.size, queries_and_keys);
   const Order by_value = net.value_order(net.size);
-  const Treatment by_head = {.outputs = net.value_order(1), .sensitive = true};
+  const Treatment by_head = {.outputs = net.value_order(1)};
   const Layer part = {layer.index, layer.width, layer.to, layer.from + "linear_attn."};
   add_projection(part, "attn_qkv", "in_proj_qkv", layer.width, channels, plan, {.outputs = by_channel});
   add_projection(part, "attn_gate", "in_proj_z", layer.width, values, plan, {.outputs = by_value});
