@@ -5,6 +5,7 @@
 #   make test       install what is missing, build and run the tests
 #   make sanitize   run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make races      run the server's C++ tests under ThreadSanitizer
+#   make bench      time the files that bench/table.txt names, in MODELS, beside the PEERS
 #   make lint       run the formatters' checks and the linters
 #   make format     reformat the sources
 #   make setup      only install what the build needs
@@ -15,6 +16,9 @@ MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
 ARGS ?=
 CMAKE_FLAGS ?=
 BUILD ?= build
+# For `make bench`: a folder, and the flags of bench/compare.py that say where the other engines are.
+MODELS ?= .
+PEERS ?=
 
 # Outside the tree, so that a fresh clone finds them ready.
 QUERN_DEV_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/quern-dev
@@ -22,7 +26,7 @@ export QUERN_DEV_CACHE
 PYTHON := $(QUERN_DEV_CACHE)/venv/bin/python
 CTEST := ctest --output-on-failure --no-tests=error --timeout 600 -j 2 --test-dir
 
-.PHONY: all run test sanitize races lint format setup clean
+.PHONY: all run test sanitize races bench lint format setup clean
 .NOTPARALLEL:
 
 all:
@@ -49,6 +53,9 @@ races:
 	@scripts/setup.sh test
 	@scripts/build.sh $(BUILD)/races server_test -DQUERN_TESTS=ON -DQUERN_SANITIZE_THREADS=ON $(CMAKE_FLAGS)
 	$(CTEST) $(BUILD)/races -R '^server$$'
+
+bench: all
+	python3 bench/compare.py --quern $(BUILD)/quern $(PEERS) $(addprefix $(MODELS)/,$(shell cat bench/table.txt))
 
 lint:
 	@scripts/setup.sh lint
