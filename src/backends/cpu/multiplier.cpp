@@ -99,8 +99,8 @@ void Multiplier::run_bands(const Job& job, int first_band, int end_band, int thr
                               : matrix.source.row(std::min(matrix.rows, (band + patch.bands) * matrix.band_rows));
     for (int i = 0; i < token_parts; ++i, patch.first_token += patch.tokens) {
       patch.tokens = share(job.tokens, token_parts, i);
-      sum(job.first, patch, first, gated ? second : next, sums, panel);
-      if (gated) sum(job.second, patch, second, next, sums + most_rows, panel);
+      sum(job, job.first, patch, first, gated ? second : next, sums, panel);
+      if (gated) sum(job, job.second, patch, second, next, sums + most_rows, panel);
       finish(job, patch, sums, sums + most_rows);
     }
   }
@@ -114,8 +114,8 @@ const uint8_t* Multiplier::bands_of(const PackedMatrix& matrix, const Patch& pat
 }
 
 // The patch's bands lie at `start`, and the weights that will be read after them at `upcoming`.
-void Multiplier::sum(const Factor& factor, const Patch& patch, const uint8_t* start, const uint8_t* upcoming,
-                     float* sums, uint8_t* panel) const {
+void Multiplier::sum(const Job& job, const Factor& factor, const Patch& patch, const uint8_t* start,
+                     const uint8_t* upcoming, float* sums, uint8_t* panel) const {
   const PackedMatrix& matrix = *factor.matrix;
   const Input& input = *factor.input;
   const MatrixKernels& kernels = kernels_.of(matrix.type);
@@ -142,10 +142,16 @@ void Multiplier::sum(const Factor& factor, const Patch& patch, const uint8_t* st
                  blocks,
                  ahead,
                  lines};
+    // The last sweep also fetches the places of the results, which `finish` would otherwise wait for one by one.
+    const bool last = slice == input.slices - 1 && &factor == &job.first;
+    const float* out = job.out + patch.first_token * job.out_stride + (patch.first_band + band) * matrix.band_rows;
     int unfetched = ceil_div(matrix.block_bytes, 64);
     for (int i = 0; i < tiles; ++i) {
       const int width = narrow + (i < wide_tiles ? 1 : 0);
       tile.ahead_lines = std::min(lines, unfetched);
+      for (int token = 0; last && token < width; ++token, out += job.out_stride) {
+        for (int row = 0; row < matrix.band_rows; row += 16) __builtin_prefetch(out + row, 0, 2);
+      }
       by_width[width - 1](tile);
       tile.input += width * kernels.input_slice_bytes;
       tile.sums += width * kSumStride;

@@ -83,8 +83,8 @@ class Multiplier {
 
   void run_bands(const Job& job, int first_band, int end_band, int thread) const;
   const uint8_t* bands_of(const PackedMatrix& matrix, const Patch& patch, uint8_t* spare) const;
-  void sum(const Factor& factor, const Patch& patch, const uint8_t* start, const uint8_t* upcoming, float* sums,
-           uint8_t* panel) const;
+  void sum(const Job& job, const Factor& factor, const Patch& patch, const uint8_t* start, const uint8_t* upcoming,
+           float* sums, uint8_t* panel) const;
   void finish(const Job& job, const Patch& patch, float* sums, float* second_sums) const;
 
   const Kernels& kernels_;

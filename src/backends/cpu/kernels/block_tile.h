@@ -110,21 +110,63 @@ void expand_blocks(const uint8_t* packed, int blocks, uint8_t* panel) {
   }
 }
 
+// Blocks of one group change the float sums so often that they are worth half the registers, where there are 32.
+constexpr bool sums_stay_in_registers(Coding coding) {
+  return kRegisters == 32 && coding.groups == 1 && !coding.halved;
+}
+
+// A tile's float sums, in registers until `finish`, or in memory throughout.
+template <int kTokens, bool kInRegisters>
+struct TileSums {
+  float* memory;
+  Floats held[kTokens][kBandVectors];
+
+  QUERN_INLINE explicit TileSums(float* sums) : memory(sums) {
+    if constexpr (!kInRegisters) return;
+    QUERN_UNROLL
+    for (int t = 0; t < kTokens; ++t) {
+      QUERN_UNROLL
+      for (int v = 0; v < kBandVectors; ++v) held[t][v] = load(at(t, v));
+    }
+  }
+  QUERN_INLINE float* at(int t, int v) const { return memory + t * kSumStride + v * kLanes; }
+  QUERN_INLINE Floats get(int t, int v) const { return kInRegisters ? held[t][v] : load(at(t, v)); }
+  QUERN_INLINE void set(int t, const Floats (&sums)[kBandVectors]) {
+    QUERN_UNROLL
+    for (int v = 0; v < kBandVectors; ++v) {
+      if constexpr (kInRegisters) held[t][v] = sums[v];
+      if constexpr (!kInRegisters) store(at(t, v), sums[v]);
+    }
+  }
+  QUERN_INLINE void finish() const {
+    if constexpr (!kInRegisters) return;
+    QUERN_UNROLL
+    for (int t = 0; t < kTokens; ++t) {
+      QUERN_UNROLL
+      for (int v = 0; v < kBandVectors; ++v) store(at(t, v), held[t][v]);
+    }
+  }
+};
+
 template <class Source, int kTokens>
 struct BlockTile {
   static constexpr Coding kCoding = Source::kCoding;
   static constexpr int kSliceBlocks = kSliceColumns / kCoding.block;
   using Input = InputBlock<kCoding.block>;
   using Totals = Ints[kTokens][kBandVectors];
+  // With nothing to do between groups, a block is one run.
+  static constexpr bool kOneRun =
+      kFourByteDot && kCoding.groups > 1 && kCoding.offset == 0 && kCoding.group_scales == Coding::kNone;
 
   // Adds steps [first, first + run_steps) of a group, times the group's scale.
   QUERN_INLINE static void add_run(const Source& weights, const Input* input, int group, int first, Totals& totals) {
     Run<kCoding.halved> runs[kTokens][kBandVectors];
     QUERN_UNROLL
     for (int t = 0; t < kTokens; ++t) {
-      const Ints start = kCoding.offset == 0 ? Ints{} : splat_word(input[t * kSliceBlocks].extra + group);
+      Ints start = Ints{} + (kCoding.groups == 1 ? kBiasedZero : 0);
+      if constexpr (kCoding.offset != 0) start = splat_word(input[t * kSliceBlocks].extra + group);
       QUERN_UNROLL
-      for (int v = 0; v < kBandVectors; ++v) runs[t][v] = {{start}};
+      for (int v = 0; v < kBandVectors; ++v) runs[t][v] = {{kOneRun ? totals[t][v] : start}};
     }
     QUERN_UNROLL
     for (int i = 0; i < kCoding.run_steps; ++i) {
@@ -147,7 +189,11 @@ struct BlockTile {
       QUERN_UNROLL
       for (int t = 0; t < kTokens; ++t) {
         const Ints run = runs[t][v].times(factor);
-        if constexpr (kCoding.group_scales == Coding::kFloats) {
+        if constexpr (kOneRun) {
+          totals[t][v] = run;
+        } else if constexpr (kWordDot && kCoding.short_runs) {
+          add_short_products(totals[t][v], runs[t][v].parts[0], factor);
+        } else if constexpr (kCoding.group_scales == Coding::kFloats) {
           const auto scale = bits_as<Floats>(weights.scales(v).group_scales[group]);
           totals[t][v] = bits_as<Ints>(fma(to_floats(run), scale, bits_as<Floats>(totals[t][v])));
         } else {
@@ -161,8 +207,12 @@ struct BlockTile {
   // The float operations, which are part of each format's definition.
   QUERN_INLINE static Floats add_scaled(const Scales<kCoding.groups>& scales, const Input& input, Ints total,
                                         Floats sums) {
-    const Floats whole = kCoding.group_scales == Coding::kFloats ? bits_as<Floats>(total) : to_floats(total);
-    sums = fma(whole, scales.scale * input.scale, sums);
+    Floats scaled =
+        (kCoding.group_scales == Coding::kFloats ? bits_as<Floats>(total) : to_floats(total)) * scales.scale;
+    // The same number, as a scale has so few bits that its product with kRounder is exact.
+    if constexpr (kCoding.groups == 1 && kBiasedZero != 0)
+      scaled = fma(bits_as<Floats>(total), scales.scale, scales.scale * -kRounder);
+    sums = fma(scaled, splat(input.scale), sums);
     if constexpr (!kCoding.mins) {
       return sums;
     } else if constexpr (kCoding.groups == 1) {
@@ -171,8 +221,8 @@ struct BlockTile {
       Ints mins{};
       QUERN_UNROLL
       for (int pair = 0; pair < kCoding.groups / 2; ++pair)
-        mins += short_products(scales.min_pairs[pair], splat_word(input.extra + pair));
-      return fma(to_floats(mins), scales.min_scale * input.scale, sums);
+        add_short_products(mins, scales.min_pairs[pair], splat_word(input.extra + pair));
+      return fma(to_floats(mins) * scales.min_scale, splat(input.scale), sums);
     }
   }
 
@@ -182,7 +232,7 @@ struct BlockTile {
     const uint8_t* ahead = tile.ahead;
     const int rounds = kCoding.groups / Source::kTogether;
     const int lines = (tile.ahead_lines + kCoding.groups - 1) / kCoding.groups;
-    float* const sums = tile.sums;
+    TileSums<kTokens, sums_stay_in_registers(kCoding)> sums(tile.sums);
     QUERN_ROLLED
     for (const Input* end = input + tile.blocks; input < end; ++input, block += Source::kBytes) {
       Source weights;
@@ -203,14 +253,13 @@ struct BlockTile {
       const Scales<kCoding.groups> scales[kBandVectors] = {weights.scales(0), weights.scales(1)};
       QUERN_UNROLL
       for (int t = 0; t < kTokens; ++t) {
-        float* at = sums + t * kSumStride;
         Floats updated[kBandVectors];
         QUERN_UNROLL
         for (int v = 0; v < kBandVectors; ++v)
-          updated[v] = add_scaled(scales[v], input[t * kSliceBlocks], totals[t][v], load(at + v * kLanes));
-        QUERN_UNROLL
-        for (int v = 0; v < kBandVectors; ++v) store(at + v * kLanes, updated[v]);
+          updated[v] = add_scaled(scales[v], input[t * kSliceBlocks], totals[t][v], sums.get(t, v));
+        sums.set(t, updated);
       }
     }
+    sums.finish();
   }
 };

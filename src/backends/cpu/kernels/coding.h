@@ -15,6 +15,13 @@ constexpr int kBandRows = kBandVectors * kLanes;
 // Columns in one slice of a product. A band's panel then takes about 16 KB, half of the smallest first-level cache.
 constexpr int kSliceColumns = 512;
 
+// Inputs are calm if the mean size of each group's codes is at most this. A block's largest code is 127, and in a model
+// most are far smaller. The rare block that is too even gets a lower top, which costs it at most one bit.
+constexpr int kCalmSize = 63;
+
+// In blocks of one group, a sum that starts at kRounder's bits ends as a float, kRounder too large, with no conversion.
+constexpr int32_t kBiasedZero = kWordDot ? __builtin_bit_cast(int32_t, kRounder) : 0;
+
 struct Coding {
   int block;   // weights
   int group;   // weights under one group scale; a block of one group has no group mins
@@ -28,15 +35,35 @@ struct Coding {
   // A step takes four codes from each row.
   int group_steps = group / 4;
 
+  int largest_size = std::max(offset, largest_code - offset);  // of code - offset
+
   // Without a four-byte dot product, each step adds two products to a 16-bit sum. This many steps cannot overflow it.
   // The sum may wrap on the way, as long as it starts with the offset's share and ends in range.
-  int safe_steps = 32767 / (2 * 127 * std::max(offset, largest_code - offset));
+  int safe_steps = 32767 / (2 * 127 * largest_size);
   // Codes too large for that are multiplied in two halves of four bits.
   bool halved = !kFourByteDot && offset != 0 && safe_steps < group_steps;
   int run_steps = kFourByteDot || halved || safe_steps >= group_steps ? group_steps : 4;
 
-  // Codings that are equal in what is left here take the same input.
-  constexpr Coding for_input() const { return {block, group, halved ? offset / 16 : offset, 1, mins}; }
+  // Whether a whole group's sum fits in 16 bits, which lets one instruction scale it and add it. Where that takes calm
+  // inputs, every level rounds them so.
+  bool short_runs = group_scales == kWhole && largest_size * kCalmSize * group <= 32767;
+  bool calm_inputs = short_runs && largest_size * 127 * group > 32767;
+};
+
+// What rounding needs to know of a coding. Codings that are equal in this take the same input.
+struct InputForm {
+  constexpr explicit InputForm(Coding coding)
+      : block(coding.block),
+        group(coding.group),
+        offset(coding.halved ? coding.offset / 16 : coding.offset),
+        mins(coding.mins),
+        calm(coding.calm_inputs) {}
+
+  int block;
+  int group;
+  int offset;
+  bool mins;
+  bool calm;
 };
 
 template <int kWeights>
@@ -63,8 +90,9 @@ struct Scales<1> {
   Floats min_scale;
 };
 
-QUERN_INLINE Ints multiplier(Ints group_scale) {
-  if constexpr (kFourByteDot) return group_scale;
+// The second argument matters only for scales that can be negative.
+QUERN_INLINE Ints multiplier(Ints group_scale, bool short_runs = false) {
+  if constexpr (kFourByteDot) return kWordDot && short_runs ? group_scale & 0xFFFF : group_scale;
   return (group_scale & 0xFFFF) | group_scale << 16;
 }
 
@@ -104,44 +132,59 @@ struct Run {
   }
 };
 
-template <Coding kCoding>
-QUERN_INLINE void round_block(const float* in, InputBlock<kCoding.block>& block) {
-  // Compared as integers, sizes keep their order and NaN is the largest, so it reaches the scale and then the logits.
-  Ints top{};
-  for (int i = 0; i < kCoding.block; i += kLanes) top = larger(top, load<Ints>(in + i) & 0x7FFFFFFF);
-  const auto largest = bits_as<float>(largest_lane<FourInts>(top));
-  block.scale = largest / 127;
-  const float factor = largest > 1e-30F ? 127 / largest : 0;
-
-  for (int group = 0; group < kCoding.groups; ++group) {
+// Rounds so that `largest` becomes `top`. For calm inputs, returns the largest sum of the sizes of a group's codes.
+template <InputForm kForm>
+QUERN_INLINE int round_to(const float* in, float largest, float top, InputBlock<kForm.block>& block) {
+  block.scale = largest / top;
+  const float factor = largest > 1e-30F ? top / largest : 0;
+  int most = 0;
+  for (int group = 0; group < kForm.block / kForm.group; ++group) {
+    // The sum of the codes is in the high half, and that of their sizes in the low one.
     Ints sums{};
     QUERN_UNROLL
-    for (int part = 0; part < kCoding.group / kLanes; ++part) {
-      const int i = group * kCoding.group + part * kLanes;
+    for (int part = 0; part < kForm.group / kLanes; ++part) {
+      const int i = group * kForm.group + part * kLanes;
       const Ints codes = bits_as<Ints>(load(in + i) * factor + kRounder) << 24 >> 24;
       store_signed_bytes(block.codes + i, codes);
-      sums += codes;
+      sums += (codes << 16) + (kForm.calm ? larger(codes, -codes) : Ints{});
     }
     const FourInts by_place = fold_to_four(sums);
     const int first_two = by_place[0] + by_place[1];
     const int last_two = by_place[2] + by_place[3];
-    if constexpr (kCoding.mins && kCoding.groups == 1) {
-      write_as<float>(block.extra, (first_two + last_two) * block.scale);
-    } else if constexpr (kCoding.mins) {
-      write_as<int16_t>(reinterpret_cast<uint8_t*>(block.extra) + 2 * group, first_two + last_two);
+    const int total = (first_two + last_two) >> 16;
+    most = std::max(most, (first_two + last_two) & 0xFFFF);
+    if constexpr (kForm.mins && kForm.block == kForm.group) {
+      write_as<float>(block.extra, total * block.scale);
+    } else if constexpr (kForm.mins) {
+      write_as<int16_t>(reinterpret_cast<uint8_t*>(block.extra) + 2 * group, total);
     } else if constexpr (kFourByteDot) {
-      block.extra[group] = -kCoding.offset * (first_two + last_two);
+      block.extra[group] = (kForm.block == kForm.group ? kBiasedZero : 0) - kForm.offset * total;
     } else {
-      block.extra[group] = (-kCoding.offset * first_two & 0xFFFF) | -kCoding.offset * last_two << 16;
+      block.extra[group] = (-kForm.offset * (first_two >> 16) & 0xFFFF) | -kForm.offset * (last_two >> 16) << 16;
     }
+  }
+  return most;
+}
+
+template <InputForm kForm>
+QUERN_INLINE void round_block(const float* in, InputBlock<kForm.block>& block) {
+  // Compared as integers, sizes keep their order and NaN is the largest, so it reaches the scale and then the logits.
+  Ints sizes{};
+  for (int i = 0; i < kForm.block; i += kLanes) sizes = larger(sizes, load<Ints>(in + i) & 0x7FFFFFFF);
+  const auto largest = bits_as<float>(largest_lane<FourInts>(sizes));
+  const int most = round_to<kForm>(in, largest, 127, block);
+  if (kForm.calm && most > kCalmSize * kForm.group) {
+    // The two roundings can add one to each code between them.
+    const int top = 127 * (kCalmSize - 1) * kForm.group / most;
+    round_to<kForm>(in, largest, top, block);
   }
 }
 
-template <Coding kCoding>
+template <InputForm kForm>
 void round_input(const float* in, int count, uint8_t* out, int64_t slice_stride) {
   for (int first = 0; first < count; first += kSliceColumns, out += slice_stride) {
-    auto* block = reinterpret_cast<InputBlock<kCoding.block>*>(out);
-    for (int i = first; i < std::min(first + kSliceColumns, count); i += kCoding.block)
-      round_block<kCoding>(in + i, *block++);
+    auto* block = reinterpret_cast<InputBlock<kForm.block>*>(out);
+    for (int i = first; i < std::min(first + kSliceColumns, count); i += kForm.block)
+      round_block<kForm>(in + i, *block++);
   }
 }

@@ -103,9 +103,10 @@ struct MXFP4 {
     return look_up(&kLevels, fields.nibbles(1, step));
   }
 
-  // 2^(byte - 128), which is subnormal for the bytes 0 and 1.
+  // 2^(byte - 128), which is subnormal for the bytes 0 and 1. It stops at 2^104, far beyond any model, so that
+  // kRounder times it is finite.
   QUERN_INLINE static void scales(Fields fields, Scales<1>& out) {
-    const Ints byte = load_signed_bytes(fields.at(0, 1)) & 255;
+    const Ints byte = smaller(load_signed_bytes(fields.at(0, 1)) & 255, Ints{} + 232);
     out.scale = bits_as<Floats>(byte < 2 ? (byte + 1) << 21 : (byte - 1) << 23);
   }
 };
@@ -164,7 +165,7 @@ struct Q6_K {
     QUERN_UNROLL
     for (int group = 0; group < 16; ++group) {
       out.group_scales[group] =
-          multiplier(bits_as<Ints>(fields.word(192 + group / 4 * 4) << (24 - group % 4 * 8)) >> 24);
+          multiplier(bits_as<Ints>(fields.word(192 + group / 4 * 4) << (24 - group % 4 * 8)) >> 24, kCoding.short_runs);
     }
   }
 };
@@ -208,7 +209,7 @@ struct Q3_K {
       const int four = group / 4;
       const Words scales =
           (fields.word(96 + four % 2 * 4) >> (four / 2 * 4) & 0x0F0F0F0F) | above_nibble(fields.word(104), 2 * four, 3);
-      out.group_scales[group] = multiplier(bits_as<Ints>(scales >> (group % 4 * 8) & 255) - 32);
+      out.group_scales[group] = multiplier(bits_as<Ints>(scales >> (group % 4 * 8) & 255) - 32, kCoding.short_runs);
     }
   }
 };

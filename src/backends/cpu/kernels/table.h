@@ -11,8 +11,7 @@
 constexpr int tile_tokens(Coding coding) {
   if (kLanes == 4) return 2;  // the portable level is not worth more code
   if (coding.halved) return kRegisters == 32 ? 6 : 2;
-  if (kRegisters == 32) return coding.groups == 1 ? 8 : 6;
-  return 5;
+  return kRegisters == 32 ? 6 : 5;
 }
 
 // How many tiles may each unpack the same weights before a panel is quicker, as measured with weights coming from
@@ -20,8 +19,8 @@ constexpr int tile_tokens(Coding coding) {
 constexpr int direct_tiles(Coding coding) {
   const bool nibbles = coding.largest_code == 15;
   if (!kFourByteDot) return nibbles || coding.halved ? 2 : 1;
-  if (coding.groups == 1) return kRegisters == 32 ? 12 : 5;
-  if (coding.group == 32 && (nibbles || coding.largest_code == 255)) return 4;
+  if (coding.groups == 1) return kRegisters == 32 ? 11 : 5;
+  if (coding.group == 32 && (nibbles || coding.largest_code == 255)) return 3;
   return kRegisters == 32 ? 2 : 1;
 }
 
@@ -36,7 +35,7 @@ constexpr MatrixKernels block_kernels() {
   constexpr Coding kCoding = Format::kCoding;
   constexpr int kBlocks = kSliceColumns / kCoding.block;
   constexpr std::make_integer_sequence<int, tile_tokens(kCoding)> kWidths;
-  MatrixKernels kernels = {.prepare = round_input<kCoding.for_input()>,
+  MatrixKernels kernels = {.prepare = round_input<InputForm(kCoding)>,
                            .slice_blocks = kBlocks,
                            .input_slice_bytes = kBlocks * sizeof(InputBlock<kCoding.block>),
                            .tile_tokens = kWidths.size(),

@@ -5,6 +5,7 @@ namespace quern::cpu {
 namespace {
 
 constexpr bool kFourByteDot = false;
+constexpr bool kWordDot = false;
 constexpr int kLanes = 4;
 constexpr int kRegisters = 16;
 
@@ -81,6 +82,8 @@ Words look_up_pairs(const uint16_t* table, Words indices) {
 }
 
 QUERN_INLINE Ints short_products(Ints a, Ints b) { return (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16); }
+
+QUERN_INLINE void add_short_products(Ints& sums, Ints a, Ints b) { sums += short_products(a, b); }
 
 QUERN_INLINE void add_byte_products(Ints& sums, Words codes, Ints inputs) {
   using Signed = int16_t __attribute__((vector_size(16)));

@@ -2,6 +2,9 @@
 // tree, which needs more registers than a tile leaves free.
 #pragma once
 
+// VNNI also has a dot product of 16-bit pairs.
+constexpr bool kWordDot = kFourByteDot;
+
 // Adds the products of unsigned `codes` and signed `inputs`: all four to the lane with VNNI, else two to each half of
 // it.
 QUERN_INLINE void add_byte_products(Ints& sums, Words codes, Ints inputs) {
@@ -12,6 +15,16 @@ QUERN_INLINE void add_byte_products(Ints& sums, Words codes, Ints inputs) {
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(inputs));
   } else {
     asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(inputs));
+  }
+}
+
+QUERN_INLINE void add_short_products(Ints& sums, Ints a, Ints b) {
+  if constexpr (!kWordDot) {
+    sums += short_products(a, b);
+  } else if constexpr (kLanes == 8) {
+    asm("%{vex%} vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+  } else {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
   }
 }
 
