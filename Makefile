@@ -5,6 +5,8 @@
 #   make test       install what is missing, build and run the tests
 #   make sanitize   run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make races      run the server's C++ tests under ThreadSanitizer
+#   make arm64      cross-build build/arm64/quern, on Debian
+#   make test-arm64 run that build's kernels and tiny models under QEMU, beside the native build
 #   make bench      time the files that bench/table.txt names, in MODELS, beside the PEERS
 #   make lint       run the formatters' checks and the linters
 #   make format     reformat the sources
@@ -26,7 +28,7 @@ export QUERN_DEV_CACHE
 PYTHON := $(QUERN_DEV_CACHE)/venv/bin/python
 CTEST := ctest --output-on-failure --no-tests=error --timeout 600 -j 2 --test-dir
 
-.PHONY: all run test sanitize races bench lint format setup clean
+.PHONY: all run test sanitize races arm64 test-arm64 bench lint format setup clean
 .NOTPARALLEL:
 
 all:
@@ -42,7 +44,7 @@ test:
 	@scripts/setup.sh test
 	@scripts/build.sh $(BUILD) all -DQUERN_TESTS=ON $(CMAKE_FLAGS)
 	$(CTEST) $(BUILD)
-	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs
+	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs -m 'not arm64'
 
 sanitize:
 	@scripts/setup.sh test
@@ -53,6 +55,19 @@ races:
 	@scripts/setup.sh test
 	@scripts/build.sh $(BUILD)/races server_test -DQUERN_TESTS=ON -DQUERN_SANITIZE_THREADS=ON $(CMAKE_FLAGS)
 	$(CTEST) $(BUILD)/races -R '^server$$'
+
+ARM64_FLAGS := --toolchain=cmake/arm64.cmake -DCMAKE_SYSROOT=$(QUERN_DEV_CACHE)/arm64 $(CMAKE_FLAGS)
+
+arm64:
+	@scripts/setup.sh arm64
+	@scripts/setup_arm64.sh
+	@CXX=clang++-19 scripts/build.sh $(BUILD)/arm64 quern $(ARM64_FLAGS)
+
+test-arm64: arm64
+	@scripts/setup_arm64.sh test
+	@scripts/build.sh $(BUILD) portability_tests -DQUERN_TESTS=ON $(CMAKE_FLAGS)
+	@scripts/build.sh $(BUILD)/arm64 portability_tests -DQUERN_TESTS=ON $(ARM64_FLAGS)
+	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs -m arm64
 
 bench: all
 	python3 bench/compare.py --quern $(BUILD)/quern $(PEERS) $(addprefix $(MODELS)/,$(shell cat bench/table.txt))

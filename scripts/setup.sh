@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Installs what is missing on Debian or Ubuntu. When nothing is, it needs neither root nor the network.
 #
-#   scripts/setup.sh build|test|lint
+#   scripts/setup.sh build|test|arm64|lint
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 level=${1:-}
-if [[ ! $level =~ ^(build|test|lint)$ ]]; then
-  echo "usage: $0 build|test|lint" >&2
+if [[ ! $level =~ ^(build|test|arm64|lint)$ ]]; then
+  echo "usage: $0 build|test|arm64|lint" >&2
   exit 1
 fi
 
@@ -54,8 +54,8 @@ install_compiler() {
 
 install_system_packages() {
   install_compiler
-  local packages=(ca-certificates cmake make ninja-build pkg-config libboost-dev libcli11-dev libcurl4-openssl-dev
-    libfmt-dev libpcre2-dev libssl-dev libutf8proc-dev nlohmann-json3-dev)
+  local packages=(ca-certificates cmake make ninja-build pkg-config "${LIBRARIES[@]}")
+  [[ $level == arm64 ]] && packages+=(clang-19 lld-19)
   if [[ $level != build ]]; then
     packages+=(ccache libbenchmark-dev libgmock-dev libgtest-dev qemu-user)
     # For the chat page's test, which is skipped without them. Ubuntu has Chromium only as a snap.

@@ -43,3 +43,7 @@ quern_tool(render_template quern_text)
 quern_tool(walk_schema quern_text)
 quern_tool(decode_tensors quern_gguf)
 quern_tool(dump_logits quern_engine quern_models quern_backends)
+
+# What is compared between architectures.
+add_custom_target(portability_tests)
+add_dependencies(portability_tests quern dump_logits kernels_test)

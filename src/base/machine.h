@@ -1,18 +1,52 @@
-// What this process may use of the machine.
+// What this process may use of the machine. machine_linux.cpp and machine_macos.cpp each define all of this.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <vector>
 
 namespace quern {
 
-// One thread for each physical core in the affinity mask, and no more than the control group's quota.
-int default_threads();
-// The same for the CPUs `allowed`, with /proc and /sys looked up under `root`.
-int default_threads(const std::vector<int>& allowed, const std::filesystem::path& root);
+// On Linux, a function that takes `root` looks for /proc and /sys under it.
+
+// The CPUs in the calling thread's affinity mask.
+std::vector<int> allowed_cpus();
+// The one that the calling thread is on, or was a moment ago.
+int current_cpu();
+std::string cpu_name();
+
+// One thread for each physical core among `cpus`, and no more than the control group's quota.
+int default_threads(const std::vector<int>& cpus = allowed_cpus(), const std::filesystem::path& root = "/");
+
+// Keeps the calling thread on some CPUs for as long as it lives. With none, or on macOS, it does nothing.
+class Placement {
+ public:
+  explicit Placement(const std::vector<int>& cpus);
+  ~Placement();
+  Placement(const Placement&) = delete;
+  Placement& operator=(const Placement&) = delete;
+
+ private:
+  std::vector<int> before_;
+};
+
+// What both the CPU and the operating system support. All false on other architectures.
+struct ArmFeatures {
+  bool dotprod = false;
+  bool i8mm = false;
+  bool sme = false;
+  bool sme2 = false;
+};
+ArmFeatures arm_features();
+
+// For each CPU by its number, the SME unit that it would use. Units are numbered from 0.
+std::vector<int> matrix_unit_of_each_cpu(const std::filesystem::path& root = "/");
 
 // Bytes that can be taken without swapping or passing the control group's limit.
 int64_t available_memory(const std::filesystem::path& root = "/");
+
+// Makes `free` give large blocks straight back to the system.
+void return_large_blocks();
 
 }  // namespace quern

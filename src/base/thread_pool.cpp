@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
 #include <system_error>
 #include <utility>
 
 #include "base/error.h"
+#include "base/machine.h"
 
 namespace quern {
 namespace {
@@ -27,13 +29,15 @@ class Backoff {
     std::this_thread::yield();
   }
 
-  bool tired() const { return spins_ >= kSpins && Clock::now() - yielding_since_ > kPatience; }
+  bool tired(int poll) const {
+    return poll == 0 || (spins_ >= kSpins && Clock::now() - yielding_since_ > poll * kPatienceForEachPoint);
+  }
 
  private:
   using Clock = std::chrono::steady_clock;
   static constexpr int64_t kSpins = 256;
-  // Long enough to stay awake while a token is sampled and printed.
-  static constexpr std::chrono::milliseconds kPatience{2};
+  // The usual 50 points are long enough to stay awake while a token is sampled and printed.
+  static constexpr std::chrono::microseconds kPatienceForEachPoint{40};
 
   int64_t spins_ = 0;
   Clock::time_point yielding_since_;
@@ -41,7 +45,15 @@ class Backoff {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : size_(std::max(threads, 1)), shares_(size_), active_(size_) {
+std::vector<int> Crew::cpus_of(int thread) const {
+  return strict && !cpus.empty() ? std::vector{cpus[thread % cpus.size()]} : cpus;
+}
+
+ThreadPool::ThreadPool(std::vector<Crew> crews) : crews_(std::move(crews)), crew_(crews_.data()) {
+  for (Crew& crew : crews_) size_ = std::max(size_, crew.threads = std::max(crew.threads, 1));
+  counts_.resize(size_);
+  pace_.set_threads(size_);
+  shares_ = std::vector<Share>(size_);
   try {
     for (int thread = 1; thread < size_; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
   } catch (const std::system_error& error) {
@@ -58,9 +70,8 @@ void ThreadPool::stop() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void ThreadPool::limit(int threads) {
-  threads = std::clamp(threads, 1, size_);
-  if (active_.exchange(threads) < threads) wake_workers();
+void ThreadPool::use_crew(int index) {
+  if (crew_.exchange(&crews_[index])->threads < crews_[index].threads) wake_workers();
 }
 
 void ThreadPool::wake_workers() {
@@ -68,56 +79,81 @@ void ThreadPool::wake_workers() {
   alarm_.notify_all();
 }
 
-void ThreadPool::run(int64_t items, const void* context, Call call) {
+void ThreadPool::run(int64_t items, Pace& pace, const void* context, Call call) {
   if (items <= 0) return;
   context_ = context;
   call_ = call;
   unfinished_.store(items, std::memory_order_relaxed);
-  const uint64_t threads = active_.load(std::memory_order_relaxed);
-  for (uint64_t i = 0; i < threads; ++i) {
-    shares_[i].unclaimed.store(items * i / threads | items * (i + 1) / threads << 32, std::memory_order_release);
+  const std::span<int64_t> counts = std::span(counts_).first(crew().threads);
+  pace.set_threads(counts.size());
+  pace.divide(items, counts);
+  uint64_t start = 0;
+  for (size_t i = 0; i < counts.size(); start = counts[i++]) {
+    shares_[i].start.store(start, std::memory_order_relaxed);
+    shares_[i].speed.store(pace.speed(i), std::memory_order_relaxed);
+    shares_[i].unclaimed.store(start | counts[i] << 32, std::memory_order_release);
   }
   ++loops_;
   if (sleepers_ > 0) wake_workers();
   take_part(0);
   for (Backoff backoff; unfinished_.load(std::memory_order_acquire) > 0;) backoff.wait();
+  for (size_t i = 0; i < counts.size(); ++i) counts[i] = shares_[i].done.exchange(0, std::memory_order_relaxed);
+  pace.learn(counts);
+}
+
+// Returns how many items `thread` did.
+int64_t ThreadPool::take_from(int owner, int thread) {
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  Share& share = shares_[owner];
+  const bool own = owner == thread;
+  int64_t done = 0;
+  for (uint64_t seen = share.unclaimed.load(kRelaxed); (seen & 0xFFFFFFFF) < seen >> 32;) {
+    const uint64_t first = seen & 0xFFFFFFFF;
+    const uint64_t end = seen >> 32;
+    const float ratio = shares_[thread].speed.load(kRelaxed) / share.speed.load(kRelaxed);
+    const uint64_t count =
+        own ? own_claim(end - first) : helper_claim(end - first, ratio, first != share.start.load(kRelaxed));
+    if (count == 0) break;
+    if (!share.unclaimed.compare_exchange_weak(seen, own ? seen + count : seen - (count << 32),
+                                               std::memory_order_acquire))
+      continue;
+    const uint64_t begin = own ? first : end - count;
+    call_(context_, begin, begin + count, thread);
+    done += count;
+    seen = share.unclaimed.load(kRelaxed);
+  }
+  return done;
 }
 
 void ThreadPool::take_part(int thread) {
-  const int threads = active_.load(std::memory_order_relaxed);
-  int64_t done = 0;
-  for (int turn = 0; turn < threads; ++turn) {
-    std::atomic<uint64_t>& unclaimed = shares_[(thread + turn) % threads].unclaimed;
-    for (uint64_t seen = unclaimed.load(std::memory_order_relaxed); (seen & 0xFFFFFFFF) < seen >> 32;) {
-      const uint64_t first = seen & 0xFFFFFFFF;
-      const uint64_t end = seen >> 32;
-      // A third of what is left: a thread at a third of the others' speed still finishes its range in time.
-      const uint64_t count = (end - first + 2) / 3;
-      if (!unclaimed.compare_exchange_weak(seen, turn == 0 ? seen + count : seen - (count << 32),
-                                           std::memory_order_acquire))
-        continue;
-      const uint64_t begin = turn == 0 ? first : end - count;
-      call_(context_, begin, begin + count, thread);
-      done += count;
-      seen = unclaimed.load(std::memory_order_relaxed);
-    }
-    if (done > 0) unfinished_.fetch_sub(std::exchange(done, 0), std::memory_order_release);
+  const int threads = crew().threads;
+  for (int turn = 0; turn < threads && thread < threads; ++turn) {
+    const int64_t done = take_from((thread + turn) % threads, thread);
+    if (done == 0) continue;
+    shares_[thread].done.fetch_add(done, std::memory_order_relaxed);
+    unfinished_.fetch_sub(done, std::memory_order_release);
   }
 }
 
 void ThreadPool::serve(int thread) {
   Backoff backoff;
   uint64_t joined = 0;
+  const Crew* placed_for = nullptr;
+  std::optional<Placement> placement;
   while (true) {
     const uint32_t alarm = alarm_;
     if (stopping_) return;
-    if (thread >= active_) {
+    const Crew& now = crew();
+    if (thread >= now.threads) {
       alarm_.wait(alarm);
+    } else if (&now != placed_for) {
+      placement.emplace(now.cpus_of(thread));
+      placed_for = &now;
     } else if (const uint64_t loop = loops_; loop != joined) {
       joined = loop;
       take_part(thread);
       backoff = {};
-    } else if (backoff.tired()) {
+    } else if (backoff.tired(now.poll)) {
       ++sleepers_;
       if (loops_ == joined) alarm_.wait(alarm);
       --sleepers_;

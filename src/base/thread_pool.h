@@ -5,28 +5,45 @@
 #include <thread>
 #include <vector>
 
+#include "base/sharing.h"
+
 namespace quern {
 
-// Shares loops among the calling thread and some workers. A loop ends when its items are done, not when every worker
-// has turned up, so a thread that has lost its core holds nobody back unless it is in the middle of an item.
+// Some threads, where they run, and how they wait.
+struct Crew {
+  int threads = 0;
+  std::vector<int> cpus;  // empty for wherever the process may run
+  bool strict = false;    // thread i stays on the i-th of the CPUs, going round
+  int poll = 50;          // 0 sleeps as soon as a loop ends, and 100 stays awake for 4 ms
+
+  // Empty if it may run anywhere.
+  std::vector<int> cpus_of(int thread) const;
+};
+
+// Shares loops among the calling thread and some workers, as sharing.h describes. A loop ends when its items are done,
+// not when every worker has turned up, so a thread that has lost its core holds nobody back unless it is in the middle
+// of an item.
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads);
+  explicit ThreadPool(int threads) : ThreadPool(std::vector<Crew>{{threads}}) {}
+  // The crews share their threads. The first is on duty.
+  explicit ThreadPool(std::vector<Crew> crews);
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
 
+  // Of the largest crew.
   int size() const { return size_; }
-  // Lets only the first `threads` take part in later loops.
-  void limit(int threads);
+  // Gives later loops to another crew. Workers move to its CPUs; thread 0 is the caller's to move.
+  void use_crew(int index);
+  const Crew& crew() const { return *crew_; }
 
-  // Calls `work(begin, end, thread)` on ranges that cover [0, items). Each thread works forwards through an equal
-  // share, so that it reads memory in one stream, and then helps from the back of the others'. Ranges shrink as a share
-  // runs out, so threads of unequal speed finish together. `work` must not throw or start another loop.
+  // Calls `work(begin, end, thread)` on ranges that cover [0, items). `work` must not throw or start another loop. A
+  // kind of loop at which threads differ in their own way should bring its own `pace`.
   template <class Work>
-  void for_ranges(int64_t items, const Work& work) {
+  void for_ranges(int64_t items, const Work& work, Pace* pace = nullptr) {
     if (items == 1 || (items > 0 && size_ == 1)) return work(0, items, 0);
-    run(items, &work, [](const void* context, int64_t begin, int64_t end, int thread) {
+    run(items, pace != nullptr ? *pace : pace_, &work, [](const void* context, int64_t begin, int64_t end, int thread) {
       (*static_cast<const Work*>(context))(begin, end, thread);
     });
   }
@@ -42,18 +59,25 @@ class ThreadPool {
  private:
   using Call = void (*)(const void* context, int64_t begin, int64_t end, int thread);
 
-  void run(int64_t items, const void* context, Call call);
+  void run(int64_t items, Pace& pace, const void* context, Call call);
+  int64_t take_from(int owner, int thread);
   void take_part(int thread);
   void serve(int thread);
   void wake_workers();
   void stop();
 
-  int size_;
+  std::vector<Crew> crews_;
+  int size_ = 1;
   std::vector<std::thread> workers_;
+  Pace pace_;
+  std::vector<int64_t> counts_;  // one for each thread, on their way to or from a pace
 
-  // The items of a share that nobody has claimed: the first in the low half, and the end in the high half.
   struct alignas(64) Share {
+    // The items that nobody has claimed: the first in the low half, and the end in the high half.
     std::atomic<uint64_t> unclaimed = 0;
+    std::atomic<uint64_t> start = 0;
+    std::atomic<float> speed = 1;
+    std::atomic<int64_t> done = 0;  // by this thread, from any share
   };
   std::vector<Share> shares_;
 
@@ -62,7 +86,7 @@ class ThreadPool {
   alignas(64) std::atomic<uint64_t> loops_ = 0;
   const void* context_ = nullptr;
   Call call_ = nullptr;
-  std::atomic<int> active_;
+  std::atomic<const Crew*> crew_;
   std::atomic<bool> stopping_ = false;
 
   alignas(64) std::atomic<int64_t> unfinished_ = 0;

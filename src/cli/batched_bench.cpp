@@ -75,14 +75,14 @@ std::string result_line(const BatchedFlags& bench, int64_t context, const Batch&
                        batch.prompt, batch.generated, batch.sequences, batch.tokens(), seconds.prompt, prompt_speed,
                        seconds.generation, generation_speed, total, speed(batch.tokens(), total));
   }
-  const CpuOptions& cpu = bench.load.model.cpu;
+  const CpuOptions cpu = bench.load.options().cpu;
   return fmt::format(
       R"({{"n_kv_max": {}, "n_batch": {}, "n_ubatch": {}, "flash_attn": 1, "is_pp_shared": {:d}, "n_gpu_layers": 0, )"
       R"("n_threads": {}, "n_threads_batch": {}, "pp": {}, "tg": {}, "pl": {}, "n_kv": {}, "t_pp": {:f}, )"
       R"("speed_pp": {:f}, "t_tg": {:f}, "speed_tg": {:f}, "t": {:f}, "speed": {:f}}}{})",
-      context, bench.load.batch.logical, bench.load.batch.physical, bench.shared_prompt, thread_count(cpu.threads),
-      thread_count(cpu.batch_threads > 0 ? cpu.batch_threads : cpu.threads), batch.prompt, batch.generated,
-      batch.sequences, batch.tokens(), seconds.prompt, prompt_speed, seconds.generation, generation_speed, total,
+      context, bench.load.batch.logical, bench.load.batch.physical, bench.shared_prompt, settled(cpu.crew).threads,
+      settled(cpu.batch_crew.value_or(cpu.crew)).threads, batch.prompt, batch.generated, batch.sequences,
+      batch.tokens(), seconds.prompt, prompt_speed, seconds.generation, generation_speed, total,
       speed(batch.tokens(), total), '\n');
 }
 

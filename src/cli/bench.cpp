@@ -19,6 +19,9 @@ struct BenchFlags {
   std::vector<BenchTest> both;
   std::vector<int> depths = {0};
   std::vector<int> threads = {0};
+  std::vector<std::string> cpu_masks;
+  std::vector<int> strict = {0};
+  std::vector<int> polls = {Crew().poll};
   std::vector<int> logical_batches = {BatchSizes().logical};
   std::vector<int> physical_batches = {BatchSizes().physical};
   std::vector<WeightType> key_types;
@@ -54,6 +57,13 @@ void add_bench_flags(Flags& flags, BenchFlags& bench) {
   });
   flags.add("-d, --n-depth N", "tokens already in the context (default: 0)", bench.depths, 0);
   flags.add("-t, --threads N", "threads (default: one for each usable core)", bench.threads, -1);
+  flags.add("-C, --cpu-mask HEX", "the CPUs to run on, a bit for each (default: all)",
+            for_each_item([&bench](const std::string& text) {
+              cpus_of_mask(text);
+              bench.cpu_masks.push_back(text);
+            }));
+  flags.add("--cpu-strict N", "1 keeps each thread on one of those CPUs (default: 0)", bench.strict, 0);
+  flags.add("--poll N", "how long idle threads stay awake, from 0 to 100 (default: 50)", bench.polls, 0);
   flags.add("-b, --batch-size N", "a step has at most this many tokens (default: 2048)", bench.logical_batches, 1);
   flags.add("-ub, --ubatch-size N", "and at most this many (default: 512)", bench.physical_batches, 1);
   flags.add("-ctk, --cache-type-k TYPE", "cached keys: f16 (default) or q8_0", cache_types(bench.key_types));
@@ -69,10 +79,9 @@ void add_bench_flags(Flags& flags, BenchFlags& bench) {
   add_hub_flags(flags, bench.hub);
   add_general_flags(flags, bench.isa);
   // llama-bench gives a value to flags that elsewhere have none.
-  for (const char* spelling :
-       {"-fa, --flash-attn N", "-ngl, --n-gpu-layers N", "-mmp, --mmap N", "-nkvo, --no-kv-offload N",
-        "-ncmoe, --n-cpu-moe N", "-sm, --split-mode MODE", "-mg, --main-gpu N", "-dev, --device LIST", "--numa TYPE",
-        "--poll N", "--prio N", "--progress"}) {
+  for (const char* spelling : {"-fa, --flash-attn N", "-ngl, --n-gpu-layers N", "-mmp, --mmap N",
+                               "-nkvo, --no-kv-offload N", "-ncmoe, --n-cpu-moe N", "-sm, --split-mode MODE",
+                               "-mg, --main-gpu N", "-dev, --device LIST", "--numa TYPE", "--prio N", "--progress"}) {
     flags.ignore(spelling);
   }
 }
@@ -98,9 +107,16 @@ std::vector<BenchSetting> list_settings(const BenchFlags& bench) {
   vary(settings, bench.physical_batches, [](BenchSetting& setting, int size) { setting.batch.physical = size; });
   vary(settings, bench.key_types, [](BenchSetting& setting, WeightType type) { setting.key_type = type; });
   vary(settings, bench.value_types, [](BenchSetting& setting, WeightType type) { setting.value_type = type; });
+  vary(settings, bench.cpu_masks, [](BenchSetting& setting, const std::string& mask) {
+    setting.cpu_mask = mask;
+    setting.crew.cpus = cpus_of_mask(mask);
+  });
+  vary(settings, bench.strict, [](BenchSetting& setting, int strict) { setting.crew.strict = strict != 0; });
+  vary(settings, bench.polls, [](BenchSetting& setting, int poll) { setting.crew.poll = std::min(poll, 100); });
   vary(settings, bench.threads, [](BenchSetting& setting, int threads) {
     if (threads > kMostThreads) fail("-t: {} is out of range; the most is {}", threads, kMostThreads);
-    setting.threads = thread_count(threads);
+    setting.crew.threads = threads;
+    setting.crew = settled(setting.crew);
   });
   return settings;
 }
@@ -148,7 +164,7 @@ void bench(Arguments arguments) {
   BenchReport report(bench.format, settings);
   for (const BenchSetting& setting : settings) {
     Model model({.source = setting.source,
-                 .cpu = {.threads = setting.threads, .isa = bench.isa},
+                 .cpu = {.crew = setting.crew, .isa = bench.isa},
                  .engine = {.context = longest_context(tests),
                             .step_tokens = setting.batch.step_tokens(),
                             .key_type = setting.key_type,

@@ -2,10 +2,10 @@
 
 #include <array>
 #include <ctime>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/progress.h"
 #include "cli/console.h"
 #include "cli/weights_summary.h"
@@ -14,15 +14,6 @@ namespace quern::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-std::string cpu_name() {
-  std::ifstream file("/proc/cpuinfo");
-  for (std::string line; std::getline(file, line);) {
-    const size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  return "";
-}
 
 std::string time_now() {
   const std::time_t now = std::time(nullptr);
@@ -50,7 +41,10 @@ Json make_record(const Model& model, const BenchSetting& setting, const BenchTes
   record["model_n_params"] = weights.parameters;
   record["n_batch"] = setting.batch.logical;
   record["n_ubatch"] = setting.batch.physical;
-  record["n_threads"] = setting.threads;
+  record["n_threads"] = setting.crew.threads;
+  record["cpu_mask"] = setting.cpu_mask;
+  record["cpu_strict"] = setting.crew.strict;
+  record["poll"] = setting.crew.poll;
   record["type_k"] = cache_type_name(setting.key_type);
   record["type_v"] = cache_type_name(setting.value_type);
   record["n_prompt"] = test.prompt;
@@ -120,6 +114,8 @@ BenchReport::BenchReport(std::string format, const std::vector<BenchSetting>& se
   for (const BenchSetting& setting : settings) {
     show_batch_ |= setting.batch.logical != usual.batch.logical || setting.batch.physical != usual.batch.physical;
     show_cache_types_ |= setting.key_type != usual.key_type || setting.value_type != usual.value_type;
+    show_placement_ |=
+        setting.cpu_mask != usual.cpu_mask || setting.crew.strict || setting.crew.poll != usual.crew.poll;
   }
 }
 
@@ -138,6 +134,7 @@ void BenchReport::add(const Model& model, const BenchSetting& setting, const Ben
       {"threads", 7, plain_text(record["n_threads"])},
   };
   const auto add_field = [&](const char* name) { cells.push_back({name, 8, plain_text(record[name])}); };
+  if (show_placement_) std::ranges::for_each(std::array{"cpu_mask", "cpu_strict", "poll"}, add_field);
   if (show_batch_) std::ranges::for_each(std::array{"n_batch", "n_ubatch"}, add_field);
   if (show_cache_types_) std::ranges::for_each(std::array{"type_k", "type_v"}, add_field);
   cells.push_back({"test", 15, test_name(test)});

@@ -21,7 +21,8 @@ struct BenchSetting {
   BatchSizes batch;
   WeightType key_type = WeightType::kF16;
   WeightType value_type = WeightType::kF16;
-  int threads = 0;
+  Crew crew;
+  std::string cpu_mask = "0x0";  // as it was written
 };
 
 // Prints results as they come, with llama-bench's columns and field names.
@@ -37,6 +38,7 @@ class BenchReport {
   std::string format_;
   bool show_batch_ = false;
   bool show_cache_types_ = false;
+  bool show_placement_ = false;
   bool first_ = true;
 };
 

@@ -1,10 +1,9 @@
-#include <malloc.h>
-
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "base/bits.h"
 #include "base/error.h"
+#include "base/machine.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/prompt_flags.h"
@@ -190,10 +189,7 @@ void announce(const ServeFlags& serve, Model& model, const server::HttpServer& h
 
 void serve(Arguments arguments) {
   ServeFlags serve = read_flags(arguments);
-#ifdef M_MMAP_THRESHOLD
-  // Left to itself, glibc raises this after a large request, and each thread then keeps the most that it ever used.
-  mallopt(M_MMAP_THRESHOLD, 2 << 20);
-#endif
+  return_large_blocks();
   // A port that is taken should be reported before a long download, not after it.
   server::HttpServer http(serve.http);
   Model model(serve.load.options());

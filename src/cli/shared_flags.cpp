@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "base/machine.h"
 #include "cli/console.h"
 #include "cli/values.h"
 
@@ -51,8 +50,7 @@ constexpr const char* kIgnored[] = {
     "--warmup, --no-warmup",
     "--swa-full",
     "--numa TYPE",
-    "--prio N",
-    "--poll N",
+    "--prio, --prio-batch N",
     "--no-mmproj",
 };
 
@@ -61,6 +59,8 @@ constexpr const char* kIgnored[] = {
 ModelOptions LoadFlags::options() const {
   ModelOptions result = model;
   result.engine.step_tokens = batch.step_tokens();
+  result.cpu.crew = crew.over({});
+  result.cpu.batch_crew = batch_crew.over(result.cpu.crew);
   return result;
 }
 
@@ -95,9 +95,6 @@ void add_repack_flags(Flags& flags, bool& repack) {
 }
 
 void add_load_flags(Flags& flags, LoadFlags& load) {
-  const auto threads = [](int& target) {
-    return [&target](const std::string& text) { target = to_integer(text, -1, kMostThreads); };
-  };
   const auto cache_type = [](WeightType& target) {
     return [&target](const std::string& text) { target = to_cache_type(text); };
   };
@@ -108,13 +105,12 @@ void add_load_flags(Flags& flags, LoadFlags& load) {
             engine.context > 0 ? fmt::format("context in tokens (default: {})", engine.context)
                                : "context in tokens (default: the model's, as far as memory allows)",
             engine.context, 0);
-  flags.add("-t, --threads N", "threads (default: one for each usable core)", threads(load.model.cpu.threads));
-  flags.add("-tb, --threads-batch N", "threads for prompts (default: as -t)", threads(load.model.cpu.batch_threads));
   flags.add("-b, --batch-size N", "a step has at most this many tokens (default: 2048)", load.batch.logical, 1);
   flags.add("-ub, --ubatch-size N", "and at most this many (default: 512)", load.batch.physical, 1);
   flags.add("-ctk, --cache-type-k TYPE", "cached keys: f16 (default) or q8_0", cache_type(engine.key_type));
   flags.add("-ctv, --cache-type-v TYPE", "cached values: f16 (default) or q8_0", cache_type(engine.value_type));
   add_repack_flags(flags, engine.repack);
+  add_crew_flags(flags, load.crew, load.batch_crew);
   add_rope_flags(flags, load.model.overrides);
   add_general_flags(flags, load.model.cpu.isa);
   for (const char* spelling : kIgnored) flags.ignore(spelling);
@@ -125,7 +121,5 @@ WeightType to_cache_type(const std::string& text) {
 }
 
 std::string cache_type_name(WeightType type) { return type == WeightType::kF16 ? "f16" : "q8_0"; }
-
-int thread_count(int asked) { return asked > 0 ? asked : default_threads(); }
 
 }  // namespace quern::cli

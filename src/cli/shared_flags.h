@@ -3,12 +3,11 @@
 
 #include <algorithm>
 
+#include "cli/crew_flags.h"
 #include "cli/flags.h"
 #include "cli/model.h"
 
 namespace quern::cli {
-
-inline constexpr int kMostThreads = 1024;
 
 // llama.cpp's two batch sizes, with its defaults. The smaller one bounds a step.
 struct BatchSizes {
@@ -22,6 +21,8 @@ struct BatchSizes {
 struct LoadFlags {
   ModelOptions model;
   BatchSizes batch;
+  CrewFlags crew;
+  CrewFlags batch_crew;
 
   ModelOptions options() const;
 };
@@ -38,7 +39,5 @@ void add_load_flags(Flags& flags, LoadFlags& load);
 
 WeightType to_cache_type(const std::string& text);
 std::string cache_type_name(WeightType type);
-// The number that `-t` stands for, where 0 or less asks for the default.
-int thread_count(int asked);
 
 }  // namespace quern::cli

@@ -16,6 +16,7 @@ class Machine : public ::testing::Test {
   void put(const std::string& name, std::string_view text) const { write_file(root_ / name, text); }
   int64_t memory() const { return available_memory(root_.path()); }
   int threads(const std::vector<int>& cpus) const { return default_threads(cpus, root_.path()); }
+  std::vector<int> units() const { return matrix_unit_of_each_cpu(root_.path()); }
   int threads_of_64() const {
     std::vector<int> cpus(64);
     std::iota(cpus.begin(), cpus.end(), 0);
@@ -63,6 +64,21 @@ TEST_F(Machine, SiblingsShareAThread) {
   }
   EXPECT_EQ(threads({0, 1, 2, 3, 4, 5}), 4);
   EXPECT_EQ(threads({1, 2}), 2);
+}
+
+TEST_F(Machine, MatrixUnitsAreThoseThatTheCpusName) {
+  const char* ids[] = {"0x0000000041000001", "0x0000000041000001", "0x0000000041000002", "0x0000000041000000",
+                       "0x0000000041000000"};
+  for (int cpu = 0; cpu < 5; ++cpu)
+    put(fmt::format("sys/devices/system/cpu/cpu{}/regs/identification/smidr_el1", cpu), ids[cpu]);
+  EXPECT_EQ(units(), std::vector({0, 0, 1, 2, 3}));
+}
+
+TEST_F(Machine, OtherwiseEachClusterHasAMatrixUnit) {
+  EXPECT_EQ(units(), std::vector({0}));
+  for (int cpu = 0; cpu < 4; ++cpu)
+    put(fmt::format("sys/devices/system/cpu/cpu{}/topology/cluster_id", cpu), cpu < 3 ? "7" : "9");
+  EXPECT_EQ(units(), std::vector({0, 0, 0, 1}));
 }
 
 TEST_F(Machine, TheRealAffinityMaskIsRead) {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <latch>
 
+#include "base/machine.h"
+
 namespace quern::test {
 namespace {
 
@@ -50,14 +52,37 @@ TEST(ThreadPool, SleepingWorkersWakeUp) {
   }
 }
 
-TEST(ThreadPool, ALimitCanBeLifted) {
-  ThreadPool pool(4);
-  pool.limit(1);
-  std::atomic<int> visits = 0;
-  pool.for_each(100, [&](int64_t, int) { ++visits; });
-  EXPECT_EQ(visits, 100);
-  pool.limit(4);
-  EXPECT_EQ(items_by_thread(pool, 4), std::vector({1, 1, 1, 1}));
+TEST(ThreadPool, CrewsTakeTurns) {
+  ThreadPool pool(std::vector<Crew>{{1}, {.threads = 4, .poll = 0}});
+  for (int round = 0; round < 3; ++round) {
+    pool.use_crew(0);
+    std::atomic<int> by_caller = 0;
+    pool.for_each(100, [&](int64_t, int thread) { by_caller += thread == 0 ? 1 : 0; });
+    EXPECT_EQ(by_caller, 100);
+    pool.use_crew(1);
+    EXPECT_EQ(items_by_thread(pool, 4), std::vector({1, 1, 1, 1}));
+  }
+}
+
+TEST(ThreadPool, AStrictCrewKeepsEachWorkerOnOneCpu) {
+  const std::vector<int> cpus = allowed_cpus();
+  ThreadPool pool(std::vector<Crew>{{.threads = 3, .cpus = cpus, .strict = true}});
+  std::vector<std::vector<int>> masks(3);
+  std::latch together(3);
+  pool.for_each(3, [&](int64_t, int thread) {
+    masks[thread] = allowed_cpus();
+    together.arrive_and_wait();
+  });
+  EXPECT_EQ(masks, (std::vector<std::vector<int>>{cpus, {cpus[1 % cpus.size()]}, {cpus[2 % cpus.size()]}}));
+}
+
+TEST(Placement, IsUndone) {
+  const std::vector<int> cpus = allowed_cpus();
+  {
+    const Placement placement({cpus.back()});
+    EXPECT_EQ(current_cpu(), cpus.back());
+  }
+  EXPECT_EQ(allowed_cpus(), cpus);
 }
 
 }  // namespace

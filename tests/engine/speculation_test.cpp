@@ -7,7 +7,7 @@ namespace {
 
 using Weights = TinyModel::Weights;
 
-std::unique_ptr<Backend> cpu() { return make_cpu_backend({.threads = 1}); }
+std::unique_ptr<Backend> cpu() { return make_cpu_backend({.crew = {1}}); }
 
 // The same model a little out of tune, so that it is right often but not always.
 TinyModel detuned(TinyModel model) {

@@ -43,7 +43,7 @@ class WatchedBackend final : public Backend {
   std::atomic<bool> fails = false;
 
  private:
-  std::unique_ptr<Backend> inner_ = make_cpu_backend({.threads = 2});
+  std::unique_ptr<Backend> inner_ = make_cpu_backend({.crew = {2}});
 };
 
 // Lets a test know that the server has seen a client leave.

@@ -1,8 +1,9 @@
 // Reads token ids from stdin and writes the logits at every position to a file, as rows of float32.
 //
-//   dump_logits MODEL OUTPUT [THREADS [STEP_TOKENS [ISA]]]
+//   dump_logits MODEL OUTPUT [THREADS [STEP_TOKENS [ISA [SEQUENCES]]]]
 //
-// Each line of ids is a request of its own, which takes nothing from the ones before it.
+// Each line of ids is a request of its own, which takes nothing from the ones before it. With more SEQUENCES than
+// one, requests share steps and their rows are mixed.
 #include <fstream>
 #include <iostream>
 #include <iterator>
@@ -17,7 +18,7 @@ namespace quern {
 namespace {
 
 void dump(const std::vector<std::string>& words) {
-  if (words.size() < 2) fail("usage: dump_logits MODEL OUTPUT [THREADS [STEP_TOKENS [ISA]]]");
+  if (words.size() < 2) fail("usage: dump_logits MODEL OUTPUT [THREADS [STEP_TOKENS [ISA [SEQUENCES]]]]");
   const auto word = [&words](size_t index, const char* usual) { return index < words.size() ? words[index] : usual; };
 
   std::vector<std::vector<Token>> prompts;
@@ -30,9 +31,13 @@ void dump(const std::vector<std::string>& words) {
 
   const gguf::File file(words[0]);
   const Program program = build_program(file);
-  const auto backend = make_cpu_backend({.threads = std::stoi(word(2, "0")), .isa = word(4, "")});
+  const auto backend = make_cpu_backend({.crew = {std::stoi(word(2, "0"))}, .isa = word(4, "")});
   const int step_tokens = std::stoi(word(3, "512"));
-  Engine engine(program, *backend, {.context = context, .step_tokens = step_tokens, .step_outputs = step_tokens});
+  Engine engine(program, *backend,
+                {.context = context,
+                 .sequences = std::stoi(word(5, "1")),
+                 .step_tokens = step_tokens,
+                 .step_outputs = step_tokens});
 
   std::ofstream output(words[1], std::ios::binary);
   for (const std::vector<Token>& prompt : prompts) {

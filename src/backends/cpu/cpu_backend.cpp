@@ -1,5 +1,8 @@
 #include "backends/cpu/cpu_backend.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstring>
@@ -45,9 +48,8 @@ class CpuBackend : public Backend {
  public:
   explicit CpuBackend(const CpuOptions& options)
       : level_(best_level(options.isa)),
-        threads_(options.threads > 0 ? options.threads : default_threads()),
-        batch_threads_(options.batch_threads > 0 ? options.batch_threads : threads_),
-        pool_(std::max(threads_, batch_threads_)) {}
+        threads_(settled(options.crew).threads),
+        pool_({settled(options.crew), settled(options.batch_crew.value_or(options.crew))}) {}
 
   std::string description() const override {
     return fmt::format("CPU, {} kernels, {} thread{}", level_.name, threads_, threads_ == 1 ? "" : "s");
@@ -65,7 +67,9 @@ class CpuBackend : public Backend {
 
   Logits run(const Step& step) override {
     Workspace& work = plan_->workspace;
-    pool_.limit(step.tokens.size() > 1 ? batch_threads_ : threads_);
+    pool_.use_crew(step.tokens.size() > 1 ? 1 : 0);
+    // Only for the step, since threads that the caller starts would inherit it.
+    const Placement placement(pool_.crew().cpus_of(0));
     for (const Copy& copy : step.copies) copy_piece(copy);
     work.begin(step);
     const std::optional<DraftBlock>& block = work.program.draft_block;
@@ -115,13 +119,22 @@ class CpuBackend : public Backend {
 
   const Level& level_;
   int threads_;
-  int batch_threads_;
   mutable ThreadPool pool_;  // planning binds stages to it without running anything
   std::unique_ptr<Plan> plan_;
 };
 
 }  // namespace
 }  // namespace cpu
+
+Crew settled(Crew crew) {
+  const std::vector<int> allowed = allowed_cpus();
+  const bool placed = !crew.cpus.empty();
+  std::erase_if(crew.cpus, [&](int cpu) { return !std::ranges::binary_search(allowed, cpu); });
+  if (placed && crew.cpus.empty())
+    fail("the CPU mask has none of the CPUs that this process may use, which are {}", fmt::join(allowed, ","));
+  if (crew.threads <= 0) crew.threads = default_threads(placed ? crew.cpus : allowed);
+  return crew;
+}
 
 std::vector<std::string> isa_names() {
   std::vector<std::string> names;

@@ -1,18 +1,23 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/thread_pool.h"
 #include "program/backend.h"
 
 namespace quern {
 
 struct CpuOptions {
-  int threads = 0;        // 0 or less: one for each core that this process may use
-  int batch_threads = 0;  // for steps of more than one token; 0 or less: as `threads`
-  std::string isa;        // the highest instruction set to use; empty for no cap
+  Crew crew;                       // with 0 or fewer threads, one for each of its cores that this process may use
+  std::optional<Crew> batch_crew;  // for steps of more than one token, if they have their own
+  std::string isa;                 // the highest instruction set to use; empty for no cap
 };
+
+// `crew` with its number of threads, and only those of its CPUs that this process may use. Fails if that leaves none.
+Crew settled(Crew crew);
 
 // The names that `CpuOptions::isa` takes, lowest first.
 std::vector<std::string> isa_names();

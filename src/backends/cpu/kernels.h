@@ -18,6 +18,10 @@ namespace quern::cpu {
 inline constexpr int kSumRows = 256;
 inline constexpr int kSumStride = kSumRows + 16;
 inline constexpr int kMaxTileTokens = 12;
+// Tokens that are swept over one panel. Their sums and a slice of their inputs take 320 KB of the second-level cache.
+inline constexpr int kPatchTokens = 192;
+// Every weight type's number is below this.
+inline constexpr int kTypeNumbers = 64;
 
 // One band of weight rows times a few tokens, over one slice of the columns. See packing.h for bands.
 struct Tile {
@@ -27,6 +31,18 @@ struct Tile {
   int blocks;
   const uint8_t* ahead;  // weights that will be needed soon
   int ahead_lines;       // how many cache lines of them to fetch with each block
+};
+
+// Some bands times some tokens over all the columns, for a matrix unit.
+struct UnitPatch {
+  const uint8_t* weights;
+  int rows;              // of whole bands
+  int blocks;            // in a row
+  const uint8_t* input;  // the first token's first slice
+  int64_t slice_stride;
+  int tokens;
+  float* sums;  // added to
+  uint8_t* scratch;
 };
 
 // The kernels for one weight type.
@@ -39,14 +55,18 @@ struct MatrixKernels {
   int slice_blocks = 0;
   int input_slice_bytes = 0;
 
-  // Entry i takes i + 1 tokens. `direct` unpacks weights in registers; `from_panel` reads what `expand` made of a
-  // slice, which pays beyond `direct_tokens` tokens.
+  struct Method {
+    // Unpacks a slice into a panel, for the tiles to read. Without it they unpack weights in registers.
+    void (*expand)(const uint8_t* packed, int blocks, uint8_t* panel) = nullptr;
+    std::array<Multiply, kMaxTileTokens> tiles{};  // entry i takes i + 1 tokens
+  };
   int tile_tokens = 0;
-  std::array<Multiply, kMaxTileTokens> direct{};
-  std::array<Multiply, kMaxTileTokens> from_panel{};
-  void (*expand)(const uint8_t* packed, int blocks, uint8_t* panel) = nullptr;
   int panel_bytes = 0;
-  int direct_tokens = 0;
+  Method many;
+  Method few;  // quicker for up to `few_tokens`
+  int few_tokens = 0;
+
+  void (*on_unit)(const UnitPatch&) = nullptr;
 };
 
 // Softmax is taken over stretches of this many positions, counted from the start of the sequence, which are then merged
@@ -107,7 +127,8 @@ struct NormWeights {
 
 struct Kernels {
   int band_rows;
-  std::array<MatrixKernels, 64> matrix;  // by the type's number
+  std::array<MatrixKernels, kTypeNumbers> matrix;
+  constexpr MatrixKernels& of(WeightType type) { return matrix[static_cast<size_t>(type)]; }
   const MatrixKernels& of(WeightType type) const { return matrix[static_cast<size_t>(type)]; }
 
   // Rows of any length. `out` may be an input.
@@ -146,6 +167,10 @@ struct Kernels {
   int32_t (*read_only)(const uint8_t* from, int64_t bytes);
   int64_t (*multiply_bytes_only)(int rounds);
   int64_t (*multiply_floats_only)(int rounds);
+
+  // Only at levels with a matrix unit: whether the calling thread can use it now, and the scratch that it needs.
+  bool (*unit_is_usable)() = nullptr;
+  int64_t unit_scratch_bytes = 0;
 };
 
 struct Level {

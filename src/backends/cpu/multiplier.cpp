@@ -1,15 +1,16 @@
 #include "backends/cpu/multiplier.h"
 
 #include <algorithm>
+#include <bit>
+#include <chrono>
 #include <cstring>
 
 #include "base/bits.h"
+#include "base/machine.h"
 
 namespace quern::cpu {
 namespace {
 
-// Tokens that are swept over one panel. Their sums and a slice of their inputs take 320 KB of the second-level cache.
-constexpr int kPatchTokens = 192;
 constexpr int64_t kSumBytes = kPatchTokens * kSumStride * sizeof(float);
 
 // While a patch's inputs are this small they stay in the second-level cache, and weights are best read straight
@@ -40,23 +41,35 @@ Multiplier::Multiplier(const Kernels& kernels, ThreadPool& pool, Scratch& scratc
     : kernels_(kernels),
       pool_(pool),
       scratch_(scratch),
-      packing_offset_(kSumBytes + std::ranges::max(kernels.matrix, {}, &MatrixKernels::panel_bytes).panel_bytes),
+      packing_offset_(kSumBytes +
+                      std::max<int64_t>(std::ranges::max(kernels.matrix, {}, &MatrixKernels::panel_bytes).panel_bytes,
+                                        kernels.unit_scratch_bytes)),
       packing_bytes_(largest_mapped_band > 0 ? round_up(std::max(largest_mapped_band, kPackingBytes), 64) : 0) {
   scratch.reserve_own(packing_offset_ + 2 * packing_bytes_);
+  for (Pace& pace : paces_) pace.set_threads(pool.size());
+  if (kernels.unit_is_usable != nullptr) units_.emplace(matrix_unit_of_each_cpu(), pool.size());
 }
 
 WorkDone Multiplier::run(std::span<const Job> jobs) {
   int64_t bands = 0;
-  for (const Job& job : jobs) bands += job.first.matrix->bands();
-  // With too few bands to go round, threads share them and take different tokens.
-  const int wanted_parts = ceil_div(4 * pool_.size(), std::max<int64_t>(bands, 1));
+  unsigned most_tokens = 0;
+  for (const Job& job : jobs) {
+    bands += job.first.matrix->bands();
+    most_tokens = std::max<unsigned>(most_tokens, job.tokens);
+  }
+  // With too few bands to go round, threads share them and take different tokens. They need a few items each. With 32
+  // even a slow thread ends close to the others, which is worth every cut that adds no patch.
+  const int threads = pool_.crew().threads;
+  const int needed_parts = ceil_div(4 * threads, std::max<int64_t>(bands, 1));
+  const int wanted_parts = ceil_div(32 * threads, std::max<int64_t>(bands, 1));
   constexpr int kFewestTokens = 64;
 
   WorkDone done;
   parts_.clear();
   int64_t end = 0;
   for (const Job& job : jobs) {
-    const int parts = std::clamp(job.tokens / kFewestTokens, 1, wanted_parts);
+    const int parts = std::max(std::clamp(job.tokens / kFewestTokens, 1, needed_parts),
+                               std::min<int>(ceil_div(job.tokens, kPatchTokens), wanted_parts));
     Job part = job;
     for (int i = 0; i < parts; ++i, part.first_token += part.tokens) {
       part.tokens = share(job.tokens, parts, i);
@@ -68,16 +81,18 @@ WorkDone Multiplier::run(std::span<const Job> jobs) {
     }
   }
 
-  pool_.for_ranges(end, [&](int64_t first, int64_t last, int thread) {
+  if (units_) units_->begin_product();
+  const auto run_range = [&](int64_t first, int64_t last, int thread) {
     for (auto part = std::ranges::upper_bound(parts_, first, {}, &Part::end); first < last; first = part++->end) {
       const int64_t start = part->end - part->job.first.matrix->bands();
       run_bands(part->job, first - start, std::min(last, part->end) - start, thread);
     }
-  });
+  };
+  pool_.for_ranges(end, run_range, &paces_[std::min<size_t>(std::bit_width(most_tokens), paces_.size() - 1)]);
   return done;
 }
 
-void Multiplier::run_bands(const Job& job, int first_band, int end_band, int thread) const {
+void Multiplier::run_bands(const Job& job, int first_band, int end_band, int thread) {
   const bool gated = job.second.matrix != nullptr;
   const int most_rows = gated ? kSumRows / 2 : kSumRows;
   int most_bands = most_rows / kernels_.band_rows;
@@ -87,7 +102,6 @@ void Multiplier::run_bands(const Job& job, int first_band, int end_band, int thr
   }
   const int token_parts = ceil_div(job.tokens, kPatchTokens);
   float* sums = scratch_.own<float>(thread);
-  uint8_t* panel = scratch_.own<uint8_t>(thread, kSumBytes);
   for (int band = first_band; band < end_band; band += most_bands) {
     Patch patch = {band, std::min(most_bands, end_band - band), job.first_token, 0};
     uint8_t* spare = scratch_.own<uint8_t>(thread, packing_offset_);
@@ -99,8 +113,8 @@ void Multiplier::run_bands(const Job& job, int first_band, int end_band, int thr
                               : matrix.source.row(std::min(matrix.rows, (band + patch.bands) * matrix.band_rows));
     for (int i = 0; i < token_parts; ++i, patch.first_token += patch.tokens) {
       patch.tokens = share(job.tokens, token_parts, i);
-      sum(job, job.first, patch, first, gated ? second : next, sums, panel);
-      if (gated) sum(job, job.second, patch, second, next, sums + most_rows, panel);
+      sum(job, job.first, patch, first, gated ? second : next, sums, thread);
+      if (gated) sum(job, job.second, patch, second, next, sums + most_rows, thread);
       finish(job, patch, sums, sums + most_rows);
     }
   }
@@ -115,15 +129,35 @@ const uint8_t* Multiplier::bands_of(const PackedMatrix& matrix, const Patch& pat
 
 // The patch's bands lie at `start`, and the weights that will be read after them at `upcoming`.
 void Multiplier::sum(const Job& job, const Factor& factor, const Patch& patch, const uint8_t* start,
-                     const uint8_t* upcoming, float* sums, uint8_t* panel) const {
+                     const uint8_t* upcoming, float* sums, int thread) {
+  const PackedMatrix& matrix = *factor.matrix;
+  const PatchShape shape = {matrix.type, patch.bands * matrix.band_rows, patch.tokens};
+  for (int token = 0; token < patch.tokens; ++token) std::fill_n(sums + token * kSumStride, shape.rows, 0.0F);
+  uint8_t* panel = scratch_.own<uint8_t>(thread, kSumBytes);
+  const MatrixKernels& kernels = kernels_.of(matrix.type);
+  if (!units_ || kernels.on_unit == nullptr) return sum_by_tiles(job, factor, patch, start, upcoming, sums, panel);
+
+  using Clock = std::chrono::steady_clock;
+  const auto began = Clock::now();
+  const bool on_unit = kernels_.unit_is_usable() && units_->take(thread, current_cpu(), shape);
+  if (on_unit) {
+    const Input& input = *factor.input;
+    kernels.on_unit({start, shape.rows, matrix.blocks, input.at(0, patch.first_token), input.at(1, 0) - input.at(0, 0),
+                     patch.tokens, sums, panel});
+  } else {
+    sum_by_tiles(job, factor, patch, start, upcoming, sums, panel);
+  }
+  const double seconds = std::max(std::chrono::duration<double>(Clock::now() - began).count(), 1e-7);
+  units_->record(thread, shape, on_unit, 1.0 * shape.rows * shape.tokens * matrix.columns / seconds);
+}
+
+void Multiplier::sum_by_tiles(const Job& job, const Factor& factor, const Patch& patch, const uint8_t* start,
+                              const uint8_t* upcoming, float* sums, uint8_t* panel) const {
   const PackedMatrix& matrix = *factor.matrix;
   const Input& input = *factor.input;
   const MatrixKernels& kernels = kernels_.of(matrix.type);
-  for (int token = 0; token < patch.tokens; ++token)
-    std::memset(sums + token * kSumStride, 0, sizeof(float) * patch.bands * matrix.band_rows);
-
-  const bool direct = patch.tokens <= kernels.direct_tokens;
-  const auto& by_width = direct ? kernels.direct : kernels.from_panel;
+  const MatrixKernels::Method& method = patch.tokens <= kernels.few_tokens ? kernels.few : kernels.many;
+  const bool direct = method.expand == nullptr;
   const int tiles = ceil_div(patch.tokens, kernels.tile_tokens);
   const int narrow = patch.tokens / tiles;
   const int wide_tiles = patch.tokens % tiles;
@@ -135,7 +169,7 @@ void Multiplier::sum(const Job& job, const Factor& factor, const Patch& patch, c
   const auto sweep = [&](int band, int slice, const uint8_t* ahead) {
     const uint8_t* weights = start + band * matrix.band_bytes() + slice * slice_bytes;
     const int blocks = std::min(kernels.slice_blocks, matrix.blocks - slice * kernels.slice_blocks);
-    if (!direct) kernels.expand(weights, blocks, panel);
+    if (!direct) method.expand(weights, blocks, panel);
     Tile tile = {direct ? weights : panel,
                  input.at(slice, patch.first_token),
                  sums + band * matrix.band_rows,
@@ -152,7 +186,7 @@ void Multiplier::sum(const Job& job, const Factor& factor, const Patch& patch, c
       for (int token = 0; last && token < width; ++token, out += job.out_stride) {
         for (int row = 0; row < matrix.band_rows; row += 16) __builtin_prefetch(out + row, 0, 2);
       }
-      by_width[width - 1](tile);
+      method.tiles[width - 1](tile);
       tile.input += width * kernels.input_slice_bytes;
       tile.sums += width * kSumStride;
       tile.ahead += tile.ahead_lines * blocks * 64;

@@ -1,9 +1,11 @@
 // The loops and threads around the tile kernels.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/matrix_units.h"
 #include "backends/cpu/packing.h"
 #include "backends/cpu/scratch.h"
 #include "base/thread_pool.h"
@@ -81,10 +83,12 @@ class Multiplier {
     int tokens;
   };
 
-  void run_bands(const Job& job, int first_band, int end_band, int thread) const;
+  void run_bands(const Job& job, int first_band, int end_band, int thread);
   const uint8_t* bands_of(const PackedMatrix& matrix, const Patch& patch, uint8_t* spare) const;
   void sum(const Job& job, const Factor& factor, const Patch& patch, const uint8_t* start, const uint8_t* upcoming,
-           float* sums, uint8_t* panel) const;
+           float* sums, int thread);
+  void sum_by_tiles(const Job& job, const Factor& factor, const Patch& patch, const uint8_t* start,
+                    const uint8_t* upcoming, float* sums, uint8_t* panel) const;
   void finish(const Job& job, const Patch& patch, float* sums, float* second_sums) const;
 
   const Kernels& kernels_;
@@ -93,6 +97,9 @@ class Multiplier {
   int64_t packing_offset_;  // in a thread's scratch, where there is room to pack bands for two factors
   int64_t packing_bytes_;   // for one
   std::vector<Part> parts_;
+  // One for each doubling of the tokens: threads that read memory equally fast may multiply at very different speeds.
+  std::array<Pace, 9> paces_;
+  std::optional<MatrixUnits> units_;
 };
 
 }  // namespace quern::cpu

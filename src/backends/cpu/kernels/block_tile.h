@@ -177,7 +177,7 @@ struct BlockTile {
       for (int v = 0; v < kBandVectors; ++v) codes[v] = weights.operand(group, step, v);
       QUERN_UNROLL
       for (int t = 0; t < kTokens; ++t) {
-        const Ints inputs = splat_word(input[t * kSliceBlocks].codes + group * kCoding.group + 4 * step);
+        const Ints inputs = splat_element(input[t * kSliceBlocks].codes + group * kCoding.group, step);
         QUERN_UNROLL
         for (int v = 0; v < kBandVectors; ++v) runs[t][v].add(codes[v], inputs);
       }
@@ -194,8 +194,7 @@ struct BlockTile {
         } else if constexpr (kWordDot && kCoding.short_runs) {
           add_short_products(totals[t][v], runs[t][v].parts[0], factor);
         } else if constexpr (kCoding.group_scales == Coding::kFloats) {
-          const auto scale = bits_as<Floats>(weights.scales(v).group_scales[group]);
-          totals[t][v] = bits_as<Ints>(fma(to_floats(run), scale, bits_as<Floats>(totals[t][v])));
+          totals[t][v] = add_group_sum<kCoding>(totals[t][v], run, weights.scales(v).group_scales[group]);
         } else {
           totals[t][v] += run;
         }
@@ -207,12 +206,7 @@ struct BlockTile {
   // The float operations, which are part of each format's definition.
   QUERN_INLINE static Floats add_scaled(const Scales<kCoding.groups>& scales, const Input& input, Ints total,
                                         Floats sums) {
-    Floats scaled =
-        (kCoding.group_scales == Coding::kFloats ? bits_as<Floats>(total) : to_floats(total)) * scales.scale;
-    // The same number, as a scale has so few bits that its product with kRounder is exact.
-    if constexpr (kCoding.groups == 1 && kBiasedZero != 0)
-      scaled = fma(bits_as<Floats>(total), scales.scale, scales.scale * -kRounder);
-    sums = fma(scaled, splat(input.scale), sums);
+    sums = fma(scaled_total<kCoding>(total, scales.scale), splat(input.scale), sums);
     if constexpr (!kCoding.mins) {
       return sums;
     } else if constexpr (kCoding.groups == 1) {

@@ -99,7 +99,7 @@ struct IQ2_XXS {
 };
 
 struct IQ2_XS {
-  static constexpr Coding kCoding{256, 16, 128, 255};
+  static constexpr Coding kCoding{256, 16, kByteOffset, 255};
   static constexpr int kBytes = 74;
   static constexpr auto kCodebook = arranged<2>(decode::kIq2XsCodebook);
 

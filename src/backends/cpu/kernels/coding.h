@@ -20,7 +20,10 @@ constexpr int kSliceColumns = 512;
 constexpr int kCalmSize = 63;
 
 // In blocks of one group, a sum that starts at kRounder's bits ends as a float, kRounder too large, with no conversion.
-constexpr int32_t kBiasedZero = kWordDot ? __builtin_bit_cast(int32_t, kRounder) : 0;
+constexpr int32_t kBiasedZero = kFourByteDot ? __builtin_bit_cast(int32_t, kRounder) : 0;
+
+// The offset of codes that fill a byte. Arm multiplies signed bytes, so there they need none.
+constexpr int kByteOffset = kVectorKind == Vectors::kArm ? 0 : 128;
 
 struct Coding {
   int block;   // weights
@@ -94,6 +97,29 @@ struct Scales<1> {
 QUERN_INLINE Ints multiplier(Ints group_scale, bool short_runs = false) {
   if constexpr (kFourByteDot) return kWordDot && short_runs ? group_scale & 0xFFFF : group_scale;
   return (group_scale & 0xFFFF) | group_scale << 16;
+}
+
+// Word `index` of an array, in every lane. Arm multiplies by one lane of a register, so there four words share a load.
+QUERN_INLINE Ints splat_element(const void* words, int index) {
+  if constexpr (kVectorKind != Vectors::kArm) return splat_word(static_cast<const uint8_t*>(words) + 4 * index);
+  Ints four = load<Ints>(static_cast<const uint8_t*>(words) + index / 4 * 16);
+  settle(four);
+  return Ints{} + four[index % 4];
+}
+
+// Adds a group's exact sum, times its scale, to a block's total.
+template <Coding kCoding>
+QUERN_INLINE Ints add_group_sum(Ints total, Ints sum, Ints group_scale) {
+  if constexpr (kCoding.group_scales != Coding::kFloats) return total + sum * group_scale;
+  return bits_as<Ints>(fma(to_floats(sum), bits_as<Floats>(group_scale), bits_as<Floats>(total)));
+}
+
+// A block's total times its scale, rounded once more.
+template <Coding kCoding>
+QUERN_INLINE Floats scaled_total(Ints total, Floats scale) {
+  // The same number, as a scale has so few bits that its product with kRounder is exact.
+  if constexpr (kCoding.groups == 1 && kBiasedZero != 0) return fma(bits_as<Floats>(total), scale, scale * -kRounder);
+  return (kCoding.group_scales == Coding::kFloats ? bits_as<Floats>(total) : to_floats(total)) * scale;
 }
 
 // One step's codes, ready to be multiplied.

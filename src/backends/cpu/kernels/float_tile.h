@@ -36,17 +36,19 @@ struct FloatTile {
     const uint8_t* ahead = tile.ahead;
     for (int block = 0; block < tile.blocks; ++block) {
       ahead = fetch_lines(ahead, tile.ahead_lines);
-      QUERN_PRAGMA(GCC unroll 4)
-      for (int i = 0; i < kFloatBlock; ++i) {
-        const int column = block * kFloatBlock + i;
-        Floats weights[kBandVectors];
+      QUERN_ROLLED
+      for (int first = block * kFloatBlock; first < (block + 1) * kFloatBlock; first += 4) {
         QUERN_UNROLL
-        for (int v = 0; v < kBandVectors; ++v) weights[v] = Format::weights({tile.weights, v}, column);
-        QUERN_UNROLL
-        for (int t = 0; t < kTokens; ++t) {
-          const Floats factor = splat(input[t * kFloatSliceColumns + column]);
+        for (int i = 0; i < 4; ++i) {
+          Floats weights[kBandVectors];
           QUERN_UNROLL
-          for (int v = 0; v < kBandVectors; ++v) sums[t][v] = fma(weights[v], factor, sums[t][v]);
+          for (int v = 0; v < kBandVectors; ++v) weights[v] = Format::weights({tile.weights, v}, first + i);
+          QUERN_UNROLL
+          for (int t = 0; t < kTokens; ++t) {
+            const auto factor = bits_as<Floats>(splat_element(input + t * kFloatSliceColumns + first, i));
+            QUERN_UNROLL
+            for (int v = 0; v < kBandVectors; ++v) sums[t][v] = fma(weights[v], factor, sums[t][v]);
+          }
         }
       }
     }

@@ -79,10 +79,10 @@ struct Q5_1 : Q4_1 {
 };
 
 struct Q8_0 : Q4_0 {
-  static constexpr Coding kCoding{32, 32, 128, 255};
+  static constexpr Coding kCoding{32, 32, kByteOffset, 255};
   static constexpr int kBytes = 34;
   QUERN_INLINE static Words codes(Fields fields, int /*group*/, int step) {
-    return fields.word(2 + 4 * step) ^ 0x80808080;
+    return fields.word(2 + 4 * step) ^ kByteOffset * 0x01010101U;
   }
 };
 
@@ -215,7 +215,7 @@ struct Q3_K {
 };
 
 struct IQ4_XS {
-  static constexpr Coding kCoding{256, 32, 128, 255};
+  static constexpr Coding kCoding{256, 32, kByteOffset, 255};
   static constexpr int kBytes = 136;
   static constexpr int kTogether = 1;
   QUERN_INLINE static Words codes(Fields fields, int group, int step) {

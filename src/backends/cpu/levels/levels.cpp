@@ -33,6 +33,18 @@ void add_x86_levels(std::vector<Level>& all) {
   all.push_back({"avx512", avx512, avx512_kernels});
   all.push_back({"avx512-vnni", avx512 && __builtin_cpu_supports("avx512vnni"), avx512_vnni_kernels});
 }
+#elif defined(__aarch64__)
+void add_arm_levels(std::vector<Level>& all) {
+  const ArmFeatures has = arm_features();
+  const bool i8mm = has.dotprod && has.i8mm;
+  all.push_back({"neon", true, neon_kernels});
+  all.push_back({"dotprod", has.dotprod, dotprod_kernels});
+  all.push_back({"i8mm", i8mm, i8mm_kernels});
+#if defined(QUERN_SME)
+  all.push_back({"sme", i8mm && has.sme, sme_kernels});
+  all.push_back({"sme2", i8mm && has.sme2, sme2_kernels});
+#endif
+}
 #endif
 
 }  // namespace
@@ -42,6 +54,8 @@ std::span<const Level> levels() {
     std::vector<Level> found = {{"portable", true, portable_kernels}};
 #if defined(__x86_64__)
     add_x86_levels(found);
+#elif defined(__aarch64__)
+    add_arm_levels(found);
 #endif
     return found;
   }();

@@ -4,6 +4,7 @@
 namespace quern::cpu {
 namespace {
 
+constexpr Vectors kVectorKind = Vectors::kPortable;
 constexpr bool kFourByteDot = false;
 constexpr bool kWordDot = false;
 constexpr int kLanes = 4;

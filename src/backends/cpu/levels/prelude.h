@@ -4,7 +4,9 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <limits>
@@ -14,11 +16,14 @@
 #include "backends/cpu/kernels.h"
 #include "base/bits.h"
 #include "base/half.h"
+#include "base/machine.h"
 #include "formats/codebooks.h"
 #include "formats/decode.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #define QUERN_PRAGMA(text) _Pragma(#text)
@@ -46,10 +51,17 @@
 
 namespace quern::cpu {
 
+enum class Vectors { kPortable, kX86, kArm };
+
 const Kernels& portable_kernels();
 const Kernels& avx2_kernels();
 const Kernels& avx_vnni_kernels();
 const Kernels& avx512_kernels();
 const Kernels& avx512_vnni_kernels();
+const Kernels& neon_kernels();
+const Kernels& dotprod_kernels();
+const Kernels& i8mm_kernels();
+const Kernels& sme_kernels();
+const Kernels& sme2_kernels();
 
 }  // namespace quern::cpu

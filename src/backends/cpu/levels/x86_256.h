@@ -1,6 +1,7 @@
 // The instructions that kernels need beyond the compiler's own, at 256 bits.
 #pragma once
 
+constexpr Vectors kVectorKind = Vectors::kX86;
 constexpr int kLanes = 8;
 constexpr int kRegisters = 16;
 

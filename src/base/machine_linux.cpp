@@ -1,11 +1,15 @@
 #include "base/machine.h"
 
+#if defined(__linux__)
+#include <malloc.h>
 #include <sched.h>
+#include <sys/auxv.h>
 
 #include <algorithm>
 #include <charconv>
 #include <fstream>
 #include <limits>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -70,6 +74,35 @@ std::optional<int64_t> memory_left(const fs::path& group) {
   return std::nullopt;
 }
 
+fs::path cpu_folder(const fs::path& root, int cpu) {
+  return root / "sys/devices/system/cpu" / ("cpu" + std::to_string(cpu));
+}
+
+// Equal for CPUs that share a unit.
+std::string unit_name(const fs::path& cpu) {
+  const auto words = words_of(cpu / "regs/identification/smidr_el1");
+  if (words.empty()) {
+    const auto cluster = words_of(cpu / "topology/cluster_id");
+    return cluster.empty() ? "" : "cluster " + cluster[0];
+  }
+  // Bits 14 and 13 say whether the unit is shared, if the CPU knows. Bits 11 to 0 and 51 to 32 say with whom.
+  const uint64_t id = std::strtoull(words[0].c_str(), nullptr, 16);
+  const uint64_t sharing = id >> 13 & 3;
+  const uint64_t affinity = id & 0xFFFFF00000FFF;
+  const bool shared = sharing == 3 || (sharing == 0 && affinity != 0);
+  return shared ? "unit " + std::to_string(affinity) : cpu.filename().string();
+}
+
+void set_affinity(const std::vector<int>& cpus) {
+  if (cpus.empty()) return;
+  cpu_set_t mask;
+  CPU_ZERO(&mask);
+  for (const int cpu : cpus) CPU_SET(cpu, &mask);
+  sched_setaffinity(0, sizeof mask, &mask);  // fails only if all have been taken away, and then any CPU must do
+}
+
+}  // namespace
+
 std::vector<int> allowed_cpus() {
   std::vector<int> cpus;
   cpu_set_t mask;
@@ -81,20 +114,52 @@ std::vector<int> allowed_cpus() {
   return cpus;
 }
 
-}  // namespace
+int current_cpu() { return std::max(sched_getcpu(), 0); }
 
-int default_threads() { return default_threads(allowed_cpus(), "/"); }
+std::string cpu_name() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    const size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "";
+}
 
-int default_threads(const std::vector<int>& allowed, const fs::path& root) {
+int default_threads(const std::vector<int>& cpus, const fs::path& root) {
   std::set<std::string> cores;
-  for (const int cpu : allowed) {
-    const std::string name = "cpu" + std::to_string(cpu);
-    const auto siblings = words_of(root / "sys/devices/system/cpu" / name / "topology/thread_siblings_list");
-    cores.insert(siblings.empty() ? name : siblings[0]);
+  for (const int cpu : cpus) {
+    const auto siblings = words_of(cpu_folder(root, cpu) / "topology/thread_siblings_list");
+    cores.insert(siblings.empty() ? "cpu " + std::to_string(cpu) : siblings[0]);
   }
   int64_t threads = std::ssize(cores);
   for (const fs::path& group : control_groups(root)) threads = std::min(threads, cpu_quota(group).value_or(threads));
   return std::max<int64_t>(threads, 1);
+}
+
+Placement::Placement(const std::vector<int>& cpus) {
+  if (!cpus.empty()) before_ = allowed_cpus();
+  set_affinity(cpus);
+}
+
+Placement::~Placement() { set_affinity(before_); }
+
+ArmFeatures arm_features() {
+#if defined(__aarch64__)
+  // The kernel's numbers for these, which older C libraries have no names for.
+  const auto has = [](int word, int bit) { return (getauxval(word) >> bit & 1) != 0; };
+  return {has(AT_HWCAP, 20), has(AT_HWCAP2, 13), has(AT_HWCAP2, 23), has(AT_HWCAP2, 37)};
+#else
+  return {};
+#endif
+}
+
+std::vector<int> matrix_unit_of_each_cpu(const fs::path& root) {
+  std::map<std::string, int> numbers;
+  std::vector<int> units;
+  std::error_code unreadable;
+  for (int cpu = 0; cpu == 0 || fs::exists(cpu_folder(root, cpu), unreadable); ++cpu)
+    units.push_back(numbers.emplace(unit_name(cpu_folder(root, cpu)), numbers.size()).first->second);
+  return units;
 }
 
 int64_t available_memory(const fs::path& root) {
@@ -104,4 +169,12 @@ int64_t available_memory(const fs::path& root) {
   return std::max<int64_t>(bytes, 0);
 }
 
+void return_large_blocks() {
+#ifdef M_MMAP_THRESHOLD
+  // Left to itself, glibc raises this after a large request, and each thread then keeps the most that it ever used.
+  mallopt(M_MMAP_THRESHOLD, 2 << 20);
+#endif
+}
+
 }  // namespace quern
+#endif

@@ -1,0 +1,53 @@
+// Decides which threads multiply on a matrix unit, such as Arm's SME, while the others use their vector pipes.
+//
+// A unit serves a whole cluster of cores, and a second thread on it would only take turns with the first. So each unit
+// is leased to one thread. That thread uses it for the shapes at which it has measured it to be quicker, since that
+// depends on the chip, the format and the size. The bits are the same either way.
+//
+// This reads no clock and asks the system nothing, so simulations can drive it.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "formats/weight_type.h"
+
+namespace quern::cpu {
+
+struct PatchShape {
+  WeightType type;
+  int rows;
+  int tokens;
+};
+
+class MatrixUnits {
+ public:
+  MatrixUnits(std::vector<int> unit_of_cpu, int threads);
+
+  // Before each product, while no thread is at work.
+  void begin_product() { ++product_; }
+  // Whether `thread`, which is on `cpu`, should sum this patch on its unit.
+  bool take(int thread, int cpu, PatchShape shape);
+  void record(int thread, PatchShape shape, bool on_unit, double multiply_adds_per_second);
+
+ private:
+  // Index 1 is for the unit, and 0 for the vector pipes.
+  struct Record {
+    float rates[2] = {};
+    uint8_t tries[2] = {};
+    uint16_t since_loser = 0;  // patches since the slower way was last tried
+
+    bool wants_unit() const;
+  };
+
+  Record& record_of(int thread, PatchShape shape);
+
+  std::vector<int> unit_of_cpu_;
+  std::vector<Record> records_;  // a thread touches only its own
+  // For each unit, the product in which it was last used, above 16 bits that say by which thread.
+  std::vector<std::atomic<uint64_t>> leases_;
+  uint64_t product_;
+};
+
+}  // namespace quern::cpu
