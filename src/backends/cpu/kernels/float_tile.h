@@ -6,7 +6,7 @@
 // A quarter of the block formats' columns, since a panel of floats is four times as large.
 constexpr int kFloatSliceColumns = kSliceColumns / 4;
 
-void copy_input(const float* in, int count, uint8_t* out, int64_t slice_stride) {
+inline void copy_input(const float* in, int count, uint8_t* out, int64_t slice_stride) {
   for (int i = 0; i < round_up(count, kFloatBlock); i += kLanes) {
     const Floats floats = i < count ? load_up_to(in + i, count - i) : Floats{};
     store(out + i / kFloatSliceColumns * slice_stride + i % kFloatSliceColumns * sizeof(float), floats);
