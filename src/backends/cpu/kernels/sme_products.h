@@ -158,9 +158,10 @@ void sme_block_product(PanelProduct product) {
           .endif
           scvtf {z0.s - z3.s}, {z0.s - z3.s}
         .endif
-        .irp i, 0, 1, 2, 3
-          fmul z\i\().s, z\i\().s, z7.s[\i]
-        .endr
+        fmul z0.s, z0.s, z7.s[0]
+        fmul z1.s, z1.s, z7.s[1]
+        fmul z2.s, z2.s, z7.s[2]
+        fmul z3.s, z3.s, z7.s[3]
         fmla za.s[w8, 1, vgx4], {z0.s - z3.s}, z15.s
       .else
         add_scaled_row \tile, w12, 0
