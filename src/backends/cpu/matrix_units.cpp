@@ -16,6 +16,9 @@ constexpr int kFirstTries = 2;
 // The slower way is tried again so rarely that it takes at most one part in this many of the time.
 constexpr float kPatience = 128;
 
+// A core counts as slower than another below this share of its rate, which noise does not reach.
+constexpr float kSlower = 0.7F;
+
 // Sizes that are within a factor of two count as one shape.
 constexpr int kSizes = 9;
 constexpr int kShapes = kTypeNumbers * kSizes * kSizes;
@@ -26,13 +29,13 @@ int size_class(int size) { return std::min<int>(std::bit_width(size - 1U), kSize
 MatrixUnits::MatrixUnits(std::vector<int> unit_of_cpu, int threads)
     : unit_of_cpu_(std::move(unit_of_cpu)),
       records_(threads * kShapes),
-      leases_(std::ranges::max(unit_of_cpu_) + 1),
+      units_(std::ranges::max(unit_of_cpu_) + 1),
       product_(kLeaseProducts + 1) {}
 
 bool MatrixUnits::Record::wants_unit() const {
   if (tries[1] < kFirstTries) return true;
   if (tries[0] < kFirstTries) return false;
-  const auto [slower, faster] = std::minmax(rates[0], rates[1]);
+  const auto [slower, faster] = std::minmax({rates[0].load(), rates[1].load()});
   const bool try_loser = since_loser * slower >= kPatience * faster;
   return (rates[1] > rates[0]) != try_loser;
 }
@@ -42,14 +45,25 @@ MatrixUnits::Record& MatrixUnits::record_of(int thread, PatchShape shape) {
   return records_[thread * kShapes + (type * kSizes + size_class(shape.rows)) * kSizes + size_class(shape.tokens)];
 }
 
+void MatrixUnits::begin_product() {
+  for (Unit& unit : units_) {
+    if (unit.heir >= 0) unit.lease = product_ << 16 | unit.heir.exchange(-1);
+  }
+  ++product_;
+}
+
 bool MatrixUnits::take(int thread, int cpu, PatchShape shape) {
   if (cpu >= std::ssize(unit_of_cpu_) || !record_of(thread, shape).wants_unit()) return false;
-  std::atomic<uint64_t>& lease = leases_[unit_of_cpu_[cpu]];
+  Unit& unit = units_[unit_of_cpu_[cpu]];
   const uint64_t mine = product_ << 16 | thread;
-  uint64_t seen = lease.load(std::memory_order_relaxed);
+  uint64_t seen = unit.lease;
   if (seen == mine) return true;
-  const bool free = static_cast<int>(seen & 0xFFFF) == thread || (seen >> 16) + kLeaseProducts < product_;
-  return free && lease.compare_exchange_strong(seen, mine, std::memory_order_relaxed);
+  const int holder = seen & 0xFFFF;
+  if (holder == thread || (seen >> 16) + kLeaseProducts < product_)
+    return unit.lease.compare_exchange_strong(seen, mine);
+  const Record& own = record_of(thread, shape);
+  if (own.tries[0] == kFirstTries && own.rates[0] < kSlower * record_of(holder, shape).rates[0]) unit.heir = thread;
+  return false;
 }
 
 void MatrixUnits::record(int thread, PatchShape shape, bool on_unit, double multiply_adds_per_second) {
