@@ -3,7 +3,8 @@
     compare.py --ik IK/build/bin --llama-python VENV/bin/python model.gguf:pp512,tg32,b16 ...
 
 The engines take turns, each in a new process, and each figure is the best of all rounds. See work.py for the names of
-tests. `start` is one over the seconds from opening the file to the first token.
+tests. `start` is one over the seconds from opening the file to the first token. To save time, a peer that reaches
+less than half of the best peer's speed in a test sits out the later rounds of it, and its figure is marked.
 """
 
 import argparse
@@ -30,42 +31,47 @@ def output_of(*command: object) -> str:
     return done.stdout + done.stderr
 
 
-def time_batches(command: list[object], names: list[str]) -> Speeds:
+def batch_rows(*command: object) -> list[list[str]]:
     """Both batched benchmarks print the same table."""
+    rows = [line.split("|") for line in output_of(*command).splitlines() if line.startswith("|")]
+    return [row for row in rows if row[1].strip().isdigit()]
+
+
+def time_batches(command: list[object], names: list[str]) -> Speeds:
+    if kind_of(names[0]) == "deep":
+        works = [Work.named(name) for name in names]
+        depth = max(work.prompt + work.depth for work in works)
+        generated = max(1, *(work.generated for work in works))
+        (row,) = batch_rows(*command, "-npp", depth, "-ntg", generated, "-npl", 1, "-c", depth + 256)
+        return {name: float(row[6 if work.prompt else 8]) for name, work in zip(names, works, strict=True)}
     counts = [Work.named(name).sequences for name in names]
     sizes = ["-npp", BATCH_PROMPT, "-ntg", BATCH_GENERATED, "-c", 32 * max(*counts, 16)]
     # The first row is a warm-up.
-    table = output_of(*command, *sizes, "-npl", ",".join(map(str, [1, *counts])))
-    rows = [
-        line.split("|") for line in table.splitlines() if line.startswith("|") and line.split("|")[1].strip().isdigit()
-    ]
+    rows = batch_rows(*command, *sizes, "-npl", ",".join(map(str, [1, *counts])))
     return {f"b{int(row[3])}": float(row[8]) for row in rows[1:]}
 
 
-def time_singles(command: list[object], names: list[str], has_depth: bool) -> Speeds:
-    works = {name: Work.named(name) for name in names}
-    speeds: Speeds = {}
-    for depth in sorted({work.depth for work in works.values()}):
-        some = sorted((name for name in works if works[name].depth == depth), key=lambda name: not works[name].prompt)
-        prompts = ",".join(str(works[name].prompt) for name in some if works[name].prompt) or 0
-        generated = ",".join(str(works[name].generated) for name in some if works[name].generated) or 0
-        flags: list[object] = ["-p", prompts, "-n", generated]
-        if depth:
-            flags = [*flags, "-d", depth] if has_depth else ["-p", 0, "-n", 0, "-gp", f"{depth},{generated}"]
-        text = output_of(*command, *flags, "-r", 1, "-o", "json")
-        values = [line.split(":")[1].strip(" ,") for line in text.splitlines() if '"avg_ts"' in line]
-        speeds.update(zip(some, map(float, values), strict=True))
-    return speeds
+def time_singles(command: list[object], names: list[str]) -> Speeds:
+    works = {name: Work.named(name) for name in sorted(names, key=lambda name: not name.startswith("pp"))}
+    prompts = ",".join(str(work.prompt) for work in works.values() if work.prompt) or 0
+    generated = ",".join(str(work.generated) for work in works.values() if work.generated) or 0
+    text = output_of(*command, "-p", prompts, "-n", generated, "-r", 1, "-o", "json")
+    values = [line.split(":")[1].strip(" ,") for line in text.splitlines() if '"avg_ts"' in line]
+    return dict(zip(works, map(float, values), strict=True))
 
 
 def kind_of(name: str) -> str:
-    return "start" if name == "start" else "batch" if Work.named(name).sequences else "single"
+    """Tests of one kind share a process. Deep ones also share their one long prompt."""
+    if name == "start":
+        return name
+    work = Work.named(name)
+    return "batch" if work.sequences else "deep" if work.depth or work.prompt > 1024 else "single"
 
 
 def quern(binary: Path, flags: list[object], model: str, names: list[str]) -> Speeds:
     if kind_of(names[0]) == "single":
-        return time_singles([binary, "bench", "-m", model, *flags], names, has_depth=True)
-    if kind_of(names[0]) == "batch":
+        return time_singles([binary, "bench", "-m", model, *flags], names)
+    if kind_of(names[0]) != "start":
         return time_batches([binary, "batched-bench", "-m", model, *flags], names)
     began = time.perf_counter()
     output_of(binary, "run", "-m", model, *flags, "-no-cnv", "-p", "one two three four", "-n", 1)
@@ -75,8 +81,8 @@ def quern(binary: Path, flags: list[object], model: str, names: list[str]) -> Sp
 def ik_llama(folder: Path, threads: int, repack: bool, model: str, names: list[str]) -> Speeds:
     flags: list[object] = ["-m", model, "-t", threads]
     if kind_of(names[0]) == "single":
-        return time_singles([folder / "llama-bench", *flags, "-rtr", int(repack)], names, has_depth=False)
-    if kind_of(names[0]) == "batch":
+        return time_singles([folder / "llama-bench", *flags, "-rtr", int(repack)], names)
+    if kind_of(names[0]) != "start":
         return time_batches([folder / "llama-batched-bench", *flags, *["-rtr"] * repack], names)
     return {}
 
@@ -87,22 +93,33 @@ def llama_cpp(python: Path, threads: int, model: str, names: list[str]) -> Speed
 
 def compare(engines: dict[str, Engine], model: str, names: list[str], rounds: int) -> None:
     best: dict[str, Speeds] = defaultdict(dict)
+    behind: set[tuple[str, str]] = set()
     # A peer that fails at one kind of test still runs the others.
     turns = [(kind, label) for kind in sorted({kind_of(name) for name in names}) for label in engines]
+
+    def best_peer(name: str) -> float:
+        return max((speed for label, speed in best[name].items() if label != "Quern"), default=0)
+
     for _ in range(rounds):
         for kind, label in list(turns):
+            some = [name for name in names if kind_of(name) == kind and (name, label) not in behind]
             try:
-                for name, speed in engines[label](model, [name for name in names if kind_of(name) == kind]).items():
+                for name, speed in (engines[label](model, some) if some else {}).items():
                     best[name][label] = max(speed, best[name].get(label, 0))
             except RuntimeError as error:
                 if label == "Quern":
                     raise
                 print(f"{label} failed the {kind} tests of {model}: {error}", file=sys.stderr)
                 turns.remove((kind, label))
+        for name in names:
+            peers = {label: speed for label, speed in best[name].items() if label != "Quern"}
+            behind |= {(name, label) for label, speed in peers.items() if speed < best_peer(name) / 2}
     for name in names:
-        peers = [speed for label, speed in best[name].items() if label != "Quern"]
-        cells = [f"{best[name][label]:.1f}" if label in best[name] else "-" for label in engines]
-        ratio = f"{best[name]['Quern'] / max(peers):.2f}x" if peers else "-"
+        cells = [
+            f"{best[name][label]:.1f}" + "†" * ((name, label) in behind) if label in best[name] else "-"
+            for label in engines
+        ]
+        ratio = f"{best[name]['Quern'] / best_peer(name):.2f}x" if best_peer(name) else "-"
         print("|", " | ".join([Path(model).stem, name, *cells, ratio]), "|", flush=True)
 
 

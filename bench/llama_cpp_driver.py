@@ -47,11 +47,13 @@ class Context:
         self.lengths = [0] * len(self.lengths)
 
 
-def speed(model: object, threads: int, work: Work) -> float:
+def speeds(model: object, threads: int, work: Work) -> dict[str, float]:
+    """Also gives the speed of the prompt that comes before a test at some depth."""
     start = BATCH_PROMPT if work.sequences else work.depth
     context = Context(model, threads, start + work.prompt + work.generated + 8, work.sequences or 1)
     context.extend(1)  # a warm-up
     context.clear()
+    prepared = time.perf_counter()
     context.extend(start)
     began = time.perf_counter()
     context.extend(work.prompt)
@@ -59,7 +61,8 @@ def speed(model: object, threads: int, work: Work) -> float:
         context.extend(1)
     seconds = time.perf_counter() - began
     api.llama_free(context.handle)
-    return (work.prompt + work.generated) * (work.sequences or 1) / seconds
+    speed = (work.prompt + work.generated) * (work.sequences or 1) / seconds
+    return {"own": speed, f"pp{work.depth}": work.depth / (began - prepared)}
 
 
 def main() -> None:
@@ -75,7 +78,12 @@ def main() -> None:
         Context(model, int(threads), 512, 1).extend(8)
         print(json.dumps({"start": 1 / (time.perf_counter() - began)}))
     else:
-        print(json.dumps({name: speed(model, int(threads), Work.named(name)) for name in names}))
+        found: dict[str, float] = {}
+        for name in sorted(names, key=lambda name: "@" not in name):
+            if name not in found:
+                found |= speeds(model, int(threads), Work.named(name))
+                found[name] = found["own"]
+        print(json.dumps({name: found[name] for name in names}))
 
 
 if __name__ == "__main__":
