@@ -58,7 +58,7 @@ quern_layer(gguf quern_formats)
 quern_layer(program quern_formats)
 quern_layer(models quern_program quern_gguf)
 quern_layer(text quern_gguf nlohmann_json::nlohmann_json PkgConfig::PCRE2 PkgConfig::UTF8PROC)
-quern_layer(backends quern_program)
+quern_layer(backends quern_program ${CMAKE_DL_LIBS})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   # GNU as knows SME2 from version 2.41.
   include(CheckCXXSourceCompiles)
@@ -79,7 +79,9 @@ add_executable(quern ${cli_sources})
 target_link_libraries(quern PRIVATE quern_backends quern_engine quern_hub quern_models quern_server CLI11::CLI11)
 set_source_files_properties(src/cli/main.cpp src/cli/serve.cpp
                             PROPERTIES COMPILE_DEFINITIONS QUERN_VERSION="${PROJECT_VERSION}")
+set_target_properties(quern PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/../lib/quern")
 install(TARGETS quern)
+include(cmake/gpu_modules.cmake)
 
 if(QUERN_TESTS)
   enable_testing()

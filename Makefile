@@ -7,6 +7,8 @@
 #   make races      run the server's C++ tests under ThreadSanitizer
 #   make arm64      cross-build build/arm64/quern, on Debian
 #   make test-arm64 run that build's kernels and tiny models under QEMU, beside the native build
+#   make gpu-emulated  build build/gpu-emulated/quern, whose GPU is an emulator
+#   make gpu-check  build build/gpu-check, a folder that tests and times a real GPU
 #   make bench      time the files that bench/table.txt names, in MODELS, beside the PEERS
 #   make lint       run the formatters' checks and the linters
 #   make format     reformat the sources
@@ -28,7 +30,7 @@ export QUERN_DEV_CACHE
 PYTHON := $(QUERN_DEV_CACHE)/venv/bin/python
 CTEST := ctest --output-on-failure --no-tests=error --timeout 600 -j 2 --test-dir
 
-.PHONY: all run test sanitize races arm64 test-arm64 bench lint format setup clean
+.PHONY: all run test sanitize races arm64 test-arm64 gpu-emulated gpu-check bench lint format setup clean
 .NOTPARALLEL:
 
 all:
@@ -68,6 +70,15 @@ test-arm64: arm64
 	@scripts/build.sh $(BUILD) portability_tests -DQUERN_TESTS=ON $(CMAKE_FLAGS)
 	@scripts/build.sh $(BUILD)/arm64 portability_tests -DQUERN_TESTS=ON $(ARM64_FLAGS)
 	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs -m arm64
+
+gpu-emulated:
+	@scripts/setup.sh test
+	@scripts/build.sh $(BUILD) gpu_emulated -DQUERN_TESTS=ON $(CMAKE_FLAGS)
+
+gpu-check: all
+	@scripts/setup.sh test
+	@scripts/build.sh $(BUILD) random_lfm2 -DQUERN_TESTS=ON $(CMAKE_FLAGS)
+	@scripts/gpu_check_folder.sh $(BUILD)
 
 bench: all
 	python3 bench/compare.py --quern $(BUILD)/quern $(PEERS) $(addprefix $(MODELS)/,$(shell cat bench/table.txt))

@@ -40,7 +40,7 @@ def faults_in(path: Path, source: Path) -> Iterator[str]:
 
 def main() -> int:
     source = Path(sys.argv[1] if len(sys.argv) > 1 else "src")
-    files = sorted(path for path in source.rglob("*") if path.suffix in (".h", ".cpp", ".inc"))
+    files = sorted(path for path in source.rglob("*") if path.suffix in (".h", ".cpp", ".cu", ".inc"))
     faults = [fault for path in files for fault in faults_in(path, source)]
     for fault in faults:
         print(fault)

@@ -11,7 +11,7 @@ files() {
     [[ ! -f $file ]] || echo "$file"
   done
 }
-mapfile -t cpp < <(files '*.cpp' '*.h' '*.inc')
+mapfile -t cpp < <(files '*.cpp' '*.cu' '*.h' '*.inc')
 mapfile -t typed_python < <(files '*.py' ':!tests/')
 mapfile -t shell < <(files '*.sh' .ci/run)
 

@@ -57,7 +57,7 @@ install_system_packages() {
   local packages=(ca-certificates cmake make ninja-build pkg-config "${LIBRARIES[@]}")
   [[ $level == arm64 ]] && packages+=(clang-19 lld-19)
   if [[ $level != build ]]; then
-    packages+=(ccache libbenchmark-dev libgmock-dev libgtest-dev qemu-user)
+    packages+=(ccache libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev qemu-user)
     # For the chat page's test, which is skipped without them. Ubuntu has Chromium only as a snap.
     grep -qsx ID=debian /etc/os-release && packages+=(chromium chromium-driver)
     python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)

@@ -30,6 +30,28 @@ quern_test(engine quern_engine quern_models quern_backends)
 quern_test(server quern_server quern_models quern_backends)
 target_sources(server_test PRIVATE engine/tiny_models.cpp)
 
+# GPU modules whose device is emulated, in a folder where a copy of the program finds them in place of the real ones.
+if(NOT CMAKE_CROSSCOMPILING)
+  find_package(Boost REQUIRED CONFIG COMPONENTS context)
+  set(emulated ${PROJECT_BINARY_DIR}/gpu-emulated)
+  function(quern_emulator vendor warp_lanes)
+    add_library(quern-${vendor} MODULE gpu_emulator/block.cpp gpu_emulator/module.cpp)
+    set_target_properties(quern-${vendor} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${emulated} CXX_VISIBILITY_PRESET hidden)
+    target_include_directories(quern-${vendor} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
+    target_compile_definitions(quern-${vendor} PRIVATE QUERN_WARP_LANES=${warp_lanes})
+    target_compile_options(quern-${vendor} PRIVATE -fno-strict-aliasing $<$<BOOL:${QUERN_SANITIZE}>:-O1>)
+    target_link_libraries(quern-${vendor} PRIVATE Boost::context)
+  endfunction()
+  quern_emulator(cuda 32)
+  quern_emulator(hip 64)
+  add_custom_target(gpu_emulated ALL COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:quern> ${emulated})
+  add_dependencies(gpu_emulated quern quern-cuda quern-hip)
+
+  quern_test(gpu quern_engine quern_models quern_backends)
+  target_sources(gpu_test PRIVATE engine/tiny_models.cpp)
+  add_dependencies(gpu_test quern-cuda quern-hip)
+endif()
+
 # Programs that the end-to-end tests drive, one for each file in tools/.
 function(quern_tool name)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/tools/${name}.cpp)

@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/profile.h"
 #include "cli/shared_flags.h"
 #include "cli/values.h"
 #include "cli/workload.h"
@@ -14,6 +15,7 @@ struct BatchedFlags {
   std::vector<int> generations = {128};
   std::vector<int> sequences = {1, 2, 4, 8, 16};
   bool shared_prompt = false;
+  bool profile = false;
   std::string format = "md";
 };
 
@@ -99,6 +101,7 @@ void batched_bench(Arguments arguments) {
   flags.set("-pps", "all sequences share one prompt", bench.shared_prompt);
   flags.add("--output-format FORMAT", "md (default) or jsonl",
             [&bench](const std::string& text) { bench.format = one_of(text, {"md", "jsonl"}); });
+  flags.set("--profile", "show on stderr where the time of each line's generation went", bench.profile);
   add_load_flags(flags, bench.load);
   flags.parse(arguments);
 
@@ -127,6 +130,7 @@ void batched_bench(Arguments arguments) {
   for (const Batch& batch : batches) {
     model.engine().clear_cache();
     print(result_line(bench, all_tokens, batch, measure(workload, batch, bench.shared_prompt)));
+    if (bench.profile) say(describe(model.backend().take_profile(), model.backend().measure_limits()));
   }
 }
 

@@ -33,6 +33,7 @@ struct BenchFlags {
   bool profile = false;
   std::string format = "md";
   std::string isa;
+  DeviceOptions device;
 };
 
 Flags::Handler for_each_item(Flags::Handler take) {
@@ -77,11 +78,12 @@ void add_bench_flags(Flags& flags, BenchFlags& bench) {
   flags.set("--profile", "show on stderr where the quickest run's time went", bench.profile);
   add_repack_flags(flags, bench.repack);
   add_hub_flags(flags, bench.hub);
+  add_device_flags(flags, bench.device);
   add_general_flags(flags, bench.isa);
   // llama-bench gives a value to flags that elsewhere have none.
-  for (const char* spelling : {"-fa, --flash-attn N", "-ngl, --n-gpu-layers N", "-mmp, --mmap N",
+  for (const char* spelling : {"-fa, --flash-attn N", "-mmp, --mmap N",
                                "-nkvo, --no-kv-offload N", "-ncmoe, --n-cpu-moe N", "-sm, --split-mode MODE",
-                               "-mg, --main-gpu N", "-dev, --device LIST", "--numa TYPE", "--prio N", "--progress"}) {
+                               "-mg, --main-gpu N", "--numa TYPE", "--prio N", "--progress"}) {
     flags.ignore(spelling);
   }
 }
@@ -141,10 +143,9 @@ int longest_context(const std::vector<BenchTest>& tests) {
 }
 
 // All tests take their depth from the start of `history`, so the engine computes it only once.
-double run_once(Workload& workload, Backend& backend, const std::vector<Token>& history, const BenchTest& test) {
+double run_once(Workload& workload, const std::vector<Token>& history, const BenchTest& test) {
   const std::vector<Token> start(history.begin(), history.begin() + test.depth);
   workload.prefill(start);
-  backend.take_profile();
   // Without a prompt, the first generated token stands in for one.
   const int first_step = std::max(test.prompt, 1);
   return workload.time({workload.extended(start, first_step)}, test.depth, test.prompt + test.generated - first_step);
@@ -165,6 +166,7 @@ void bench(Arguments arguments) {
   for (const BenchSetting& setting : settings) {
     Model model({.source = setting.source,
                  .cpu = {.crew = setting.crew, .isa = bench.isa},
+                 .device = bench.device,
                  .engine = {.context = longest_context(tests),
                             .step_tokens = setting.batch.step_tokens(),
                             .key_type = setting.key_type,
@@ -178,12 +180,12 @@ void bench(Arguments arguments) {
       std::this_thread::sleep_for(std::chrono::seconds(bench.delay));
       const BenchTest short_test = {std::min(test.prompt, setting.batch.step_tokens()), std::min(test.generated, 1),
                                     test.depth};
-      if (bench.warm_up) run_once(workload, model.backend(), history, short_test);
+      if (bench.warm_up) run_once(workload, history, short_test);
       Samples seconds;
       double quickest = std::numeric_limits<double>::infinity();
       std::vector<OpCost> profile;
       for (int repeat = 0; repeat < bench.repeats; ++repeat) {
-        const double taken = run_once(workload, model.backend(), history, test);
+        const double taken = run_once(workload, history, test);
         seconds.add(taken);
         if (taken < quickest) profile = model.backend().take_profile();
         quickest = std::min(quickest, taken);

@@ -33,7 +33,7 @@ Json make_record(const Model& model, const BenchSetting& setting, const BenchTes
   }
   Json record;
   record["cpu_info"] = cpu_name();
-  record["backends"] = "CPU";
+  record["backends"] = model.backend().kind();
   record["kernels"] = model.backend().description();
   record["model_filename"] = model.path().string();
   record["model_type"] = model.program().family + " " + weights.label;

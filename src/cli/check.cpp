@@ -1,5 +1,6 @@
 #include "backends/cpu/check.h"
 
+#include "backends/compare_ops.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -7,18 +8,40 @@
 #include "cli/shared_flags.h"
 
 namespace quern::cli {
+namespace {
+
+// The sizes lie at the edges of a tile of tokens, and the last makes attention merge splits.
+void check_gpu(Backend& gpu, Backend& cpu) {
+  print(gpu.description() + "\n");
+  std::vector<OpDifference> worst = compare_ops(gpu, cpu, 5, WeightType::kQ8_0);
+  for (const int tokens : {8, 32, 33, 47, 48, 49, 300}) {
+    const std::vector<OpDifference> differences = compare_ops(gpu, cpu, tokens);
+    for (size_t i = 0; i < worst.size(); ++i) {
+      if (differences[i].error > worst[i].error) worst[i] = differences[i];
+    }
+  }
+  for (const OpDifference& one : worst) print(fmt::format("{:24}{:10}{:.1e}\n", one.op, one.agrees() ? "ok" : "DIFFERENT", one.error));
+  if (!std::ranges::all_of(worst, &OpDifference::agrees)) fail("some ops differ from the CPU's; please report this output");
+  print(fmt::format("All {} ops agree with the CPU's.\n", worst.size()));
+}
+
+}  // namespace
 
 void check(Arguments arguments) {
   bool timed = false;
   std::string isa;
   Flags flags("quern check [flags]",
-              "Runs every kernel that this machine can, and compares its bits with the portable kernel's.");
+              "Runs every kernel that this machine can, and compares its bits with the portable kernel's.\n"
+"With --device, compares a GPU's ops with the CPU's instead.");
   flags.set("--bench",
             "also print each kernel's speed on one thread, in billions of multiply-adds or elements a second", timed);
+  DeviceOptions device = {"none"};
+  add_device_flags(flags, device);
   add_general_flags(flags, isa);
   flags.parse(arguments);
 
   const std::unique_ptr<Backend> backend = make_cpu_backend({.isa = isa});
+  if (const std::unique_ptr<Backend> gpu = open_gpu(device, {})) return check_gpu(*gpu, *backend);
   print(backend->description() + "\n");
   if (timed) print(describe(backend->measure_limits()));
   int checked = 0;

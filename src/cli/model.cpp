@@ -58,7 +58,7 @@ Model::Model(const ModelOptions& options)
       draft_(open_draft_model(options, file_)),
       program_(build_main_program(options, file_, draft_ != nullptr)),
       tokenizer_(options.with_tokenizer ? start_tokenizer(file_.metadata()) : std::shared_future<Tokenizer>()),
-      backend_(make_cpu_backend(options.cpu)),
+      backend_(place(program_, options.device, options.cpu, options.engine)),
       engine_(program_, *backend_, with_draft_model(options.engine, draft_.get())) {}
 
 void Model::check_fits(std::span<const Token> prompt) const {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "backends/cpu/cpu_backend.h"
+#include "cli/devices.h"
 #include "cli/draft_model.h"
 #include "engine/engine.h"
 #include "hub/resolve.h"
@@ -37,6 +38,7 @@ struct ModelOptions {
   DraftOptions draft;
   KeyOverrides overrides;
   CpuOptions cpu;
+  DeviceOptions device;
   EngineOptions engine;
   bool with_tokenizer = true;
 };

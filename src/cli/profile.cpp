@@ -16,6 +16,7 @@ struct Row {
     cost.seconds += more.seconds;
     cost.bytes += more.bytes;
     cost.multiply_adds += more.multiply_adds;
+    if (limits.byte_multiply_adds == 0) return;
     multiply_seconds += more.float_multiply_adds / limits.float_multiply_adds +
                         (more.multiply_adds - more.float_multiply_adds) / limits.byte_multiply_adds;
   }
@@ -24,6 +25,7 @@ struct Row {
 }  // namespace
 
 std::string describe(const Limits& limits) {
+  if (limits.byte_multiply_adds == 0) return fmt::format("Limits: {:.1f} GB/s from memory\n", limits.bytes / 1e9);
   return fmt::format("Limits: {:.1f} GB/s from memory; {:.0f} G multiply-adds a second of bytes, {:.0f} G of floats\n",
                      limits.bytes / 1e9, limits.byte_multiply_adds / 1e9, limits.float_multiply_adds / 1e9);
 }
@@ -44,10 +46,10 @@ std::string describe(const std::vector<OpCost>& profile, const Limits& limits) {
   std::string text = describe(limits) + fmt::format("{:28}{:>10}{:>8}{:>8}{:>10}{:>8}{:>10}\n", "op", "ms", "time",
                                                     "GB/s", "of limit", "GMAC/s", "of limit");
   for (const auto& [cost, multiply_seconds] : rows) {
-    text += fmt::format("{:28}{:10.2f}{:7.1f}%{:8.1f}{:9.0f}%{:8.0f}{:9.0f}%\n", cost.name, cost.seconds * 1e3,
+    text += fmt::format("{:28}{:10.2f}{:7.1f}%{:8.1f}{:9.0f}%{:8.0f}{:>10}\n", cost.name, cost.seconds * 1e3,
                         100 * cost.seconds / total.cost.seconds, cost.bytes / cost.seconds / 1e9,
                         100 * cost.bytes / cost.seconds / limits.bytes, cost.multiply_adds / cost.seconds / 1e9,
-                        100 * multiply_seconds / cost.seconds);
+                        limits.byte_multiply_adds > 0 ? fmt::format("{:.0f}%", 100 * multiply_seconds / cost.seconds) : "-");
   }
   return text;
 }

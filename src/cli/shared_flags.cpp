@@ -34,11 +34,9 @@ void add_rope_flags(Flags& flags, KeyOverrides& overrides) {
 // None of these can change a result: they place work on devices, or switch something that is always on or absent.
 constexpr const char* kIgnored[] = {
     "-fa, --flash-attn [on|off|auto|1|0|true|false|enabled|disabled]",
-    "-ngl, --gpu-layers, --n-gpu-layers N",
     "-sm, --split-mode MODE",
     "-ts, --tensor-split LIST",
     "-mg, --main-gpu N",
-    "-dev, --device LIST",
     "-ot, --override-tensor LIST",
     "-cmoe, --cpu-moe",
     "-ncmoe, --n-cpu-moe N",
@@ -111,6 +109,7 @@ void add_load_flags(Flags& flags, LoadFlags& load) {
   flags.add("-ctv, --cache-type-v TYPE", "cached values: f16 (default) or q8_0", cache_type(engine.value_type));
   add_repack_flags(flags, engine.repack);
   add_crew_flags(flags, load.crew, load.batch_crew);
+  add_device_flags(flags, load.model.device);
   add_rope_flags(flags, load.model.overrides);
   add_general_flags(flags, load.model.cpu.isa);
   for (const char* spelling : kIgnored) flags.ignore(spelling);

@@ -17,6 +17,7 @@ class Workload {
 
   // Runs all the prompts together, each followed by `decodes` steps of one token, and returns the seconds taken. The
   // first `cached` tokens of each prompt must have been left in the engine by the call before, and are not computed.
+  // The back end's profile then covers just this.
   double time(const std::vector<std::vector<Token>>& prompts, int cached, int decodes);
 
   // Leaves `tokens` in the engine, and computes no more of them than it has to.

@@ -153,7 +153,20 @@ std::vector<Engine::Sequence*> Engine::build_step() {
   // Only now, so that no snapshot takes what a sequence needs.
   for (size_t i = 0; i < members.size(); ++i) reserve_snapshots(*members[i], step_.spans[i]);
   add_drafts(members);
+  step_.likeliest = likeliest_needed(members);
   return members;
+}
+
+int Engine::likeliest_needed(std::span<Sequence* const> members) const {
+  int most = 0;
+  for (size_t i = 0; i < members.size(); ++i) {
+    if (step_.spans[i].outputs == 0) continue;
+    const Request& request = members[i]->request;
+    const int needed = request.on_logits || request.choose ? 0 : members[i]->sampler.likeliest_needed();
+    if (needed == 0) return 0;
+    most = std::max(most, needed);
+  }
+  return step_.embeddings ? 0 : most;
 }
 
 // kNoPiece for a model that needs none.
@@ -190,7 +203,7 @@ void Engine::deliver_rows(Sequence& sequence, const Span& span, const Logits& lo
   try {
     for (int output = 0; output < span.outputs; ++output) {
       if (output > 0 && !drafting.draft.empty() && !accepts(sequence, output - 1)) break;
-      deliver(sequence, span.position + span.tokens - span.outputs + output, logits.row(first_row + output));
+      deliver(sequence, span.position + span.tokens - span.outputs + output, logits, first_row + output);
       if (!program_.draft_block) continue;
       const float* embedding = logits.embedding(first_row + output);
       drafting.embedding.assign(embedding, embedding + program_.embedding.width);
@@ -203,8 +216,9 @@ void Engine::deliver_rows(Sequence& sequence, const Span& span, const Logits& lo
   }
 }
 
-void Engine::deliver(Sequence& sequence, int position, std::span<const float> logits) {
+void Engine::deliver(Sequence& sequence, int position, const Logits& all, int row) {
   if (sequence.done) return;
+  const std::span<const float> logits = all.likeliest != nullptr ? std::span<const float>() : all.row(row);
   if (!all_finite(logits)) fail_not_finite(program_);
   const Request& request = sequence.request;
   sequence.first_output = position + 1;
@@ -215,7 +229,9 @@ void Engine::deliver(Sequence& sequence, int position, std::span<const float> lo
     if (!std::exchange(sequence.done, true)) sequence.outcome.finish = reason;
   };
   if (request.max_tokens == 0) return finish(Finish::kLength);
-  const Token token = request.choose ? request.choose(logits) : sequence.sampler.sample(logits, sequence.tokens);
+  const Token token = request.choose ? request.choose(logits)
+      : all.likeliest == nullptr ? sequence.sampler.sample(logits, sequence.tokens)
+      : sequence.sampler.sample_among({all.likeliest + row * step_.likeliest, static_cast<size_t>(step_.likeliest)}, position + 1);
   if (token < 0 || token >= program_.vocabulary()) fail("token {} was chosen, which the model does not have", token);
   sequence.tokens.push_back(token);
   ++sequence.outcome.generated_tokens;

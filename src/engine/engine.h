@@ -162,12 +162,13 @@ class Engine {
 
   std::vector<Work> share_step();
   std::vector<Sequence*> build_step();
+  int likeliest_needed(std::span<Sequence* const> members) const;
   std::optional<int32_t> take_snapshot_slot();
   void reserve_snapshots(Sequence& sequence, Span& span);
   void run_step(std::span<Sequence* const> members);
   void after_step(Sequence& sequence, const Span& span);
   void deliver_rows(Sequence& sequence, const Span& span, const Logits& logits, int first_row);
-  void deliver(Sequence& sequence, int position, std::span<const float> logits);
+  void deliver(Sequence& sequence, int position, const Logits& all, int row);
   void leave_state(Sequence& sequence);
   void retire();
 

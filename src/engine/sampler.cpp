@@ -24,6 +24,8 @@ double uniform(uint64_t seed, uint64_t index) {
   return static_cast<double>(mix(mix(seed) + (index + 1) * 0x9E3779B97F4A7C15) >> 11) * 0x1p-53;
 }
 
+bool likelier(Candidate a, Candidate b) { return a.logit != b.logit ? a.logit > b.logit : a.token < b.token; }
+
 void check_range(std::string_view name, float value, float low, float high, std::string_view wanted) {
   if (std::isnan(value) || value < low || value > high) fail("{} must be {}, not {}", name, wanted, value);
 }
@@ -39,7 +41,7 @@ bool all_finite(std::span<const float> values) {
   return carries >> 31 == 0;
 }
 
-Sampler::Sampler(SamplingOptions options, int vocabulary) : options_(std::move(options)) {
+Sampler::Sampler(SamplingOptions options, int vocabulary) : options_(std::move(options)), vocabulary_(vocabulary) {
   check_range("the temperature", options_.temperature, -kLargest, kLargest, "a finite number");
   check_range("top-p", options_.top_p, 0, 1, "between 0 and 1");
   check_range("min-p", options_.min_p, 0, 1, "between 0 and 1");
@@ -55,16 +57,37 @@ Sampler::Sampler(SamplingOptions options, int vocabulary) : options_(std::move(o
 
 Token Sampler::sample(std::span<const float> logits, std::span<const Token> history) {
   logits = adjust(logits, history);
-  const bool greedy = options_.temperature <= 0;
-  keep_likeliest(logits, greedy ? 1 : options_.top_k > 0 ? options_.top_k : logits.size());
+  keep_likeliest(logits, kept_by_top_k() > 0 ? kept_by_top_k() : logits.size());
   if (candidates_.empty()) fail("the logit biases ban every token");
   if (candidates_.size() > 1) keep_nucleus(logits);
   return draw(history.size());
 }
 
+bool Sampler::penalises() const {
+  return options_.repeat_penalty != 1 || options_.frequency_penalty != 0 || options_.presence_penalty != 0;
+}
+
+// A bias that lowers a token can let in one more from below.
+int Sampler::likeliest_needed() const {
+  const bool raises = std::ranges::any_of(options_.logit_bias, [](const auto& bias) { return bias.second > 0; });
+  const int64_t needed = kept_by_top_k() + std::ssize(options_.logit_bias);
+  return penalises() || raises || kept_by_top_k() <= 0 || needed >= vocabulary_ ? 0 : needed;
+}
+
+Token Sampler::sample_among(std::span<const Candidate> likeliest, size_t position) {
+  candidates_.assign(likeliest.begin(), likeliest.end());
+  for (const auto& [token, bias] : options_.logit_bias) {
+    const auto found = std::ranges::find(candidates_, token, &Candidate::token);
+    if (found != candidates_.end()) found->logit += bias;
+  }
+  std::ranges::sort(candidates_, likelier);
+  candidates_.resize(kept_by_top_k());
+  if (candidates_.size() > 1) keep_nucleus({});
+  return draw(position);
+}
+
 std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<const Token> history) {
-  const bool penalised =
-      options_.repeat_penalty != 1 || options_.frequency_penalty != 0 || options_.presence_penalty != 0;
+  const bool penalised = penalises();
   if (!penalised && options_.logit_bias.empty()) return logits;
   adjusted_.assign(logits.begin(), logits.end());
   for (const auto& [token, bias] : options_.logit_bias) adjusted_[token] = std::min(adjusted_[token] + bias, kLargest);
@@ -86,9 +109,6 @@ std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<
 
 // One pass with a rising bar: once the list has been cut back a few times, hardly any logit clears it.
 void Sampler::keep_likeliest(std::span<const float> logits, size_t count) {
-  const auto likelier = [](Candidate a, Candidate b) {
-    return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
-  };
   const auto cut_back = [&] {
     std::nth_element(candidates_.begin(), candidates_.begin() + count - 1, candidates_.end(), likelier);
     candidates_.resize(count);
@@ -111,13 +131,14 @@ void Sampler::keep_likeliest(std::span<const float> logits, size_t count) {
   std::ranges::sort(candidates_, likelier);
 }
 
-// Top-p and min-p. Both see the probabilities of what top-k left, before the temperature.
+// Top-p and min-p. Both see the probabilities of what top-k left, before the temperature. `logits` are read
+// only if top-k has left everything.
 void Sampler::keep_nucleus(std::span<const float> logits) {
   const double best = candidates_[0].logit;
   double wanted_mass = kInfinity;
   if (options_.top_p < 1) {
     double total = 0;
-    if (options_.top_k > 0 && options_.top_k < std::ssize(logits)) {
+    if (options_.top_k > 0 && options_.top_k < vocabulary_) {
       for (const Candidate& candidate : candidates_) total += same_math::exp(candidate.logit - best);
     } else {
       constexpr double kNegligible = -30;  // a million such tokens weigh 1e-7 together

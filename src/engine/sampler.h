@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/token.h"
+#include "program/backend.h"
 
 namespace quern {
 
@@ -36,18 +36,21 @@ class Sampler {
   // Chooses the token that follows `history`. The draw depends only on the seed and the position, not on earlier calls.
   Token sample(std::span<const float> logits, std::span<const Token> history);
 
- private:
-  struct Candidate {
-    float logit;
-    Token token;
-  };
+  // How many of the largest logits decide the choice, or 0 if any might.
+  int likeliest_needed() const;
+  // The same choice as `sample` makes, from at least that many.
+  Token sample_among(std::span<const Candidate> likeliest, size_t position);
 
+ private:
+  int kept_by_top_k() const { return options_.temperature <= 0 ? 1 : options_.top_k; }
+  bool penalises() const;
   std::span<const float> adjust(std::span<const float> logits, std::span<const Token> history);
   void keep_likeliest(std::span<const float> logits, size_t count);
   void keep_nucleus(std::span<const float> logits);
   Token draw(uint64_t position);
 
   SamplingOptions options_;
+  int vocabulary_;
   std::vector<float> adjusted_;
   std::vector<Token> recent_;
   std::vector<Candidate> candidates_;  // likeliest first

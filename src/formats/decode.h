@@ -1,5 +1,4 @@
-// Scalar decoders, one for each weight type: a block as it lies in a GGUF file goes in, floats come out.
-// They define what each format means; back ends are tested against them.
+// Constants and fields that several weight formats share.
 #pragma once
 
 #include <array>
@@ -32,34 +31,5 @@ inline ScaleAndMin k_group(const uint8_t* twelve, int group) {
   if (group < 4) return {twelve[group] & 63, twelve[group + 4] & 63};
   return {(twelve[group + 4] & 15) | (twelve[group - 4] >> 6) << 4, twelve[group + 4] >> 4 | (twelve[group] >> 6) << 4};
 }
-
-void f32(const uint8_t* block, float* out);
-void f16(const uint8_t* block, float* out);
-void bf16(const uint8_t* block, float* out);
-void q4_0(const uint8_t* block, float* out);
-void q4_1(const uint8_t* block, float* out);
-void q5_0(const uint8_t* block, float* out);
-void q5_1(const uint8_t* block, float* out);
-void q8_0(const uint8_t* block, float* out);
-void q4_k(const uint8_t* block, float* out);
-void q5_k(const uint8_t* block, float* out);
-void q6_k(const uint8_t* block, float* out);
-void iq4_nl(const uint8_t* block, float* out);
-void mxfp4(const uint8_t* block, float* out);
-void q2_k(const uint8_t* block, float* out);
-void q3_k(const uint8_t* block, float* out);
-void iq2_xxs(const uint8_t* block, float* out);
-void iq2_xs(const uint8_t* block, float* out);
-void iq3_xxs(const uint8_t* block, float* out);
-void iq1_s(const uint8_t* block, float* out);
-void iq3_s(const uint8_t* block, float* out);
-void iq2_s(const uint8_t* block, float* out);
-void iq4_xs(const uint8_t* block, float* out);
-void iq1_m(const uint8_t* block, float* out);
-void tq1_0(const uint8_t* block, float* out);
-void tq2_0(const uint8_t* block, float* out);
-void nvfp4(const uint8_t* block, float* out);
-void q1_0(const uint8_t* block, float* out);
-void q2_0(const uint8_t* block, float* out);
 
 }  // namespace quern::decode

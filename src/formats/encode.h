@@ -1,4 +1,4 @@
-// The inverse of decode.h.
+// The inverse of `decode_weights`.
 #pragma once
 
 #include <array>

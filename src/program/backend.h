@@ -47,6 +47,11 @@ struct MemoryNeed {
   int64_t piece(Pool pool) const { return pool == Pool::kPages ? page : pool == Pool::kSlots ? slot : window_page; }
 };
 
+struct Candidate {
+  float logit;
+  Token token;
+};
+
 // One row for each wanted token, in the order of the step.
 struct Logits {
   const float* data = nullptr;
@@ -54,6 +59,9 @@ struct Logits {
   size_t vocabulary = 0;
   const float* embeddings = nullptr;  // the rows of Program::embedding from which the logits were made
   int64_t embedding_stride = 0;
+  // If not null, it stands in for `data`, whose logits were all finite: Step::likeliest for each row, from the largest
+  // down, and equal ones in the order of their tokens.
+  const Candidate* likeliest = nullptr;
 
   std::span<const float> row(int index) const { return {data + index * stride, vocabulary}; }
   const float* embedding(int index) const { return embeddings + index * embedding_stride; }
@@ -80,6 +88,8 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
+  // In one word, for tables.
+  virtual std::string kind() const { return "CPU"; }
   // The device and its kernels, in a few words.
   virtual std::string description() const = 0;
   virtual MemoryNeed memory_need(const Program& program, const Capacity& capacity) const = 0;

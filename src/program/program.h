@@ -40,6 +40,7 @@ struct Program {
   Value embedding;
   Value logits;
   std::optional<DraftBlock> draft_block;
+  std::optional<Value> input;  // of the later part of a program that has been cut; steps bring its rows
 
   std::vector<int> buffer_widths;
   std::vector<NamedVector> vectors;

@@ -53,6 +53,9 @@ struct Step {
   bool embeddings = false;  // return rows of Program::embedding in place of logits
   // If not empty, only the draft block runs. For each token, the row of Program::embedding of the token before it.
   std::vector<const float*> draft_inputs;
+  std::vector<const float*> inputs;  // for each token, its row of Program::input, if there is one
+  // If not 0, only this many of each row's largest logits are needed, and a back end may return just those.
+  int likeliest = 0;
 };
 
 }  // namespace quern

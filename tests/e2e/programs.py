@@ -7,6 +7,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("QUERN_BUILD", ROOT / "build")).resolve()
 QUERN = BUILD / "quern"
+# Most tests expect the CPU's bits, so a real GPU is hidden from them.
+os.environ |= {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
 
 
 def run(program, *args, stdin=b"", env=None, check=True, timeout=300):

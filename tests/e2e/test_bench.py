@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import statistics
 
 import pytest
@@ -90,3 +91,13 @@ def test_batches_that_exceed_the_context_are_named(model):
     done = quern("batched-bench", "-m", model, "-npp", 8, "-ntg", 2, "-npl", "1,4,5", "-c", 40)
     assert columns(table(done.stdout), "PP", "TG", "B", "N_KV") == [("8", "2", "1", "10"), ("8", "2", "4", "40")]
     assert "skipping PP 8, TG 2, B 5" in done.stderr
+
+
+def test_threads_follow_a_cpu_mask(model):
+    last = max(os.sched_getaffinity(0))
+    flags = ["-m", model, "-p", 4, "-n", 0, "-r", 1, "-o", "json", "--cpu-strict", "0,1", "--poll", 0]
+    records = json.loads(quern("bench", *flags, "-C", hex(1 << last)).stdout)
+    assert columns(records, "n_threads", "cpu_strict", "poll") == [(1, False, 0), (1, True, 0)]
+    assert "1 thread\n" in quern("info", model, "-Cr", f"{last}-").stdout
+    assert "none of the CPUs" in quern_error("info", model, "-Cr", "1023-")
+    assert "not a hexadecimal mask" in quern_error("info", model, "-C", "0xZ")

@@ -5,8 +5,10 @@ import random
 import re
 import resource
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import anthropic
 import openai
@@ -233,3 +235,16 @@ def test_sigterm_lets_a_reply_finish(scripted_model):
         server.process.terminate()
         assert list(chunks)[-1].timings["predicted_n"] == 3000
         assert server.process.wait(60) == 0
+
+
+def test_an_idle_server_uses_no_cpu(model):
+    def ticks(server):
+        fields = Path(f"/proc/{server.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
+        return int(fields[11]) + int(fields[12])
+
+    with Server(model, "-t", 4, "--poll", 100) as server:
+        server.json("/completion", {"prompt": "the miller", "n_predict": 4})
+        time.sleep(0.2)
+        before = ticks(server)
+        time.sleep(0.5)
+        assert ticks(server) - before <= 1

@@ -7,7 +7,7 @@ import pytest
 from model_files import ModelFile
 from programs import ROOT, quern, quern_error
 
-COMMANDS = ["run", "serve", "bench", "batched-bench", "perplexity", "tokenize", "info", "convert"]
+COMMANDS = ["run", "serve", "bench", "batched-bench", "perplexity", "tokenize", "info", "check", "convert", "quantize"]
 TEXT = "the miller's café<|im_end|>\n  1850\n"
 
 

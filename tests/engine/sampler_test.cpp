@@ -1,6 +1,8 @@
 #include "engine/sampler.h"
 
+#include <algorithm>
 #include <cmath>
+#include <random>
 #include <limits>
 #include <numeric>
 
@@ -89,6 +91,27 @@ TEST(Sampler, NamesAnOptionThatIsOutOfRange) {
   EXPECT_THAT(error({.repeat_penalty = 0}), HasSubstr("repeat penalty"));
   EXPECT_THAT(error({.penalty_window = -2}), HasSubstr("penalty window"));
   EXPECT_THAT(error({.logit_bias = {{4, 1}}}), HasSubstr("token 4"));
+}
+
+TEST(Sampler, ChoosesTheSameAmongTheLikeliest) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 300; ++trial) {
+    std::vector<float> logits(60);
+    std::vector<Candidate> sorted;
+    for (Token token = 0; token < 60; ++token) sorted.push_back({logits[token] = random() % 40 / 8.0F, token});
+    std::ranges::stable_sort(sorted, std::greater(), &Candidate::logit);
+    Sampler sampler({.logit_bias = {{sorted[random() % 5].token, trial % 2 == 0 ? -0.5F : -INFINITY}},
+                     .top_k = 1 + trial % 9,
+                     .temperature = trial % 3 * 0.7F,
+                     .seed = random()},
+                    60);
+    const std::vector<Token> history(trial);
+    ASSERT_GT(sampler.likeliest_needed(), 0);
+    sorted.resize(sampler.likeliest_needed());
+    EXPECT_EQ(sampler.sample_among(sorted, history.size()), sampler.sample(logits, history)) << trial;
+  }
+  EXPECT_EQ(Sampler({.repeat_penalty = 1.1F}, 60).likeliest_needed(), 0);
+  EXPECT_EQ(Sampler({.logit_bias = {{0, 1}}}, 60).likeliest_needed(), 0);
 }
 
 }  // namespace

@@ -195,8 +195,8 @@ TEST_P(Speculation, UnderPressureEveryReplyHasTheBitsOfAPlainRun) {
       Client& client = clients[i];
       const Client& other = clients[below(i + 1)];
       const Tokens earlier = joined(other.request.prompt, other.reply);
-      const Tokens start = first(earlier, std::min<int>(below(3) == 0 ? earlier.size() : 0, 70));
-      client.request = {.prompt = joined(start, random_tokens(1 + below(40), i)),
+      const Tokens start = first(earlier, std::min<int>(below(3) == 0 ? earlier.size() : 0, 50));
+      client.request = {.prompt = joined(start, random_tokens(30 + below(30), i)),
                         .max_tokens = 80 + below(66),
                         .sampling = narrow(i)};
       client.submit(busy.engine, below(4) == 0 ? 1 + below(30) : -1);

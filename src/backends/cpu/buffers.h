@@ -1,9 +1,9 @@
 #pragma once
 
-#include <vector>
+#include <cstring>
 
 #include "base/region.h"
-#include "program/backend.h"
+#include "program/buffer_plan.h"
 
 namespace quern::cpu {
 
@@ -15,35 +15,30 @@ struct Rows {
   float* operator[](int64_t row) const { return data + row * stride; }
 };
 
-// The memory of a program's values. Buffers that are never alive together share it.
+// The memory of a program's values.
 class Buffers {
  public:
   // Only plans; `allocate` takes the memory.
-  Buffers(const Program& program, const Capacity& capacity);
+  Buffers(const Program& program, const Capacity& capacity) : plan_(program, capacity) {}
 
-  int64_t bytes() const { return floats_ * sizeof(float); }
+  int64_t bytes() const { return plan_.floats * sizeof(float); }
   void allocate() { memory_ = Region(bytes(), "activations"); }
 
   Rows operator[](Value value) const {
-    const Place& place = places_[value.buffer];
+    const BufferPlan::Place& place = plan_.places[value.buffer];
     return {memory_.floats() + place.offset + value.offset, place.stride};
   }
 
   // Moves rows up in the buffers that are still needed at the first stateless op.
-  void move_rows(int from, int to, int count) const;
+  void move_rows(int from, int to, int count) const {
+    for (const int buffer : plan_.carried) {
+      const Rows rows = (*this)[{buffer}];
+      std::memmove(rows[to], rows[from], count * rows.stride * sizeof(float));
+    }
+  }
 
  private:
-  struct Place {
-    int64_t offset = 0;
-    int64_t size = 0;
-    int64_t stride = 0;
-    int first_op = -1;
-    int last_op = -1;
-  };
-
-  std::vector<Place> places_;
-  std::vector<int> carried_;
-  int64_t floats_ = 0;
+  BufferPlan plan_;
   Region memory_;
 };
 

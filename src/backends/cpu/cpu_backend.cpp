@@ -71,7 +71,10 @@ class CpuBackend : public Backend {
     // Only for the step, since threads that the caller starts would inherit it.
     const Placement placement(pool_.crew().cpus_of(0));
     for (const Copy& copy : step.copies) copy_piece(copy);
+    if (step.tokens.empty()) return {};
     work.begin(step);
+    for (size_t row = 0; row < step.inputs.size(); ++row)
+      std::copy_n(step.inputs[row], work.program.input->width, work.buffers[*work.program.input][row]);
     const std::optional<DraftBlock>& block = work.program.draft_block;
     const bool drafts = block && !step.draft_inputs.empty();
     for (int row = 0; drafts && row < work.batch.rows(); ++row) {

@@ -1,4 +1,4 @@
-// Lays out what a search found as a format's bytes; decode.cpp describes each layout.
+// Lays out what a search found as a format's bytes; parts.cpp describes each layout.
 // `index` says which of the stretch's blocks is wanted, and is 0 for the formats whose block is the whole stretch.
 #pragma once
 

@@ -95,7 +95,7 @@ class GenerationTask final : public Task {
   void run(Choice& choice) {
     const Reply& reply = replies_[choice.index];
     Request request{.prompt = choice.history};
-    request.sampling = sampling_of(choice);  // for drafts, since `choose` picks the tokens
+    request.sampling = sampling_of(choice);
     request.boundaries = prompt_of(choice.index).boundaries;
     request.max_tokens = generation_.max_tokens < 0 ? -1 : generation_.max_tokens - reply.generated_tokens();
     if (!generation_.use_cache && !choice.resumed) request.reuse_limit = 0;
@@ -106,7 +106,8 @@ class GenerationTask final : public Task {
           note_odds(choice, logits, choice.history[position + 1]);
       };
     }
-    request.choose = [this, &choice](std::span<const float> logits) { return choose(choice, logits); };
+    if (generation_.grammar || generation_.alternatives)
+      request.choose = [this, &choice](std::span<const float> logits) { return choose(choice, logits); };
     request.on_token = [this, &choice](Token token) { return take(choice, token); };
     request.on_finish = [this, &choice](const Outcome& outcome) { leave_engine(choice, outcome); };
     submit(std::move(request));

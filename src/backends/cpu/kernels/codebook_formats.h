@@ -1,5 +1,5 @@
 // Formats whose codes take many operations to get. They give 32 weights at a time, `part(fields, index, codes)`, and
-// always go through a panel, even for one token. Offsets are as in formats/decode_codebook.cpp.
+// always go through a panel, even for one token. Offsets are as in formats/parts_codebook.cpp.
 #pragma once
 
 #include "backends/cpu/kernels/formats.h"

@@ -1,5 +1,5 @@
 // How each weight format gives up its codes and scales, kLanes rows at a time. Offsets are those of a block in a GGUF
-// file; formats/decode.cpp has the plain version of each.
+// file; formats/parts.cpp has the plain version of each.
 //
 // `codes(fields, group, step)` gives weights 4 * step to 4 * step + 3 of a group. kTogether says over how many groups
 // its shifts repeat, so that a loop unrolled that far sees constants.

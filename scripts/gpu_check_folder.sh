@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Gathers what bench/gpu_check.sh runs into BUILD/gpu-check, to be copied to a machine with a GPU. That machine's C
+# library must be at least as new as this one's.
+#
+#   scripts/gpu_check_folder.sh BUILD
+set -euo pipefail
+source "$(dirname "$0")/common.sh"
+shopt -s nullglob
+
+folder=$1/gpu-check
+modules=("$1"/libquern-*.so)
+if ((${#modules[@]} == 0)); then
+  echo "No GPU module was built, since neither nvcc nor hipcc was found." >&2
+  exit 1
+fi
+rm -rf "$folder"
+mkdir -p "$folder/lib"
+cp "$1/quern" "$1/bench/random_lfm2" "${modules[@]}" "$folder"
+strip "$folder/quern" "$folder/random_lfm2"
+cp bench/gpu_check.sh "$folder/run.sh"
+ldd "$1/quern" | awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|pthread|resolv)\.so/ { print $3 }' | xargs cp -t "$folder/lib"
+
+sanitizer=${CUDA_HOME:-/usr/local/cuda}/compute-sanitizer
+if [[ -x $sanitizer/compute-sanitizer ]]; then
+  mkdir "$folder/sanitizer"
+  find "$sanitizer" -maxdepth 1 -type f -exec cp -t "$folder/sanitizer" {} +
+fi
+du -sh "$folder"

@@ -1,0 +1,192 @@
+#include "backends/compare_ops.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <numeric>
+#include <random>
+
+#include "backends/cpu/check.h"
+#include "base/bits.h"
+#include "formats/encode.h"
+
+namespace quern {
+namespace {
+
+constexpr int kTokens = 61;
+constexpr int kWidth = 1280;
+
+// Each op reads parts of one random row and writes its own part of the logits, so a fault stays in one place.
+class Trial {
+ public:
+  Trial() {
+    program.ops.emplace_back(Embed{.table = floats(WeightType::kF32, {kWidth, kTokens, 1, 1}), .out = x_});
+    add_stateful_ops();
+    add_products();
+    add_experts();
+    add_row_ops();
+    program.embedding = {results_.buffer, program.buffer_widths[results_.buffer]};
+    program.logits = program.add_value(program.embedding.width);
+    program.ops.emplace_back(Combine{.in = program.embedding, .out = program.logits});
+  }
+
+  Program program;
+  std::vector<std::pair<std::string, Value>> results;
+
+ private:
+  Value result(std::string_view name, int width) {
+    int& total = program.buffer_widths[results_.buffer];
+    return results.emplace_back(name, results_.slice(std::exchange(total, total + width), width)).second;
+  }
+
+  std::vector<float> numbers(int64_t count, float low, float high) {
+    std::vector<float> values(count);
+    for (float& value : values) value = std::uniform_real_distribution(low, high)(random_);
+    return values;
+  }
+  VectorId vector(int count, float low = 0.5F, float high = 1.5F) {
+    program.vectors.push_back({"", numbers(count, low, high)});
+    return program.vectors.size() - 1;
+  }
+  Tensor floats(WeightType type, Shape shape, float size = 1) {
+    Tensor tensor = {"", type, shape};
+    tensor.data = bytes_.emplace_back(tensor.bytes()).data();
+    encode_weights(type, numbers(tensor.weights(), -size, size), bytes_.back().data());
+    return tensor;
+  }
+  Norm norm(int width) { return {.weight = vector(width), .epsilon = 1e-5F}; }
+
+  void add_stateful_ops() {
+    program.window = 11;
+    program.ropes = {{Rope::Pairing::kHalves, {0.1, 0.02, 0.003, 1e-4}, 1.1}, {Rope::Pairing::kAdjacent, {0.15, 0.01}}};
+    program.caches = {{2, 64, 48, false}, {1, 36, 36, true}};
+    for (int i = 0; i < 2; ++i) {
+      const auto [heads, key_width, value_width, windowed] = program.caches[i];
+      const int queries = windowed ? 5 : 4;
+      const HeadSteps steps = {norm(key_width), i};
+      program.ops.emplace_back(StoreKv{i, x_.slice(0, heads * key_width), x_.slice(128, heads * value_width), steps});
+      program.ops.emplace_back(Attention{i, x_.slice(256, queries * key_width), steps, 0.3F,
+                                         result(windowed ? "windowed attention" : "attention", queries * value_width)});
+    }
+    program.ops.emplace_back(Convolve{x_.slice(0, 300), x_.slice(300, 300), 4, vector(4 * 300, -1, 1), {Activation::kSilu},
+                                      x_.slice(600, 300), result("convolution", 300)});
+    for (const int gates : {2, 96}) {
+      program.ops.emplace_back(DeltaRule{48, x_.slice(0, 48), x_.slice(48, 48), x_.slice(96, 96), x_.slice(200, 2),
+                                         x_.slice(300, gates), vector(gates), vector(2, -0.3F, -0.1F),
+                                         gates == 2 ? std::nullopt : std::optional(-1.0F),
+                                         result(gates == 2 ? "delta rule" : "delta rule by feature", 96)});
+    }
+  }
+
+  void add_products() {
+    Linear by_type = {x_.slice(0, 256)};
+    for (const TypeInfo& type : all_types()) {
+      if (type.decode == nullptr) continue;
+      const uint8_t* data = bytes_.emplace_back(random_weights(type.type, 256 * 37, random_)).data();
+      by_type.projections.push_back({.product = {{"", type.type, {256, 37, 1, 1}, data}}, .out = result(type.name, 37)});
+    }
+    program.ops.emplace_back(by_type);
+
+    const auto product = [&](WeightType type, int columns, Activation::Kind kind) {
+      return Product{floats(type, {columns, 40, 1, 1}, 0.1F), 0.7F, vector(40, -1, 1), {kind, 2}};
+    };
+    program.ops.emplace_back(Linear{x_, norm(kWidth), {{.product = product(WeightType::kQ4_0, kWidth, Activation::kSilu),
+                                                        .up = product(WeightType::kQ8_0, kWidth, Activation::kNone),
+                                                        .out = result("gated product", 40)}}});
+    const Value sum = result("added product", 40);
+    program.ops.emplace_back(Linear{x_, Norm{vector(kWidth), vector(kWidth), 1e-5F, true},
+                                    {{.product = product(WeightType::kF16, 100, Activation::kGelu), .first_input = 7, .out = sum}}});
+    program.ops.emplace_back(Linear{x_.slice(0, 96), {}, {{.product = product(WeightType::kQ4_0, 96, Activation::kSitu), .add = true, .out = sum}}});
+  }
+
+  void add_experts() {
+    constexpr int kExperts = 5;
+    const auto matrices = [&](int columns, int rows, Activation::Kind kind) {
+      return ExpertMatrices{floats(WeightType::kQ4_0, {columns, rows, kExperts, 1}, 0.1F), 0, vector(kExperts), {kind}};
+    };
+    for (const Routing::Scores scores : {Routing::kSoftmax, Routing::kSigmoid}) {
+      const VectorId bias = vector(kExperts, 0, 0.1F);
+      program.vectors.back().values[1] = 10;
+      program.ops.emplace_back(Experts{x_.slice(0, 160), norm(160), x_.slice(500, kExperts), {scores, bias, 2, scores == Routing::kSigmoid, 1.5F},
+                                       matrices(160, 64, Activation::kSilu), matrices(160, 64, Activation::kNone),
+                                       matrices(64, 24, Activation::kNone), false,
+                                       result(scores == Routing::kSoftmax ? "experts by softmax" : "experts by sigmoid", 24)});
+    }
+  }
+
+  void add_row_ops() {
+    program.ops.emplace_back(Combine{x_.slice(0, 60), norm(30), 30, x_.slice(60, 60), {Activation::kSigmoid},
+                                     x_.slice(120, 60), 0.5F, result("combine", 60)});
+    program.ops.emplace_back(Blend{{x_.slice(0, 20), x_.slice(20, 20), x_.slice(40, 20)}, norm(20), result("blend", 20)});
+  }
+
+  std::mt19937 random_{1};
+  std::deque<std::vector<uint8_t>> bytes_;
+  Value x_ = program.add_value(kWidth);
+  Value results_ = program.add_value(0);
+};
+
+using Table = std::vector<std::vector<float>>;
+
+// Random blocks differ hugely in size, so each column is measured against its own.
+double worst_row(const Table& got, const Table& expected, Value value) {
+  std::vector<double> errors(got.size());
+  for (int column = value.offset; column < value.offset + value.width; ++column) {
+    double size = 1e-60;
+    for (const std::vector<float>& row : expected) size += std::pow(row[column], 2) / expected.size();
+    for (size_t row = 0; row < got.size(); ++row) errors[row] += std::pow(double{got[row][column]} - expected[row][column], 2) / size;
+  }
+  const bool finite = std::isfinite(std::accumulate(errors.begin(), errors.end(), 0.0));
+  return finite ? std::sqrt(std::ranges::max(errors) / value.width) : std::numeric_limits<double>::infinity();
+}
+
+// Whether a back end that picks the largest logits itself picks those that it would have returned.
+bool selects_well(Backend& backend, Step step) {
+  const std::span<const float> row = backend.run(step).row(0);
+  std::vector<float> sorted(row.begin(), row.end());
+  const std::vector<float> logits = sorted;
+  std::ranges::sort(sorted, std::greater());
+  step.likeliest = 7;
+  const Candidate* chosen = backend.run(step).likeliest;
+  for (int i = 0; chosen != nullptr && i < step.likeliest; ++i) {
+    const auto token = static_cast<size_t>(chosen[i].token);
+    if (token >= logits.size() || chosen[i].logit != sorted[i] || logits[token] != sorted[i]) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::vector<OpDifference> compare_ops(Backend& tried, Backend& trusted, int tokens, WeightType cache) {
+  const Trial trial;
+  const int pages = ceil_div(tokens + 3, kPageTokens);
+  const int rows = std::max(tokens, 3);
+  const Capacity capacity = {rows, rows, 2, tokens + 3, pages + 1, pages + 1, 2, cache, cache};
+  tried.load(trial.program, capacity);
+  trusted.load(trial.program, capacity);
+
+  std::vector<int32_t> ids(pages + 1);
+  std::iota(ids.rbegin(), ids.rend(), 0);
+  const auto span = [&](int sequence, int position, int count) {
+    const std::span<const int32_t> own = sequence == 0 ? std::span(ids).first(pages) : std::span(ids).last(1);
+    return Span{position, count, count, own, own, sequence};
+  };
+  Table got;
+  Table expected;
+  int drawn = 0;
+  for (const std::vector<Span>& spans : {std::vector{span(0, 0, tokens)}, {span(1, 0, 1), span(0, tokens, 2)}, {span(0, tokens + 2, 1)}}) {
+    Step step = {.spans = spans};
+    for (const Span& one : spans) std::generate_n(std::back_inserter(step.tokens), one.tokens, [&] { return drawn++ * 7 % kTokens; });
+    for (const auto& [backend, table] : {std::pair{&tried, &got}, {&trusted, &expected}}) {
+      const Logits logits = backend->run(step);
+      for (int row = 0; row < std::ssize(step.tokens); ++row) table->emplace_back(logits.row(row).begin(), logits.row(row).end());
+    }
+  }
+  std::vector<OpDifference> differences;
+  differences.reserve(trial.results.size() + 1);
+  for (const auto& [name, value] : trial.results) differences.push_back({name, worst_row(got, expected, value)});
+  differences.push_back({"likeliest tokens", selects_well(tried, {.tokens = {1}, .spans = {span(1, 0, 1)}}) ? 0.0 : 1.0});
+  return differences;
+}
+
+}  // namespace quern

@@ -1,0 +1,23 @@
+// Compares two back ends op by op, on made-up weights.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "program/backend.h"
+
+namespace quern {
+
+struct OpDifference {
+  std::string op;
+  double error;  // of the worst token, relative to the usual size of the results
+
+  // Each back end rounds inputs to bytes in its own way, which moves a gated product by about 2%.
+  bool agrees() const { return error < 0.1; }
+};
+
+// Runs every op, and a product for every weight type, on a prompt of `tokens`, then on two sequences, then on one
+// token. One of the experts is chosen by every token. Both back ends are left with a program that no longer exists.
+std::vector<OpDifference> compare_ops(Backend& tried, Backend& trusted, int tokens, WeightType cache = WeightType::kF16);
+
+}  // namespace quern

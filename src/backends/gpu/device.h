@@ -1,0 +1,62 @@
+// The contract between the program and a GPU module, which is loaded at run time. A module holds the kernels and a thin
+// layer over its vendor's runtime; all planning is on this side.
+#pragma once
+
+#include <cstdint>
+
+#include "backends/gpu/arguments.h"
+
+namespace quern::gpu {
+
+struct Grid {
+  int x = 1;
+  int y = 1;
+  int z = 1;
+};
+
+struct DeviceInfo {
+  char name[256];
+  int warp_lanes;
+  int64_t total_bytes;
+  double bytes_per_second;
+};
+
+// Work is queued and runs in order. After a fault, calls do nothing and `finish` names it, for good.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // Before any other call from a thread.
+  virtual void enter() = 0;
+  virtual const DeviceInfo& info() const = 0;
+  virtual int64_t free_bytes() = 0;
+
+  // Null if there is too little, which is not a fault. Host memory is of the kind that copies quickly.
+  virtual void* allocate(int64_t bytes, bool on_host) = 0;
+  virtual void release(void* memory, bool on_host) = 0;
+  virtual void clear(void* memory, int64_t bytes) = 0;
+  virtual void copy(void* to, const void* from, int64_t bytes) = 0;
+
+  // `arguments` is the kernel's struct from arguments.h. Every block has kBlockThreads threads.
+  virtual void launch(Kernel kernel, Grid grid, const void* arguments) = 0;
+  // Launches between these two do not run, but become a graph, whose number is returned.
+  virtual void begin_graph() = 0;
+  virtual int end_graph() = 0;
+  virtual void replay(int graph) = 0;
+
+  // Waits for all the work. Returns null, or what went wrong.
+  virtual const char* finish() = 0;
+};
+
+// A module of another build would read arguments wrongly, so the number changes whenever these headers do.
+inline constexpr int kModuleVersion = 1;
+
+// What a module's one function, `quern_gpu_module`, returns.
+struct Module {
+  int version;
+  // On failure these set `reason`, and return 0 or null.
+  int (*count)(const char** reason);
+  Device* (*open)(int index, const char** reason);
+};
+
+}  // namespace quern::gpu

@@ -1,0 +1,87 @@
+// What comes before and after the experts' products: choosing them, and adding up their results.
+#pragma once
+
+#include "backends/gpu/kernels/math.h"
+
+namespace quern::gpu {
+
+// A warp for each token. Tokens join an expert's list in any order, which no result depends on.
+struct Route {
+  using Args = RouteArgs;
+  struct Shared {
+    float merits[kWarps][kMostExperts];
+  };
+
+  // Ties go to the lower index. An expert that has been taken is marked with kLowest.
+  QUERN_DEVICE static int best_of(const float* merits, int experts) {
+    float best = kLowest;
+    int index = experts;
+    for (int e = lane(); e < experts; e += kWarpLanes) {
+      if (merits[e] <= best) continue;
+      best = merits[e];
+      index = e;
+    }
+    return -largest_of_lanes(best == largest_of_lanes(best) ? -index : -experts);
+  }
+
+  QUERN_DEVICE static void enlist(const Args& args, int expert, int pair) {
+    const ExpertLists& lists = args.lists;
+    const int place = atomicAdd(lists.counts + expert, 1);
+    lists.pairs[expert * lists.capacity + place] = pair;
+    if (place % args.tile_tokens == 0) lists.tiles[atomicAdd(lists.counts + lists.experts, 1)] = {expert, place};
+    if (place == 0) atomicAdd(args.experts_read, 1);
+  }
+
+  QUERN_DEVICE static void run(const Args& args, Shared& shared) {
+    const int row = blockIdx.x * kWarps + warp();
+    if (row >= *args.batch.count) return;
+    const int experts = args.lists.experts;
+    const float* router = row_of(args.router, row);
+    float largest = kLowest;
+    for (int e = lane(); e < experts; e += kWarpLanes) largest = fmaxf(largest, router[e]);
+    largest = largest_of_lanes(largest);
+    float total = 0;
+    for (int e = lane(); e < experts; e += kWarpLanes) total += expf(router[e] - largest);
+    total = sum_of_lanes(total);
+    const auto score = [&](int e) { return args.sigmoid ? sigmoid(router[e]) : expf(router[e] - largest) / total; };
+
+    // A lane reads only the merits that it writes. They are kept above kLowest even if NaN, so that choices differ.
+    float* merits = shared.merits[warp()];
+    for (int e = lane(); e < experts; e += kWarpLanes)
+      merits[e] = fmaxf(score(e) + (args.choice_bias != nullptr ? args.choice_bias[e] : 0), kLowest / 2);
+    float* weights = args.weights + row * args.chosen;
+    float chosen_total = 0;
+    for (int choice = 0; choice < args.chosen; ++choice) {
+      const int expert = best_of(merits, experts);
+      chosen_total += score(expert);
+      if (lane() == expert % kWarpLanes) merits[expert] = kLowest;
+      if (lane() != choice % kWarpLanes) continue;
+      weights[choice] = score(expert);
+      enlist(args, expert, row * args.chosen + choice);
+    }
+    const float factor = args.scale / (args.renormalize ? fmaxf(chosen_total, 0x1p-14F) : 1);
+    for (int choice = lane(); choice < args.chosen; choice += kWarpLanes) weights[choice] *= factor;
+  }
+};
+
+// The grid is (rows, width / kBlockThreads). It also empties the lists for the next op.
+struct Mix {
+  using Args = MixArgs;
+  struct Shared {};
+
+  QUERN_DEVICE static void run(const Args& args, Shared& /*shared*/) {
+    if (blockIdx.x == 0 && blockIdx.y == 0) {
+      for (int i = thread(); i <= args.lists.experts; i += kBlockThreads) args.lists.counts[i] = 0;
+    }
+    const int row = blockIdx.x;
+    const int column = blockIdx.y * kBlockThreads + thread();
+    if (row >= *args.batch.count || column >= args.width) return;
+    float sum = 0;
+    for (int pair = row * args.chosen; pair < (row + 1) * args.chosen; ++pair)
+      sum = fmaf(args.weights[pair], row_of(args.products, pair)[column], sum);
+    float& out = row_of(args.out, row)[column];
+    out = args.add ? out + sum : sum;
+  }
+};
+
+}  // namespace quern::gpu

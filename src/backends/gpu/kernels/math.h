@@ -1,0 +1,61 @@
+// Activations and norms.
+#pragma once
+
+#include "backends/gpu/kernels/lanes.h"
+
+namespace quern::gpu {
+
+// Stands for minus infinity, without making NaN of a difference.
+inline constexpr float kLowest = -3e38F;
+// Floats of this size are one apart, so adding it rounds to a whole number, which then stands in the low bits.
+inline constexpr float kRounder = 0x1.8p23F;
+inline constexpr int kRounderBits = 0x4B400000;
+
+QUERN_DEVICE float sigmoid(float x) { return 1 / (1 + expf(-x)); }
+QUERN_DEVICE float softplus(float x) { return x > 20 ? x : log1pf(expf(x)); }
+
+QUERN_DEVICE float activate(float x, ActivationArgs activation) {
+  if (activation.kind == ActivationArgs::kNone) return x;
+  if (activation.kind == ActivationArgs::kSilu) return x * sigmoid(x);
+  // 0.5 (1 + tanh(u)) = sigmoid(2u), with u = sqrt(2 / pi) (x + 0.044715 x^3).
+  if (activation.kind == ActivationArgs::kGelu) return x * sigmoid(x * fmaf(x * x, 0.0713548163F, 1.59576912F));
+  if (activation.kind == ActivationArgs::kSigmoid) return sigmoid(x);
+  const float capped = activation.limit * tanhf(x / activation.limit);
+  return activation.kind == ActivationArgs::kSitu ? capped * sigmoid(x) : capped;
+}
+
+// Compared as integers, sizes keep their order and NaN is the largest, so it reaches a scale and then the logits.
+QUERN_DEVICE int size_bits(float x) { return __float_as_int(x) & 0x7FFFFFFF; }
+QUERN_DEVICE float inverse_or_zero(float scale) { return scale > 1e-30F ? 1 / scale : 0; }
+QUERN_DEVICE int rounded(float x) { return static_cast<int8_t>(__float_as_int(x + kRounder)); }
+
+// A row, seen through a norm. All the team's threads make it together.
+class Normed {
+ public:
+  template <class Team>
+  QUERN_DEVICE Normed(const float* row, int width, const NormArgs& norm, Team&& team)
+      : row_(row), weight_(norm.weight), bias_(norm.bias) {
+    if (!norm.present) return;
+    if (norm.center) {
+      for (int i = team.rank(); i < width; i += team.kSize) mean_ += row[i];
+      mean_ = team.sum(mean_) / width;
+    }
+    float squares = 0;
+    for (int i = team.rank(); i < width; i += team.kSize) squares = fmaf(row[i] - mean_, row[i] - mean_, squares);
+    factor_ = 1 / sqrtf(team.sum(squares) / width + norm.epsilon);
+  }
+
+  QUERN_DEVICE float operator[](int i) const {
+    const float x = (row_[i] - mean_) * factor_ * (weight_ != nullptr ? weight_[i] : 1);
+    return bias_ != nullptr ? x + bias_[i] : x;
+  }
+
+ private:
+  const float* row_;
+  const float* weight_;
+  const float* bias_;
+  float mean_ = 0;
+  float factor_ = 1;
+};
+
+}  // namespace quern::gpu

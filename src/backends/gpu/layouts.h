@@ -1,0 +1,119 @@
+// How weights and inputs lie in a GPU's memory. The host packs by these rules and the kernels unpack by them.
+//
+// A matrix is cut into bands of 16 rows, and a band into chunks of 128 columns: four steps of 32. Four lanes share each
+// row. Lane `part` has columns 4 * part to 4 * part + 3 of both halves of a step, which is what the matrix instructions
+// want of it. Its codes for a whole chunk lie together, so a warp reads each plane with whole, adjacent loads:
+//
+//     chunk:   | plane 0: row 0 part 0 | row 0 part 1 | ... | row 15 part 3 | plane 1: ... | scales of 16 rows |
+//
+// Every GGUF format maps onto one of a few layouts with no rounding, so kernels know layouts and not formats.
+#pragma once
+
+#include <cstdint>
+
+namespace quern::gpu {
+
+inline constexpr int kBandRows = 16;
+inline constexpr int kParts = 4;
+inline constexpr int kSteps = 4;
+inline constexpr int kStepColumns = 32;
+inline constexpr int kChunkColumns = kSteps * kStepColumns;
+inline constexpr int kPieces = kBandRows * kParts;
+
+enum class Scales {
+  kNone,
+  kHalves,  // an F16 for each group, then one for each min
+  kBrains,  // a BF16 for each group
+  kWhole,   // a float, or with mins two F16s; a signed byte for each group; then one for each min
+};
+
+// Codes of up to 6 bits are handled as a word of eight nibbles for each step, with further bits in a second plane.
+// With `table` a code picks one of the matrix's levels, and the nibbles are in the order of their columns. Otherwise it
+// is its level plus `offset`, and a byte has a code of each half, so that one mask gets four.
+// 16 bits are an F16, and 32 are two whose sum is the weight; they have a plane for each step and each of the two.
+struct Layout {
+  int bits;
+  Scales scales;
+  int group = kStepColumns;
+  bool table = false;
+  int offset = 0;
+  bool mins = false;
+
+  bool floats = bits >= 16;
+  int low_bits = bits < 4 ? 2 : bits < 8 ? 4 : bits;
+  int high_bits = bits - low_bits;
+  int groups = kChunkColumns / group;
+
+  // Of one lane's codes for one row of a chunk, or of one row's scales.
+  int low_words = low_bits;
+  int high_words = high_bits;
+  int scale_words = scales == Scales::kNone    ? 0
+                    : scales == Scales::kWhole ? 1 + groups / 4 * (mins ? 2 : 1)
+                                               : groups / 2 * (mins ? 2 : 1);
+
+  int high_offset = 4 * kPieces * low_words;
+  int scales_offset = high_offset + 4 * kPieces * high_words;
+  int chunk_bytes = scales_offset + 4 * kBandRows * scale_words;
+};
+
+enum LayoutId {
+  kOffset4,
+  kTable4,
+  kTable4Brains,
+  kTable4Fine,
+  kMins4,
+  kOffset5,
+  kMins5,
+  kBytes,
+  kWholeMins4,
+  kWholeMins5,
+  kWholeFine6,
+  kWholeFineMins2,
+  kWholeFine3,
+  kWholeTable4,
+  kTable2,
+  kHalves,
+  kScaledHalves,
+  kScaledPairs,
+  kLayoutCount,
+};
+
+inline constexpr Layout kLayouts[kLayoutCount] = {
+    {.bits = 4, .scales = Scales::kHalves, .offset = 8},
+    {.bits = 4, .scales = Scales::kHalves, .table = true},
+    {.bits = 4, .scales = Scales::kBrains, .table = true},
+    {.bits = 4, .scales = Scales::kHalves, .group = 16, .table = true},
+    {.bits = 4, .scales = Scales::kHalves, .mins = true},
+    {.bits = 5, .scales = Scales::kHalves, .offset = 16},
+    {.bits = 5, .scales = Scales::kHalves, .mins = true},
+    {.bits = 8, .scales = Scales::kHalves},
+    {.bits = 4, .scales = Scales::kWhole, .mins = true},
+    {.bits = 5, .scales = Scales::kWhole, .mins = true},
+    {.bits = 6, .scales = Scales::kWhole, .group = 16, .offset = 32},
+    {.bits = 2, .scales = Scales::kWhole, .group = 16, .table = true, .mins = true},
+    {.bits = 3, .scales = Scales::kWhole, .group = 16, .table = true},
+    {.bits = 4, .scales = Scales::kWhole, .table = true},
+    {.bits = 2, .scales = Scales::kHalves, .table = true},
+    {.bits = 16, .scales = Scales::kNone},
+    {.bits = 16, .scales = Scales::kBrains},
+    {.bits = 32, .scales = Scales::kBrains},
+};
+
+// A chunk of one token's inputs, with a scale for each step. For block formats they are rounded to signed bytes.
+struct alignas(16) ByteInputs {
+  uint32_t codes[kSteps][kParts][2];
+  struct alignas(16) {
+    float scale;
+    float sums[2];  // of each half's codes, times the scale
+  } steps[kSteps];
+};
+
+// For float weights they are rounded to F16. The scale keeps them in its range.
+struct alignas(16) HalfInputs {
+  uint32_t codes[kSteps][kParts][2][2];
+  struct {
+    float scale;
+  } steps[kSteps];
+};
+
+}  // namespace quern::gpu

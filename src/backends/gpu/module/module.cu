@@ -1,0 +1,141 @@
+// The module for CUDA or HIP, whose runtimes differ in little but their prefix.
+#if defined(__HIP__)
+#include "backends/gpu/module/vendor_hip.h"
+#else
+#include "backends/gpu/module/vendor_cuda.h"
+#endif
+// The kernels are built on the above.
+#include <cstdio>
+#include <memory>
+#include <vector>
+
+#include "backends/gpu/device.h"
+#include "backends/gpu/kernels/list.h"
+
+namespace quern::gpu {
+namespace {
+
+using Status = QUERN_RUNTIME(Error_t);
+constexpr Status kSuccess = QUERN_RUNTIME(Success);
+
+template <class... Bodies>
+std::vector<const void*> entries_of(KernelList<Bodies...> /*list*/) {
+  return {reinterpret_cast<const void*>(&entry<Bodies>)...};
+}
+
+class VendorDevice : public Device {
+ public:
+  explicit VendorDevice(int index) : index_(index) {
+    DeviceProperties properties = {};
+    int kilohertz = 0;
+    int bus_bits = 0;
+    enter();
+    note(QUERN_RUNTIME(GetDeviceProperties)(&properties, index));
+    note(QUERN_RUNTIME(DeviceGetAttribute)(&kilohertz, kMemoryClock, index));
+    note(QUERN_RUNTIME(DeviceGetAttribute)(&bus_bits, kMemoryBusWidth, index));
+    note(QUERN_RUNTIME(StreamCreateWithFlags)(&stream_, QUERN_RUNTIME(StreamNonBlocking)));
+    std::snprintf(info_.name, sizeof info_.name, "%s", properties.name);
+    info_.warp_lanes = kWarpLanes;
+    info_.total_bytes = properties.totalGlobalMem;
+    info_.bytes_per_second = 2e3 * kilohertz * bus_bits / 8;  // two transfers a cycle
+  }
+
+  ~VendorDevice() override {
+    for (const auto graph : graphs_) note(QUERN_RUNTIME(GraphExecDestroy)(graph));
+    if (stream_ != nullptr) note(QUERN_RUNTIME(StreamDestroy)(stream_));
+  }
+
+  void enter() override { note(QUERN_RUNTIME(SetDevice)(index_)); }
+  const DeviceInfo& info() const override { return info_; }
+
+  int64_t free_bytes() override {
+    size_t free = 0;
+    size_t total = 0;
+    note(QUERN_RUNTIME(MemGetInfo)(&free, &total));
+    return free;
+  }
+
+  void* allocate(int64_t bytes, bool on_host) override {
+    void* memory = nullptr;
+    const Status status = on_host ? allocate_on_host(&memory, bytes) : QUERN_RUNTIME(Malloc)(&memory, bytes);
+    if (status != QUERN_RUNTIME(ErrorMemoryAllocation)) note(status);
+    return status == kSuccess ? memory : nullptr;
+  }
+
+  void release(void* memory, bool on_host) override {
+    note(on_host ? release_on_host(memory) : QUERN_RUNTIME(Free)(memory));
+  }
+
+  void clear(void* memory, int64_t bytes) override {
+    if (healthy()) note(QUERN_RUNTIME(MemsetAsync)(memory, 0, bytes, stream_));
+  }
+
+  void copy(void* to, const void* from, int64_t bytes) override {
+    if (healthy()) note(QUERN_RUNTIME(MemcpyAsync)(to, from, bytes, QUERN_RUNTIME(MemcpyDefault), stream_));
+  }
+
+  void launch(Kernel kernel, Grid grid, const void* arguments) override {
+    void* pointers[] = {const_cast<void*>(arguments)};
+    if (!healthy()) return;
+    note(QUERN_RUNTIME(LaunchKernel)(entries_[static_cast<int>(kernel)], dim3(grid.x, grid.y, grid.z),
+                                     dim3(kBlockThreads), pointers, 0, stream_));
+  }
+
+  void begin_graph() override {
+    note(QUERN_RUNTIME(StreamBeginCapture)(stream_, QUERN_RUNTIME(StreamCaptureModeThreadLocal)));
+  }
+
+  int end_graph() override {
+    QUERN_RUNTIME(Graph_t) graph = nullptr;
+    QUERN_RUNTIME(GraphExec_t) runnable = nullptr;
+    note(QUERN_RUNTIME(StreamEndCapture)(stream_, &graph));
+    if (healthy()) note(instantiate(&runnable, graph));
+    if (graph != nullptr) note(QUERN_RUNTIME(GraphDestroy)(graph));
+    if (runnable != nullptr) graphs_.push_back(runnable);
+    return static_cast<int>(graphs_.size()) - 1;
+  }
+
+  void replay(int graph) override {
+    if (healthy()) note(QUERN_RUNTIME(GraphLaunch)(graphs_[graph], stream_));
+  }
+
+  const char* finish() override {
+    if (healthy()) note(QUERN_RUNTIME(StreamSynchronize)(stream_));
+    return healthy() ? nullptr : QUERN_RUNTIME(GetErrorString)(fault_);
+  }
+
+ private:
+  bool healthy() const { return fault_ == kSuccess; }
+  void note(Status status) {
+    if (healthy()) fault_ = status;
+  }
+
+  int index_;
+  DeviceInfo info_ = {};
+  QUERN_RUNTIME(Stream_t) stream_ = nullptr;
+  Status fault_ = kSuccess;
+  std::vector<const void*> entries_ = entries_of(AllKernels{});
+  std::vector<QUERN_RUNTIME(GraphExec_t)> graphs_;
+};
+
+int count_devices(const char** reason) {
+  int count = 0;
+  const Status status = QUERN_RUNTIME(GetDeviceCount)(&count);
+  if (status != kSuccess) *reason = QUERN_RUNTIME(GetErrorString)(status);
+  return status == kSuccess ? count : 0;
+}
+
+Device* open_device(int index, const char** reason) {
+  auto device = std::make_unique<VendorDevice>(index);
+  *reason = device->finish();
+  return *reason == nullptr ? device.release() : nullptr;
+}
+
+}  // namespace
+}  // namespace quern::gpu
+
+extern "C" __attribute__((visibility("default"))) const quern::gpu::Module* quern_gpu_module() {
+  using namespace quern::gpu;
+  static const Module module = {kModuleVersion, count_devices, open_device};
+  return &module;
+}

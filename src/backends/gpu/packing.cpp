@@ -1,0 +1,184 @@
+#include "backends/gpu/packing.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "formats/codebooks.h"
+#include "formats/decode.h"
+
+namespace quern::gpu {
+namespace {
+
+using Levels = std::array<int8_t, 16>;
+
+template <size_t kCount>
+constexpr Levels with_negatives(const std::array<int8_t, kCount>& sizes) {
+  Levels levels = {};
+  for (size_t i = 0; i < 2 * kCount; ++i) levels[i] = i < kCount ? sizes[i] : -sizes[i - kCount];
+  return levels;
+}
+
+struct Choice {
+  WeightType type;
+  LayoutId layout;
+  decode::Split split = nullptr;
+  Levels levels = {};
+};
+
+constexpr Levels kTernary = {-1, 0, 1, 2};
+constexpr Levels kEighths = {-9, -7, -1, 1, 7, 9};
+
+constexpr Choice kChoices[] = {
+    {WeightType::kF32, kScaledPairs},
+    {WeightType::kF16, kHalves},
+    {WeightType::kBF16, kScaledHalves},
+    {WeightType::kQ4_0, kOffset4, decode::q4_0},
+    {WeightType::kQ4_1, kMins4, decode::q4_1},
+    {WeightType::kQ5_0, kOffset5, decode::q5_0},
+    {WeightType::kQ5_1, kMins5, decode::q5_1},
+    {WeightType::kQ8_0, kBytes, decode::q8_0},
+    {WeightType::kQ2_K, kWholeFineMins2, decode::q2_k, {0, 1, 2, 3}},
+    {WeightType::kQ3_K, kWholeFine3, decode::q3_k, {-4, -3, -2, -1, 0, 1, 2, 3}},
+    {WeightType::kQ4_K, kWholeMins4, decode::q4_k},
+    {WeightType::kQ5_K, kWholeMins5, decode::q5_k},
+    {WeightType::kQ6_K, kWholeFine6, decode::q6_k},
+    {WeightType::kIQ4_NL, kTable4, decode::iq4_nl, decode::kIq4Levels},
+    {WeightType::kIQ4_XS, kWholeTable4, decode::iq4_xs, decode::kIq4Levels},
+    {WeightType::kIQ3_S, kWholeTable4, decode::iq3_s, with_negatives(decode::kIq3SLevels)},
+    {WeightType::kIQ3_XXS, kWholeTable4, decode::iq3_xxs, with_negatives(decode::kIq3XxsLevels)},
+    {WeightType::kIQ2_S, kWholeFine3, decode::iq2_s, with_negatives(decode::kIq2Levels)},
+    {WeightType::kIQ2_XS, kWholeFine3, decode::iq2_xs, with_negatives(decode::kIq2Levels)},
+    {WeightType::kIQ2_XXS, kWholeFine3, decode::iq2_xxs, with_negatives(decode::kIq2Levels)},
+    {WeightType::kIQ1_S, kWholeFine3, decode::iq1_s, kEighths},
+    {WeightType::kIQ1_M, kWholeFine3, decode::iq1_m, kEighths},
+    {WeightType::kTQ1_0, kTable2, decode::tq1_0, kTernary},
+    {WeightType::kTQ2_0, kTable2, decode::tq2_0, kTernary},
+    {WeightType::kQ1_0, kTable2, decode::q1_0, kTernary},
+    {WeightType::kQ2_0, kTable2, decode::q2_0, kTernary},
+    {WeightType::kMXFP4, kTable4Brains, decode::mxfp4, decode::kFp4Levels},
+    {WeightType::kNVFP4, kTable4Fine, decode::nvfp4, decode::kFp4Levels},
+};
+
+// Where one row's words of one chunk go.
+struct RowOfChunk {
+  const Layout& layout;
+  uint8_t* chunk;
+  int row;
+
+  uint8_t* scales() const { return chunk + layout.scales_offset + 4 * row * layout.scale_words; }
+  uint8_t* plane(int index, int part) const { return chunk + 16 * (index * kPieces + row * kParts + part); }
+
+  // `nibbles` has a field of `width` bits at the bottom of each.
+  void add_fields(int offset, int width, int step, int part, uint32_t nibbles) const {
+    uint8_t* word = chunk + offset + 4 * ((row * kParts + part) * width + step * width / 4);
+    write_as(word, read_as<uint32_t>(word) | nibbles << (step * width % 4));
+  }
+};
+
+// `codes` are a step's 32, as unsigned numbers or as they are for bytes.
+void put_codes(const RowOfChunk& out, int step, const uint8_t* codes) {
+  const Layout& layout = out.layout;
+  for (int part = 0; part < kParts; ++part) {
+    uint32_t low = 0;
+    uint32_t high = 0;
+    for (int i = 0; i < 8; ++i) {
+      const uint32_t code = codes[i / 4 * 16 + 4 * part + i % 4];
+      if (layout.bits == 8) {
+        out.plane(step / 2, part)[step % 2 * 8 + i] = code;
+        continue;
+      }
+      const int nibble = layout.table ? i : i % 4 * 2 + i / 4;
+      low |= (code & ((1U << layout.low_bits) - 1)) << (4 * nibble);
+      high |= code >> layout.low_bits << (4 * nibble);
+    }
+    if (layout.bits < 8) out.add_fields(0, layout.low_bits, step, part, low);
+    if (layout.high_bits > 0) out.add_fields(layout.high_offset, layout.high_bits, step, part, high);
+  }
+}
+
+// `from` counts the groups of `parts`, and `to` those of the chunk.
+void put_scales(const RowOfChunk& out, const decode::Parts& parts, int from, int to) {
+  const Layout& layout = out.layout;
+  uint8_t* scales = out.scales();
+  if (layout.scales == Scales::kWhole) {
+    write_as(scales, layout.mins ? float_to_f16(parts.scale) | uint32_t{float_to_f16(parts.min_scale)} << 16
+                                 : std::bit_cast<uint32_t>(parts.scale));
+    scales[4 + to] = parts.group_scales[from];
+    if (layout.mins) scales[4 + layout.groups + to] = parts.group_mins[from];
+    return;
+  }
+  const float scale = parts.scale * parts.group_scales[from];
+  write_as(scales + 2 * to, layout.scales == Scales::kBrains ? float_to_bf16(scale) : float_to_f16(scale));
+  if (layout.mins) write_as(scales + 2 * (layout.groups + to), float_to_f16(parts.min_scale));
+}
+
+// A power of two brings a step's largest weight near the top of F16's range. BF16 then keeps every bit of weights down
+// to 2^-31 of that one, and two terms keep 22 of F32's 24 bits.
+void put_floats(const RowOfChunk& out, int step, const std::array<float, kStepColumns>& weights) {
+  float factor = 1;
+  if (out.layout.scales == Scales::kBrains) {
+    float largest = 0x1p-100F;
+    for (const float weight : weights) largest = std::max(largest, std::abs(weight));
+    const int exponent = std::min(std::ilogb(largest), 127) - 14;
+    factor = std::ldexp(1.0F, -exponent);
+    write_as(out.scales() + 2 * step, float_to_bf16(1 / factor));
+  }
+  const int terms = out.layout.bits / 16;
+  for (int i = 0; i < kStepColumns; ++i) {
+    float rest = weights[i] * factor;
+    for (int term = 0; term < terms; ++term) {
+      const uint16_t half = float_to_f16(rest);
+      write_as(out.plane(step * terms + term, i / 4 % kParts) + 2 * (i / 16 * 4 + i % 4), half);
+      rest -= f16_to_float(half);
+    }
+  }
+}
+
+}  // namespace
+
+Packing::Packing(WeightType type) {
+  const Choice* choice = std::ranges::find(kChoices, type, &Choice::type);
+  if (choice == std::end(kChoices)) fail("the GPU has no kernels for weights of type {}", type_info(type).name);
+  layout = choice->layout;
+  split = choice->split;
+  levels = choice->levels;
+}
+
+int64_t Packing::band_bytes(int64_t columns) const {
+  return ceil_div(columns, kChunkColumns) * kLayouts[layout].chunk_bytes;
+}
+
+void Packing::pack_band(const Tensor& matrix, int64_t band, uint8_t* out) const {
+  const Layout& shape = kLayouts[layout];
+  const TypeInfo& type = type_info(matrix.type);
+  std::array<uint8_t, 256> code_of_level = {};
+  for (int level = 0; level < 256; ++level) code_of_level[level] = level + shape.offset;
+  for (int code = 15; shape.table && code >= 0; --code) code_of_level[static_cast<uint8_t>(levels[code])] = code;
+
+  std::fill_n(out, band_bytes(matrix.columns()), 0);
+  decode::Parts parts;
+  for (int row = 0; row < std::min<int64_t>(kBandRows, matrix.rows() - band * kBandRows); ++row) {
+    const uint8_t* source = matrix.row(band * kBandRows + row);
+    for (int64_t column = 0; column < matrix.columns(); column += kStepColumns) {
+      const RowOfChunk place = {shape, out + column / kChunkColumns * shape.chunk_bytes, row};
+      const int step = column / kStepColumns % kSteps;
+      if (split == nullptr) {
+        std::array<float, kStepColumns> weights = {};
+        const int64_t count = std::min<int64_t>(kStepColumns, matrix.columns() - column);
+        for (int i = 0; i < count; ++i) type.decode(source + (column + i) * type.block_bytes, &weights[i]);
+        put_floats(place, step, weights);
+        continue;
+      }
+      const int first = column % type.block_weights;
+      if (first == 0) split(source + type.bytes(column), parts);
+      uint8_t codes[kStepColumns];
+      for (int i = 0; i < kStepColumns; ++i) codes[i] = code_of_level[static_cast<uint8_t>(parts.codes[first + i])];
+      put_codes(place, step, codes);
+      for (int i = 0; i < kStepColumns; i += shape.group)
+        put_scales(place, parts, (first + i) / decode::Parts::kGroup, (step * kStepColumns + i) / shape.group);
+    }
+  }
+}
+
+}  // namespace quern::gpu

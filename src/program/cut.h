@@ -1,0 +1,24 @@
+// Cuts a program in two, for two back ends that work one after the other.
+#pragma once
+
+#include <vector>
+
+#include "program/program.h"
+
+namespace quern {
+
+// `first` ends by gathering the values that cross the cut into its `embedding`, and `second` takes them as its `input`.
+// Each has only its own caches.
+struct Halves {
+  Program first;
+  Program second;
+};
+
+// `at` is the first op of the second half, and one of `layer_cuts`.
+Halves cut(const Program& program, size_t at);
+
+// Entry i is the earliest op at which the program can be cut so that the first half has at least i + 1 layers. Layers
+// that share a cache stay together. The last entry leaves only the head.
+std::vector<size_t> layer_cuts(const Program& program);
+
+}  // namespace quern

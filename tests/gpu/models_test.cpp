@@ -1,0 +1,111 @@
+// Whole models on the emulator.
+#include "backends/cpu/cpu_backend.h"
+#include "backends/split_backend.h"
+#include "gpu/emulated.h"
+
+namespace quern::test {
+namespace {
+
+class GpuFamily : public ::testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(Families, GpuFamily, ::testing::ValuesIn(tiny_model_names()),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(GpuFamily, AgreesWithTheReference) {
+  constexpr int kLength = kTinyWindow + 5;
+  const Loaded model(GetParam());
+  const EngineOptions options = {.context = kLength, .step_outputs = 8};
+  const Tokens prompt = random_tokens(kLength);
+  EXPECT_LT(typical_error(Runner(model, options, emulated_gpu()).logits(prompt, 8), Runner(model, options).logits(prompt, 8)), 0.01);
+}
+
+// CPUs on both sides of the cut must give the bits of one, at every place where it may lie.
+TEST_P(GpuFamily, CanBeCutBetweenAnyLayers) {
+  const Loaded model(GetParam());
+  const EngineOptions options = {.context = 20, .step_tokens = 8, .step_outputs = 3};
+  const Tokens prompt = random_tokens(20);
+  const auto cpu = [] { return make_cpu_backend({.crew = {1}}); };
+  const Rows whole = Runner(model, options, cpu()).logits(prompt, 3);
+  ASSERT_GE(layer_cuts(model.program()).size(), 2);
+  for (const size_t at : layer_cuts(model.program())) {
+    Runner split(model, options, make_split_backend(cut(model.program(), at), cpu(), cpu(), {}));
+    EXPECT_TRUE(same_bits(split.logits(prompt, 3), whole)) << at;
+  }
+}
+
+// A dense family, and between the others every kind of state and experts.
+class GpuBits : public ::testing::TestWithParam<std::pair<std::string, std::string>> {
+ protected:
+  static constexpr int kLength = 11;
+
+  Runner runner(EngineOptions options, int order = 2) const {
+    options.context = 2 * kPageTokens;
+    options.step_outputs = kLength;
+    return Runner(model_, options, emulated_gpu(GetParam().second, order));
+  }
+
+  const Loaded model_{make_tiny_model(GetParam().first, WeightType::kQ4_0)};
+  const Tokens prompt_ = random_tokens(kLength);
+};
+INSTANTIATE_TEST_SUITE_P(Families, GpuBits,
+                         ::testing::Values(std::pair{"gemma3", "cuda"}, std::pair{"lfm2moe", "hip"}, std::pair{"qwen35", "cuda"}),
+                         [](const auto& test) { return test.param.first + "_" + test.param.second; });
+
+TEST_P(GpuBits, DoNotDependOnTheBatchOrTheCache) {
+  const Rows alone = runner({}, 0).logits(prompt_, kLength);
+  EXPECT_LT(typical_error(alone, Runner(model_, {.context = kLength}).logits(prompt_, kLength)), 0.2);
+  // Two steps of five tokens and one of one.
+  EXPECT_TRUE(same_bits(runner({.step_tokens = 5}, 1).logits(prompt_, kLength), alone));
+
+  Runner batch = runner({.sequences = 3, .pool_tokens = 4 * kPageTokens});
+  Rows rows;
+  Request request = Runner::asking(prompt_, 2, rows);
+  request.boundaries = {8};
+  batch.engine.submit({.prompt = random_tokens(3, 1), .max_tokens = 1});
+  batch.engine.submit(request);
+  batch.engine.run();
+  EXPECT_TRUE(same_bits(rows, last_rows(alone, 2)));
+
+  const TempFolder folder;
+  batch.engine.save_cache(folder / "cache");
+  Runner restored = runner({.sequences = 3, .pool_tokens = 4 * kPageTokens});
+  restored.engine.load_cache(folder / "cache");
+  EXPECT_TRUE(same_bits(restored.logits(prompt_, 3), last_rows(alone, 3)));
+  EXPECT_EQ(restored.cached, 8);
+}
+
+Tokens reply(Runner& runner, const SamplingOptions& sampling, bool sees_logits) {
+  Tokens tokens;
+  Request request = {.prompt = {1, 2}, .max_tokens = 3, .sampling = sampling};
+  if (sees_logits) request.on_logits = [](int, std::span<const float>) {};
+  request.on_token = [&](Token token) { return tokens.push_back(token), true; };
+  runner.run(request);
+  return tokens;
+}
+
+TEST(GpuSampling, ChoosesWhatTheHostWould) {
+  const Loaded model("llama");
+  Runner runner(model, {.context = 8}, emulated_gpu());
+  const Token likeliest = reply(runner, {.temperature = 0}, true)[0];
+  for (const SamplingOptions& sampling : {SamplingOptions{.logit_bias = {{likeliest, -100}}, .temperature = 0},
+                                          SamplingOptions{.temperature = 2, .seed = 1}}) {
+    EXPECT_EQ(reply(runner, sampling, false), reply(runner, sampling, true));
+  }
+}
+
+TEST(GpuSampling, NoticesBrokenWeights) {
+  TinyModel tiny = make_tiny_model("llama", WeightType::kF32);
+  tiny.tensors.at("output_norm.weight").values[3] = 3e38F;
+  const Loaded model(tiny);
+  Runner runner(model, {.context = 8}, emulated_gpu());
+  EXPECT_THAT(error_of([&] { reply(runner, {}, false); }), HasSubstr("NaN or infinite"));
+}
+
+TEST(GpuFaults, FailThisStepAndAllLaterOnes) {
+  const Loaded model("llama");
+  Runner runner(model, {.context = 8}, emulated_gpu("cuda", 2, 2));
+  for (int attempt = 0; attempt < 2; ++attempt)
+    EXPECT_THAT(error_of([&] { reply(runner, {}, false); }), HasSubstr("has failed: an illegal memory access"));
+}
+
+}  // namespace
+}  // namespace quern::test
