@@ -81,6 +81,7 @@ set_source_files_properties(src/cli/main.cpp src/cli/serve.cpp
                             PROPERTIES COMPILE_DEFINITIONS QUERN_VERSION="${PROJECT_VERSION}")
 set_target_properties(quern PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/../lib/quern")
 install(TARGETS quern)
+install(FILES scripts/completion.bash DESTINATION share/bash-completion/completions RENAME quern)
 include(cmake/gpu_modules.cmake)
 
 if(QUERN_TESTS)

@@ -13,7 +13,7 @@ files() {
 }
 mapfile -t cpp < <(files '*.cpp' '*.cu' '*.h' '*.inc')
 mapfile -t typed_python < <(files '*.py' ':!tests/')
-mapfile -t shell < <(files '*.sh' .ci/run)
+mapfile -t shell < <(files '*.sh' '*.bash' .ci/run)
 
 if [[ $1 == --fix ]]; then
   clang-format-19 -i "${cpp[@]}"

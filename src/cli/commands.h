@@ -15,5 +15,7 @@ void check(Arguments arguments);
 void info(Arguments arguments);
 void convert(Arguments arguments);
 void quantize(Arguments arguments);
+void list(Arguments arguments);
+void remove(Arguments arguments);
 
 }  // namespace quern::cli

@@ -26,6 +26,8 @@ constexpr auto kCommands = std::to_array<Command>({
     {"check", check, "test and time the kernels on this machine"},
     {"convert", convert, "turn a safetensors checkpoint into a GGUF file"},
     {"quantize", quantize, "write a GGUF model with smaller weights"},
+    {"list", list, "show the models that have been downloaded"},
+    {"rm", remove, "remove downloaded models"},
 });
 
 std::string overview() {

@@ -279,3 +279,21 @@ def test_downloads_no_weights_that_cannot_be_converted(checkpoint_hub: Hub) -> N
     hub.files["config.json"] = json.dumps({"model_type": "bert"}).encode()
     assert 'type "bert"' in quern_error("info", "-hf", REPO)
     assert not any(name.endswith(".safetensors") for name in hub.downloads())
+
+
+def test_lists_and_removes_what_it_holds(checkpoint_hub: Hub, cache: Path, tmp_path: Path) -> None:
+    assert quern("list").stdout == ""
+    for kind in ("F16", "Q8_0"):
+        quern("info", "-hf", f"{REPO}:{kind}")
+    quern("info", tmp_path / "checkpoint")
+    lines = dict(line.split(maxsplit=1) for line in quern("list").stdout.splitlines())
+    assert lines.pop(REPO).endswith("F16.gguf, Q8_0.gguf")
+
+    for name in ("..", "../../checkpoint", REPO.split("/")[0], f"{REPO}:", f"{REPO}:Q4_0"):
+        assert name.split(":")[0] in quern_error("rm", name)
+    quern("rm", f"{REPO}:f16")
+    assert [path.name for path in (cache / "converted").iterdir()] == ["Q8_0.gguf"]
+    quern("rm", REPO, *lines)
+    assert quern("list").stdout == ""
+    assert (tmp_path / "checkpoint/config.json").exists()
+    quern("info", "-hf", REPO)

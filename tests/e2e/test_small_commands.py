@@ -5,7 +5,7 @@ import re
 
 import pytest
 from model_files import ModelFile
-from programs import ROOT, quern, quern_error
+from programs import QUERN, ROOT, quern, quern_error, run
 
 COMMANDS = ["run", "serve", "bench", "batched-bench", "perplexity", "tokenize", "info", "check", "convert", "quantize"]
 TEXT = "the miller's café<|im_end|>\n  1850\n"
@@ -77,3 +77,12 @@ def test_the_docs_have_every_flag_in_the_help(command):
     flags = re.findall(r"^  (-[\w-]+)", quern(command, "--help").stdout, re.M)
     assert "--isa" in flags
     assert [flag for flag in flags if not re.search(rf"[` ]{flag}[` ]", docs)] == []
+
+
+@pytest.mark.parametrize(("line", "expected"), [("b", "bench batched-bench"), ("run --top", "--top-k --top-p")])
+def test_bash_completes_commands_and_flags(line, expected):
+    script = f"""source {ROOT}/scripts/completion.bash
+        COMP_WORDS=(quern {line}) COMP_CWORD={len(line.split())}
+        _quern {QUERN} {line.split()[-1]} other
+        echo "${{COMPREPLY[@]}}" """
+    assert run("bash", "-c", script).stdout.strip() == expected
