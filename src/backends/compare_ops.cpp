@@ -68,8 +68,13 @@ class Trial {
       program.ops.emplace_back(Attention{i, x_.slice(256, queries * key_width), steps, 0.3F,
                                          result(windowed ? "windowed attention" : "attention", queries * value_width)});
     }
-    program.ops.emplace_back(Convolve{x_.slice(0, 300), x_.slice(300, 300), 4, vector(4 * 300, -1, 1), {Activation::kSilu},
-                                      x_.slice(600, 300), result("convolution", 300)});
+    program.ops.emplace_back(Convolve{x_.slice(0, 300),
+                                      x_.slice(300, 300),
+                                      4,
+                                      vector(4 * 300, -1, 1),
+                                      {Activation::kSilu},
+                                      x_.slice(600, 300),
+                                      result("convolution", 300)});
     for (const int gates : {2, 96}) {
       program.ops.emplace_back(DeltaRule{48, x_.slice(0, 48), x_.slice(48, 48), x_.slice(96, 96), x_.slice(200, 2),
                                          x_.slice(300, gates), vector(gates), vector(2, -0.3F, -0.1F),
@@ -83,20 +88,28 @@ class Trial {
     for (const TypeInfo& type : all_types()) {
       if (type.decode == nullptr) continue;
       const uint8_t* data = bytes_.emplace_back(random_weights(type.type, 256 * 37, random_)).data();
-      by_type.projections.push_back({.product = {{"", type.type, {256, 37, 1, 1}, data}}, .out = result(type.name, 37)});
+      by_type.projections.push_back(
+          {.product = {{"", type.type, {256, 37, 1, 1}, data}}, .out = result(type.name, 37)});
     }
     program.ops.emplace_back(by_type);
 
     const auto product = [&](WeightType type, int columns, Activation::Kind kind) {
       return Product{floats(type, {columns, 40, 1, 1}, 0.1F), 0.7F, vector(40, -1, 1), {kind, 2}};
     };
-    program.ops.emplace_back(Linear{x_, norm(kWidth), {{.product = product(WeightType::kQ4_0, kWidth, Activation::kSilu),
-                                                        .up = product(WeightType::kQ8_0, kWidth, Activation::kNone),
-                                                        .out = result("gated product", 40)}}});
+    program.ops.emplace_back(Linear{x_,
+                                    norm(kWidth),
+                                    {{.product = product(WeightType::kQ4_0, kWidth, Activation::kSilu),
+                                      .up = product(WeightType::kQ8_0, kWidth, Activation::kNone),
+                                      .out = result("gated product", 40)}}});
     const Value sum = result("added product", 40);
-    program.ops.emplace_back(Linear{x_, Norm{vector(kWidth), vector(kWidth), 1e-5F, true},
-                                    {{.product = product(WeightType::kF16, 100, Activation::kGelu), .first_input = 7, .out = sum}}});
-    program.ops.emplace_back(Linear{x_.slice(0, 96), {}, {{.product = product(WeightType::kQ4_0, 96, Activation::kSitu), .add = true, .out = sum}}});
+    program.ops.emplace_back(
+        Linear{x_,
+               Norm{vector(kWidth), vector(kWidth), 1e-5F, true},
+               {{.product = product(WeightType::kF16, 100, Activation::kGelu), .first_input = 7, .out = sum}}});
+    program.ops.emplace_back(
+        Linear{x_.slice(0, 96),
+               {},
+               {{.product = product(WeightType::kQ4_0, 96, Activation::kSitu), .add = true, .out = sum}}});
   }
 
   void add_experts() {
@@ -107,17 +120,30 @@ class Trial {
     for (const Routing::Scores scores : {Routing::kSoftmax, Routing::kSigmoid}) {
       const VectorId bias = vector(kExperts, 0, 0.1F);
       program.vectors.back().values[1] = 10;
-      program.ops.emplace_back(Experts{x_.slice(0, 160), norm(160), x_.slice(500, kExperts), {scores, bias, 2, scores == Routing::kSigmoid, 1.5F},
-                                       matrices(160, 64, Activation::kSilu), matrices(160, 64, Activation::kNone),
-                                       matrices(64, 24, Activation::kNone), false,
-                                       result(scores == Routing::kSoftmax ? "experts by softmax" : "experts by sigmoid", 24)});
+      program.ops.emplace_back(
+          Experts{x_.slice(0, 160),
+                  norm(160),
+                  x_.slice(500, kExperts),
+                  {scores, bias, 2, scores == Routing::kSigmoid, 1.5F},
+                  matrices(160, 64, Activation::kSilu),
+                  matrices(160, 64, Activation::kNone),
+                  matrices(64, 24, Activation::kNone),
+                  false,
+                  result(scores == Routing::kSoftmax ? "experts by softmax" : "experts by sigmoid", 24)});
     }
   }
 
   void add_row_ops() {
-    program.ops.emplace_back(Combine{x_.slice(0, 60), norm(30), 30, x_.slice(60, 60), {Activation::kSigmoid},
-                                     x_.slice(120, 60), 0.5F, result("combine", 60)});
-    program.ops.emplace_back(Blend{{x_.slice(0, 20), x_.slice(20, 20), x_.slice(40, 20)}, norm(20), result("blend", 20)});
+    program.ops.emplace_back(Combine{x_.slice(0, 60),
+                                     norm(30),
+                                     30,
+                                     x_.slice(60, 60),
+                                     {Activation::kSigmoid},
+                                     x_.slice(120, 60),
+                                     0.5F,
+                                     result("combine", 60)});
+    program.ops.emplace_back(
+        Blend{{x_.slice(0, 20), x_.slice(20, 20), x_.slice(40, 20)}, norm(20), result("blend", 20)});
   }
 
   std::mt19937 random_{1};
@@ -134,7 +160,8 @@ double worst_row(const Table& got, const Table& expected, Value value) {
   for (int column = value.offset; column < value.offset + value.width; ++column) {
     double size = 1e-60;
     for (const std::vector<float>& row : expected) size += std::pow(row[column], 2) / expected.size();
-    for (size_t row = 0; row < got.size(); ++row) errors[row] += std::pow(double{got[row][column]} - expected[row][column], 2) / size;
+    for (size_t row = 0; row < got.size(); ++row)
+      errors[row] += std::pow(double{got[row][column]} - expected[row][column], 2) / size;
   }
   const bool finite = std::isfinite(std::accumulate(errors.begin(), errors.end(), 0.0));
   return finite ? std::sqrt(std::ranges::max(errors) / value.width) : std::numeric_limits<double>::infinity();
@@ -174,18 +201,22 @@ std::vector<OpDifference> compare_ops(Backend& tried, Backend& trusted, int toke
   Table got;
   Table expected;
   int drawn = 0;
-  for (const std::vector<Span>& spans : {std::vector{span(0, 0, tokens)}, {span(1, 0, 1), span(0, tokens, 2)}, {span(0, tokens + 2, 1)}}) {
+  for (const std::vector<Span>& spans :
+       {std::vector{span(0, 0, tokens)}, {span(1, 0, 1), span(0, tokens, 2)}, {span(0, tokens + 2, 1)}}) {
     Step step = {.spans = spans};
-    for (const Span& one : spans) std::generate_n(std::back_inserter(step.tokens), one.tokens, [&] { return drawn++ * 7 % kTokens; });
+    for (const Span& one : spans)
+      std::generate_n(std::back_inserter(step.tokens), one.tokens, [&] { return drawn++ * 7 % kTokens; });
     for (const auto& [backend, table] : {std::pair{&tried, &got}, {&trusted, &expected}}) {
       const Logits logits = backend->run(step);
-      for (int row = 0; row < std::ssize(step.tokens); ++row) table->emplace_back(logits.row(row).begin(), logits.row(row).end());
+      for (int row = 0; row < std::ssize(step.tokens); ++row)
+        table->emplace_back(logits.row(row).begin(), logits.row(row).end());
     }
   }
   std::vector<OpDifference> differences;
   differences.reserve(trial.results.size() + 1);
   for (const auto& [name, value] : trial.results) differences.push_back({name, worst_row(got, expected, value)});
-  differences.push_back({"likeliest tokens", selects_well(tried, {.tokens = {1}, .spans = {span(1, 0, 1)}}) ? 0.0 : 1.0});
+  differences.push_back(
+      {"likeliest tokens", selects_well(tried, {.tokens = {1}, .spans = {span(1, 0, 1)}}) ? 0.0 : 1.0});
   return differences;
 }
 

@@ -18,6 +18,7 @@ struct OpDifference {
 
 // Runs every op, and a product for every weight type, on a prompt of `tokens`, then on two sequences, then on one
 // token. One of the experts is chosen by every token. Both back ends are left with a program that no longer exists.
-std::vector<OpDifference> compare_ops(Backend& tried, Backend& trusted, int tokens, WeightType cache = WeightType::kF16);
+std::vector<OpDifference> compare_ops(Backend& tried, Backend& trusted, int tokens,
+                                      WeightType cache = WeightType::kF16);
 
 }  // namespace quern

@@ -20,8 +20,10 @@ void check_gpu(Backend& gpu, Backend& cpu) {
       if (differences[i].error > worst[i].error) worst[i] = differences[i];
     }
   }
-  for (const OpDifference& one : worst) print(fmt::format("{:24}{:10}{:.1e}\n", one.op, one.agrees() ? "ok" : "DIFFERENT", one.error));
-  if (!std::ranges::all_of(worst, &OpDifference::agrees)) fail("some ops differ from the CPU's; please report this output");
+  for (const OpDifference& one : worst)
+    print(fmt::format("{:24}{:10}{:.1e}\n", one.op, one.agrees() ? "ok" : "DIFFERENT", one.error));
+  if (!std::ranges::all_of(worst, &OpDifference::agrees))
+    fail("some ops differ from the CPU's; please report this output");
   print(fmt::format("All {} ops agree with the CPU's.\n", worst.size()));
 }
 
@@ -32,7 +34,7 @@ void check(Arguments arguments) {
   std::string isa;
   Flags flags("quern check [flags]",
               "Runs every kernel that this machine can, and compares its bits with the portable kernel's.\n"
-"With --device, compares a GPU's ops with the CPU's instead.");
+              "With --device, compares a GPU's ops with the CPU's instead.");
   flags.set("--bench",
             "also print each kernel's speed on one thread, in billions of multiply-adds or elements a second", timed);
   DeviceOptions device = {"none"};

@@ -64,7 +64,8 @@ std::unique_ptr<Backend> share_layers(const Program& program, std::unique_ptr<Ba
   const int64_t on_cpu = std::ssize(cuts) + 1 - most_layers;
   if (on_cpu <= 0 && fits(program, *gpu, engine)) return gpu;
   const auto allowed = std::span(cuts).subspan(std::clamp<int64_t>(on_cpu - 1, 0, std::ssize(cuts)));
-  const auto at = std::ranges::partition_point(allowed, [&](size_t op) { return !fits(cut(program, op).second, *gpu, engine); });
+  const auto at =
+      std::ranges::partition_point(allowed, [&](size_t op) { return !fits(cut(program, op).second, *gpu, engine); });
   if (at == allowed.end()) {
     say("warning: no layer fits in the GPU's memory, so the CPU is used\n");
     return make_cpu_backend(cpu);
@@ -95,7 +96,8 @@ std::unique_ptr<Backend> open_gpu(const DeviceOptions& device, const CpuOptions&
   for (const char* name : kVendors) {
     if (device.layers == 0 || (device.vendor != "auto" && device.vendor != name)) continue;
     const GpuVendor vendor(name);
-    if (vendor.devices() > 0 || device.vendor == name) return vendor.make_backend(device.index, settled(cpu.crew).threads);
+    if (vendor.devices() > 0 || device.vendor == name)
+      return vendor.make_backend(device.index, settled(cpu.crew).threads);
   }
   return nullptr;
 }

@@ -18,7 +18,8 @@ void list(Arguments arguments) {
 
   int64_t total = 0;
   for (const auto& [name, bytes, models] : hub::holdings()) {
-    print(fmt::format("{:48} {:>10}  {}\n", name, size_text(bytes), models.empty() ? "(none ready)" : hub::joined(models)));
+    print(fmt::format("{:48} {:>10}  {}\n", name, size_text(bytes),
+                      models.empty() ? "(none ready)" : hub::joined(models)));
     total += bytes;
   }
   note(fmt::format("{} in {}", total > 0 ? size_text(total) : "No models", hub::cache_folder().string()));
@@ -27,7 +28,8 @@ void list(Arguments arguments) {
 void remove(Arguments arguments) {
   std::string isa;
   std::vector<std::string> names;
-  Flags flags("quern rm NAME[:QUANT]...", "Removes all that 'quern list' shows under a name, or the model of one type.");
+  Flags flags("quern rm NAME[:QUANT]...",
+              "Removes all that 'quern list' shows under a name, or the model of one type.");
   flags.operands(names);
   add_general_flags(flags, isa);
   flags.parse(arguments);

@@ -46,10 +46,11 @@ std::string describe(const std::vector<OpCost>& profile, const Limits& limits) {
   std::string text = describe(limits) + fmt::format("{:28}{:>10}{:>8}{:>8}{:>10}{:>8}{:>10}\n", "op", "ms", "time",
                                                     "GB/s", "of limit", "GMAC/s", "of limit");
   for (const auto& [cost, multiply_seconds] : rows) {
-    text += fmt::format("{:28}{:10.2f}{:7.1f}%{:8.1f}{:9.0f}%{:8.0f}{:>10}\n", cost.name, cost.seconds * 1e3,
-                        100 * cost.seconds / total.cost.seconds, cost.bytes / cost.seconds / 1e9,
-                        100 * cost.bytes / cost.seconds / limits.bytes, cost.multiply_adds / cost.seconds / 1e9,
-                        limits.byte_multiply_adds > 0 ? fmt::format("{:.0f}%", 100 * multiply_seconds / cost.seconds) : "-");
+    text += fmt::format(
+        "{:28}{:10.2f}{:7.1f}%{:8.1f}{:9.0f}%{:8.0f}{:>10}\n", cost.name, cost.seconds * 1e3,
+        100 * cost.seconds / total.cost.seconds, cost.bytes / cost.seconds / 1e9,
+        100 * cost.bytes / cost.seconds / limits.bytes, cost.multiply_adds / cost.seconds / 1e9,
+        limits.byte_multiply_adds > 0 ? fmt::format("{:.0f}%", 100 * multiply_seconds / cost.seconds) : "-");
   }
   return text;
 }

@@ -229,9 +229,12 @@ void Engine::deliver(Sequence& sequence, int position, const Logits& all, int ro
     if (!std::exchange(sequence.done, true)) sequence.outcome.finish = reason;
   };
   if (request.max_tokens == 0) return finish(Finish::kLength);
-  const Token token = request.choose ? request.choose(logits)
-      : all.likeliest == nullptr ? sequence.sampler.sample(logits, sequence.tokens)
-      : sequence.sampler.sample_among({all.likeliest + row * step_.likeliest, static_cast<size_t>(step_.likeliest)}, position + 1);
+  const Token token =
+      request.choose ? request.choose(logits)
+      : all.likeliest == nullptr
+          ? sequence.sampler.sample(logits, sequence.tokens)
+          : sequence.sampler.sample_among({all.likeliest + row * step_.likeliest, static_cast<size_t>(step_.likeliest)},
+                                          position + 1);
   if (token < 0 || token >= program_.vocabulary()) fail("token {} was chosen, which the model does not have", token);
   sequence.tokens.push_back(token);
   ++sequence.outcome.generated_tokens;

@@ -24,7 +24,8 @@ void put_entry(uint16_t entry, const std::array<int8_t, kLevels>& levels, uint32
 // The IQ1 formats move a whole entry by an eighth, so their codes count eighths.
 void put_shifted_entry(int index, bool down, int scale, int first, Parts& out) {
   out.group_scales[first / Parts::kGroup] = 2 * scale + 1;
-  for (int i = 0; i < 8; ++i) out.codes[first + i] = 8 * kIq1Levels[kIq1Codebook[index] >> (2 * i) & 3] + (down ? -1 : 1);
+  for (int i = 0; i < 8; ++i)
+    out.codes[first + i] = 8 * kIq1Levels[kIq1Codebook[index] >> (2 * i) & 3] + (down ? -1 : 1);
 }
 
 }  // namespace

@@ -17,7 +17,8 @@ template <class Iterator = fs::directory_iterator>
 std::vector<fs::path> paths_in(const fs::path& folder) {
   std::vector<fs::path> paths;
   std::error_code gone;
-  for (Iterator entry(folder, gone); !gone && entry != Iterator(); entry.increment(gone)) paths.push_back(entry->path());
+  for (Iterator entry(folder, gone); !gone && entry != Iterator(); entry.increment(gone))
+    paths.push_back(entry->path());
   std::ranges::sort(paths);
   return paths;
 }

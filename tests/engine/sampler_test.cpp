@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <random>
 #include <limits>
 #include <numeric>
+#include <random>
 
 #include "support/testing.h"
 

@@ -15,7 +15,9 @@ TEST_P(GpuFamily, AgreesWithTheReference) {
   const Loaded model(GetParam());
   const EngineOptions options = {.context = kLength, .step_outputs = 8};
   const Tokens prompt = random_tokens(kLength);
-  EXPECT_LT(typical_error(Runner(model, options, emulated_gpu()).logits(prompt, 8), Runner(model, options).logits(prompt, 8)), 0.01);
+  EXPECT_LT(
+      typical_error(Runner(model, options, emulated_gpu()).logits(prompt, 8), Runner(model, options).logits(prompt, 8)),
+      0.01);
 }
 
 // CPUs on both sides of the cut must give the bits of one, at every place where it may lie.
@@ -47,7 +49,8 @@ class GpuBits : public ::testing::TestWithParam<std::pair<std::string, std::stri
   const Tokens prompt_ = random_tokens(kLength);
 };
 INSTANTIATE_TEST_SUITE_P(Families, GpuBits,
-                         ::testing::Values(std::pair{"gemma3", "cuda"}, std::pair{"lfm2moe", "hip"}, std::pair{"qwen35", "cuda"}),
+                         ::testing::Values(std::pair{"gemma3", "cuda"}, std::pair{"lfm2moe", "hip"},
+                                           std::pair{"qwen35", "cuda"}),
                          [](const auto& test) { return test.param.first + "_" + test.param.second; });
 
 TEST_P(GpuBits, DoNotDependOnTheBatchOrTheCache) {

@@ -40,10 +40,11 @@ TEST(GpuOps, AttentionMergesItsSplits) {
   program.embedding = program.add_value(8);
   program.logits = program.add_value(8);
   program.caches = {{1, 8, 8}};
-  program.ops = {Embed{.table = {"", WeightType::kF32, {24, kTinyVocabulary, 1, 1}, reinterpret_cast<uint8_t*>(table.data())}, .out = x},
-                 StoreKv{0, x.slice(0, 8), x.slice(8, 8)},
-                 Attention{.queries = x.slice(16, 8), .out = program.embedding},
-                 Combine{.in = program.embedding, .out = program.logits}};
+  program.ops = {
+      Embed{.table = {"", WeightType::kF32, {24, kTinyVocabulary, 1, 1}, reinterpret_cast<uint8_t*>(table.data())},
+            .out = x},
+      StoreKv{0, x.slice(0, 8), x.slice(8, 8)}, Attention{.queries = x.slice(16, 8), .out = program.embedding},
+      Combine{.in = program.embedding, .out = program.logits}};
   const auto last_logits = [&](const std::unique_ptr<Backend>& backend) {
     Engine engine(program, *backend, {.context = kPosition, .step_tokens = 1024});
     Rows rows;
@@ -58,8 +59,16 @@ TEST(GpuOps, AttentionMergesItsSplits) {
 TEST(GpuOps, AMissingOpIsNamedAtLoad) {
   Program program;
   program.logits = program.embedding = program.add_value(256);
-  program.ops = {DeltaRule{256, program.logits, program.logits, program.logits, program.logits.slice(0, 1),
-                           program.logits.slice(0, 1), {}, {}, {}, program.logits}};
+  program.ops = {DeltaRule{256,
+                           program.logits,
+                           program.logits,
+                           program.logits,
+                           program.logits.slice(0, 1),
+                           program.logits.slice(0, 1),
+                           {},
+                           {},
+                           {},
+                           program.logits}};
   EXPECT_THAT(error_of([&] { emulated_gpu()->load(program, {}); }), HasSubstr("no delta-rule op for heads of 256"));
 }
 

@@ -1,4 +1,5 @@
-// What the kernels need from the hardware, emulated for warps of QUERN_WARP_LANES: as NVIDIA's with 32, and as AMD's with
+// What the kernels need from the hardware, emulated for warps of QUERN_WARP_LANES: as NVIDIA's with 32, and as AMD's
+// with
 // 64. The matrix instructions are written from the manuals' fragment layouts, not from what the kernels expect.
 #pragma once
 
@@ -49,11 +50,14 @@ inline uint32_t to_half(float value) { return float_to_f16(value); }
 
 inline uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t nibbles) {
   uint32_t picked = 0;
-  for (int i = 0; i < 4; ++i) picked |= ((low | uint64_t{high} << 32) >> (8 * (nibbles >> (4 * i) & 7)) & 255) << (8 * i);
+  for (int i = 0; i < 4; ++i)
+    picked |= ((low | uint64_t{high} << 32) >> (8 * (nibbles >> (4 * i) & 7)) & 255) << (8 * i);
   return picked;
 }
 
-inline int byte_of(uint32_t word, int index) { return static_cast<int8_t>(word >> (8 * index)) + (miscalculates ? 9 : 0); }
+inline int byte_of(uint32_t word, int index) {
+  return static_cast<int8_t>(word >> (8 * index)) + (miscalculates ? 9 : 0);
+}
 inline float half_of(uint32_t word, int index) { return f16_to_float(word >> (16 * index)); }
 
 #if QUERN_WARP_LANES == 32

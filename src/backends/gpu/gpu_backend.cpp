@@ -31,7 +31,9 @@ class Loaded {
     for (const Pool pool : kPools) pieces_.emplace_back(device_, plan_.piece_bytes(pool));
   }
 
-  static int64_t likeliest_bytes(const Capacity& capacity) { return sizeof(Likely) * kMostLikeliest * capacity.step_outputs; }
+  static int64_t likeliest_bytes(const Capacity& capacity) {
+    return sizeof(Likely) * kMostLikeliest * capacity.step_outputs;
+  }
   Pieces& pieces(Pool pool) { return pieces_[static_cast<int>(pool)]; }
 
   Logits run(const Step& step) {
@@ -44,8 +46,12 @@ class Loaded {
     const bool drafts = !step.draft_inputs.empty();
     tables_.send(step, pieces_, drafts ? plan_.program.draft_block->first_op : 0);
     const bool selects = step.likeliest > 0 && step.likeliest <= kMostLikeliest && plan_.program.logits.offset == 0;
-    const Shape shape = {tables_.bucket(false).rows, tables_.bucket(true).rows, tables_.rows(true) < tables_.rows(false),
-                         drafts, step.embeddings, selects};
+    const Shape shape = {tables_.bucket(false).rows,
+                         tables_.bucket(true).rows,
+                         tables_.rows(true) < tables_.rows(false),
+                         drafts,
+                         step.embeddings,
+                         selects};
     auto graph = graphs_.find(shape);
     if (graph == graphs_.end()) graph = graphs_.emplace(shape, record(shape)).first;
     device_.replay(graph->second.number);
@@ -67,10 +73,12 @@ class Loaded {
     for (auto& [shape, graph] : graphs_) {
       if (graph.steps == 0) continue;
       costs.push_back({fmt::format("{} tokens, {} launches", shape.rows, graph.launches), graph.seconds,
-                       graph.steps * graph.bytes, graph.rows * graph.multiply_adds[0] + graph.wanted_rows * graph.multiply_adds[1]});
+                       graph.steps * graph.bytes,
+                       graph.rows * graph.multiply_adds[0] + graph.wanted_rows * graph.multiply_adds[1]});
       graph.seconds = graph.steps = graph.rows = graph.wanted_rows = 0;
     }
-    for (size_t op = 0; op < reads.size() && !costs.empty(); ++op) costs.back().bytes += reads[op] * plan_.costs[op].expert_bytes;
+    for (size_t op = 0; op < reads.size() && !costs.empty(); ++op)
+      costs.back().bytes += reads[op] * plan_.costs[op].expert_bytes;
     return costs;
   }
 
@@ -129,7 +137,8 @@ class Loaded {
         launch(Kernel::kGather, {blocks_for(gather.rows.stride)}, &gather);
       }
       const size_t head = program.ops.size() - 1;
-      run_ops(program.draft_block && !shape.drafts ? head : plan_.first_stateless, head + (shape.embeddings ? 0 : 1), true);
+      run_ops(program.draft_block && !shape.drafts ? head : plan_.first_stateless, head + (shape.embeddings ? 0 : 1),
+              true);
       const SelectArgs select = {wanted.batch, plan_.rows_of(program.logits), program.vocabulary(), tables_.likeliest(),
                                  likeliest_.at<Likely>()};
       if (shape.selects) launch(Kernel::kSelect, {wanted.rows}, &select);
@@ -184,7 +193,8 @@ class Loaded {
 
 class GpuBackend : public Backend {
  public:
-  GpuBackend(std::string vendor, Device* device, int threads) : vendor_(std::move(vendor)), device_(device), pool_(threads) {}
+  GpuBackend(std::string vendor, Device* device, int threads)
+      : vendor_(std::move(vendor)), device_(device), pool_(threads) {}
 
   std::string kind() const override { return vendor_; }
   std::string description() const override { return fmt::format("{}, {} kernels", device_->info().name, vendor_); }
@@ -192,7 +202,8 @@ class GpuBackend : public Backend {
   MemoryNeed memory_need(const Program& program, const Capacity& capacity) const override {
     const Plan plan(program, capacity, device_->info().warp_lanes);
     const Areas areas = plan.areas();
-    return {areas.weights, areas.buffers + areas.scratch + StepTables::bytes(capacity) + Loaded::likeliest_bytes(capacity),
+    return {areas.weights,
+            areas.buffers + areas.scratch + StepTables::bytes(capacity) + Loaded::likeliest_bytes(capacity),
             plan.piece_bytes(Pool::kPages), plan.piece_bytes(Pool::kWindowPages), plan.piece_bytes(Pool::kSlots)};
   }
 
@@ -204,7 +215,8 @@ class GpuBackend : public Backend {
   void load(const Program& program, const Capacity& capacity) override {
     device_->enter();
     loaded_.reset();
-    loaded_.emplace(program, capacity, Plan::Site{*device_, pool_, Plan(program, capacity, device_->info().warp_lanes).areas()});
+    loaded_.emplace(program, capacity,
+                    Plan::Site{*device_, pool_, Plan(program, capacity, device_->info().warp_lanes).areas()});
   }
 
   // The engine has booked a step that fails as done, so nothing can be trusted after one.

@@ -69,7 +69,9 @@ class Pieces {
   static constexpr int64_t kSlabBytes = 16 << 20;
 
   Pieces(Device& device, int64_t piece_bytes)
-      : device_(&device), bytes_(piece_bytes), in_slab_(std::max<int64_t>(kSlabBytes / std::max<int64_t>(bytes_, 1), 1)) {}
+      : device_(&device),
+        bytes_(piece_bytes),
+        in_slab_(std::max<int64_t>(kSlabBytes / std::max<int64_t>(bytes_, 1), 1)) {}
 
   int64_t piece_bytes() const { return bytes_; }
 

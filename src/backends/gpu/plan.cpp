@@ -86,8 +86,13 @@ NormArgs Plan::norm(const std::optional<Norm>& norm) const {
 HeadArgs Plan::head(Value value, int width, const HeadSteps& steps) const {
   if (!steps.rope) return {rows_of(value), width, norm(steps.norm)};
   const Rope& rope = program.ropes[*steps.rope];
-  return {rows_of(value), width, norm(steps.norm), ropes_[*steps.rope], rope.pairs(),
-          rope.pairing == Rope::Pairing::kAdjacent, static_cast<float>(rope.magnitude)};
+  return {rows_of(value),
+          width,
+          norm(steps.norm),
+          ropes_[*steps.rope],
+          rope.pairs(),
+          rope.pairing == Rope::Pairing::kAdjacent,
+          static_cast<float>(rope.magnitude)};
 }
 
 int64_t Plan::claim(Pool pool, int64_t bytes) {
@@ -102,7 +107,8 @@ FactorArgs Plan::matrices(int count, const std::function<Tensor(int)>& matrix) {
   const int64_t bands = ceil_div(first.rows(), kBandRows);
   const int64_t band_bytes = packing.band_bytes(first.columns());
   uint8_t* place = weights_.take(count * bands * band_bytes);
-  FactorArgs factor = {.weights = place, .band_bytes = band_bytes, .expert_bytes = bands * band_bytes, .layout = packing.layout};
+  FactorArgs factor = {
+      .weights = place, .band_bytes = band_bytes, .expert_bytes = bands * band_bytes, .layout = packing.layout};
   std::memcpy(factor.levels, packing.levels.data(), sizeof factor.levels);
   if (site_ == nullptr) return factor;
 

@@ -55,7 +55,7 @@ class Plan {
   // What one op reads and multiplies, for profiles.
   struct Cost {
     int64_t bytes = 0;
-    int64_t expert_bytes = 0;  // of each one that is read
+    int64_t expert_bytes = 0;   // of each one that is read
     int64_t multiply_adds = 0;  // for each token
   };
 

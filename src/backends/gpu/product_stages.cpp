@@ -17,7 +17,8 @@ int tile_tokens(const Bucket& bucket) { return bucket.rows <= kNarrowTokens ? kN
 class Products {
  public:
   // `source` says all of the value, and `most_rows` counts its rows.
-  Products(const PrepareArgs& source, int most_rows, int warps) : source_(source), most_rows_(most_rows), warps_(warps) {}
+  Products(const PrepareArgs& source, int most_rows, int warps)
+      : source_(source), most_rows_(most_rows), warps_(warps) {}
 
   void add(JobArgs job, int first_column, int columns, Plan& plan) {
     for (FactorArgs& factor : std::span(job.factors, job.factor_count))
@@ -119,7 +120,9 @@ Stage make_product_stage(const Experts& op, int most_rows, Plan& plan) {
   if (experts > kMostExperts) fail("the GPU has no experts op for {} experts; the most is {}", experts, kMostExperts);
   const int chosen = op.routing.chosen;
   const int most_pairs = most_rows * chosen;
-  const auto rows_for_pairs = [&](int width) { return Rows{plan.scratch.take<float>(int64_t{most_pairs} * width), width}; };
+  const auto rows_for_pairs = [&](int width) {
+    return Rows{plan.scratch.take<float>(int64_t{most_pairs} * width), width};
+  };
   const Rows hidden = rows_for_pairs(op.hidden());
   const Rows results = rows_for_pairs(op.out.width);
   const ExpertLists lists = {plan.kept<int>(experts + 1), plan.scratch.take<int>(int64_t{experts} * most_rows),
@@ -132,7 +135,10 @@ Stage make_product_stage(const Experts& op, int most_rows, Plan& plan) {
               .out = hidden},
              0, op.in.width, plan);
   Products outward({.rows_per_token = chosen, .in = hidden, .width = op.hidden()}, most_pairs, plan.warps);
-  outward.add({.factors = {factor_of(op.down, op.out.width, op, plan)}, .factor_count = 1, .rows = op.out.width, .out = results},
+  outward.add({.factors = {factor_of(op.down, op.out.width, op, plan)},
+               .factor_count = 1,
+               .rows = op.out.width,
+               .out = results},
               0, op.hidden(), plan);
 
   RouteArgs route = {.lists = lists,

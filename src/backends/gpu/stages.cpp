@@ -24,7 +24,8 @@ Stage over_spans(Kernel kernel, const Args& fixed, int y, int z = 1) {
 }
 
 Stage stage_of(const Embed& op, int /*most_rows*/, Plan& plan) {
-  return copy_stage(plan.host_rows_from(plan.host.embed_columns.at(plan.stages.size())), op.out.width, plan.rows_of(op.out));
+  return copy_stage(plan.host_rows_from(plan.host.embed_columns.at(plan.stages.size())), op.out.width,
+                    plan.rows_of(op.out));
 }
 
 Stage stage_of(const Combine& op, int /*most_rows*/, Plan& plan) {
@@ -44,7 +45,8 @@ Stage stage_of(const Combine& op, int /*most_rows*/, Plan& plan) {
 
 Stage stage_of(const Blend& op, int /*most_rows*/, Plan& plan) {
   const int count = std::ssize(op.candidates);
-  if (count > kMostCandidates) fail("the GPU has no blend op for {} candidates; the most is {}", count, kMostCandidates);
+  if (count > kMostCandidates)
+    fail("the GPU has no blend op for {} candidates; the most is {}", count, kMostCandidates);
   BlendArgs args = {.count = count, .width = op.out.width, .norm = plan.norm(op.norm), .out = plan.rows_of(op.out)};
   for (int i = 0; i < count; ++i) args.candidates[i] = plan.rows_of(op.candidates[i]);
   return over_rows(Kernel::kBlend, args);
@@ -66,20 +68,20 @@ Stage stage_of(const Attention& op, int most_rows, Plan& plan) {
   const int heads = op.queries.width / cache.key_width;
   const int64_t all_heads = int64_t{most_rows} * heads;
   const int seen = cache.windowed ? std::min(plan.program.window, plan.capacity.context) : plan.capacity.context;
-  return over_rows(Kernel::kAttention,
-                   AttentionArgs{.table = cache.windowed ? 1 : 0,
-                                 .window = cache.windowed ? plan.program.window : 0,
-                                 .group = heads / cache.heads,
-                                 .queries = plan.head(op.queries, cache.key_width, op.query_steps),
-                                 .scale = op.scale,
-                                 .keys = plan.caches[op.cache][0],
-                                 .values = plan.caches[op.cache][1],
-                                 .partial = plan.scratch.take<float>(all_heads * kAttentionSplits * (2 + cache.value_width)),
-                                 .heads = heads,
-                                 .arrivals = plan.kept<int>(all_heads),
-                                 .out = plan.rows_of(op.out)},
-                   cache.heads * blocks_for(heads / cache.heads, kHeadsTogether),
-                   std::min(blocks_for(seen), kAttentionSplits));
+  return over_rows(
+      Kernel::kAttention,
+      AttentionArgs{.table = cache.windowed ? 1 : 0,
+                    .window = cache.windowed ? plan.program.window : 0,
+                    .group = heads / cache.heads,
+                    .queries = plan.head(op.queries, cache.key_width, op.query_steps),
+                    .scale = op.scale,
+                    .keys = plan.caches[op.cache][0],
+                    .values = plan.caches[op.cache][1],
+                    .partial = plan.scratch.take<float>(all_heads * kAttentionSplits * (2 + cache.value_width)),
+                    .heads = heads,
+                    .arrivals = plan.kept<int>(all_heads),
+                    .out = plan.rows_of(op.out)},
+      cache.heads * blocks_for(heads / cache.heads, kHeadsTogether), std::min(blocks_for(seen), kAttentionSplits));
 }
 
 Stage stage_of(const Convolve& op, int /*most_rows*/, Plan& plan) {
@@ -130,7 +132,8 @@ Stage copy_stage(Rows from, int width, Rows to) {
 }
 
 Stage make_stage(const Op& op, Plan& plan) {
-  const int most_rows = plan.stages.size() < plan.first_stateless ? plan.capacity.step_tokens : plan.capacity.step_outputs;
+  const int most_rows =
+      plan.stages.size() < plan.first_stateless ? plan.capacity.step_tokens : plan.capacity.step_outputs;
   return std::visit([&](const auto& known) { return stage_of(known, most_rows, plan); }, op);
 }
 

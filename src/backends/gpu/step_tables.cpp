@@ -69,8 +69,12 @@ void StepTables::send(const Step& step, std::span<Pieces> pieces, size_t first_o
   std::fill_n(host_.spans, plan_.capacity.sequences, SpanInfo{});
   for (size_t index = 0; index < step.spans.size(); ++index) {
     const Span& span = step.spans[index];
-    host_.spans[index] = {counts[0], span.tokens, span.position, static_cast<int>(span.snapshots.size()),
-                          device_side_.snapshots + snapshots, address(Pool::kSlots, span.slot)};
+    host_.spans[index] = {counts[0],
+                          span.tokens,
+                          span.position,
+                          static_cast<int>(span.snapshots.size()),
+                          device_side_.snapshots + snapshots,
+                          address(Pool::kSlots, span.slot)};
     for (const Snapshot& snapshot : span.snapshots)
       host_.snapshots[snapshots++] = {snapshot.tokens, address(Pool::kSlots, snapshot.slot)};
     RowInfo row = {span.position};
@@ -85,7 +89,8 @@ void StepTables::send(const Step& step, std::span<Pieces> pieces, size_t first_o
       if (i >= span.tokens - span.outputs) host_.rows[1][counts[1]++] = row;
     }
   }
-  device_.copy(device_memory_.at(), host_memory_.at(), reinterpret_cast<uint8_t*>(host_.pages + pages) - host_memory_.at());
+  device_.copy(device_memory_.at(), host_memory_.at(),
+               reinterpret_cast<uint8_t*>(host_.pages + pages) - host_memory_.at());
   fill_host_rows(step, first_op);
   device_.copy(plan_.host.rows.data, host_rows_.at(), sizeof(float) * plan_.host.rows.stride * counts[0]);
 }

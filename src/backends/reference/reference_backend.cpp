@@ -39,7 +39,8 @@ class ReferenceBackend : public Backend {
       for (int index = 0; index < span.tokens; ++index, ++row) {
         const bool wanted = index >= span.tokens - span.outputs;
         reference::TokenPass pass(*program_, capacity_, *state_, span, span.position + index, step.tokens[row]);
-        if (!step.inputs.empty()) pass.write(*program_->input, {step.inputs[row], step.inputs[row] + program_->input->width});
+        if (!step.inputs.empty())
+          pass.write(*program_->input, {step.inputs[row], step.inputs[row] + program_->input->width});
         // Only the head is ever left out, so that the shortcuts of other back ends are put to the test.
         run_to_embedding(pass, step.draft_inputs.empty() ? nullptr : step.draft_inputs[row]);
         if (wanted && !step.embeddings) pass.run(program_->ops.size() - 1, program_->ops.size());

@@ -75,8 +75,9 @@ struct StoreKv {
 };
 
 // A block takes up to four query heads of one token through every eighth stretch of 256 positions, so a key or value is
-// read once for the four. For scores a thread is a position; for values it is eight features of every so many positions.
-// The last of a token's blocks to finish merges their results in order. All this depends only on the token's position.
+// read once for the four. For scores a thread is a position; for values it is eight features of every so many
+// positions. The last of a token's blocks to finish merges their results in order. All this depends only on the token's
+// position.
 struct Attention {
   static constexpr int kStretch = kBlockThreads;
   static constexpr int kHeads = kHeadsTogether;
@@ -124,7 +125,8 @@ struct Attention {
     for (int i = lane(); i < count; i += kWarpLanes) largest = fmaxf(largest, shared.weights[h][i]);
     largest = largest_of_lanes(largest);
     float total = 0;
-    for (int i = lane(); i < count; i += kWarpLanes) total += shared.weights[h][i] = expf(shared.weights[h][i] - largest);
+    for (int i = lane(); i < count; i += kWarpLanes)
+      total += shared.weights[h][i] = expf(shared.weights[h][i] - largest);
     total = sum_of_lanes(total);
     sync_warp();
     if (lane() != 0) return;
@@ -141,7 +143,8 @@ struct Attention {
     for (int i = 0; i < 8 * kHeads; ++i) sums[i / 8][i % 8] *= shared.fade[i / 8];
     for (int at = thread() / eights; at < count; at += work.slices) {
       float eight[8];
-      load_eight(args.values, place_in(args.values, work.pages, work.cache_head, first + at), thread() % eights * 8, eight);
+      load_eight(args.values, place_in(args.values, work.pages, work.cache_head, first + at), thread() % eights * 8,
+                 eight);
       QUERN_UNROLL
       for (int i = 0; i < 8 * kHeads; ++i)
         sums[i / 8][i % 8] = fmaf(shared.weights[i / 8][at], eight[i % 8], sums[i / 8][i % 8]);
@@ -158,7 +161,8 @@ struct Attention {
     for (int i = thread(); i < work.heads * width; i += kBlockThreads) {
       const int h = i / width;
       float sum = 0;
-      for (int slice = 0; slice < work.slices; ++slice) sum += shared.sums[h][slice * args.values.padded_width + i % width];
+      for (int slice = 0; slice < work.slices; ++slice)
+        sum += shared.sums[h][slice * args.values.padded_width + i % width];
       if (work.splits == 1) {
         row_of(args.out, blockIdx.x)[work.first_head * width + i] = sum / shared.total[h];
         continue;

@@ -75,7 +75,9 @@ struct BlockTeam {
 
 // Some words that are moved by as few instructions as their number allows.
 template <int kCount>
-struct alignas(kCount % 4 == 0 ? 16 : kCount % 2 == 0 ? 8 : 4) Words {
+struct alignas(kCount % 4 == 0   ? 16
+               : kCount % 2 == 0 ? 8
+                                 : 4) Words {
   uint32_t at[kCount];
 };
 

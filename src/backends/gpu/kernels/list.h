@@ -16,7 +16,7 @@ template <class... Bodies>
 struct KernelList {};
 
 // In the order of `Kernel`.
-using AllKernels = KernelList<Prepare, MultiplyNarrow, MultiplyWide, Combine, Blend, Gather, StoreKv, Attention, Convolve,
-                              DeltaRule, Route, Mix, Select>;
+using AllKernels = KernelList<Prepare, MultiplyNarrow, MultiplyWide, Combine, Blend, Gather, StoreKv, Attention,
+                              Convolve, DeltaRule, Route, Mix, Select>;
 
 }  // namespace quern::gpu

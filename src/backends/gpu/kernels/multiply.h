@@ -63,8 +63,12 @@ struct Multiply {
     const int row = patch.first_row + warp() / job.splits * kWarpRows;
     if (row >= job.rows) return;
     // A band that does not exist repeats the one before.
-    WarpTile<kBands, kTiles> tile = {weights_of(factor, patch, row), row + kBandRows < job.rows ? factor.band_bytes : 0,
-                                     inputs, shared.input_rows, parts_of(patch.tokens, kTileTokens), {}};
+    WarpTile<kBands, kTiles> tile = {weights_of(factor, patch, row),
+                                     row + kBandRows < job.rows ? factor.band_bytes : 0,
+                                     inputs,
+                                     shared.input_rows,
+                                     parts_of(patch.tokens, kTileTokens),
+                                     {}};
     tile.add(factor, warp() % job.splits, job.splits, job.chunks);
     QUERN_UNROLL
     for (int n = 0; n < kBands * kTiles * 4; ++n) {
@@ -99,7 +103,8 @@ struct Multiply {
     while (static_cast<int>(blockIdx.x) >= args.jobs[index].end_block) ++index;
     const JobArgs& job = args.jobs[index];
     const int block_rows = kWarps / job.splits * kWarpRows;
-    Patch patch = {0, 0, block_rows * (static_cast<int>(blockIdx.x) - (index > 0 ? args.jobs[index - 1].end_block : 0)), 0};
+    Patch patch = {0, 0, block_rows * (static_cast<int>(blockIdx.x) - (index > 0 ? args.jobs[index - 1].end_block : 0)),
+                   0};
     patch.rows = smaller(block_rows, job.rows - patch.first_row);
     find_tokens(args, patch, shared);
     if (patch.tokens <= 0) return;

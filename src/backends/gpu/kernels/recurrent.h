@@ -42,7 +42,8 @@ struct Convolve {
       QUERN_UNROLL
       for (int i = 0; i < kAhead; ++i) {
         const int row = span.first_row + smaller(first + i, span.tokens - 1);
-        given[i] = row_of(args.in, row)[channel] * (args.in_gate.data != nullptr ? row_of(args.in_gate, row)[channel] : 1);
+        given[i] =
+            row_of(args.in, row)[channel] * (args.in_gate.data != nullptr ? row_of(args.in_gate, row)[channel] : 1);
         gates[i] = args.out_gate.data != nullptr ? row_of(args.out_gate, row)[channel] : 1;
       }
       QUERN_UNROLL
@@ -104,7 +105,8 @@ struct DeltaRule {
       token.decay[i] = expf(args.has_floor ? args.floor * sigmoid(-rate * gate) : rate * softplus(gate));
     }
     const int column = blockIdx.z * kDeltaColumns + lane();
-    if (lane() < kDeltaColumns) token.value[lane()] = column < width ? row_of(args.values, row)[head * width + column] : 0;
+    if (lane() < kDeltaColumns)
+      token.value[lane()] = column < width ? row_of(args.values, row)[head * width + column] : 0;
     if (lane() == 0) token.beta = sigmoid(row_of(args.beta, row)[head]);
   }
 

@@ -17,7 +17,9 @@ struct Select {
     int count;  // above kRoom if the host must look for itself
   };
 
-  QUERN_DEVICE static bool likelier(Likely a, Likely b) { return a.logit != b.logit ? a.logit > b.logit : a.token < b.token; }
+  QUERN_DEVICE static bool likelier(Likely a, Likely b) {
+    return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
+  }
 
   QUERN_DEVICE static int rank_of(Likely one, const Likely* all, int count) {
     int rank = 0;

@@ -73,7 +73,8 @@ struct WarpTile {
             float& sum = sums[band][tile][i];
             sum = fmaf((__int_as_float(totals[i]) - kRounder) * piece.scale(group), input.scale, sum);
             if constexpr (Piece::kMins)
-              sum = fmaf(piece.min(group), Piece::kStepGroups == 1 ? input.sums[0] + input.sums[1] : input.sums[half], sum);
+              sum = fmaf(piece.min(group), Piece::kStepGroups == 1 ? input.sums[0] + input.sums[1] : input.sums[half],
+                         sum);
           }
         }
       }
@@ -81,7 +82,8 @@ struct WarpTile {
   }
 
   template <class Piece>
-  QUERN_DEVICE void add_floats(const Piece (&pieces)[kBands][kLaneRows], const HalfInputs* chunk, int chunks, int step) {
+  QUERN_DEVICE void add_floats(const Piece (&pieces)[kBands][kLaneRows], const HalfInputs* chunk, int chunks,
+                               int step) {
     constexpr int kTerms = Piece::kBits / 16;
     QUERN_UNROLL
     for (int term = 0; term < kTerms; ++term) {

@@ -29,7 +29,9 @@ QUERN_DEVICE void sync_warp() {
 }
 QUERN_DEVICE int exchange(int value, int lane_mask) { return __shfl_xor(value, lane_mask); }
 QUERN_DEVICE void prefetch(const void* /*address*/) {}
-QUERN_DEVICE float from_half(uint32_t low_bits) { return __builtin_bit_cast(_Float16, static_cast<uint16_t>(low_bits)); }
+QUERN_DEVICE float from_half(uint32_t low_bits) {
+  return __builtin_bit_cast(_Float16, static_cast<uint16_t>(low_bits));
+}
 QUERN_DEVICE uint32_t to_half(float value) { return __builtin_bit_cast(uint16_t, static_cast<_Float16>(value)); }
 QUERN_DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t nibbles) {
   const uint32_t pairs = (nibbles & 0x77) | (nibbles & 0x7700) << 8;
@@ -58,7 +60,8 @@ QUERN_DEVICE void multiply_halves(float (&sums)[4], const uint32_t (&weights)[1]
   using Halves = _Float16 __attribute__((ext_vector_type(4)));
   const auto left = __builtin_bit_cast(Halves, inputs[0] | uint64_t{inputs[1]} << 32);
   const auto right = __builtin_bit_cast(Halves, weights[0][0] | uint64_t{weights[0][1]} << 32);
-  const Four four = __builtin_amdgcn_mfma_f32_16x16x16f16(left, right, Four{sums[0], sums[1], sums[2], sums[3]}, 0, 0, 0);
+  const Four four =
+      __builtin_amdgcn_mfma_f32_16x16x16f16(left, right, Four{sums[0], sums[1], sums[2], sums[3]}, 0, 0, 0);
   for (int i = 0; i < 4; ++i) sums[i] = four[i];
 }
 
