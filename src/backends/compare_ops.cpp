@@ -5,6 +5,7 @@
 #include <deque>
 #include <numeric>
 #include <random>
+#include <utility>
 
 #include "backends/cpu/check.h"
 #include "base/bits.h"

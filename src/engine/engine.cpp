@@ -77,7 +77,17 @@ bool Engine::step() {
 
 void Engine::run_step(std::span<Sequence* const> members) {
   const auto start = std::chrono::steady_clock::now();
-  const Logits logits = backend_.run(step_);
+  Logits logits;
+  try {
+    logits = backend_.run(step_);
+  } catch (...) {
+    // Their tokens are booked as computed, so they could never go on.
+    for (Sequence* member : members) {
+      member->done = true;
+      member->outcome.finish = Finish::kFailed;
+    }
+    throw;
+  }
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
   if (std::ranges::all_of(step_.spans, [](const Span& span) { return span.tokens == span.outputs; })) {
     speculator_->record_step(std::ssize(step_.tokens), std::ssize(members), time.count());

@@ -40,7 +40,7 @@ enum class Finish {
   kLength,       // `max_tokens` were made
   kContextFull,  // the sequence has no position left
   kCancelled,
-  kFailed,  // `on_error` has been told why
+  kFailed,  // `on_error` has been told why, or the back end's error has left Engine::step
 };
 
 struct Outcome {

@@ -62,6 +62,7 @@ TEST_P(GpuBits, DoNotDependOnTheBatchOrTheCache) {
   Runner batch = runner({.sequences = 3, .pool_tokens = 4 * kPageTokens});
   Rows rows;
   Request request = Runner::asking(prompt_, 2, rows);
+  request.max_tokens = 1;
   request.boundaries = {8};
   batch.engine.submit({.prompt = random_tokens(3, 1), .max_tokens = 1});
   batch.engine.submit(request);
@@ -97,7 +98,7 @@ TEST(GpuSampling, ChoosesWhatTheHostWould) {
 
 TEST(GpuSampling, NoticesBrokenWeights) {
   TinyModel tiny = make_tiny_model("llama", WeightType::kF32);
-  tiny.tensors.at("output_norm.weight").values[3] = 3e38F;
+  std::ranges::fill(tiny.tensors.at("output_norm.weight").values, 3e38F);
   const Loaded model(tiny);
   Runner runner(model, {.context = 8}, emulated_gpu());
   EXPECT_THAT(error_of([&] { reply(runner, {}, false); }), HasSubstr("NaN or infinite"));

@@ -48,7 +48,9 @@ TEST(GpuOps, AttentionMergesItsSplits) {
   const auto last_logits = [&](const std::unique_ptr<Backend>& backend) {
     Engine engine(program, *backend, {.context = kPosition, .step_tokens = 1024});
     Rows rows;
-    engine.submit(Runner::asking(random_tokens(kPosition), 1, rows));
+    Tokens prompt = random_tokens(kPosition);
+    for (Token& token : prompt) token %= program.vocabulary();
+    engine.submit(Runner::asking(prompt, 1, rows));
     engine.run();
     return rows;
   };

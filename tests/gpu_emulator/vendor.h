@@ -43,6 +43,7 @@ inline void sync_warp() { emulator::meet_warp({}); }
 inline int exchange(int value, int lane_mask) {
   return emulator::meet_warp({static_cast<uint32_t>(value)})[own_lane() ^ lane_mask][0];
 }
+inline void hide(int& /*value*/) {}
 // A real read, so that a sanitizer checks the address.
 inline void prefetch(const void* address) { static_cast<void>(*static_cast<const volatile char*>(address)); }
 inline float from_half(uint32_t low_bits) { return f16_to_float(low_bits); }

@@ -158,7 +158,11 @@ struct BlockTile {
   static constexpr bool kOneRun =
       kFourByteDot && kCoding.groups > 1 && kCoding.offset == 0 && kCoding.group_scales == Coding::kNone;
 
+  // Halved codes need twice the sums. Where those would not fit in the registers, each half has a pass of its own.
+  static constexpr bool kHalvesInTurn = kCoding.halved && 4 * kTokens > kRegisters - 8;
+
   // Adds steps [first, first + run_steps) of a group, times the group's scale.
+  template <Halves kWhich>
   QUERN_INLINE static void add_run(const Source& weights, const Input* input, int group, int first, Totals& totals) {
     Run<kCoding.halved> runs[kTokens][kBandVectors];
     QUERN_UNROLL
@@ -188,7 +192,7 @@ struct BlockTile {
       if constexpr (kCoding.group_scales == Coding::kWhole) factor = weights.scales(v).group_scales[group];
       QUERN_UNROLL
       for (int t = 0; t < kTokens; ++t) {
-        const Ints run = runs[t][v].times(factor);
+        const Ints run = runs[t][v].template times<kWhich>(factor);
         if constexpr (kOneRun) {
           totals[t][v] = run;
         } else if constexpr (kWordDot && kCoding.short_runs) {
@@ -238,9 +242,17 @@ struct BlockTile {
         for (int i = 0; i < Source::kTogether; ++i) {
           ahead = fetch_lines(ahead, lines);
           weights.next_group();
+          const int group = round * Source::kTogether + i;
+          if constexpr (kHalvesInTurn) {
+            add_run<Halves::kHigh>(weights, input, group, 0, totals);
+            // Otherwise the compiler saves the first pass's operands on the stack, which costs more than loading them.
+            asm volatile("" : : : "memory");
+            add_run<Halves::kLow>(weights, input, group, 0, totals);
+            continue;
+          }
           QUERN_UNROLL
           for (int step = 0; step < kCoding.group_steps; step += kCoding.run_steps)
-            add_run(weights, input, round * Source::kTogether + i, step, totals);
+            add_run<Halves::kBoth>(weights, input, group, step, totals);
         }
       }
       // Copies, since the compiler must assume that a store to the sums changes the originals.

@@ -136,6 +136,8 @@ struct Operand {
   }
 };
 
+enum class Halves { kBoth, kHigh, kLow };
+
 // The exact sum of some steps' products, for kLanes rows and one token.
 template <bool kHalved>
 struct Run {
@@ -146,12 +148,15 @@ struct Run {
     if constexpr (kHalved) add_byte_products(parts[1], codes.parts[1], inputs);
   }
 
+  // A half that is not asked for is never computed.
+  template <Halves kWhich>
   QUERN_INLINE Ints times(Ints multiplier) const {
     if constexpr (kFourByteDot) {
       return parts[0] * multiplier;
     } else if constexpr (kHalved) {
-      return short_products(parts[0], bits_as<Ints>(bits_as<Shorts>(multiplier) << 4)) +
-             short_products(parts[1], multiplier);
+      const Ints high = short_products(parts[0], bits_as<Ints>(bits_as<Shorts>(multiplier) << 4));
+      const Ints low = short_products(parts[1], multiplier);
+      return kWhich == Halves::kHigh ? high : kWhich == Halves::kLow ? low : high + low;
     } else {
       return short_products(parts[0], multiplier);
     }

@@ -9,10 +9,9 @@
 #include "backends/cpu/kernels/rows.h"
 
 // As many tokens as leave registers for the weights, an input and a product.
-constexpr int tile_tokens(Coding coding) {
+constexpr int tile_tokens() {
   if (kVectorKind == Vectors::kPortable) return 2;  // not worth more code
   if (kVectorKind == Vectors::kArm) return 4;       // each token has its inputs in registers too
-  if (coding.halved) return kRegisters == 32 ? 6 : 2;
   return kRegisters == 32 ? 6 : 5;
 }
 
@@ -21,7 +20,7 @@ constexpr int tile_tokens(Coding coding) {
 constexpr int direct_tiles(Coding coding) {
   const bool nibbles = coding.largest_code == 15;
   if (kVectorKind == Vectors::kArm) return 2;  // an estimate: unpacking takes the same pipes as multiplying
-  if (!kFourByteDot) return nibbles || coding.halved ? 2 : 1;
+  if (!kFourByteDot) return nibbles || (coding.halved && kRegisters == 32) ? 2 : 1;
   if (coding.groups == 1) return kRegisters == 32 ? 11 : 5;
   if (coding.group == 32 && (nibbles || coding.largest_code == 255)) return 3;
   return kRegisters == 32 ? 2 : 1;
@@ -37,7 +36,7 @@ template <class Format>
 constexpr MatrixKernels block_kernels() {
   constexpr Coding kCoding = Format::kCoding;
   constexpr int kBlocks = kSliceColumns / kCoding.block;
-  constexpr std::make_integer_sequence<int, tile_tokens(kCoding)> kWidths;
+  constexpr std::make_integer_sequence<int, tile_tokens()> kWidths;
   using Panel = PanelBlock<panel_coding<Format>()>;
   MatrixKernels kernels = {.prepare = round_input<InputForm(kCoding)>,
                            .slice_blocks = kBlocks,

@@ -16,6 +16,7 @@ struct Multiply {
   static constexpr int kTokens = kTiles * kTileTokens;
   static constexpr int kWarpRows = kBands * kBandRows;
   static constexpr bool kNarrow = kBands == 1;
+  static constexpr bool kNeedsAllRegisters = !kNarrow;
 
   using Args = MultiplyArgs;
   struct Shared {

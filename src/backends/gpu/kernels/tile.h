@@ -20,13 +20,16 @@ struct WarpTile {
   // Chunks first, first + stride, ... of `chunks`.
   template <LayoutId kId>
   QUERN_DEVICE void add_chunks(const uint32_t (&levels)[4], int first, int stride, int chunks) {
+    // Otherwise every layout's addresses are worked out ahead of the choice among them, and fill the registers.
+    int row = lane_row(0);
+    hide(row);
     QUERN_ROLLED
     for (int chunk = first; chunk < chunks; chunk += stride) {
       Piece<kId> pieces[kBands][kLaneRows];
       QUERN_UNROLL
       for (int i = 0; i < kBands * kLaneRows; ++i) {
         pieces[i / kLaneRows][i % kLaneRows].load(weights + i / kLaneRows * next_band + chunk * Piece<kId>::kChunkBytes,
-                                                  lane_row(i % kLaneRows));
+                                                  row + 8 * (i % kLaneRows));
       }
       QUERN_UNROLL
       for (int step = 0; step < kSteps; ++step) {

@@ -26,6 +26,8 @@ inline constexpr int kWarpLanes = 32;
 
 QUERN_DEVICE void sync_warp() { __syncwarp(); }
 QUERN_DEVICE int exchange(int value, int lane_mask) { return __shfl_xor_sync(0xFFFFFFFF, value, lane_mask); }
+// The compiler forgets how the value came about.
+QUERN_DEVICE void hide(int& value) { asm volatile("" : "+r"(value)); }
 QUERN_DEVICE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 QUERN_DEVICE float from_half(uint32_t low_bits) { return __half2float(__ushort_as_half(low_bits)); }
 QUERN_DEVICE uint32_t to_half(float value) { return __half_as_ushort(__float2half_rn(value)); }
@@ -55,8 +57,12 @@ QUERN_DEVICE void multiply_halves(float (&sums)[4], const uint32_t (&weights)[2]
       : "r"(weights[0][0]), "r"(weights[1][0]), "r"(weights[0][1]), "r"(weights[1][1]), "r"(inputs[0]), "r"(inputs[1]));
 }
 
+// Two blocks on a multiprocessor hide each other's waits, and leave a thread 128 registers.
 template <class Body>
-__global__ void __launch_bounds__(256, 2) entry(const __grid_constant__ typename Body::Args args) {
+constexpr int kBlocksTogether = requires { requires Body::kNeedsAllRegisters; } ? 1 : 2;
+
+template <class Body>
+__global__ void __launch_bounds__(256, kBlocksTogether<Body>) entry(const __grid_constant__ typename Body::Args args) {
   __shared__ typename Body::Shared shared;
   Body::run(args, shared);
 }

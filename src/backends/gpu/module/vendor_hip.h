@@ -28,6 +28,7 @@ QUERN_DEVICE void sync_warp() {
   __builtin_amdgcn_wave_barrier();
 }
 QUERN_DEVICE int exchange(int value, int lane_mask) { return __shfl_xor(value, lane_mask); }
+QUERN_DEVICE void hide(int& value) { asm volatile("" : "+v"(value)); }
 QUERN_DEVICE void prefetch(const void* /*address*/) {}
 QUERN_DEVICE float from_half(uint32_t low_bits) {
   return __builtin_bit_cast(_Float16, static_cast<uint16_t>(low_bits));
