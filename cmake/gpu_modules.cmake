@@ -17,7 +17,7 @@ function(quern_gpu_module vendor compiler)
     OUTPUT ${module}
     COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${compiler} -std=c++20 -O3 ${ARGN} -I${PROJECT_SOURCE_DIR}/src -c ${gpu_source}
             -o module-${vendor}.o
-    COMMAND ${compiler} -shared module-${vendor}.o -o ${module}
+    COMMAND ${compiler} ${ARGN} -shared module-${vendor}.o -o ${module}
     DEPENDS ${gpu_source} ${gpu_headers}
     COMMENT "Building the ${vendor} module; -DQUERN_GPU=OFF leaves it out"
     VERBATIM)

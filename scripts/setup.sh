@@ -65,6 +65,8 @@ install_system_packages() {
   fi
   # Other versions format and warn differently.
   [[ $level == lint ]] && packages+=(clang-19 clang-format-19 clang-tidy-19 git shellcheck)
+  # So that CI compiles the HIP module. Debian has these only for some architectures.
+  [[ $level == lint ]] && is_offered hipcc && packages+=(hipcc libamdhip64-dev rocm-device-libs)
   install_packages "${packages[@]}"
 }
 

@@ -71,9 +71,8 @@ def test_convert_names_its_file(model, tmp_path, monkeypatch):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_docs_have_every_flag_in_the_help(command):
     assert f"\n  {command} " in quern("--help").stdout
-    docs = (ROOT / "docs/commands.md").read_text()
-    if page := {"serve": "server.md", "quantize": "quantize.md"}.get(command):
-        docs += (ROOT / "docs" / page).read_text()
+    pages = {"run": ["speculation"], "serve": ["server", "speculation"], "quantize": ["quantize"]}.get(command, [])
+    docs = "".join((ROOT / f"docs/{page}.md").read_text() for page in ["commands", *pages])
     flags = re.findall(r"^  (-[\w-]+)", quern(command, "--help").stdout, re.M)
     assert "--isa" in flags
     assert [flag for flag in flags if not re.search(rf"[` ]{flag}[` ]", docs)] == []

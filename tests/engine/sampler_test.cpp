@@ -99,7 +99,7 @@ TEST(Sampler, ChoosesTheSameAmongTheLikeliest) {
     std::vector<float> logits(60);
     std::vector<Candidate> sorted;
     for (Token token = 0; token < 60; ++token) sorted.push_back({logits[token] = random() % 40 / 8.0F, token});
-    std::ranges::stable_sort(sorted, std::greater(), &Candidate::logit);
+    std::ranges::sort(sorted, {}, [](Candidate one) { return std::pair(-one.logit, one.token); });
     Sampler sampler({.logit_bias = {{sorted[random() % 5].token, trial % 2 == 0 ? -0.5F : -INFINITY}},
                      .top_k = 1 + trial % 9,
                      .temperature = trial % 3 * 0.7F,

@@ -88,7 +88,8 @@ struct WarpTile {
   QUERN_DEVICE void add_floats(const Piece (&pieces)[kBands][kLaneRows], const HalfInputs* chunk, int chunks,
                                int step) {
     constexpr int kTerms = Piece::kBits / 16;
-    QUERN_UNROLL
+    // Unrolled, the loads of both terms of all steps would be begun at once, and not fit in the registers.
+    QUERN_ROLLED
     for (int term = 0; term < kTerms; ++term) {
       uint32_t codes[kBands][2][kLaneRows][2];
       QUERN_UNROLL
