@@ -34,6 +34,11 @@ check 'ruff format' ruff format --quiet --diff
 check mypy mypy --cache-dir "$QUERN_DEV_CACHE/mypy" "${typed_python[@]}"
 check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR "${shell[@]}"
 check clang-tidy python scripts/tidy.py "$1" --cache "$QUERN_DEV_CACHE/tidy"
+# Code that only Arm compiles, if `make test-arm64` has been run.
+if [[ -f $1/arm64/compile_commands.json ]]; then
+  check 'clang-tidy, Arm' python scripts/tidy.py "$1/arm64" src/backends/cpu/levels/{i8mm,sme,levels}.cpp \
+    --cache "$QUERN_DEV_CACHE/tidy"
+fi
 
 if ((${#failed[@]} > 0)); then
   printf 'failed: %s\n' "${failed[@]}" >&2

@@ -64,7 +64,10 @@ install_system_packages() {
     [[ $(find_compiler) =~ clang\+\+-([0-9]+)$ ]] && packages+=("libclang-rt-${BASH_REMATCH[1]}-dev")
   fi
   # Other versions format and warn differently.
-  [[ $level == lint ]] && packages+=(clang-19 clang-format-19 clang-tidy-19 git shellcheck)
+  if [[ $level == lint ]]; then
+    packages+=(clang-19 clang-format-19 git shellcheck)
+    if is_offered clang-tidy-22; then packages+=(clang-tidy-22); else packages+=(clang-tidy-19); fi
+  fi
   # So that CI compiles the HIP module. Debian has these only for some architectures.
   [[ $level == lint ]] && is_offered hipcc && packages+=(hipcc libamdhip64-dev rocm-device-libs)
   install_packages "${packages[@]}"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Unpacks Debian's arm64 packages into a folder to cross-build against, which leaves the system's own packages alone.
-# With `test`, also gets a QEMU that has SME2, if micromamba is at hand.
+# With `test`, also gets the QEMUs for SME and SME2, if micromamba is at hand.
 #
 #   scripts/setup_arm64.sh [test]
 set -euo pipefail
@@ -35,6 +35,9 @@ if [[ $(cat "$root/packages" 2>/dev/null) != "${packages[*]}" ]]; then
   echo "Unpacking arm64 packages into $root" >&2
   unpack_packages
 fi
-if [[ ${1:-} == test && ! -d $QUERN_DEV_CACHE/qemu ]] && command -v micromamba >/dev/null; then
-  micromamba create --quiet --yes --prefix "$QUERN_DEV_CACHE/qemu" --channel conda-forge 'qemu-execve-aarch64>=10.1'
+if [[ ${1:-} == test ]] && command -v micromamba >/dev/null; then
+  for version in 9.2 10.2; do
+    [[ -d $QUERN_DEV_CACHE/qemu-$version ]] || micromamba create --quiet --yes --channel conda-forge \
+      --prefix "$QUERN_DEV_CACHE/qemu-$version" "qemu-execve-aarch64=$version"
+  done
 fi

@@ -12,6 +12,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,7 +23,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 CONFIG = ROOT / ".clang-tidy"
-TIDY = ["clang-tidy-19", "--quiet", f"--config-file={CONFIG}"]
+# Version 22 does not search library headers, which makes it four times as quick. Some systems have only 19.
+TIDY = [shutil.which("clang-tidy-22") or "clang-tidy-19", "--quiet", f"--config-file={CONFIG}"]
 COMPILER = "clang++-19"
 BATCH_FILES = 12
 

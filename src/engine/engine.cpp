@@ -148,7 +148,8 @@ std::vector<Engine::Sequence*> Engine::build_step() {
   step_.spans.clear();
   std::vector<Sequence*> members;
   auto work = granted.begin();
-  // Making room may take sequences off the end of the list.
+  // Making room may take sequences off the end of the list, so its end is looked up at each turn.
+  // NOLINTNEXTLINE(modernize-loop-convert)
   for (auto sequence = running_.begin(); sequence != running_.end(); ++sequence) {
     const auto [tokens, outputs] = *work++;
     if (tokens == 0) continue;

@@ -12,9 +12,10 @@ pytestmark = pytest.mark.arm64
 
 ARM = BUILD / "arm64"
 CACHE = Path(os.environ.get("QUERN_DEV_CACHE", Path.home() / ".cache/quern-dev"))
-NEW_QEMU = CACHE / "qemu/bin/qemu-execve-aarch64"
+# Debian 12's QEMU has no Neoverse V1, and its `smopa` is wrong. From 10.1, SME cannot be had without SME2.
+QEMU_VERSIONS = {"i8mm": "10.2", "sme": "9.2", "sme2": "10.2"}
 
-# The level that each must choose. QEMU has SME from 7.1, and SME2 from 10.1, where it cannot be switched off.
+# The level that each must choose, and its name in QEMU.
 CPUS = {
     "a53": ("neon", "cortex-a53"),
     "a76": ("dotprod", "cortex-a76"),
@@ -29,11 +30,11 @@ CPUS = {
 
 def emulate(cpu, program, *args, **options):
     level, model = CPUS[cpu]
-    if level in ("i8mm", "sme2") and not NEW_QEMU.exists():
-        pytest.skip("this CPU needs a newer QEMU; with micromamba installed, `make test-arm64` gets one")
-    qemu = NEW_QEMU if NEW_QEMU.exists() and level != "sme" else "qemu-aarch64"
-    if level == "sme" and int(run(qemu, "--version").stdout.split()[2].split(".")[0]) >= 10:
-        pytest.skip("the system's QEMU may have SME2")
+    qemu = "qemu-aarch64"
+    if level in QEMU_VERSIONS:
+        qemu = CACHE / f"qemu-{QEMU_VERSIONS[level]}/bin/qemu-execve-aarch64"
+        if not qemu.exists():
+            pytest.skip("this CPU needs a newer QEMU; with micromamba installed, `make test-arm64` gets one")
     return run(qemu, "-cpu", model, "-L", CACHE / "arm64", ARM / program, *args, **options)
 
 

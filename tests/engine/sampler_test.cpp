@@ -97,8 +97,8 @@ TEST(Sampler, ChoosesTheSameAmongTheLikeliest) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 300; ++trial) {
     std::vector<float> logits(60);
-    std::vector<Candidate> sorted;
-    for (Token token = 0; token < 60; ++token) sorted.push_back({logits[token] = random() % 40 / 8.0F, token});
+    std::vector<Candidate> sorted(60);
+    for (Token token = 0; token < 60; ++token) sorted[token] = {logits[token] = random() % 40 / 8.0F, token};
     std::ranges::sort(sorted, {}, [](Candidate one) { return std::pair(-one.logit, one.token); });
     Sampler sampler({.logit_bias = {{sorted[random() % 5].token, trial % 2 == 0 ? -0.5F : -INFINITY}},
                      .top_k = 1 + trial % 9,

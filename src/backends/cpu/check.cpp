@@ -213,7 +213,7 @@ std::vector<uint8_t> random_weights(WeightType type, int64_t count, std::mt19937
     do {
       for (int i = 0; i < info.block_bytes; ++i) {
         const bool may_be_scale = i < 4 || i >= info.block_bytes - 8;
-        block[i] = fill && !(may_be_scale && random() % 2 == 0) ? *fill : random();
+        block[i] = fill && (!may_be_scale || random() % 2 != 0) ? *fill : random();
       }
       info.decode(block, decoded.data());
     } while (!std::ranges::all_of(decoded, sane));

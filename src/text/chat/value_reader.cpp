@@ -100,10 +100,10 @@ std::optional<std::string_view> ValueReader::until(std::string_view marker) {
 
 std::optional<char32_t> ValueReader::hex(size_t digits) {
   uint32_t code = 0;
-  if (rest_.size() < digits ||
-      std::from_chars(rest_.data(), rest_.data() + digits, code, 16).ptr != rest_.data() + digits) {
+  const std::string_view number = rest_.substr(0, digits);
+  const char* end = number.data() + number.size();
+  if (number.size() < digits || std::from_chars(number.data(), number.data() + number.size(), code, 16).ptr != end)
     return std::nullopt;
-  }
   rest_.remove_prefix(digits);
   return code;
 }

@@ -23,12 +23,12 @@ Value follow(Value item, const Value& path, const Value& fallback = {}) {
   };
   if (!path.is_string()) return step(path);
   const Text dot(".");
-  for (Text& part : split(path.text(), &dot, -1, Side::kLeft)) {
+  for (const Text& part : split(path.text(), &dot, -1, Side::kLeft)) {
     uint64_t index = 0;
     const std::string_view name = part.view();
     const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), index);
     const bool numeric = error == std::errc() && end == name.data() + name.size();
-    item = step(numeric ? Value::of_size(index) : Value(std::move(part)));
+    item = step(numeric ? Value::of_size(index) : Value(part));
   }
   return item;
 }
