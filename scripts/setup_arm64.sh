@@ -35,9 +35,16 @@ if [[ $(cat "$root/packages" 2>/dev/null) != "${packages[*]}" ]]; then
   echo "Unpacking arm64 packages into $root" >&2
   unpack_packages
 fi
+
+conda_forge() { micromamba "$@" --quiet --yes --channel conda-forge; }
+
 if [[ ${1:-} == test ]] && command -v micromamba >/dev/null; then
   for version in 9.2 10.2; do
-    [[ -d $QUERN_DEV_CACHE/qemu-$version ]] || micromamba create --quiet --yes --channel conda-forge \
-      --prefix "$QUERN_DEV_CACHE/qemu-$version" "qemu-execve-aarch64=$version"
+    folder=$QUERN_DEV_CACHE/qemu-$version
+    [[ ! -x $folder/bin/qemu-execve-aarch64 ]] || continue
+    # The packages pin exact builds of these libraries, which not every mirror keeps. Later ones work.
+    conda_forge create --prefix "$folder" 'libcapstone=5' libglib libzlib
+    package=$(micromamba search --channel conda-forge "qemu-execve-aarch64=$version" | awk '$1 == "URL" { print $2 }')
+    conda_forge install --prefix "$folder" "$package"
   done
 fi

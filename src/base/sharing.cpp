@@ -22,7 +22,7 @@ void Pace::learn(std::span<const int64_t> done) {
   constexpr float kRate = 0.125F;
   // A thread that was away for a while still gets enough to show that it is back.
   constexpr float kSlowest = 0.1F;
-  const float mean = std::accumulate(done.begin(), done.end(), 0.0F) / speeds_.size();
+  const float mean = static_cast<float>(std::accumulate(done.begin(), done.end(), int64_t{0})) / speeds_.size();
   if (mean < 4) return;  // too few items to tell
   for (size_t thread = 0; thread < speeds_.size(); ++thread)
     speeds_[thread] += kRate * (std::max(done[thread] / mean, kSlowest) - speeds_[thread]);
@@ -33,7 +33,7 @@ int64_t helper_claim(int64_t left, float ratio, bool owner_at_work) {
   if (owner_at_work && (left + 0.5F) * ratio < 1) return 0;
   // A third at equal speeds. A faster helper takes no more, since others may be coming too.
   const float part = std::min(ratio, 1.0F) / 3;
-  return std::clamp<int64_t>(left * part + 0.5F, 1, left);
+  return std::clamp<int64_t>(std::lround(left * part), 1, left);
 }
 
 }  // namespace quern
