@@ -55,8 +55,8 @@ class Chip {
     const size_t count = cores_.size();
     std::vector<int64_t> done(count);
     pace_.divide(kBands, done);
-    std::vector<Share> shares;
-    for (size_t i = 0; i < count; ++i) shares.push_back({i == 0 ? 0 : done[i - 1], i == 0 ? 0 : done[i - 1], done[i]});
+    std::vector<Share> shares(count);
+    for (size_t i = 0; i < count; ++i) shares[i] = {i == 0 ? 0 : done[i - 1], i == 0 ? 0 : done[i - 1], done[i]};
     std::ranges::fill(done, 0);
     units_.begin_product();
     users_.clear();
@@ -145,8 +145,8 @@ void expect_scaling(const std::string& name, const std::vector<Core>& all, doubl
 
 // One thread of an M4 Pro has been reported at 109 tokens a second with i8mm, and 387 with SME2.
 std::vector<Core> m4_pro() {
-  std::vector<Core> cores;
-  for (int i = 0; i < 14; ++i) cores.push_back(i < 10 ? Core{109, i % 2} : Core{35, -1});
+  std::vector<Core> cores(14, {35, -1});
+  for (int i = 0; i < 10; ++i) cores[i] = {109, i % 2};
   return cores;
 }
 
