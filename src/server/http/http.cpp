@@ -60,9 +60,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void start() {
     error_code ignored;
-    socket_.set_option(Tcp::no_delay(true), ignored);
-    socket_.set_option(Tcp::socket::keep_alive(true), ignored);
-    socket_.set_option(Tcp::socket::send_buffer_size(kSendBufferBytes), ignored);
+    std::ignore = socket_.set_option(Tcp::no_delay(true), ignored);
+    std::ignore = socket_.set_option(Tcp::socket::keep_alive(true), ignored);
+    std::ignore = socket_.set_option(Tcp::socket::send_buffer_size(kSendBufferBytes), ignored);
     shared_.connections.insert(this);
     await_request();
     if (std::ssize(shared_.connections) > shared_.options.most_connections) {
@@ -75,7 +75,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (std::exchange(phase_, Phase::kClosed) == Phase::kClosed) return;
     if (client_) client_->gone = true;
     error_code ignored;
-    socket_.close(ignored);
+    std::ignore = socket_.close(ignored);
     timer_.cancel();
     shared_.connections.erase(this);
     if (shared_.draining && shared_.connections.empty()) shared_.io.stop();
@@ -288,7 +288,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
       input_.clear();
       response_memory_ = {};
       error_code ignored;
-      socket_.shutdown(Tcp::socket::shutdown_send, ignored);
+      std::ignore = socket_.shutdown(Tcp::socket::shutdown_send, ignored);
       set_deadline(kLingerTime);
     }
     read();

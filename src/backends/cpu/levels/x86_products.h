@@ -11,7 +11,7 @@ QUERN_INLINE void add_byte_products(Ints& sums, Words codes, Ints inputs) {
   if constexpr (!kFourByteDot) {
     Ints products;
     asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+v"(sums), "=&v"(products) : "v"(codes), "v"(inputs));
-  } else if constexpr (kLanes == 8) {
+  } else if constexpr (kLanes == 8) {  // NOLINT(bugprone-branch-clone): the assembly differs
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(inputs));
   } else {
     asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(inputs));
@@ -21,7 +21,7 @@ QUERN_INLINE void add_byte_products(Ints& sums, Words codes, Ints inputs) {
 QUERN_INLINE void add_short_products(Ints& sums, Ints a, Ints b) {
   if constexpr (!kWordDot) {
     sums += short_products(a, b);
-  } else if constexpr (kLanes == 8) {
+  } else if constexpr (kLanes == 8) {  // NOLINT(bugprone-branch-clone): the assembly differs
     asm("%{vex%} vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
   } else {
     asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
