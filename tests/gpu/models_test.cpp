@@ -107,8 +107,10 @@ TEST(GpuSampling, NoticesBrokenWeights) {
 TEST(GpuFaults, FailThisStepAndAllLaterOnes) {
   const Loaded model("llama");
   Runner runner(model, {.context = 8}, emulated_gpu("cuda", 2, 2));
-  for (int attempt = 0; attempt < 2; ++attempt)
-    EXPECT_THAT(error_of([&] { reply(runner, {}, false); }), HasSubstr("has failed: an illegal memory access"));
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    runner.engine.submit({.prompt = {1, 2}, .max_tokens = 3});
+    EXPECT_THAT(error_of([&] { runner.engine.run(); }), HasSubstr("has failed: an illegal memory access"));
+  }
 }
 
 }  // namespace
