@@ -28,7 +28,7 @@ PEERS ?=
 QUERN_DEV_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/quern-dev
 export QUERN_DEV_CACHE
 PYTHON := $(QUERN_DEV_CACHE)/venv/bin/python
-CTEST := ctest --output-on-failure --no-tests=error --timeout 2400 -j 2 --test-dir
+CTEST := ctest --output-on-failure --no-tests=error --timeout 600 -j 2 --test-dir
 
 .PHONY: all run test sanitize races arm64 test-arm64 gpu-emulated gpu-check bench lint format setup clean
 .NOTPARALLEL:
