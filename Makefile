@@ -1,9 +1,12 @@
 # The everyday commands. CMake does the building.
 #
-#   make            build build/quern
+#   make            build build/quern and build/libquern.so
 #   make run        install what is missing, build, download MODEL and chat with it
 #   make test       install what is missing, build and run the tests
+#   make install    install the program and the library under PREFIX
+#   make package    build a .deb and a tarball in build/package
 #   make sanitize   run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
+#   make fuzz       fuzz each parser in that build for FUZZ_SECONDS, or else briefly from a fixed seed
 #   make races      run the server's C++ tests under ThreadSanitizer
 #   make arm64      cross-build build/arm64/quern, on Debian
 #   make test-arm64 run that build's kernels and tiny models under QEMU, beside the native build
@@ -20,6 +23,8 @@ MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
 ARGS ?=
 CMAKE_FLAGS ?=
 BUILD ?= build
+PREFIX ?= /usr/local
+FUZZ_SECONDS ?=
 # For `make bench`: a folder, and the flags of bench/compare.py that say where the other engines are.
 MODELS ?= .
 PEERS ?=
@@ -30,11 +35,11 @@ export QUERN_DEV_CACHE
 PYTHON := $(QUERN_DEV_CACHE)/venv/bin/python
 CTEST := ctest --output-on-failure --no-tests=error --timeout 600 -j 2 --test-dir
 
-.PHONY: all run test sanitize races arm64 test-arm64 gpu-emulated gpu-check bench lint format setup clean
+.PHONY: all run test install package sanitize fuzz races arm64 test-arm64 gpu-emulated gpu-check bench lint format setup clean
 .NOTPARALLEL:
 
 all:
-	@scripts/build.sh $(BUILD) quern $(CMAKE_FLAGS)
+	@scripts/build.sh $(BUILD) product $(CMAKE_FLAGS)
 
 setup:
 	@scripts/setup.sh build
@@ -48,10 +53,24 @@ test:
 	$(CTEST) $(BUILD)
 	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs -m 'not arm64'
 
+# Only root can renew the loader's list of libraries.
+install: setup all
+	cmake --install $(BUILD) --prefix "$(abspath $(PREFIX))"
+	@[ -n "$(DESTDIR)" ] || [ "$$(id -u)" != 0 ] || ldconfig
+
+package: setup all
+	@scripts/setup.sh package
+	@scripts/package.sh $(BUILD)
+
 sanitize:
 	@scripts/setup.sh test
 	@scripts/build.sh $(BUILD)/sanitize unit_tests -DQUERN_TESTS=ON -DQUERN_SANITIZE=ON $(CMAKE_FLAGS)
 	$(CTEST) $(BUILD)/sanitize
+
+fuzz:
+	@scripts/setup.sh test
+	@scripts/build.sh $(BUILD)/sanitize fuzzers -DQUERN_TESTS=ON -DQUERN_SANITIZE=ON $(CMAKE_FLAGS)
+	@scripts/fuzz.sh $(BUILD)/sanitize $(FUZZ_SECONDS)
 
 races:
 	@scripts/setup.sh test

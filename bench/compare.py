@@ -4,11 +4,13 @@
 
 The engines take turns, each in a new process, and each figure is the best of all rounds. See work.py for the names of
 tests. `start` is one over the seconds from opening the file to the first token. To save time, a peer that reaches
-less than half of the best peer's speed in a test sits out the later rounds of it, and its figure is marked.
+less than half of the best peer's speed in a test sits out the later rounds of it, and its figure is marked. Where a
+machine's speed jumps, one lucky round decides the best, so the last column is the median of the rounds' own ratios.
 """
 
 import argparse
 import json
+import statistics
 import subprocess
 import sys
 import time
@@ -91,20 +93,23 @@ def llama_cpp(python: Path, threads: int, model: str, names: list[str]) -> Speed
     return dict(json.loads(output_of(python, HERE / "llama_cpp_driver.py", model, threads, *names).splitlines()[0]))
 
 
+def best_peer(speeds: Speeds) -> float:
+    return max((speed for label, speed in speeds.items() if label != "Quern"), default=0)
+
+
 def compare(engines: dict[str, Engine], model: str, names: list[str], rounds: int) -> None:
     best: dict[str, Speeds] = defaultdict(dict)
+    ratios: dict[str, list[float]] = defaultdict(list)
     behind: set[tuple[str, str]] = set()
     # A peer that fails at one kind of test still runs the others.
     turns = [(kind, label) for kind in sorted({kind_of(name) for name in names}) for label in engines]
-
-    def best_peer(name: str) -> float:
-        return max((speed for label, speed in best[name].items() if label != "Quern"), default=0)
-
     for _ in range(rounds):
+        latest: dict[str, Speeds] = defaultdict(dict)
         for kind, label in list(turns):
             some = [name for name in names if kind_of(name) == kind and (name, label) not in behind]
             try:
                 for name, speed in (engines[label](model, some) if some else {}).items():
+                    latest[name][label] = speed
                     best[name][label] = max(speed, best[name].get(label, 0))
             except RuntimeError as error:
                 if label == "Quern":
@@ -112,15 +117,19 @@ def compare(engines: dict[str, Engine], model: str, names: list[str], rounds: in
                 print(f"{label} failed the {kind} tests of {model}: {error}", file=sys.stderr)
                 turns.remove((kind, label))
         for name in names:
-            peers = {label: speed for label, speed in best[name].items() if label != "Quern"}
-            behind |= {(name, label) for label, speed in peers.items() if speed < best_peer(name) / 2}
+            slow = [label for label, speed in best[name].items() if speed < best_peer(best[name]) / 2]
+            behind |= {(name, label) for label in slow if label != "Quern"}
+            if best_peer(latest[name]):
+                ratios[name].append(latest[name]["Quern"] / best_peer(latest[name]))
     for name in names:
         cells = [
             f"{best[name][label]:.1f}" + "†" * ((name, label) in behind) if label in best[name] else "-"
             for label in engines
         ]
-        ratio = f"{best[name]['Quern'] / best_peer(name):.2f}x" if best_peer(name) else "-"
-        print("|", " | ".join([Path(model).stem, name, *cells, ratio]), "|", flush=True)
+        summary = ["-", "-"]
+        if ratios[name]:
+            summary = [f"{best[name]['Quern'] / best_peer(best[name]):.2f}x", f"{statistics.median(ratios[name]):.2f}x"]
+        print("|", " | ".join([Path(model).stem, name, *cells, *summary]), "|", flush=True)
 
 
 def main() -> None:
@@ -141,8 +150,8 @@ def main() -> None:
     if args.ik:
         engines["ik_llama.cpp"] = partial(ik_llama, args.ik, args.threads, False)
         engines["ik -rtr 1"] = partial(ik_llama, args.ik, args.threads, True)
-    print("|", " | ".join(["Model", "Test", *engines, "Quern / best peer"]), "|")
-    print("|---|---|" + "--:|" * (len(engines) + 1))
+    print("|", " | ".join(["Model", "Test", *engines, "Quern / best peer", "Median"]), "|")
+    print("|---|---|" + "--:|" * (len(engines) + 2))
     for row in args.rows:
         model, names = row.rsplit(":", 1)
         compare(engines, model, names.split(","), args.rounds)

@@ -6,11 +6,12 @@
 set -uo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 export LD_LIBRARY_PATH=$here/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-PATH=$here:$here/sanitizer:$PATH:/usr/local/cuda/bin
 device=${1:-cuda}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 status=0
+[[ ! -f $here/sanitizer.tar.gz ]] || tar -C "$work" -xf "$here/sanitizer.tar.gz"
+PATH=$here:$work:$PATH:/usr/local/cuda/bin
 
 quern run --list-devices
 echo "== Ops against the CPU"

@@ -3,7 +3,6 @@
 import argparse
 import json
 import random
-import statistics
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -35,7 +34,7 @@ def main() -> None:
     parser.add_argument("--prompt", type=int, default=256)
     parser.add_argument("--reply", type=int, default=64)
     parser.add_argument("--threads", type=int)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
 
     tokens = args.clients * (args.prompt + args.reply)
@@ -57,11 +56,10 @@ def main() -> None:
                 time_clients(port, 1, 16, 2, chance)
                 speeds[name].append(tokens / time_clients(port, args.clients, args.prompt, args.reply, chance))
 
-    base = statistics.median(speeds["quern batched-bench"])
-    print("| Program | Tokens a second (median) | Range | Of batched-bench |\n|---|---|---|---|")
+    base = max(speeds["quern batched-bench"])
+    print("| Program | Tokens a second, best | Worst | Of batched-bench |\n|---|--:|--:|--:|")
     for name, runs in speeds.items():
-        median = statistics.median(runs)
-        print(f"| {name} | {median:.1f} | {min(runs):.1f} to {max(runs):.1f} | {median / base:.0%} |")
+        print(f"| {name} | {max(runs):.1f} | {min(runs):.1f} | {max(runs) / base:.0%} |")
 
 
 if __name__ == "__main__":

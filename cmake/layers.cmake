@@ -1,12 +1,14 @@
 # Makes the static library quern_<name> from every source file under src/<name>, linked to the remaining arguments.
 function(quern_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
-  if(NOT sources)
-    return()
-  endif()
+  list(FILTER sources EXCLUDE REGEX "/module/[^/]*$")
   add_library(quern_${name} STATIC ${sources})
   target_include_directories(quern_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(quern_${name} PUBLIC ${ARGN})
+  # The fuzzers are guided by these layers' branches.
+  if(QUERN_FUZZERS AND name MATCHES "^(gguf|models|text|engine|hub)$")
+    target_compile_options(quern_${name} PRIVATE -fsanitize=fuzzer-no-link)
+  endif()
   if((QUERN_SANITIZE OR QUERN_SANITIZE_THREADS) AND name MATCHES "^(formats|backends)$")
     target_compile_options(quern_${name} PRIVATE -O1 -DQUERN_NO_UNROLL)
   endif()

@@ -8,7 +8,7 @@ source "$(dirname "$0")/common.sh"
 shopt -s nullglob
 
 folder=$1/gpu-check
-modules=("$1"/libquern-*.so)
+modules=("$1"/libquern-{cuda,hip}*.so)
 if ((${#modules[@]} == 0)); then
   echo "No GPU module was built, since neither nvcc nor hipcc was found." >&2
   exit 1
@@ -20,9 +20,14 @@ strip "$folder/quern" "$folder/random_lfm2"
 cp bench/gpu_check.sh "$folder/run.sh"
 ldd "$1/quern" | awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|pthread|resolv)\.so/ { print $3 }' | xargs cp -t "$folder/lib"
 
+# The toolkit's compute-sanitizer, or else conda-forge's. Packed, it takes a third of the room.
 sanitizer=${CUDA_HOME:-/usr/local/cuda}/compute-sanitizer
+if [[ ! -x $sanitizer/compute-sanitizer && -f $folder/libquern-cuda.so ]] && command -v micromamba >/dev/null; then
+  sanitizer=$QUERN_DEV_CACHE/sanitizer/compute-sanitizer
+  [[ -d $sanitizer ]] ||
+    micromamba create --quiet --yes --channel conda-forge --prefix "$(dirname "$sanitizer")" 'cuda-sanitizer-api=13'
+fi
 if [[ -x $sanitizer/compute-sanitizer ]]; then
-  mkdir "$folder/sanitizer"
-  find "$sanitizer" -maxdepth 1 -type f -exec cp -t "$folder/sanitizer" {} +
+  find "$sanitizer" -maxdepth 1 -type f -printf '%f\n' | tar -C "$sanitizer" -czf "$folder/sanitizer.tar.gz" -T -
 fi
 du -sh "$folder"

@@ -11,7 +11,7 @@ files() {
     [[ ! -f $file ]] || echo "$file"
   done
 }
-mapfile -t cpp < <(files '*.cpp' '*.cu' '*.h' '*.inc')
+mapfile -t cpp < <(files '*.c' '*.cpp' '*.cu' '*.h' '*.hpp' '*.inc')
 mapfile -t typed_python < <(files '*.py' ':!tests/')
 mapfile -t shell < <(files '*.sh' '*.bash' .ci/run)
 
@@ -34,6 +34,7 @@ check 'ruff format' ruff format --quiet --diff
 check mypy mypy --cache-dir "$QUERN_DEV_CACHE/mypy" "${typed_python[@]}"
 check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR "${shell[@]}"
 check clang-tidy python scripts/tidy.py "$1" --cache "$QUERN_DEV_CACHE/tidy"
+check 'clang-tidy, C' "$(command -v clang-tidy-22 || echo clang-tidy-19)" --quiet examples/*.c -- -Iinclude
 # Code that only Arm compiles, if `make test-arm64` has been run.
 if [[ -f $1/arm64/compile_commands.json ]]; then
   check 'clang-tidy, Arm' python scripts/tidy.py "$1/arm64" src/backends/cpu/levels/{i8mm,sme,levels}.cpp \

@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Installs what is missing on Debian or Ubuntu. When nothing is, it needs neither root nor the network.
 #
-#   scripts/setup.sh build|test|arm64|lint
+#   scripts/setup.sh build|package|test|arm64|lint
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 level=${1:-}
-if [[ ! $level =~ ^(build|test|arm64|lint)$ ]]; then
-  echo "usage: $0 build|test|arm64|lint" >&2
+if [[ ! $level =~ ^(build|package|test|arm64|lint)$ ]]; then
+  echo "usage: $0 build|package|test|arm64|lint" >&2
   exit 1
 fi
 
@@ -56,8 +56,10 @@ install_system_packages() {
   install_compiler
   local packages=(ca-certificates cmake make ninja-build pkg-config "${LIBRARIES[@]}")
   [[ $level == arm64 ]] && packages+=(clang-19 lld-19)
-  if [[ $level != build ]]; then
-    packages+=(ccache libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev qemu-user)
+  [[ $level == build ]] || packages+=(dpkg-dev)
+  if [[ $level != build && $level != package ]]; then
+    packages+=(ccache g++ libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev libopenmpi-dev openmpi-bin
+      qemu-user)
     # For the chat page's test, which is skipped without them. Ubuntu has Chromium only as a snap.
     grep -qsx ID=debian /etc/os-release && packages+=(chromium chromium-driver)
     python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
@@ -88,5 +90,5 @@ if command -v apt-get >/dev/null; then
 else
   echo "This system has no apt-get, so nothing was installed. $0 lists the packages that are needed." >&2
 fi
-[[ $level == build ]] || install_python_packages tests/e2e/requirements.txt
+[[ $level == build || $level == package ]] || install_python_packages tests/e2e/requirements.txt
 [[ $level != lint ]] || install_python_packages scripts/requirements.txt

@@ -6,9 +6,6 @@ add_custom_target(unit_tests)
 # Makes the test program <name>_test from every source file under tests/<name>, linked to the remaining arguments.
 function(quern_test name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  if(NOT sources)
-    return()
-  endif()
   add_executable(${name}_test ${sources})
   target_include_directories(${name}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest GTest::gtest_main)
@@ -26,9 +23,20 @@ quern_test(chat quern_text)
 quern_test(grammar quern_text)
 quern_test(hub quern_hub)
 quern_test(kernels quern_backends)
-quern_test(engine quern_engine quern_models quern_backends)
-quern_test(server quern_server quern_models quern_backends)
-target_sources(server_test PRIVATE engine/tiny_models.cpp)
+quern_test(engine quern_engine quern_models quern_backends tiny_models)
+quern_test(server quern_server quern_models quern_backends tiny_models)
+quern_test(library libquern quern_text tiny_models)
+
+add_library(tiny_models STATIC support/tiny_models.cpp)
+target_include_directories(tiny_models PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(tiny_models PUBLIC quern_gguf)
+target_compile_options(tiny_models PRIVATE -O1)
+
+add_subdirectory(fuzz)
+
+# The end-to-end tests build the examples against an installed library. This is for the warnings and the linter.
+add_library(examples OBJECT ../examples/many_questions.cpp)
+target_link_libraries(examples PRIVATE libquern)
 
 # GPU modules whose device is emulated, in a folder where a copy of the program finds them in place of the real ones.
 if(NOT CMAKE_CROSSCOMPILING)
@@ -47,17 +55,14 @@ if(NOT CMAKE_CROSSCOMPILING)
   add_custom_target(gpu_emulated ALL COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:quern> ${emulated})
   add_dependencies(gpu_emulated quern quern-cuda quern-hip)
 
-  quern_test(gpu quern_engine quern_models quern_backends)
-  target_sources(gpu_test PRIVATE engine/tiny_models.cpp)
+  quern_test(gpu quern_engine quern_models quern_backends tiny_models)
   add_dependencies(gpu_test quern-cuda quern-hip)
 endif()
 
 # Programs that the end-to-end tests drive, one for each file in tools/.
 function(quern_tool name)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/tools/${name}.cpp)
-    add_executable(${name} tools/${name}.cpp)
-    target_link_libraries(${name} PRIVATE ${ARGN})
-  endif()
+  add_executable(${name} tools/${name}.cpp)
+  target_link_libraries(${name} PRIVATE ${ARGN})
 endfunction()
 
 quern_tool(encode_texts quern_text)

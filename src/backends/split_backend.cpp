@@ -3,15 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+
+#include "backends/chain.h"
 
 namespace quern {
 namespace {
-
-// The first half hands on every token, wanted or not.
-Capacity with_all_outputs(Capacity capacity) {
-  capacity.step_outputs = capacity.step_tokens;
-  return capacity;
-}
 
 // A piece of state is the first half's bytes and then the second's, under the same id.
 class SplitBackend : public Backend {
@@ -25,27 +22,13 @@ class SplitBackend : public Backend {
   }
 
   MemoryNeed memory_need(const Program& /*whole*/, const Capacity& capacity) const override {
-    const auto [a, b] = needs(capacity);
-    return {a.weights + b.weights, a.buffers + b.buffers, a.page + b.page, a.window_page + b.window_page,
-            a.slot + b.slot};
+    return joint_need(survey(capacity));
   }
-
-  // State grows in both memories at once, so the one that fills first sets the limit.
-  int64_t free_memory() const override {
-    const auto [a, b] = needs(usual_);
-    const auto room = [&, &one = a, &other = b](const Backend& backend, const MemoryNeed& need) {
-      double share = 0x1p-10;
-      for (const Pool pool : kPools)
-        share = std::max(share, need.piece(pool) / std::max<double>(one.piece(pool) + other.piece(pool), 1));
-      return std::min((backend.free_memory() - need.weights - need.buffers) / share, 0x1p60);
-    };
-    return a.weights + a.buffers + b.weights + b.buffers +
-           static_cast<int64_t>(std::min(room(*first_, a), room(*second_, b)));
-  }
+  int64_t free_memory() const override { return joint_free_memory(survey(usual_)); }
 
   void load(const Program& /*whole*/, const Capacity& capacity) override {
-    first_need_ = needs(capacity).first;
-    first_->load(halves_.first, with_all_outputs(capacity));
+    first_need_ = survey(capacity)[0].need;
+    first_->load(halves_.first, handing_on(capacity));
     second_->load(halves_.second, capacity);
   }
 
@@ -53,12 +36,10 @@ class SplitBackend : public Backend {
     // A draft block lies wholly in the second half.
     const bool drafts = !step.draft_inputs.empty();
     Step& early = steps_[0] = step;
-    early.embeddings = true;
-    early.likeliest = 0;
     early.draft_inputs.clear();
     if (drafts) early.tokens.clear();
     if (drafts) early.spans.clear();
-    for (Span& span : early.spans) span.outputs = span.tokens;
+    make_hand_on(early);
     const Logits crossing = first_->run(early);
 
     Step& late = steps_[1] = step;
@@ -88,9 +69,9 @@ class SplitBackend : public Backend {
   Limits measure_limits() override { return first_->measure_limits(); }
 
  private:
-  std::pair<MemoryNeed, MemoryNeed> needs(const Capacity& capacity) const {
-    return {first_->memory_need(halves_.first, with_all_outputs(capacity)),
-            second_->memory_need(halves_.second, capacity)};
+  std::array<PartMemory, 2> survey(const Capacity& capacity) const {
+    return {{{first_->memory_need(halves_.first, handing_on(capacity)), first_->free_memory()},
+             {second_->memory_need(halves_.second, capacity), second_->free_memory()}}};
   }
 
   Halves halves_;

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "cli/model.h"
+#include "api/model.h"
 #include "text/chat/chat_template.h"
 
 namespace quern::cli {

@@ -3,6 +3,7 @@
 #include <new>
 
 #include "base/error.h"
+#include "base/version.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 
@@ -42,7 +43,7 @@ void dispatch(Arguments arguments) {
   if (arguments.empty()) fail("no command was given\n\n{}", overview());
   const std::string_view name = arguments[0];
   if (name == "-h" || name == "--help" || name == "help") return print(overview());
-  if (name == "--version") return print("quern " QUERN_VERSION "\n");
+  if (name == "--version") return print(fmt::format("quern {}\n", kQuernVersion));
   const auto* command = std::ranges::find(kCommands, name, &Command::name);
   if (command != kCommands.end()) return command->run(arguments.subspan(1));
   if (name.starts_with('-')) fail("a command comes before the flags, as in 'quern run {} ...'", name);

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/prompt_flags.h"
+#include "cli/ranks.h"
 #include "cli/sampling_flags.h"
 #include "cli/shared_flags.h"
 #include "cli/speculation_flags.h"
@@ -125,7 +126,9 @@ void run(Arguments arguments) {
   std::optional<std::string> prompt = read_prompt(run.prompt, run.escapes);
   const std::optional<Grammar> grammar = run.constraint.read();
 
-  Model model(run.load.options());
+  ModelOptions options = run.load.options();
+  Ranks ranks(options);
+  Model model(options);
   note(model.description());
   if (model.context() > model.program().trained_context && run.load.model.overrides.entries().empty()) {
     say(fmt::format("warning: the model was trained on only {} tokens of context\n", model.program().trained_context));
@@ -152,6 +155,7 @@ void run(Arguments arguments) {
   const bool goes_on = !prompt || (run.interactive && !run.single_turn);
   if (prompt && chat.answer(*prompt) == Finish::kCancelled && !goes_on) exit_now(kInterruptedStatus);
   if (goes_on) chat.interact(run.multiline, run.single_turn);
+  ranks.dismiss();
   exit_now(0);
 }
 

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/prompt_flags.h"
+#include "cli/ranks.h"
 #include "cli/sampling_flags.h"
 #include "cli/shared_flags.h"
 #include "cli/speculation_flags.h"
@@ -132,7 +133,6 @@ ServeFlags read_flags(Arguments arguments) {
   flags.parse(arguments);
 
   server::ServiceOptions& service = serve.service;
-  service.version = QUERN_VERSION;
   service.template_variables = serve.variables.dump();
   if (const char* key = std::getenv("LLAMA_API_KEY"); key != nullptr && *key != 0 && service.gate.keys.empty()) {
     add_keys(service.gate.keys, split(key, ','));
@@ -190,9 +190,11 @@ void announce(const ServeFlags& serve, Model& model, const server::HttpServer& h
 void serve(Arguments arguments) {
   ServeFlags serve = read_flags(arguments);
   return_large_blocks();
+  ModelOptions options = serve.load.options();
+  Ranks ranks(options);
   // A port that is taken should be reported before a long download, not after it.
   server::HttpServer http(serve.http);
-  Model model(serve.load.options());
+  Model model(options);
   note(model.description());
   if (serve.service.name.empty()) {
     const std::string& repo = serve.load.model.source.hub.repo;
@@ -209,6 +211,7 @@ void serve(Arguments arguments) {
   http.run(*service);
   service.reset();
   if (!cache.empty()) warn_on_failure("the cache was not saved", [&] { model.engine().save_cache(cache); });
+  ranks.dismiss();
   exit_now(0);
 }
 

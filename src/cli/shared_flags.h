@@ -3,9 +3,10 @@
 
 #include <algorithm>
 
+#include "api/model.h"
 #include "cli/crew_flags.h"
+#include "cli/device_flags.h"
 #include "cli/flags.h"
-#include "cli/model.h"
 
 namespace quern::cli {
 

@@ -3,7 +3,7 @@
 #include <random>
 #include <vector>
 
-#include "cli/model.h"
+#include "api/model.h"
 
 namespace quern::cli {
 

@@ -98,12 +98,13 @@ void Engine::plan_snapshots_of(Sequence& sequence, int seen) {
 }
 
 // The cache gives way first, then the youngest sequences, which go back to the head of the queue. So the oldest always
-// gets on. Returns false if this one had to give way itself.
+// gets on. Returns false if this one had to give way itself, or must wait for a step in flight.
 bool Engine::make_room(const Sequence& sequence, int tokens) {
   while (const std::optional<Pool> pool = store_.shortage(sequence.state, tokens)) {
     if (cache_.evict(*pool)) continue;
-    if (running_.size() == 1) fail("the pages of the context ran out");
     Sequence& youngest = running_.back();
+    if (youngest.flights > 0) return false;
+    if (running_.size() == 1) fail("the pages of the context ran out");
     cache_.keep(youngest.tokens, std::exchange(youngest.state, {}));
     waiting_.splice(waiting_.begin(), running_, --running_.end());
     if (&youngest == &sequence) return false;

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 
 #include "base/atomic_file.h"
 #include "base/bits.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/mapped_file.h"
 
 namespace quern {
@@ -14,25 +14,6 @@ namespace {
 
 constexpr std::array<char, 8> kMagic = {'Q', 'U', 'E', 'R', 'N', 'K', 'V', '\0'};
 constexpr uint32_t kVersion = 1;
-
-// Tells accidents apart; it is no defence against forgery. Runs whose sizes are multiples of 4 may be joined or cut.
-class Hash {
- public:
-  template <class Numbers>
-  Hash& add(const Numbers& numbers) {
-    const auto bytes = std::as_bytes(std::span(numbers));
-    size_t at = 0;
-    for (; at + sizeof(uint32_t) <= bytes.size(); at += sizeof(uint32_t)) mix(read_as<uint32_t>(&bytes[at]));
-    for (; at < bytes.size(); ++at) mix(std::to_integer<uint32_t>(bytes[at]));
-    return *this;
-  }
-  uint64_t value() const { return value_; }
-
- private:
-  void mix(uint32_t word) { value_ = std::rotl((value_ ^ word) * 0x9E3779B97F4A7C15, 29); }
-
-  uint64_t value_ = 1;
-};
 
 // Of all that decides what the bytes of a state mean. A row of each matrix tells fine-tunes and quantisations apart.
 uint64_t fingerprint(const Program& program, const Backend& backend, const Capacity& capacity) {

@@ -5,22 +5,16 @@
 #include <optional>
 #include <utility>
 
+#include "base/bits.h"
 #include "base/error.h"
 #include "engine/cache_file.h"
 
 namespace quern {
 namespace {
 
-// While replies are being streamed, a step takes at most this many tokens of prompts. That is still enough to keep the
-// multipliers busy, and a fraction of the pause that a full step would cause.
-constexpr int kPromptTokensBesideStreams = 128;
-
-[[noreturn]] void fail_not_finite(const Program& program) {
-  if (const auto name = find_broken_tensor(program)) {
-    fail("the model file is damaged: tensor {} holds NaN or infinite weights", *name);
-  }
-  fail("the model's output is NaN or infinite although its weights are finite; the file is probably damaged");
-}
+// While replies are being streamed, or a pipeline needs several steps to fill it, a step takes at most this many tokens
+// of prompts. That is still enough to keep the multipliers busy, and a fraction of the pause of a full step.
+constexpr int kShortStepTokens = 128;
 
 }  // namespace
 
@@ -59,60 +53,33 @@ RequestId Engine::submit(Request request) {
 void Engine::cancel(RequestId id) {
   for (auto* list : {&waiting_, &running_}) {
     const auto found = std::ranges::find(*list, id, &Sequence::id);
-    if (found == list->end() || found->done) continue;
-    found->done = true;
-    found->outcome.finish = Finish::kCancelled;
+    if (found != list->end()) found->end(Finish::kCancelled);
   }
 }
 
 bool Engine::step() {
   retire();
   admit();
-  const std::vector<Sequence*> members = build_step();
-  if (!members.empty()) run_step(members);
+  std::vector<Sequence*> members = build_step();
+  const bool idle = members.empty();
+  if (!idle) launch(std::move(members));
+  if (std::ssize(flights_) >= (idle ? 1 : backend_.depth())) land();
   retire();
   speculator_->raise_failure();
   return !running_.empty() || !waiting_.empty();
 }
 
-void Engine::run_step(std::span<Sequence* const> members) {
+void Engine::launch(std::vector<Sequence*> members) {
   const auto start = std::chrono::steady_clock::now();
-  Logits logits;
   try {
-    logits = backend_.run(step_);
+    backend_.start(step_);
   } catch (...) {
     // Their tokens are booked as computed, so they could never go on.
-    for (Sequence* member : members) {
-      member->done = true;
-      member->outcome.finish = Finish::kFailed;
-    }
+    for (Sequence* member : members) member->end(Finish::kFailed);
     throw;
   }
-  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  if (std::ranges::all_of(step_.spans, [](const Span& span) { return span.tokens == span.outputs; })) {
-    speculator_->record_step(std::ssize(step_.tokens), std::ssize(members), time.count());
-  }
-  std::vector<const Sequence*> reading;
-  for (size_t i = 0; i < members.size(); ++i) {
-    after_step(*members[i], step_.spans[i]);
-    if (members[i]->outcome.generated_tokens == 0 && members[i]->request.max_tokens != 0) reading.push_back(members[i]);
-  }
-
-  const auto roll_all_back = [&] {
-    for (size_t i = 0; i < members.size(); ++i) roll_back(*members[i], step_.spans[i]);
-  };
-  try {
-    for (int i = 0, row = 0; i < std::ssize(members); row += step_.spans[i++].outputs) {
-      deliver_rows(*members[i], step_.spans[i], logits, row);
-    }
-  } catch (...) {
-    roll_all_back();
-    throw;
-  }
-  roll_all_back();
-  for (const Sequence* member : reading) {
-    if (!member->done) speculator_->read_ahead(std::span(member->tokens).first(member->state.length));
-  }
+  for (size_t i = 0; i < members.size(); ++i) after_launch(*members[i], step_.spans[i]);
+  flights_.push_back({std::move(members), step_.spans, start});
 }
 
 EngineStats Engine::stats() const {
@@ -128,16 +95,20 @@ std::vector<Work> Engine::share_step() {
   };
   if (std::ranges::any_of(running_, wants_other_kind)) step_.embeddings = !step_.embeddings;
 
+  const int streams =
+      std::ranges::count_if(running_, [](const Sequence& sequence) { return sequence.outcome.generated_tokens > 0; });
+  // Each of a pipeline's steps takes its part of the streams, so that every stage has work.
+  int places = ceil_div(streams, backend_.depth());
   std::vector<Work> pending;
   pending.reserve(running_.size());
-  int streams = 0;
   for (const Sequence& sequence : running_) {
-    const int computed = sequence.done || wants_other_kind(sequence) ? sequence.length() : sequence.state.length;
-    pending.push_back({sequence.length() - computed, sequence.length() - std::max(computed, sequence.first_output)});
-    streams += sequence.outcome.generated_tokens > 0 ? 1 : 0;
+    const int left = sequence.length() - sequence.state.length;  // negative while a draft is in flight
+    const bool takes_part = left > 0 && !sequence.done && !wants_other_kind(sequence) &&
+                            (sequence.outcome.generated_tokens == 0 || places-- > 0);
+    pending.push_back(takes_part ? Work{left, std::min(left, sequence.length() - sequence.first_output)} : Work{});
   }
-  const int tokens =
-      streams > 0 ? std::min(capacity_.step_tokens, streams + kPromptTokensBesideStreams) : capacity_.step_tokens;
+  const bool short_step = streams > 0 || backend_.depth() > 1;
+  const int tokens = short_step ? std::min(capacity_.step_tokens, streams + kShortStepTokens) : capacity_.step_tokens;
   return schedule(pending, {tokens, capacity_.step_outputs});
 }
 
@@ -201,57 +172,13 @@ void Engine::reserve_snapshots(Sequence& sequence, Span& span) {
   if (store_.kinds().recurrent) span.snapshots = sequence.snapshots;
 }
 
-void Engine::after_step(Sequence& sequence, const Span& span) {
+void Engine::after_launch(Sequence& sequence, const Span& span) {
+  ++sequence.flights;
   for (const auto [tokens, slot] : sequence.snapshots)
     cache_.keep(sequence.tokens, store_.snapshot(sequence.state, span.position + tokens, slot));
   // After a draft, the window slides only once it is known where the sequence ends.
   if (sequence.drafting.draft.empty()) store_.slide(sequence.state);
   if (sequence.state.length == sequence.length() && sequence.first_output == sequence.length()) sequence.done = true;
-}
-
-void Engine::deliver_rows(Sequence& sequence, const Span& span, const Logits& logits, int first_row) {
-  Drafting& drafting = sequence.drafting;
-  try {
-    for (int output = 0; output < span.outputs; ++output) {
-      if (output > 0 && !drafting.draft.empty() && !accepts(sequence, output - 1)) break;
-      deliver(sequence, span.position + span.tokens - span.outputs + output, logits, first_row + output);
-      if (!program_.draft_block) continue;
-      const float* embedding = logits.embedding(first_row + output);
-      drafting.embedding.assign(embedding, embedding + program_.embedding.width);
-    }
-  } catch (const Error& error) {
-    if (!sequence.request.on_error) throw;
-    sequence.done = true;
-    sequence.outcome.finish = Finish::kFailed;
-    sequence.request.on_error(error);
-  }
-}
-
-void Engine::deliver(Sequence& sequence, int position, const Logits& all, int row) {
-  if (sequence.done) return;
-  const std::span<const float> logits = all.likeliest != nullptr ? std::span<const float>() : all.row(row);
-  if (!all_finite(logits)) fail_not_finite(program_);
-  const Request& request = sequence.request;
-  sequence.first_output = position + 1;
-  if (request.on_logits) request.on_logits(position, logits);
-  if (sequence.done || position + 1 < std::ssize(sequence.tokens)) return;
-
-  const auto finish = [&](Finish reason) {
-    if (!std::exchange(sequence.done, true)) sequence.outcome.finish = reason;
-  };
-  if (request.max_tokens == 0) return finish(Finish::kLength);
-  const Token token =
-      request.choose ? request.choose(logits)
-      : all.likeliest == nullptr
-          ? sequence.sampler.sample(logits, sequence.tokens)
-          : sequence.sampler.sample_among({all.likeliest + row * step_.likeliest, static_cast<size_t>(step_.likeliest)},
-                                          position + 1);
-  if (token < 0 || token >= program_.vocabulary()) fail("token {} was chosen, which the model does not have", token);
-  sequence.tokens.push_back(token);
-  ++sequence.outcome.generated_tokens;
-  if (request.on_token && !request.on_token(token)) finish(Finish::kStopped);
-  if (sequence.outcome.generated_tokens == request.max_tokens) finish(Finish::kLength);
-  if (position + 1 == capacity_.context) finish(Finish::kContextFull);
 }
 
 // A model that cannot go back has left its prompt as a snapshot already.
@@ -269,7 +196,7 @@ void Engine::retire() {
   for (auto* list : {&running_, &waiting_}) {
     for (auto next = list->begin(); next != list->end();) {
       const auto sequence = next++;
-      if (sequence->done) finished.splice(finished.end(), *list, sequence);
+      if (sequence->done && sequence->flights == 0) finished.splice(finished.end(), *list, sequence);
     }
   }
   for (Sequence& sequence : finished) leave_state(sequence);

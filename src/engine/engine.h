@@ -1,11 +1,14 @@
 #pragma once
 
+#include <chrono>
+#include <deque>
 #include <filesystem>
 #include <functional>
 #include <limits>
 #include <list>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -108,7 +111,8 @@ class Engine {
   // The request ends at the start of the next step. What it computed stays available to later requests.
   void cancel(RequestId id);
 
-  // Makes one pass over the weights. Returns whether any request is left.
+  // Makes one pass over the weights; in a pipeline, starts one and perhaps finishes an earlier one. Returns whether any
+  // request is left.
   bool step();
   void run() {
     while (step()) {
@@ -135,13 +139,24 @@ class Engine {
     std::vector<Snapshot> snapshots;  // those of the step in flight
     Drafting drafting;
     std::vector<Snapshot> undo;  // the recurrent state before each token of the draft in flight
+    int flights = 0;             // that it is a member of; until they have landed it stays where it is
     bool started = false;
     bool done = false;
 
+    void end(Finish reason) {
+      if (!std::exchange(done, true)) outcome.finish = reason;
+    }
     int length() const { return static_cast<int>(tokens.size()); }
     int prompt_length() const { return length() - outcome.generated_tokens; }
     // The tokens whose state may come from elsewhere.
     std::span<const Token> reusable() const;
+  };
+
+  // A step that the back end has started. Its tokens are already booked as computed.
+  struct Flight {
+    std::vector<Sequence*> members;
+    std::vector<Span> spans;  // only their counts still hold
+    std::chrono::steady_clock::time_point start;
   };
 
   // admission.cpp: which requests run, and from where.
@@ -165,10 +180,14 @@ class Engine {
   int likeliest_needed(std::span<Sequence* const> members) const;
   std::optional<int32_t> take_snapshot_slot();
   void reserve_snapshots(Sequence& sequence, Span& span);
-  void run_step(std::span<Sequence* const> members);
-  void after_step(Sequence& sequence, const Span& span);
+  void launch(std::vector<Sequence*> members);
+  void after_launch(Sequence& sequence, const Span& span);
+
+  // delivery.cpp: from a step's logits to the requests' callbacks.
+  void land();
   void deliver_rows(Sequence& sequence, const Span& span, const Logits& logits, int first_row);
   void deliver(Sequence& sequence, int position, const Logits& all, int row);
+
   void leave_state(Sequence& sequence);
   void retire();
 
@@ -184,6 +203,7 @@ class Engine {
   std::list<Sequence> waiting_;
   std::list<Sequence> running_;  // oldest first
   Step step_;
+  std::deque<Flight> flights_;  // oldest first
 };
 
 }  // namespace quern

@@ -62,8 +62,12 @@ struct Logits {
   // If not null, it stands in for `data`, whose logits were all finite: Step::likeliest for each row, from the largest
   // down, and equal ones in the order of their tokens.
   const Candidate* likeliest = nullptr;
+  size_t likeliest_count = 0;
 
   std::span<const float> row(int index) const { return {data + index * stride, vocabulary}; }
+  std::span<const Candidate> likeliest_of(int index) const {
+    return {likeliest + index * likeliest_count, likeliest_count};
+  }
   const float* embedding(int index) const { return embeddings + index * embedding_stride; }
 };
 
@@ -100,6 +104,12 @@ class Backend {
   // The result holds until the next call.
   virtual Logits run(const Step& step) = 0;
 
+  // `run` in two halves, for a back end that works on several steps at once. Up to `depth` may have started and not
+  // finished. Each sees the state that those before it leave, and they finish in the same order.
+  virtual int depth() const { return 1; }
+  virtual void start(const Step& step) { started_ = run(step); }
+  virtual Logits finish() { return started_; }
+
   // Back ends for which this is equal compute the same state, and can exchange its bytes.
   virtual std::string state_format() const = 0;
   // The bytes of one piece of state, as many as `memory_need` says.
@@ -110,6 +120,9 @@ class Backend {
   virtual std::vector<OpCost> take_profile() { return {}; }
   // Takes a moment, and needs no program.
   virtual Limits measure_limits() { return {}; }
+
+ private:
+  Logits started_;
 };
 
 }  // namespace quern

@@ -8,6 +8,8 @@
 #include <span>
 #include <utility>
 
+#include "base/error.h"
+
 namespace quern {
 namespace {
 
@@ -98,6 +100,32 @@ std::vector<size_t> layer_cuts(const Program& program) {
   }
   cuts.resize(layers, end);
   return cuts;
+}
+
+Program part_of(const Program& program, int index, int count) {
+  std::vector<size_t> cuts = layer_cuts(program);
+  cuts.erase(std::ranges::unique(cuts).begin(), cuts.end());
+  if (std::ssize(cuts) + 1 < count) fail("this model can be cut into at most {} parts, not {}", cuts.size() + 1, count);
+  std::vector<int64_t> bytes_before = {0};
+  for (const Op& op : program.ops) {
+    bytes_before.push_back(bytes_before.back());
+    for (const Tensor& matrix : matrices_of(op)) bytes_before.back() += matrix.bytes();
+  }
+
+  // Each part in turn takes what is nearest to its share of the rest, and leaves a cut for each later one.
+  size_t begin = 0;
+  size_t end = 0;
+  auto unused = cuts.begin();
+  for (int left = count; left >= count - index; --left) {
+    begin = std::exchange(end, program.ops.size());
+    if (left == 1) break;
+    const int64_t goal = bytes_before[begin] + (bytes_before.back() - bytes_before[begin]) / left;
+    unused = std::ranges::min_element(unused, cuts.end() - (left - 2), {},
+                                      [&](size_t op) { return std::abs(bytes_before[op] - goal); });
+    end = *unused++;
+  }
+  const Program front = end < program.ops.size() ? cut(program, end).first : program;
+  return begin > 0 ? cut(front, begin).second : front;
 }
 
 }  // namespace quern

@@ -21,4 +21,8 @@ Halves cut(const Program& program, size_t at);
 // that share a cache stay together. The last entry leaves only the head.
 std::vector<size_t> layer_cuts(const Program& program);
 
+// Part `index` of `count`, cut between layers so that each multiplies by about as many bytes of weights. Fails if there
+// are too few layers.
+Program part_of(const Program& program, int index, int count);
+
 }  // namespace quern

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace quern::server {
 
 std::string Metrics::to_text() const {
@@ -26,6 +28,13 @@ std::string Metrics::to_text() const {
   add("gauge", "llamacpp:n_busy_slots_per_decode", "Running sequences in the average step.",
       ratio(sequence_steps, steps));
   add("gauge", "llamacpp:kv_cache_tokens", "Positions that running sequences hold.", tokens_in_use);
+  // Routers and llm-d look for vLLM's names.
+  add("gauge", "vllm:num_requests_running", "Sequences that are running.", running);
+  add("gauge", "vllm:num_requests_waiting", "Sequences that wait for a place or for pages.", waiting);
+  for (const char* name : {"llamacpp:kv_cache_usage_ratio", "vllm:kv_cache_usage_perc"}) {
+    add("gauge", name, "The share of the pool that running sequences hold, from 0 to 1.",
+        std::min(ratio(tokens_in_use, pool_tokens), 1.0));
+  }
   add("counter", "quern:prompt_tokens_cached_total", "Prompt tokens taken from the prefix cache.", cached_tokens);
   add("gauge", "quern:cache_bytes", "Bytes of state, in the prefix cache and in running sequences.", cached_bytes);
   add("gauge", "quern:requests_paused", "Requests that wait for their client to read.", paused);

@@ -20,6 +20,7 @@ struct Metrics {
   int64_t waiting = 0;
   int64_t paused = 0;
   int64_t tokens_in_use = 0;
+  int64_t pool_tokens = 0;  // that running sequences may hold
   int64_t cached_bytes = 0;
 
   void count_prompt(int tokens, int cached, double seconds) {

@@ -23,8 +23,7 @@ struct ServedModel {
 };
 
 struct ServiceOptions {
-  std::string name;     // of the model, in responses
-  std::string version;  // of Quern
+  std::string name;  // of the model, in responses
   GateOptions gate;
   int most_requests = 1024;  // that run or wait
   bool metrics = false;

@@ -41,31 +41,13 @@ def eventually(condition):
         time.sleep(0.01)
 
 
-class Server:
-    """Leaving the `with` block sends SIGTERM, after which the server must exit with status 0."""
+class Endpoint:
+    """Talks to whatever listens on a loopback port."""
 
-    def __init__(self, model, *flags, key="none"):
-        command = [str(part) for part in (QUERN, "serve", "-m", model, "--port", 0, "-t", 1, "--metrics", *flags)]
-        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-        self.log = ""
-        while not (found := re.search(r"listening on http://\S+:(\d+)", self.log)):
-            line = self.process.stderr.readline()
-            assert line, self.log
-            self.log += line
-        self.port = int(found[1])
-        self.url = f"http://{HOST}:{self.port}"
+    def __init__(self, port, key="none"):
+        self.port = port
+        self.url = f"http://{HOST}:{port}"
         self.key = key
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.terminate()
-        try:
-            self.log += self.process.communicate(timeout=60)[1]
-        finally:
-            self.process.kill()
-        assert self.process.returncode == 0, self.log
 
     # A proxy that the environment names must not come between the tests and their own server.
     @functools.cached_property
@@ -112,7 +94,41 @@ class Server:
         lines = [line.split() for line in self.request("/metrics").text.splitlines() if not line.startswith("#")]
         return {name: float(value) for name, value in lines}
 
+
+def memory_of(pid, name):
+    """A line of a process's status, such as VmRSS, in MiB."""
+    return int(re.search(rf"{name}:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+class Server(Endpoint):
+    """Leaving the `with` block sends SIGTERM, after which the server must exit with status 0."""
+
+    def __init__(self, model, *flags, key="none", program=(QUERN,)):
+        command = [str(part) for part in (*program, "serve", "-m", model, "--port", 0, "-t", 1, "--metrics", *flags)]
+        self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        self.log = ""
+        while not (found := re.search(r"listening on http://\S+:(\d+)", self.log)):
+            line = self.process.stderr.readline()
+            assert line, self.log
+            self.log += line
+        super().__init__(int(found[1]), key)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.terminate()
+        assert self.wait() == 0, self.log
+
+    def terminate(self):
+        self.process.terminate()
+
+    def wait(self):
+        try:
+            self.log += self.process.communicate(timeout=60)[1]
+        finally:
+            self.process.kill()
+        return self.process.returncode
+
     def memory(self, name):
-        """A line of the process's status, such as VmRSS, in MiB."""
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(rf"{name}:\s+(\d+) kB", status)[1]) / 1024
+        return memory_of(self.process.pid, name)

@@ -7,6 +7,7 @@ from pathlib import Path
 import openai
 import pytest
 import servers
+from model_files import ModelFile
 from programs import BUILD, quern, run
 
 EMULATED = BUILD / "gpu-emulated/quern"
@@ -70,6 +71,15 @@ def test_bench_names_the_device_and_counts_launches(tiny):
     assert re.search(r"1 tokens, \d+ launches", done.stderr)
 
 
+def test_a_batch_takes_no_more_launches_than_one_token(tiny):
+    flags = ["-npp", 1, "-ntg", 2, "-npl", "1,4,16", "--profile"]
+    done = run(EMULATED, "batched-bench", "-m", tiny("llama3"), *flags)
+    launches = dict(re.findall(r"(\d+) tokens, (\d+) launches", done.stderr))
+    layers = ModelFile(tiny("llama3")).keys["llama.block_count"][0]
+    # Beside the layers: the embeddings, the last norm, the head, and the choice of the likeliest tokens.
+    assert launches == dict.fromkeys(["1", "4", "16"], str(6 * layers + 4))
+
+
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 def test_the_hot_kernels_have_the_intended_instructions(architecture):
     tools = Path(sysconfig.get_path("purelib")) / "nvidia/cu13/bin"
@@ -87,10 +97,9 @@ def test_the_hot_kernels_have_the_intended_instructions(architecture):
 
 
 def test_the_server_streams_from_a_gpu_and_reports_its_failure(model, expected, monkeypatch):
-    monkeypatch.setattr(servers, "QUERN", EMULATED)
     monkeypatch.setenv("QUERN_EMULATOR_FAULT", "7")
     body = {"prompt": "the miller", "n_predict": 3, "temperature": 0, "ignore_eos": True}
-    with servers.Server(model, "-c", 64, "-np", 2) as server:
+    with servers.Server(model, "-c", 64, "-np", 2, program=[EMULATED]) as server:
         assert "emulated GPU" in server.log
         assert server.json("/completion", body)["content"] in expected
         with pytest.raises(openai.InternalServerError, match="has failed"):

@@ -12,7 +12,7 @@ from pathlib import Path
 import checkpoints
 import pytest
 from mock_hub import LISTING, REPO, Fault, Hub, running_hub
-from programs import QUERN, quern, quern_error
+from programs import QUERN, quern, quern_error, run
 
 import gguf
 
@@ -205,6 +205,24 @@ def test_retries_passing_errors_but_not_for_ever(hub: Hub) -> None:
     hub.faults = {LISTING: [Fault(status=429)], FILE: [Fault(status=500), Fault(status=502)]}
     quern("info", "-hf", REPO)
     assert hub.downloads() == [FILE] * 3
+
+
+def test_a_full_disk_is_named_before_any_download(hub: Hub) -> None:
+    private = ["unshare", "--map-root-user", "--mount"]
+    if run(*private, "true", check=False).returncode != 0:
+        pytest.skip("this user cannot mount a small file system")
+    script = 'mkdir "$QUERN_CACHE" && mount -t tmpfs -o size=64k small "$QUERN_CACHE" && "$@"'
+    done = run(*private, "sh", "-c", script, "sh", QUERN, "info", "-hf", REPO, check=False)
+    assert done.returncode == 1 and "not enough disk space" in done.stderr
+    assert not hub.downloads()
+
+
+def test_resumes_after_the_room_ran_out_halfway(hub: Hub, cache: Path, model: bytes) -> None:
+    done = run("prlimit", f"--fsize={HALF}", QUERN, "info", "-hf", REPO, check=False)
+    assert done.returncode == 1 and "cannot write" in done.stderr
+    quern("info", "-hf", REPO)
+    assert hub.offsets() == [0, HALF]
+    assert next(cache.rglob(FILE)).read_bytes() == model
 
 
 def test_sends_the_token_only_to_the_hub(hub: Hub) -> None:

@@ -7,9 +7,9 @@
 
 #include "backends/reference/reference_backend.h"
 #include "engine/engine.h"
-#include "engine/tiny_models.h"
 #include "models/families.h"
 #include "support/testing.h"
+#include "support/tiny_models.h"
 
 namespace quern::test {
 

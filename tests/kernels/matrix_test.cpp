@@ -90,11 +90,31 @@ TEST_P(Matrix, AgreesWithTheDecoderAtEdgeSizes) {
     for (const int columns :
          {block(), static_cast<int>(round_up(513, block())), static_cast<int>(round_up(1111, block()))}) {
       const Problem p = problem(rows, columns, 3);
-      // Rounding unit normal inputs to bytes errs by about 0.008.
-      p.expect_close(on_every_level([&](const cpu::Kernels& kernels) { return p.solve(kernels, 0, 3); }),
-                     block() == 1 ? 1e-4 : 0.04);
+      // Rounding unit normal inputs to bytes errs by about 0.008, and to BF16 by about 0.002.
+      const double tolerance = block() > 1 ? 0.04 : GetParam() == WeightType::kBF16 ? 0.01 : 1e-4;
+      p.expect_close(on_every_level([&](const cpu::Kernels& kernels) { return p.solve(kernels, 0, 3); }), tolerance);
     }
   }
+}
+
+// Around the sizes at which a product or a sum would be subnormal, which some instructions take for zero.
+TEST(BF16, TinyNumbersHaveTheSameBitsOnEveryLevel) {
+  constexpr int kSide = 90;
+  constexpr int kColumns = 6;
+  std::mt19937 random(1);
+  // Row and token i have numbers near 2^(i - 127).
+  const auto tiny = [&](int place) { return (random() & 0x807FFFFF) | (place / kColumns + random() % 2) << 23; };
+  std::vector<uint8_t> weights(2 * kSide * kColumns);
+  std::vector<float> inputs(kSide * kColumns);
+  for (int i = 0; i < kSide * kColumns; ++i) {
+    write_as<uint16_t>(&weights[2 * i], tiny(i) >> 16);
+    write_as<uint32_t>(&inputs[i], tiny(i));
+  }
+  const Problem p(WeightType::kBF16, kSide, kColumns, weights, inputs);
+  const std::vector<float> out =
+      on_every_level([&](const cpu::Kernels& kernels) { return p.solve(kernels, 0, kSide); });
+  EXPECT_EQ(out.front(), 0);
+  EXPECT_NE(out.back(), 0);
 }
 
 TEST_P(Matrix, GivesATokenTheSameBitsInEveryBatch) {

@@ -50,8 +50,8 @@ struct Layout {
 Layout layout_of(WeightType type) {
   switch (type) {
     case WeightType::kF32: return {16, 0, 0, 16, 0};
-    case WeightType::kF16:
-    case WeightType::kBF16: return {16, 0, 16, 0, 0};
+    case WeightType::kF16: return {16, 0, 16, 0, 0};
+    case WeightType::kBF16: return {16, 0, 0, 8, 0};
     case WeightType::kQ4_0:
     case WeightType::kIQ4_NL: return {32, 0, 1, 4, 0};
     case WeightType::kQ4_1: return {32, 0, 2, 4, 0};

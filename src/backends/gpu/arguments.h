@@ -118,12 +118,19 @@ inline constexpr int kWideBands = 2;
 // With one token, each block prepares the inputs for itself, if they fit in this.
 inline constexpr int kOwnInputBytes = 36 << 10;
 
+// How far the blocks of one launch have got with preparing its rows of inputs. Zero when a step starts.
+struct Preparation {
+  int claimed;
+  int done;
+};
+
 // The grid is (blocks of bands, tiles of tokens).
 struct MultiplyArgs {
   Batch batch;
   ExpertLists lists;  // if it has experts, the grid's tiles are its tiles, and rows of `out` are pairs
   int pairs_per_input;
-  bool prepares;
+  bool prepares_own;         // each block prepares its one token for itself
+  Preparation* preparation;  // if not null, the blocks share that work
   PrepareArgs prepare;
   JobArgs jobs[kMostJobs];
 };

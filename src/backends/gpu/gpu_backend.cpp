@@ -54,6 +54,7 @@ class Loaded {
                          selects};
     auto graph = graphs_.find(shape);
     if (graph == graphs_.end()) graph = graphs_.emplace(shape, record(shape)).first;
+    device_.clear(plan_.preparations, plan_.preparation_count * sizeof(Preparation));
     device_.replay(graph->second.number);
     const Logits logits = fetch(step, selects);
     graph->second.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -68,7 +69,7 @@ class Loaded {
     std::vector<int> reads(plan_.costs.size());
     device_.copy(reads.data(), plan_.experts_read, reads.size() * sizeof(int));
     device_.clear(plan_.experts_read, reads.size() * sizeof(int));
-    finish(device_);
+    wait_for(device_);
     std::vector<OpCost> costs;
     for (auto& [shape, graph] : graphs_) {
       if (graph.steps == 0) continue;
@@ -168,15 +169,16 @@ class Loaded {
     if (selects && tables_.rows(true) > 0) {
       const std::span found(host_likeliest_.at<Candidate>(), tables_.rows(true) * step.likeliest);
       device_.copy(found.data(), likeliest_.at(), found.size_bytes());
-      finish(device_);
+      wait_for(device_);
       logits.likeliest = found.data();
+      logits.likeliest_count = step.likeliest;
       for (size_t first = 0; first < found.size(); first += step.likeliest) {
         if (found[first].token < 0) logits.likeliest = nullptr;
       }
       if (logits.likeliest != nullptr) return logits;
     }
     logits.data = step.embeddings ? logits.embeddings : download(result, host_logits_);
-    finish(device_);
+    wait_for(device_);
     return logits;
   }
 
@@ -236,12 +238,12 @@ class GpuBackend : public Backend {
   void save(Pool pool, int32_t id, std::span<uint8_t> bytes) const override {
     ready();
     if (!bytes.empty()) device_->copy(bytes.data(), loaded_->pieces(pool).address(id), bytes.size());
-    finish(*device_);
+    wait_for(*device_);
   }
   void restore(Pool pool, int32_t id, std::span<const uint8_t> bytes) override {
     ready();
     if (!bytes.empty()) device_->copy(loaded_->pieces(pool).address(id), bytes.data(), bytes.size());
-    finish(*device_);
+    wait_for(*device_);
   }
 
   std::vector<OpCost> take_profile() override {

@@ -16,7 +16,7 @@ namespace quern::gpu {
 inline constexpr int64_t kAlignment = 256;
 
 // Waits for the device, and fails if it has.
-inline void finish(Device& device) {
+inline void wait_for(Device& device) {
   if (const char* fault = device.finish()) fail("the GPU {} has failed: {}", device.info().name, fault);
 }
 
@@ -28,7 +28,7 @@ class Memory {
   Memory(Device& device, int64_t bytes, bool on_host, std::string_view purpose)
       : data_(static_cast<uint8_t*>(device.allocate(std::max(bytes, kAlignment), on_host)), {&device, on_host}) {
     if (data_ != nullptr) return;
-    finish(device);
+    wait_for(device);
     fail("not enough {} for {}: {} MiB", on_host ? "pinned memory" : "GPU memory", purpose, ceil_div(bytes, 1 << 20));
   }
 

@@ -26,6 +26,7 @@ Plan::Plan(const Program& loaded, const Capacity& limits, int warp_lanes, const 
   }
   values_ = kept<float>(buffers.floats);
   experts_read = kept<int>(std::ssize(program.ops));
+  preparations = kept<Preparation>(2 * std::ssize(program.ops));  // an experts op takes two
   for (const NamedVector& named : program.vectors) vectors_.push_back(upload(named.values));
   for (const Rope& rope : program.ropes) ropes_.push_back(upload(rope.turns_per_position));
   plan_host_rows();
@@ -36,7 +37,7 @@ Plan::Plan(const Program& loaded, const Capacity& limits, int warp_lanes, const 
     stages.push_back(make_stage(op, *this));
     scratch_bytes_ = std::max(scratch_bytes_, scratch.bytes());
   }
-  if (site != nullptr) finish(site->device);
+  if (site != nullptr) wait_for(site->device);
 }
 
 template <class T>
@@ -121,7 +122,7 @@ FactorArgs Plan::matrices(int count, const std::function<Tensor(int)>& matrix) {
       packing.pack_band(matrix((start + i) / bands), (start + i) % bands, &part[i * band_bytes]);
     });
     site_->device.copy(place + start * band_bytes, part.get(), some * band_bytes);
-    finish(site_->device);
+    wait_for(site_->device);
   }
   for (int i = 0; i < count; ++i) matrix(i).release();
   return factor;

@@ -69,6 +69,7 @@ class Plan {
   FactorArgs matrices(int count, const std::function<Tensor(int)>& matrix);
   // Returns the offset of a new part of every piece.
   int64_t claim(Pool pool, int64_t bytes);
+  Preparation* take_preparation() { return preparations != nullptr ? preparations + preparation_count++ : nullptr; }
   // Memory that keeps its contents, and is zero at first.
   template <class T>
   T* kept(int64_t count) {
@@ -83,7 +84,9 @@ class Plan {
   HostRows host;
   std::vector<std::array<CacheArgs, 2>> caches;
   int* experts_read = nullptr;  // for each op
-  Arena scratch;                // of the op whose stage is being made
+  Preparation* preparations = nullptr;
+  int preparation_count = 0;
+  Arena scratch;  // of the op whose stage is being made
   std::vector<Stage> stages;
   std::vector<Cost> costs;
 

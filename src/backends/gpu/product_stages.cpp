@@ -17,8 +17,8 @@ int tile_tokens(const Bucket& bucket) { return bucket.rows <= kNarrowTokens ? kN
 class Products {
  public:
   // `source` says all of the value, and `most_rows` counts its rows.
-  Products(const PrepareArgs& source, int most_rows, int warps)
-      : source_(source), most_rows_(most_rows), warps_(warps) {}
+  Products(const PrepareArgs& source, int most_rows, Plan& plan)
+      : source_(source), most_rows_(most_rows), warps_(plan.warps), preparation_(plan.take_preparation()) {}
 
   void add(JobArgs job, int first_column, int columns, Plan& plan) {
     for (FactorArgs& factor : std::span(job.factors, job.factor_count))
@@ -29,16 +29,18 @@ class Products {
   }
 
   // For products that write where they read, which would change the inputs that other blocks are preparing.
-  void prepare_apart() { apart_ = true; }
+  void prepare_first() { in_place_ = true; }
 
   // `args` says how tokens are found.
   void launch_all(MultiplyArgs args, int tiles, const Bucket& bucket, const Launch& launch) const {
     args.batch = bucket.batch;
-    args.prepares = bucket.rows == 1 && !apart_ && inputs_.size() == 1 && token_bytes(inputs_[0]) <= kOwnInputBytes;
+    const bool fused = inputs_.size() == 1;
+    args.prepares_own = fused && bucket.rows == 1 && !in_place_ && token_bytes(inputs_[0]) <= kOwnInputBytes;
+    args.preparation = fused && !args.prepares_own ? preparation_ : nullptr;
     for (const PrepareArgs& input : inputs_) {
       args.prepare = input;
       args.prepare.batch = bucket.batch;
-      if (!args.prepares) launch(Kernel::kPrepare, {bucket.rows * input.rows_per_token}, &args.prepare);
+      if (!fused) launch(Kernel::kPrepare, {bucket.rows * input.rows_per_token}, &args.prepare);
     }
     const bool narrow = tile_tokens(bucket) == kNarrowTokens;
     for (size_t first = 0; first < jobs_.size(); first += kMostJobs) {
@@ -66,7 +68,8 @@ class Products {
   PrepareArgs source_;
   int most_rows_;
   int warps_;
-  bool apart_ = false;
+  Preparation* preparation_;
+  bool in_place_ = false;
   std::vector<PrepareArgs> inputs_;
   std::vector<JobArgs> jobs_;
 };
@@ -98,10 +101,10 @@ PrepareArgs source_of(Value in, const std::optional<Norm>& norm, const Plan& pla
 }  // namespace
 
 Stage make_product_stage(const Linear& op, int most_rows, Plan& plan) {
-  Products products(source_of(op.in, op.norm, plan), most_rows, plan.warps);
+  Products products(source_of(op.in, op.norm, plan), most_rows, plan);
   for (const Projection& projection : op.projections) {
     if (projection.up && projection.add) fail("the GPU has no linear op that adds a gated product to its output");
-    if (projection.out.buffer == op.in.buffer) products.prepare_apart();
+    if (projection.out.buffer == op.in.buffer) products.prepare_first();
     JobArgs job = {.factors = {factor_of(projection.product, plan)},
                    .factor_count = 1,
                    .rows = projection.out.width,
@@ -128,13 +131,13 @@ Stage make_product_stage(const Experts& op, int most_rows, Plan& plan) {
   const ExpertLists lists = {plan.kept<int>(experts + 1), plan.scratch.take<int>(int64_t{experts} * most_rows),
                              plan.scratch.take<ExpertTile>(most_pairs), experts, most_rows};
 
-  Products inward(source_of(op.in, op.norm, plan), most_rows, plan.warps);
+  Products inward(source_of(op.in, op.norm, plan), most_rows, plan);
   inward.add({.factors = {factor_of(op.gate, op.hidden(), op, plan), factor_of(op.up, op.hidden(), op, plan)},
               .factor_count = 2,
               .rows = op.hidden(),
               .out = hidden},
              0, op.in.width, plan);
-  Products outward({.rows_per_token = chosen, .in = hidden, .width = op.hidden()}, most_pairs, plan.warps);
+  Products outward({.rows_per_token = chosen, .in = hidden, .width = op.hidden()}, most_pairs, plan);
   outward.add({.factors = {factor_of(op.down, op.out.width, op, plan)},
                .factor_count = 1,
                .rows = op.out.width,

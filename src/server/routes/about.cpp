@@ -1,4 +1,5 @@
 // The routes that need no pass over the weights: what the model is, and how it spells text.
+#include "base/version.h"
 #include "server/routes/reading.h"
 #include "server/routes/writing.h"
 #include "text/utf8.h"
@@ -56,7 +57,7 @@ std::string describe_properties(const Site& site) {
                   {"chat_template_caps", {{"supports_tools", has_tools}, {"supports_tool_calls", has_tools}}},
                   {"bos_token", text_of(tokenizer.bos())},
                   {"eos_token", text_of(tokenizer.eos())},
-                  {"build_info", "quern-" + site.options.version},
+                  {"build_info", std::string("quern-") + kQuernVersion},
                   {"is_sleeping", false}});
 }
 

@@ -2,6 +2,7 @@
 
 #include <ctime>
 
+#include "base/version.h"
 #include "text/utf8.h"
 
 namespace quern::server {
@@ -23,7 +24,7 @@ Json make_envelope(const Site& site, std::string_view id_prefix, std::string_vie
           {"object", object},
           {"created", std::time(nullptr)},
           {"model", site.options.name},
-          {"system_fingerprint", "quern-" + site.options.version}};
+          {"system_fingerprint", std::string("quern-") + kQuernVersion}};
 }
 
 Json usage_json(std::span<const Reply> replies, int choices) {

@@ -6,19 +6,22 @@
 // A quarter of the block formats' columns, since a panel of floats is four times as large.
 constexpr int kFloatSliceColumns = kSliceColumns / 4;
 
-inline void copy_input(const float* in, int count, uint8_t* out, int64_t slice_stride) {
+template <bool kForBF16>
+void copy_input(const float* in, int count, uint8_t* out, int64_t slice_stride) {
   for (int i = 0; i < round_up(count, kFloatBlock); i += kLanes) {
     const Floats floats = i < count ? load_up_to(in + i, count - i) : Floats{};
-    store(out + i / kFloatSliceColumns * slice_stride + i % kFloatSliceColumns * sizeof(float), floats);
+    store(out + i / kFloatSliceColumns * slice_stride + i % kFloatSliceColumns * sizeof(float),
+          kForBF16 ? BF16::inputs(floats) : floats);
   }
 }
 
 // The panel is a packed F32 band.
 template <class Format>
 void expand_floats(const uint8_t* packed, int blocks, uint8_t* panel) {
-  for (int column = 0; column < blocks * kFloatBlock; ++column) {
+  for (int pair = 0; pair < blocks * kFloatBlock / 2; ++pair) {
     QUERN_UNROLL
-    for (int v = 0; v < kBandVectors; ++v, panel += sizeof(Floats)) store(panel, Format::weights({packed, v}, column));
+    for (int i = 0; i < 2 * kBandVectors; ++i, panel += sizeof(Floats))
+      store(panel, Format::weights({packed, i % kBandVectors}, 2 * pair + i / kBandVectors));
   }
 }
 
@@ -37,7 +40,8 @@ struct FloatTile {
     for (int block = 0; block < tile.blocks; ++block) {
       ahead = fetch_lines(ahead, tile.ahead_lines);
       QUERN_ROLLED
-      for (int first = block * kFloatBlock; first < (block + 1) * kFloatBlock; first += 4) {
+      for (int four = block * kFloatBlock / 4; four < (block + 1) * kFloatBlock / 4; ++four) {
+        const int first = 4 * four;
         QUERN_UNROLL
         for (int i = 0; i < 4; ++i) {
           Floats weights[kBandVectors];

@@ -298,9 +298,30 @@ struct F16 {
   QUERN_INLINE static Floats weights(Fields fields, int column) { return fields.half(2 * column); }
 };
 
+// BF16 products are defined so that vdpbf16ps can form them. Inputs are rounded to BF16 too, as in llama.cpp. A word
+// holds two columns, and the later one is added first. That instruction takes subnormal numbers for zero, so weights
+// and inputs below 2^-55 count as zero on every level: any sum is then a multiple of 2^-124.
 struct BF16 {
   static constexpr int kBytes = 2 * kFloatBlock;
-  QUERN_INLINE static Floats weights(Fields fields, int column) {
-    return bits_as<Floats>(load_shorts(fields.at(2 * column, 2)) << 16);
+
+  QUERN_INLINE static Words without_tiny(Words pairs) {
+    using Signed = int16_t __attribute__((vector_size(kLanes * 4)));
+    return pairs & bits_as<Words>(bits_as<Signed>(pairs & 0x7FFF7FFF) >= (127 - 55) << 7);
+  }
+  QUERN_INLINE static Words pair(Fields fields, int index) { return without_tiny(fields.word(4 * index)); }
+  // By their order in the sum.
+  QUERN_INLINE static Floats weights(Fields fields, int place) {
+    return bits_as<Floats>(pair(fields, place >> 1) << ((place & 1) * 16) & 0xFFFF0000);
+  }
+
+  // To the nearest, or the even one of two. A sum's carry could turn NaN into a number, so that is kept apart.
+  QUERN_INLINE static Words rounded(Floats floats) {
+    const auto bits = bits_as<Words>(floats);
+    const auto is_nan = bits_as<Ints>(bits & 0x7FFFFFFF) > 0x7F800000;
+    return without_tiny((is_nan ? bits | 0x00400000 : bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000);
+  }
+  QUERN_INLINE static Floats inputs(Floats floats) {
+    const auto two = bits_as<Pairs>(rounded(floats));
+    return bits_as<Floats>(two << 32 | two >> 32);
   }
 };

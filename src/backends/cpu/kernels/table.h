@@ -59,14 +59,15 @@ constexpr int kFloatTileTokens = kVectorKind == Vectors::kPortable ? 2
 template <class Format>
 constexpr MatrixKernels float_kernels() {
   constexpr std::make_integer_sequence<int, kFloatTileTokens> kWidths;
-  return {.prepare = copy_input,
+  return {.prepare = copy_input<std::is_same_v<Format, BF16>>,
           .slice_blocks = kFloatSliceColumns / kFloatBlock,
           .input_slice_bytes = kFloatSliceColumns * sizeof(float),
           .tile_tokens = kWidths.size(),
           .panel_bytes = kFloatSliceColumns * kBandRows * sizeof(float),
           .many = {expand_floats<Format>, for_each_width<FloatTile, F32>(kWidths)},
           .few = {nullptr, for_each_width<FloatTile, Format>(kWidths)},
-          .few_tokens = 8 * kWidths.size()};
+          // Unpacking BF16 takes registers that a full tile does not leave, if there are only 16.
+          .few_tokens = std::is_same_v<Format, BF16> && kRegisters == 16 ? 4 : 8 * kWidths.size()};
 }
 
 constexpr auto matrix_kernels() {

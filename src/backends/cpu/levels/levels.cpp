@@ -28,10 +28,14 @@ void add_x86_levels(std::vector<Level>& all) {
   const bool avx_vnni = avx2 && Leaf(7, 0).eax >= 1 && (Leaf(7, 1).eax & bit_AVXVNNI) != 0;
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  const bool avx512_vnni = avx512 && __builtin_cpu_supports("avx512vnni");
+  // On Intel's cores vdpbf16ps is slower than the two multiply-adds that it stands for.
+  const bool avx512_bf16 = avx512_vnni && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
   all.push_back({"avx2", avx2, avx2_kernels});
   all.push_back({"avx-vnni", avx_vnni, avx_vnni_kernels});
   all.push_back({"avx512", avx512, avx512_kernels});
-  all.push_back({"avx512-vnni", avx512 && __builtin_cpu_supports("avx512vnni"), avx512_vnni_kernels});
+  all.push_back({"avx512-vnni", avx512_vnni, avx512_vnni_kernels});
+  all.push_back({"avx512-bf16", avx512_bf16, avx512_bf16_kernels});
 }
 #elif defined(__aarch64__)
 void add_arm_levels(std::vector<Level>& all) {

@@ -58,6 +58,7 @@ const Kernels& avx2_kernels();
 const Kernels& avx_vnni_kernels();
 const Kernels& avx512_kernels();
 const Kernels& avx512_vnni_kernels();
+const Kernels& avx512_bf16_kernels();
 const Kernels& neon_kernels();
 const Kernels& dotprod_kernels();
 const Kernels& i8mm_kernels();

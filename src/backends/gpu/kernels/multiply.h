@@ -25,6 +25,7 @@ struct Multiply {
     int input_rows[kTokens];
     int output_rows[kTokens];
     BlockTeam team;
+    int claim;
   };
 
   // What one block works on.
@@ -117,7 +118,8 @@ struct Multiply {
       for (int offset = 128 * thread(); offset < bytes; offset += 128 * kBlockThreads) prefetch(start + offset);
     }
     __syncthreads();
-    const bool own_inputs = kNarrow && args.prepares;
+    if (args.preparation != nullptr) prepare_together(args.prepare, *args.preparation, shared.claim, shared.team);
+    const bool own_inputs = kNarrow && args.prepares_own;
     if (own_inputs) {
       prepare_row(args.prepare, shared.input_rows[0], shared.team, shared.own_inputs);
       __syncthreads();

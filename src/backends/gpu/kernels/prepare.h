@@ -49,15 +49,43 @@ QUERN_DEVICE void prepare_row(const PrepareArgs& args, int row, BlockTeam& team,
   }
 }
 
+QUERN_DEVICE int rows_to_prepare(const PrepareArgs& args) { return *args.batch.count * args.rows_per_token; }
+
+QUERN_DEVICE uint8_t* prepared_row(const PrepareArgs& args, int row) {
+  const int64_t chunk_bytes = args.halves ? sizeof(HalfInputs) : sizeof(ByteInputs);
+  return args.out + row * chunk_bytes * parts_of(args.columns, kChunkColumns);
+}
+
+// Blocks claim rows until none is left, and then wait for the others' rows. A block that has not started holds none,
+// so nobody waits for one that is itself waiting for a place to run. `claim` is in shared memory.
+QUERN_DEVICE void prepare_together(const PrepareArgs& args, Preparation& state, int& claim, BlockTeam& team) {
+  const int rows = rows_to_prepare(args);
+  const volatile Preparation& seen = state;
+  while (true) {
+    // Most blocks come too late, and looking first spares them the queue for the counter.
+    if (thread() == 0) claim = seen.claimed < rows ? atomicAdd(&state.claimed, 1) : rows;
+    __syncthreads();
+    const int row = claim;
+    if (row >= rows) break;
+    prepare_row(args, row, team, prepared_row(args, row));
+    __threadfence();
+    __syncthreads();
+    if (thread() == 0) atomicAdd(&state.done, 1);
+  }
+  while (thread() == 0 && seen.done < rows) {
+  }
+  __syncthreads();
+  __threadfence();
+}
+
+// For the rare op with several kinds of input.
 struct Prepare {
   using Args = PrepareArgs;
   using Shared = BlockTeam;
 
   QUERN_DEVICE static void run(const Args& args, Shared& team) {
     const int row = blockIdx.x;
-    if (row >= *args.batch.count * args.rows_per_token) return;
-    const int64_t chunk_bytes = args.halves ? sizeof(HalfInputs) : sizeof(ByteInputs);
-    prepare_row(args, row, team, args.out + row * chunk_bytes * parts_of(args.columns, kChunkColumns));
+    if (row < rows_to_prepare(args)) prepare_row(args, row, team, prepared_row(args, row));
   }
 };
 

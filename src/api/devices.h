@@ -1,22 +1,25 @@
 // Chooses where a model runs.
 #pragma once
 
+#include <functional>
 #include <limits>
 
 #include "backends/cpu/cpu_backend.h"
-#include "cli/flags.h"
 #include "engine/engine.h"
 
-namespace quern::cli {
+namespace quern {
+
+inline constexpr const char* kGpuVendors[] = {"cuda", "hip"};
 
 struct DeviceOptions {
   std::string vendor = "auto";  // or "none", "cuda" or "hip"
   int index = 0;
   int layers = std::numeric_limits<int>::max();  // the most on the GPU, from the last; the head counts as one
+  std::function<void(const std::string&)> warn = [](const std::string&) {};  // told why a GPU is passed over
 };
 
-// --device, --list-devices and -ngl
-void add_device_flags(Flags& flags, DeviceOptions& device);
+// For sharing out memory before the engine has chosen a context, if none was asked for.
+EngineOptions with_usual_context(EngineOptions engine, const Program& program);
 
 // Null if none is wanted, or if any would do and there is none.
 std::unique_ptr<Backend> open_gpu(const DeviceOptions& device, const CpuOptions& cpu);
@@ -25,4 +28,4 @@ std::unique_ptr<Backend> open_gpu(const DeviceOptions& device, const CpuOptions&
 std::unique_ptr<Backend> place(const Program& program, const DeviceOptions& device, const CpuOptions& cpu,
                                const EngineOptions& engine);
 
-}  // namespace quern::cli
+}  // namespace quern

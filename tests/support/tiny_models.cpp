@@ -1,4 +1,4 @@
-#include "engine/tiny_models.h"
+#include "support/tiny_models.h"
 
 #include <algorithm>
 #include <cmath>

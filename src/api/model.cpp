@@ -1,8 +1,9 @@
-#include "cli/model.h"
+#include "api/model.h"
 
+#include "backends/pipeline/pipeline.h"
 #include "base/error.h"
 
-namespace quern::cli {
+namespace quern {
 namespace {
 
 std::shared_future<Tokenizer> start_tokenizer(const gguf::Metadata& metadata) {
@@ -29,12 +30,28 @@ std::unique_ptr<DraftModel> open_draft_model(const ModelOptions& options, const 
 }
 
 Program build_main_program(const ModelOptions& options, const gguf::File& file, bool has_draft_model) {
-  const bool with_block = options.draft.block != Use::kNever && !has_draft_model && options.engine.speculation.most > 0;
+  if (options.ring != nullptr && options.draft.block == Use::kAlways) fail("--spec-type draft-mtp cannot span ranks");
+  const bool with_block = options.draft.block != Use::kNever && !has_draft_model && options.ring == nullptr &&
+                          options.engine.speculation.most > 0;
   Program program = build_program(file, options.overrides, with_block);
   if (with_block && options.draft.block == Use::kAlways && !program.draft_block) {
     fail("--spec-type draft-mtp needs a Qwen3.5 file with a draft block (nextn tensors), and this one has none");
   }
   return program;
+}
+
+pipeline::Stage make_stage(const Program& program, const ModelOptions& options) {
+  pipeline::Stage stage(program, *options.ring);
+  stage.backend = place(stage.program, options.device, options.cpu, options.engine);
+  stage.memory_sharers = options.ranks_on_machine;
+  return stage;
+}
+
+std::unique_ptr<Backend> make_backend(const Program& program, const ModelOptions& options) {
+  if (options.ring == nullptr) return place(program, options.device, options.cpu, options.engine);
+  pipeline::Stage stage = make_stage(program, options);
+  const Capacity usual = plan_capacity(stage.program, *stage.backend, with_usual_context(options.engine, program));
+  return pipeline::lead(*options.ring, std::move(stage), usual);
 }
 
 EngineOptions with_draft_model(EngineOptions options, const DraftModel* draft) {
@@ -52,13 +69,18 @@ std::filesystem::path ModelSource::resolve() const {
   return path.empty() ? hub::resolve_repo(hub) : hub::resolve_path(path);
 }
 
+void serve_layers(const ModelOptions& options) {
+  const gguf::File file(options.source.resolve());
+  pipeline::follow(*options.ring, make_stage(build_program(file, options.overrides), options));
+}
+
 Model::Model(const ModelOptions& options)
     : path_(options.source.resolve()),
       file_(path_),
       draft_(open_draft_model(options, file_)),
       program_(build_main_program(options, file_, draft_ != nullptr)),
       tokenizer_(options.with_tokenizer ? start_tokenizer(file_.metadata()) : std::shared_future<Tokenizer>()),
-      backend_(place(program_, options.device, options.cpu, options.engine)),
+      backend_(make_backend(program_, options)),
       engine_(program_, *backend_, with_draft_model(options.engine, draft_.get())) {}
 
 void Model::check_fits(std::span<const Token> prompt) const {
@@ -72,4 +94,4 @@ std::string Model::description() const {
                      mapped ? ", weights read from the file" : "");
 }
 
-}  // namespace quern::cli
+}  // namespace quern

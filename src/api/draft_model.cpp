@@ -1,9 +1,9 @@
-#include "cli/draft_model.h"
+#include "api/draft_model.h"
 
 #include "base/error.h"
 #include "models/families.h"
 
-namespace quern::cli {
+namespace quern {
 namespace {
 
 // Models of one family differ in their padding and in a few reserved tokens, which costs only the odd wrong guess.
@@ -31,4 +31,4 @@ DraftModel::DraftModel(const std::filesystem::path& path, const gguf::Metadata& 
   check_same_tokens(file.metadata(), main);
 }
 
-}  // namespace quern::cli
+}  // namespace quern

@@ -5,15 +5,16 @@
 #include <memory>
 #include <string>
 
+#include "api/devices.h"
+#include "api/draft_model.h"
 #include "backends/cpu/cpu_backend.h"
-#include "cli/devices.h"
-#include "cli/draft_model.h"
+#include "backends/pipeline/ring.h"
 #include "engine/engine.h"
 #include "hub/resolve.h"
 #include "models/families.h"
 #include "text/tokenizer/tokenizer.h"
 
-namespace quern::cli {
+namespace quern {
 
 // Where a model comes from: one of the two is set.
 struct ModelSource {
@@ -41,7 +42,12 @@ struct ModelOptions {
   DeviceOptions device;
   EngineOptions engine;
   bool with_tokenizer = true;
+  pipeline::Ring* ring = nullptr;  // if the layers are shared with other processes; it must outlive the model
+  int ranks_on_machine = 1;
 };
+
+// For every rank of `options.ring` but the first, which makes a Model: runs its layers until it is dismissed.
+void serve_layers(const ModelOptions& options);
 
 // A model that is ready for requests, with everything that its engine depends on.
 class Model {
@@ -75,4 +81,4 @@ class Model {
   Engine engine_;
 };
 
-}  // namespace quern::cli
+}  // namespace quern

@@ -7,7 +7,7 @@
 #include "gguf/reader.h"
 #include "program/backend.h"
 
-namespace quern::cli {
+namespace quern {
 
 // A small model that guesses another's tokens, ready to be handed to that one's engine.
 struct DraftModel {
@@ -19,4 +19,4 @@ struct DraftModel {
   std::unique_ptr<Backend> backend;
 };
 
-}  // namespace quern::cli
+}  // namespace quern

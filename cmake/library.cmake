@@ -1,0 +1,25 @@
+# libquern, and the files by which CMake and pkg-config find it. Those name no folder, so an installation can be moved.
+file(GLOB library_sources CONFIGURE_DEPENDS src/library/*.cpp)
+set(exports ${PROJECT_SOURCE_DIR}/src/library/exports.map)
+add_library(libquern SHARED ${library_sources})
+target_include_directories(libquern PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_link_libraries(libquern PRIVATE quern_api)
+target_link_options(libquern PRIVATE LINKER:--version-script=${exports})
+set_target_properties(
+  libquern
+  PROPERTIES OUTPUT_NAME quern EXPORT_NAME quern VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports}
+             BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/quern")
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(quern-config-version.cmake COMPATIBILITY AnyNewerVersion)
+configure_file(cmake/quern.pc.in quern.pc @ONLY)
+
+install(TARGETS libquern EXPORT quern LIBRARY DESTINATION lib)
+install(FILES include/quern.h include/quern.hpp DESTINATION include)
+install(EXPORT quern NAMESPACE quern:: DESTINATION lib/cmake/quern FILE quern-config.cmake)
+install(FILES ${PROJECT_BINARY_DIR}/quern-config-version.cmake DESTINATION lib/cmake/quern)
+install(FILES ${PROJECT_BINARY_DIR}/quern.pc DESTINATION lib/pkgconfig)
+
+# What `make` builds and `make install` installs.
+add_custom_target(product)
+add_dependencies(product quern libquern)

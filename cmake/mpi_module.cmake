@@ -1,0 +1,16 @@
+# Builds libquern-mpi.so beside the program if Open MPI is found. The program loads it only under mpirun.
+option(QUERN_MPI "Build the MPI module if Open MPI is found" ON)
+if(NOT QUERN_MPI OR CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+pkg_check_modules(OPEN_MPI QUIET IMPORTED_TARGET ompi-c)
+if(OPEN_MPI_FOUND)
+  add_library(quern-mpi MODULE src/backends/pipeline/module/mpi_ring.cpp)
+  target_include_directories(quern-mpi PRIVATE src)
+  target_compile_definitions(quern-mpi PRIVATE OMPI_SKIP_MPICXX)
+  target_link_libraries(quern-mpi PRIVATE PkgConfig::OPEN_MPI Threads::Threads)
+  set_target_properties(quern-mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  add_dependencies(quern quern-mpi)
+  install(TARGETS quern-mpi LIBRARY DESTINATION lib/quern)
+endif()

@@ -1,0 +1,114 @@
+/* Quern's C API. Text is UTF-8. Any number of threads may use one model at once; their requests run in one batch, and
+ * each gets the bits that it would get alone. A function that can fail returns NULL, or an error for the caller to
+ * free.
+ *
+ * In a struct of options, set `size` to its sizeof and leave the rest zero for the defaults. Later versions add fields
+ * only at the end. A NULL pointer stands for all the defaults. */
+#ifndef QUERN_H
+#define QUERN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+/* NOLINTBEGIN(modernize-use-using) */
+typedef struct quern_error quern_error;
+typedef struct quern_model quern_model;
+typedef struct quern_cancel quern_cancel;
+
+typedef struct quern_load_options {
+  size_t size;
+  int32_t context;   /* the most tokens in a sequence; 0 for the model's own length, as far as memory allows */
+  int32_t threads;   /* 0 for one on each core */
+  int32_t sequences; /* how many requests run at once, while the others wait; 0 for 8 */
+  int32_t cpu_only;  /* if not 0, no GPU is used */
+} quern_load_options;
+
+typedef struct quern_reply_options {
+  size_t size;
+  int32_t max_tokens; /* 0 for no limit */
+  float temperature;  /* 0 takes the likeliest token */
+  int32_t top_k;      /* 0 turns it off, as for the next three */
+  float top_p;
+  float min_p;
+  float repeat_penalty; /* over the last 64 tokens */
+  uint64_t seed;
+  const char* const* stops; /* the reply ends before any of these texts */
+  size_t stop_count;
+  const quern_cancel* cancel;
+} quern_reply_options;
+
+typedef struct quern_message {
+  const char* role; /* "system", "user" or "assistant" */
+  const char* content;
+} quern_message;
+
+enum {
+  QUERN_ENDED = 0, /* by the model, or at one of `stops` */
+  QUERN_MAX_TOKENS = 1,
+  QUERN_CONTEXT_FULL = 2,
+  QUERN_CANCELLED = 3 /* by `cancel` or by the callback */
+};
+
+typedef struct quern_outcome {
+  int32_t finish; /* one of the above */
+  int32_t prompt_tokens;
+  int32_t cached_tokens; /* those of them that an earlier request had computed */
+  int32_t reply_tokens;
+} quern_outcome;
+
+/* Takes the next whole characters of a reply, on the thread that asked for it. `text` ends in a zero byte, and lasts
+ * until the callback returns. Only a chat tells reasoning from the answer. Return 0 to go on. It may call any function
+ * here but quern_free. */
+typedef int (*quern_on_text)(void* user, const char* text, size_t length, int is_reasoning);
+/* NOLINTEND(modernize-use-using) */
+
+const char* quern_version(void);
+
+const char* quern_error_message(const quern_error* error);
+void quern_error_free(quern_error* error);
+
+/* `name` is a GGUF file, a folder of safetensors, or hf:OWNER/REPO[:QUANT], whose download is shown on stderr. */
+quern_error* quern_load(const char* name, const quern_load_options* options, quern_model** model);
+/* No call on the model may be in progress. */
+void quern_free(quern_model* model);
+
+int32_t quern_context_size(const quern_model* model);
+int32_t quern_vocabulary_size(const quern_model* model);
+
+/* Sets `*count` to the number of tokens, and writes as many as `capacity` allows. With `special`, the text is read as a
+ * prompt: markers such as <|im_end|> are single tokens, and BOS is added if the model wants it. */
+quern_error* quern_tokenize(const quern_model* model, const char* text, size_t length, int special, int32_t* tokens,
+                            size_t capacity, size_t* count);
+/* The bytes of a token, which may be part of a character and are not followed by a zero. They last as long as the
+ * model. A token that it does not have gives none. */
+const char* quern_token_text(const quern_model* model, int32_t token, size_t* length);
+
+/* Both return when the reply has ended. `outcome` may be NULL. A chat's last message is continued if it is the
+ * assistant's. The start of a prompt that the model has seen is not computed again. */
+quern_error* quern_complete(quern_model* model, const char* prompt, const quern_reply_options* options,
+                            quern_on_text on_text, void* user, quern_outcome* outcome);
+quern_error* quern_chat(quern_model* model, const quern_message* messages, size_t count,
+                        const quern_reply_options* options, quern_on_text on_text, void* user, quern_outcome* outcome);
+
+/* Writes quern_vocabulary_size logits for the token after `tokens`. `cancel` may be NULL; if it ends the call, that is
+ * an error. */
+quern_error* quern_logits(quern_model* model, const int32_t* tokens, size_t count, const quern_cancel* cancel,
+                          float* logits);
+
+/* Raising one, from any thread or a signal handler, ends every call that has it within a step. It stays raised, and
+ * must outlive those calls. quern_cancel_new returns NULL if memory has run out. */
+quern_cancel* quern_cancel_new(void);
+void quern_cancel_raise(quern_cancel* cancel);
+void quern_cancel_free(quern_cancel* cancel);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+
+#endif

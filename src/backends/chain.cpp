@@ -1,0 +1,41 @@
+#include "backends/chain.h"
+
+#include <algorithm>
+
+namespace quern {
+
+MemoryNeed joint_need(std::span<const PartMemory> parts) {
+  MemoryNeed sum;
+  for (const PartMemory& part : parts) {
+    sum.weights += part.need.weights;
+    sum.buffers += part.need.buffers;
+    sum.page += part.need.page;
+    sum.window_page += part.need.window_page;
+    sum.slot += part.need.slot;
+  }
+  return sum;
+}
+
+int64_t joint_free_memory(std::span<const PartMemory> parts) {
+  const MemoryNeed sum = joint_need(parts);
+  double room = 0x1p60;
+  for (const auto& [need, free] : parts) {
+    double share = 0x1p-10;
+    for (const Pool pool : kPools) share = std::max(share, need.piece(pool) / std::max<double>(sum.piece(pool), 1));
+    room = std::min(room, (free - need.weights - need.buffers) / share);
+  }
+  return sum.weights + sum.buffers + static_cast<int64_t>(room);
+}
+
+Capacity handing_on(Capacity capacity) {
+  capacity.step_outputs = capacity.step_tokens;
+  return capacity;
+}
+
+void make_hand_on(Step& step) {
+  step.embeddings = true;
+  step.likeliest = 0;
+  for (Span& span : step.spans) span.outputs = span.tokens;
+}
+
+}  // namespace quern

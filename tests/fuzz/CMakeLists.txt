@@ -1,0 +1,18 @@
+# libFuzzer programs in a sanitized clang build. Any other build only compiles them, for the warnings and the linter.
+file(GLOB fuzzer_sources CONFIGURE_DEPENDS *_fuzzer.cpp)
+add_library(fuzzer_driver OBJECT driver.cpp)
+target_link_libraries(fuzzer_driver PUBLIC quern_api tiny_models GTest::gmock)
+target_compile_options(fuzzer_driver PUBLIC -O0)
+
+add_custom_target(fuzzers)
+foreach(source ${fuzzer_sources})
+  cmake_path(GET source STEM name)
+  if(QUERN_FUZZERS)
+    add_executable(${name} ${source})
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers ${name})
+  else()
+    add_library(${name} OBJECT ${source})
+  endif()
+  target_link_libraries(${name} PRIVATE fuzzer_driver)
+endforeach()

@@ -1,0 +1,165 @@
+// The public API, through its C++ wrapper and directly.
+#include <gmock/gmock.h>
+
+#include <future>
+
+#include "library/tiny_chat_model.h"
+#include "quern.hpp"
+
+namespace quern::test {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+auto fails_with(const char* text) { return ThrowsMessage<v1::Error>(HasSubstr(text)); }
+
+std::string message_of(quern_error* error) {
+  std::string message = quern_error_message(error);
+  quern_error_free(error);
+  return message;
+}
+
+ReplyOptions at_most(int tokens, uint64_t seed = 0) {
+  ReplyOptions options;
+  options.max_tokens = tokens;
+  options.temperature = 1;
+  options.seed = seed;
+  return options;
+}
+
+class Library : public ::testing::Test {
+ protected:
+  static LoadOptions small() {
+    LoadOptions options;
+    options.context = 200;
+    options.sequences = 3;
+    options.cpu_only = 1;
+    return options;
+  }
+
+  std::string path_ = tiny_chat_model();
+  Model model_{path_, small()};
+};
+
+TEST_F(Library, TokenizesAndSpellsTokens) {
+  EXPECT_EQ(model_.context_size(), 200);
+  const std::string text = "a long text with more tokens than half of its bytes<|im_end|>";
+  std::string spelled;
+  for (const int32_t token : model_.tokenize(text)) spelled += model_.token_text(token);
+  EXPECT_EQ(spelled, text);
+  EXPECT_EQ(model_.tokenize("<|im_end|>").size(), 1U);
+  EXPECT_EQ(model_.tokenize("<|im_end|>", false).size(), 10U);
+  EXPECT_THAT(model_.tokenize(""), ::testing::IsEmpty());
+  EXPECT_EQ(model_.token_text(-1), "");
+}
+
+TEST_F(Library, AGreedyReplyFollowsTheLogits) {
+  std::vector<int32_t> tokens = model_.tokenize("abc");
+  std::string expected;
+  for (int i = 0; i < 5; ++i) {
+    const std::vector<float> logits = model_.logits(tokens);
+    tokens.push_back(std::ranges::max_element(logits) - logits.begin());
+    expected += model_.token_text(tokens.back());
+  }
+  ReplyOptions options;
+  options.max_tokens = 5;
+  const Reply reply = model_.complete("abc", options);
+  EXPECT_EQ(reply.text, expected);
+  EXPECT_EQ(reply.finish, QUERN_MAX_TOKENS);
+  EXPECT_EQ(reply.reply_tokens, 5);
+  EXPECT_EQ(reply.prompt_tokens, 3);
+}
+
+TEST_F(Library, ThreadsGetWhatEachWouldAlone) {
+  const auto ask = [](Model& model, int i) { return model.chat({{"user", std::string(i + 1, 'a')}}, at_most(20, i)); };
+  std::vector<std::future<Reply>> replies(10);
+  for (int i = 0; i < 10; ++i) replies[i] = std::async(std::launch::async, ask, std::ref(model_), i);
+  Model alone(path_, small());
+  for (int i = 0; i < 10; ++i) EXPECT_EQ(replies[i].get().text, ask(alone, i).text);
+  EXPECT_NE(ask(alone, 0).text, ask(alone, 1).text);
+}
+
+TEST_F(Library, AChatReusesItsEarlierTurns) {
+  const Reply first = model_.chat({{"user", "abc"}}, at_most(5));
+  const Reply second = model_.chat({{"user", "abc"}, {"assistant", first.text}, {"user", "d"}}, at_most(5));
+  EXPECT_GE(second.cached_tokens, first.prompt_tokens);
+}
+
+TEST_F(Library, EndsAtAStopTextOrAFullContext) {
+  const Reply whole = model_.complete("abc", at_most(0));
+  EXPECT_EQ(whole.finish, QUERN_CONTEXT_FULL);
+  const std::string stop = whole.text.substr(9, 3);
+  const char* stops[] = {stop.c_str()};
+  ReplyOptions options = at_most(0);
+  options.stops = stops;
+  options.stop_count = 1;
+  const Reply cut = model_.complete("abc", options);
+  EXPECT_EQ(cut.text, whole.text.substr(0, whole.text.find(stop)));
+  EXPECT_EQ(cut.finish, QUERN_ENDED);
+}
+
+TEST_F(Library, ACallbackMayStopThrowOrCallAgain) {
+  const Reply stopped = model_.complete("abc", at_most(0), [](std::string_view, bool) { return false; });
+  EXPECT_EQ(stopped.finish, QUERN_CANCELLED);
+  EXPECT_EQ(stopped.reply_tokens, 1);
+  EXPECT_THROW(model_.complete("abc", at_most(0), [](std::string_view, bool) -> bool { throw std::logic_error(""); }),
+               std::logic_error);
+  std::string inner;
+  const Reply outer = model_.complete("abc", at_most(4), [&](std::string_view, bool) {
+    inner = model_.complete("abc", at_most(4)).text;
+    return true;
+  });
+  EXPECT_EQ(inner, outer.text);
+}
+
+TEST_F(Library, AnotherThreadCancels) {
+  Cancel cancel;
+  ReplyOptions options = at_most(0);
+  options.cancel = cancel.get();
+  const Reply reply = model_.complete("abc", options, [&](std::string_view, bool) {
+    std::async(std::launch::async, [&] { cancel.raise(); }).wait();
+    return true;
+  });
+  EXPECT_EQ(reply.finish, QUERN_CANCELLED);
+  EXPECT_EQ(reply.reply_tokens, 1);
+  EXPECT_EQ(model_.complete("abc", options).reply_tokens, 0);
+  EXPECT_THAT([&] { model_.logits({1}, cancel.get()); }, fails_with("cancelled"));
+}
+
+TEST_F(Library, NamesEachFaultAndGoesOn) {
+  EXPECT_THAT([&] { Model("absent.gguf").context_size(); }, fails_with("absent.gguf"));
+  EXPECT_THAT([&] { model_.complete(std::string(300, 'a')); }, fails_with("context holds 200"));
+  EXPECT_THAT([&] { model_.complete(""); }, fails_with("empty"));
+  EXPECT_THAT([&] { model_.chat({{"wizard", "a"}}); }, fails_with("role"));
+  EXPECT_THAT([&] { model_.logits({100'000}); }, fails_with("token 100000"));
+  ReplyOptions options;
+  options.top_p = 2;
+  EXPECT_THAT([&] { model_.complete("a", options); }, fails_with("top"));
+  EXPECT_EQ(message_of(quern_complete(nullptr, "a", nullptr, nullptr, nullptr, nullptr)), "model is NULL");
+  EXPECT_EQ(model_.complete("a", at_most(2)).reply_tokens, 2);
+}
+
+TEST_F(Library, TakesOptionsFromOlderAndNewerHeaders) {
+  struct {
+    quern_load_options known;
+    int64_t later;
+  } options = {{.context = 64, .threads = -1, .cpu_only = 1}, 0};
+  quern_model* model = nullptr;
+  const auto load = [&](size_t size) {
+    options.known.size = size;
+    quern_free(model);
+    return message_of(quern_load(path_.c_str(), &options.known, &model));
+  };
+  EXPECT_THAT(load(0), HasSubstr("size"));
+  EXPECT_EQ(load(offsetof(quern_load_options, threads)), "");
+  EXPECT_EQ(quern_context_size(model), 64);
+  options.known.threads = 1;
+  EXPECT_EQ(load(sizeof options), "");
+  options.later = 1;
+  EXPECT_THAT(load(sizeof options), HasSubstr("does not have"));
+  EXPECT_EQ(model, nullptr);
+}
+
+}  // namespace
+}  // namespace quern::test
