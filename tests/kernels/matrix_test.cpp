@@ -144,9 +144,12 @@ TEST_P(Matrix, IsExactForExtremeCodesAndInputs) {
   std::vector<float> inputs(256, 1.0F);
   inputs.resize(512, -1.0F);
   for (int i = 0; i < 256; ++i) inputs.push_back(i % 4 < 2 ? 1.0F : -1.0F);
+  // These are small on average, but all that is large meets in one sum.
+  for (int i = 0; i < 256; ++i) inputs.push_back(i % 4 < 2 && i % 32 < 12 ? 1.0F : 0.0F);
+  for (int i = 0; i < 256; ++i) inputs.push_back(i % 4 >= 2 && i % 32 >= 12 ? -1.0F : 0.0F);
   for (const uint8_t fill : {0x00, 0xFF, 0x7F, 0x80, 0x77}) {
     const Problem p(GetParam(), 32, 256, random_weights(GetParam(), 32 * 256, random_, fill), inputs);
-    p.expect_close(on_every_level([&](const cpu::Kernels& kernels) { return p.solve(kernels, 0, 3); }), 1e-3);
+    p.expect_close(on_every_level([&](const cpu::Kernels& kernels) { return p.solve(kernels, 0, p.tokens); }), 1e-3);
   }
 }
 

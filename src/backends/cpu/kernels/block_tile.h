@@ -164,11 +164,12 @@ struct BlockTile {
   // Adds steps [first, first + run_steps) of a group, times the group's scale.
   template <Halves kWhich>
   QUERN_INLINE static void add_run(const Source& weights, const Input* input, int group, int first, Totals& totals) {
+    const int run_number = group * (kCoding.group_steps / kCoding.run_steps) + first / kCoding.run_steps;
     Run<kCoding.halved> runs[kTokens][kBandVectors];
     QUERN_UNROLL
     for (int t = 0; t < kTokens; ++t) {
       Ints start = Ints{} + (kCoding.groups == 1 ? kBiasedZero : 0);
-      if constexpr (kCoding.offset != 0) start = splat_word(input[t * kSliceBlocks].extra + group);
+      if constexpr (kCoding.offset != 0) start = splat_word(input[t * kSliceBlocks].extra + run_number);
       QUERN_UNROLL
       for (int v = 0; v < kBandVectors; ++v) runs[t][v] = {{kOneRun ? totals[t][v] : start}};
     }

@@ -80,8 +80,11 @@ QUERN_INLINE Words all_signs(Words word) {
 
 QUERN_INLINE Ints odd_multiplier(Words scale) { return multiplier(bits_as<Ints>(2 * scale + 1)); }
 
+// The levels of IQ2 and IQ3_XXS are smaller than 64.
+constexpr int kLevelOffset = kByteOffset / 2;
+
 struct IQ2_XXS {
-  static constexpr Coding kCoding = IQ4_XS::kCoding;
+  static constexpr Coding kCoding{256, 32, kLevelOffset, kLevelOffset + 64};
   static constexpr int kBytes = 66;
   static constexpr auto kCodebook = arranged<2>(decode::kIq2XxsCodebook);
   static constexpr auto kLevels = signed_levels(decode::kIq2Levels, kCoding.offset);
@@ -99,7 +102,7 @@ struct IQ2_XXS {
 };
 
 struct IQ2_XS {
-  static constexpr Coding kCoding{256, 16, kByteOffset, 255};
+  static constexpr Coding kCoding{256, 16, kLevelOffset, kLevelOffset + 64};
   static constexpr int kBytes = 74;
   static constexpr auto kCodebook = arranged<2>(decode::kIq2XsCodebook);
 
@@ -138,7 +141,7 @@ struct IQ2_S {
 };
 
 struct IQ3_XXS {
-  static constexpr Coding kCoding = IQ4_XS::kCoding;
+  static constexpr Coding kCoding = IQ2_XXS::kCoding;
   static constexpr int kBytes = 98;
   static constexpr auto kCodebook = arranged<4>(decode::kIq3XxsCodebook);
   static constexpr auto kLevels = signed_levels(decode::kIq3XxsLevels, kCoding.offset);

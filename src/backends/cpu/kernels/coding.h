@@ -15,8 +15,10 @@ constexpr int kBandRows = kBandVectors * kLanes;
 // Columns in one slice of a product. A band's panel then takes about 16 KB, half of the smallest first-level cache.
 constexpr int kSliceColumns = 512;
 
-// Inputs are calm if the mean size of each group's codes is at most this. A block's largest code is 127, and in a model
-// most are far smaller. The rare block that is too even gets a lower top, which costs it at most one bit.
+// A run is some steps whose products go into the same 16-bit sums: columns 0 and 1 of each step into one sum, and 2 and
+// 3 into another. Inputs are calm if the mean size of the codes that meet in such a sum is at most this. A block's
+// largest code is 127, and in a model most are far smaller. The rare block that is too even gets a lower top, which
+// costs it at most one bit.
 constexpr int kCalmSize = 63;
 
 // In blocks of one group, a sum that starts at kRounder's bits ends as a float, kRounder too large, with no conversion.
@@ -43,14 +45,15 @@ struct Coding {
   // Without a four-byte dot product, each step adds two products to a 16-bit sum. This many steps cannot overflow it.
   // The sum may wrap on the way, as long as it starts with the offset's share and ends in range.
   int safe_steps = 32767 / (2 * 127 * largest_size);
-  // Codes too large for that are multiplied in two halves of four bits.
-  bool halved = !kFourByteDot && offset != 0 && safe_steps < group_steps;
-  int run_steps = kFourByteDot || halved || safe_steps >= group_steps ? group_steps : 4;
-
-  // Whether a whole group's sum fits in 16 bits, which lets one instruction scale it and add it. Where that takes calm
-  // inputs, every level rounds them so.
-  bool short_runs = group_scales == kWhole && largest_size * kCalmSize * group <= 32767;
-  bool calm_inputs = short_runs && largest_size * 127 * group > 32767;
+  int calm_steps = 32767 / (2 * kCalmSize * largest_size);  // the same, if the inputs are calm
+  // Whether a whole group's sum fits in 16 bits, which lets one instruction scale it and add it.
+  bool short_runs = group_scales == kWhole && calm_steps >= 2 * group_steps;
+  // Where calm inputs spare some level work, every level rounds them so. Blocks of 32 are too often even.
+  bool calm_inputs = group_scales == kWhole && calm_steps >= 4 && safe_steps < (short_runs ? 2 : 1) * group_steps;
+  // Four steps are the shortest run that is worth widening. Larger codes are multiplied in two halves of four bits.
+  bool halved = !kFourByteDot && calm_steps < 4;
+  int narrow_run_steps = (calm_inputs ? calm_steps : safe_steps) >= group_steps ? group_steps : 4;
+  int run_steps = kFourByteDot || halved ? group_steps : narrow_run_steps;
 };
 
 // What rounding needs to know of a coding. Codings that are equal in this take the same input.
@@ -58,12 +61,14 @@ struct InputForm {
   constexpr explicit InputForm(Coding coding)
       : block(coding.block),
         group(coding.group),
+        run(coding.calm_inputs ? 4 * coding.narrow_run_steps : coding.group),
         offset(coding.halved ? coding.offset / 16 : coding.offset),
         mins(coding.mins),
         calm(coding.calm_inputs) {}
 
   int block;
   int group;
+  int run;
   int offset;
   bool mins;
   bool calm;
@@ -72,7 +77,7 @@ struct InputForm {
 template <int kWeights>
 struct InputBlock {
   float scale;
-  // With an offset: for each group, what its sums start from. With mins: each group's sum of codes as an int16, or for
+  // With an offset: for each run, what its sums start from. With mins: each group's sum of codes as an int16, or for
   // a block of one group, that sum times the scale as a float.
   int32_t extra[kWeights == 32 ? 1 : kWeights / 16];
   int8_t codes[kWeights];
@@ -163,35 +168,39 @@ struct Run {
   }
 };
 
-// Rounds so that `largest` becomes `top`. For calm inputs, returns the largest sum of the sizes of a group's codes.
+// Rounds so that `largest` becomes `top`. For calm inputs, returns the most that the sizes of a sum's codes add up to.
 template <InputForm kForm>
 QUERN_INLINE int round_to(const float* in, float largest, float top, InputBlock<kForm.block>& block) {
+  constexpr int kRuns = kForm.group / kForm.run;
   block.scale = largest / top;
   const float factor = largest > 1e-30F ? top / largest : 0;
   int most = 0;
   for (int group = 0; group < kForm.block / kForm.group; ++group) {
-    // The sum of the codes is in the high half, and that of their sizes in the low one.
-    Ints sums{};
-    QUERN_UNROLL
-    for (int part = 0; part < kForm.group / kLanes; ++part) {
-      const int i = group * kForm.group + part * kLanes;
-      const Ints codes = bits_as<Ints>(load(in + i) * factor + kRounder) << 24 >> 24;
-      store_signed_bytes(block.codes + i, codes);
-      sums += (codes << 16) + (kForm.calm ? larger(codes, -codes) : Ints{});
+    int total = 0;
+    for (int run = group * kRuns; run < (group + 1) * kRuns; ++run) {
+      // The sum of the codes is in the high half, and that of their sizes in the low one.
+      Ints sums{};
+      QUERN_UNROLL
+      for (int part = 0; part < kForm.run / kLanes; ++part) {
+        const int i = run * kForm.run + part * kLanes;
+        const Ints codes = bits_as<Ints>(load(in + i) * factor + kRounder) << 24 >> 24;
+        store_signed_bytes(block.codes + i, codes);
+        sums += (codes << 16) + (kForm.calm ? larger(codes, -codes) : Ints{});
+      }
+      const FourInts by_place = fold_to_four(sums);
+      const int first_two = by_place[0] + by_place[1];
+      const int last_two = by_place[2] + by_place[3];
+      total += (first_two + last_two) >> 16;
+      most = std::max({most, first_two & 0xFFFF, last_two & 0xFFFF});
+      if constexpr (!kForm.mins && !kFourByteDot)
+        block.extra[run] = (-kForm.offset * (first_two >> 16) & 0xFFFF) | -kForm.offset * (last_two >> 16) << 16;
     }
-    const FourInts by_place = fold_to_four(sums);
-    const int first_two = by_place[0] + by_place[1];
-    const int last_two = by_place[2] + by_place[3];
-    const int total = (first_two + last_two) >> 16;
-    most = std::max(most, (first_two + last_two) & 0xFFFF);
     if constexpr (kForm.mins && kForm.block == kForm.group) {
       write_as<float>(block.extra, total * block.scale);
     } else if constexpr (kForm.mins) {
       write_as<int16_t>(reinterpret_cast<uint8_t*>(block.extra) + 2 * group, total);
     } else if constexpr (kFourByteDot) {
       block.extra[group] = (kForm.block == kForm.group ? kBiasedZero : 0) - kForm.offset * total;
-    } else {
-      block.extra[group] = (-kForm.offset * (first_two >> 16) & 0xFFFF) | -kForm.offset * (last_two >> 16) << 16;
     }
   }
   return most;
@@ -204,9 +213,9 @@ QUERN_INLINE void round_block(const float* in, InputBlock<kForm.block>& block) {
   for (int i = 0; i < kForm.block; i += kLanes) sizes = larger(sizes, load<Ints>(in + i) & 0x7FFFFFFF);
   const auto largest = bits_as<float>(largest_lane<FourInts>(sizes));
   const int most = round_to<kForm>(in, largest, 127, block);
-  if (kForm.calm && most > kCalmSize * kForm.group) {
+  if (kForm.calm && most > kCalmSize * kForm.run / 2) {
     // The two roundings can add one to each code between them.
-    const int top = 127 * (kCalmSize - 1) * kForm.group / most;
+    const int top = 127 * (kCalmSize - 1) * kForm.run / 2 / most;
     round_to<kForm>(in, largest, top, block);
   }
 }
