@@ -7,7 +7,7 @@
 #include "cli/sampling_flags.h"
 #include "cli/shared_flags.h"
 #include "cli/speculation_flags.h"
-#include "cli/values.h"
+#include "cli/template_flags.h"
 #include "text/text_file.h"
 
 namespace quern::cli {
@@ -17,7 +17,7 @@ struct RunFlags {
   LoadFlags load;
   TextFlags prompt;
   TextFlags system;
-  TextFlags chat_template;
+  TemplateFlags chat_template;
   ConstraintFlags constraint;
   Escapes escapes;
   ReplyOptions reply;
@@ -49,7 +49,6 @@ void add_reply_flags(Flags& flags, RunFlags& run) {
 }
 
 void add_chat_flags(Flags& flags, RunFlags& run) {
-  auto& variables = run.conversation.variables;
   flags.heading("Chat");
   run.system.add_to(flags, "-sys, --system-prompt TEXT", "-sysf, --system-prompt-file FILE", "the system prompt");
   flags.set("-cnv, --conversation", "use the chat template (default if the model has one)", run.converse, true);
@@ -58,19 +57,7 @@ void add_chat_flags(Flags& flags, RunFlags& run) {
   flags.set("-st, --single-turn", "leave after one answer", run.single_turn);
   flags.set("-mli, --multiline-input", "a message runs on until a line ends in a backslash", run.multiline);
   flags.set("--context-shift", "forget the oldest turns when the context fills", run.conversation.forget_oldest);
-  run.chat_template.add_to(flags, "--chat-template JINJA", "--chat-template-file FILE", "another chat template");
-  flags.add("--chat-template-kwargs JSON", "an object of variables for the template",
-            [&variables](const std::string& text) {
-              const auto given = nlohmann::ordered_json::parse(text, nullptr, false);
-              if (!given.is_object()) fail("'{}' is not a JSON object", text);
-              variables.update(given);
-            });
-  flags.add("-rea, --reasoning MODE", "thinking: on, off or auto", [&variables](const std::string& text) {
-    if (one_of(text, {"on", "off", "auto"}) != "auto") variables["enable_thinking"] = text == "on";
-  });
-  flags.add("--reasoning-budget N", "0 turns thinking off; -1 leaves it", [&variables](const std::string& text) {
-    if (one_of(text, {"-1", "0"}) == "0") variables["enable_thinking"] = false;
-  });
+  run.chat_template.add_to(flags);
   flags.heading("");
   flags.set("--no-context-shift", "", run.conversation.forget_oldest, false);
   for (const char* spelling : {"--jinja, --no-jinja", "--simple-io", "-co, --color [on|off|auto]", "--keep N"}) {
@@ -86,13 +73,7 @@ std::optional<std::string> read_prompt(const TextFlags& flags, const Escapes& es
 // Nothing if text is to be continued as it stands.
 std::optional<ChatTemplate> choose_template(const RunFlags& run, const gguf::Metadata& metadata) {
   if (run.converse == false) return std::nullopt;
-  if (const auto source = run.chat_template.read({.asked = false})) {
-    const std::optional<std::string_view> named = named_chat_template(*source);
-    if (!named && source->find('{') == std::string::npos) {
-      fail("the chat template '{}' is neither Jinja nor a known name (chatml)", gguf::describe(*source));
-    }
-    return ChatTemplate::from_metadata(metadata, named.value_or(*source));
-  }
+  if (const auto source = run.chat_template.read()) return ChatTemplate::from_metadata(metadata, *source);
   std::optional<ChatTemplate> own = ChatTemplate::from_metadata(metadata);
   if (!own && run.converse == true) {
     fail("this model has no chat template; give one, such as --chat-template chatml, or use -no-cnv");
@@ -122,6 +103,7 @@ void run(Arguments arguments) {
   flags.parse(arguments);
 
   for (std::string& stop : run.reply.stops) stop = run.escapes.in_argument(stop);
+  run.conversation.variables = run.chat_template.variables;
   run.conversation.system = read_prompt(run.system, run.escapes);
   std::optional<std::string> prompt = read_prompt(run.prompt, run.escapes);
   const std::optional<Grammar> grammar = run.constraint.read();

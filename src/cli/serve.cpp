@@ -1,19 +1,18 @@
 #include <cstdlib>
-#include <nlohmann/json.hpp>
 
 #include "base/bits.h"
 #include "base/error.h"
 #include "base/machine.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/prompt_flags.h"
 #include "cli/ranks.h"
 #include "cli/sampling_flags.h"
 #include "cli/shared_flags.h"
 #include "cli/speculation_flags.h"
+#include "cli/template_flags.h"
 #include "cli/values.h"
+#include "cli/weights_summary.h"
 #include "server/service.h"
-#include "text/chat/chat_template.h"
 #include "text/text_file.h"
 
 namespace quern::cli {
@@ -30,8 +29,7 @@ struct ServeFlags {
   LoadFlags load;
   server::HttpOptions http;
   server::ServiceOptions service;
-  TextFlags chat_template;
-  nlohmann::ordered_json variables = nlohmann::ordered_json::object();
+  TemplateFlags chat_template;
   std::string cache_dir;
 };
 
@@ -91,23 +89,10 @@ void add_batching_flags(Flags& flags, ServeFlags& serve) {
 }
 
 void add_reply_flags(Flags& flags, ServeFlags& serve) {
-  auto& variables = serve.variables;
   flags.heading("Replies");
   flags.add("-n, --predict, --n-predict N", "the most tokens, unless a request says (default: -1, no limit)",
             serve.service.max_tokens, -1);
-  serve.chat_template.add_to(flags, "--chat-template JINJA", "--chat-template-file FILE", "another chat template");
-  flags.add("--chat-template-kwargs JSON", "an object of variables for the template",
-            [&variables](const std::string& text) {
-              const auto given = nlohmann::ordered_json::parse(text, nullptr, false);
-              if (!given.is_object()) fail("'{}' is not a JSON object", text);
-              variables.update(given);
-            });
-  flags.add("-rea, --reasoning MODE", "thinking: on, off or auto", [&variables](const std::string& text) {
-    if (one_of(text, {"on", "off", "auto"}) != "auto") variables["enable_thinking"] = text == "on";
-  });
-  flags.add("--reasoning-budget N", "0 turns thinking off; -1 leaves it", [&variables](const std::string& text) {
-    if (one_of(text, {"-1", "0"}) == "0") variables["enable_thinking"] = false;
-  });
+  serve.chat_template.add_to(flags);
   flags.add("--pooling TYPE", "of embeddings: mean or last (default: the model's, or mean)",
             [&serve](const std::string& text) {
               const bool mean = one_of(text, {"mean", "last"}) == "mean";
@@ -133,27 +118,18 @@ ServeFlags read_flags(Arguments arguments) {
   flags.parse(arguments);
 
   server::ServiceOptions& service = serve.service;
-  service.template_variables = serve.variables.dump();
+  service.template_variables = serve.chat_template.variables.dump();
+  service.chat_template = serve.chat_template.read();
   if (const char* key = std::getenv("LLAMA_API_KEY"); key != nullptr && *key != 0 && service.gate.keys.empty()) {
     add_keys(service.gate.keys, split(key, ','));
-  }
-  if (const auto source = serve.chat_template.read({.asked = false})) {
-    const std::optional<std::string_view> named = named_chat_template(*source);
-    if (!named && source->find('{') == std::string::npos) {
-      fail("the chat template '{}' is neither Jinja nor a known name (chatml)", gguf::describe(*source));
-    }
-    service.chat_template = named.value_or(*source);
   }
   return serve;
 }
 
 server::ServedModel served(Model& model) {
-  server::ServedModel result{model.file().metadata(), model.program(), model.tokenizer(), model.engine(), model.path()};
-  for (const Tensor& tensor : model.file().tensors()) {
-    result.parameters += tensor.weights();
-    result.bytes += tensor.bytes();
-  }
-  return result;
+  const WeightsSummary weights(model.file());
+  return {model.file().metadata(), model.program(), model.tokenizer(), model.engine(), model.path(),
+          weights.parameters,      weights.bytes};
 }
 
 std::filesystem::path cache_path(const std::filesystem::path& folder, const Model& model) {

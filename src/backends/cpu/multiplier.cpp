@@ -47,7 +47,9 @@ Multiplier::Multiplier(const Kernels& kernels, ThreadPool& pool, Scratch& scratc
       packing_bytes_(largest_mapped_band > 0 ? round_up(std::max(largest_mapped_band, kPackingBytes), 64) : 0) {
   scratch.reserve_own(packing_offset_ + 2 * packing_bytes_);
   for (Pace& pace : paces_) pace.set_threads(pool.size());
-  if (kernels.unit_is_usable != nullptr) units_.emplace(matrix_unit_of_each_cpu(), pool.size());
+  if (kernels.unit_is_usable == nullptr) return;
+  static const std::vector<int> unit_of_cpu = matrix_unit_of_each_cpu();
+  units_.emplace(unit_of_cpu, pool.size());
 }
 
 WorkDone Multiplier::run(std::span<const Job> jobs) {
@@ -113,8 +115,8 @@ void Multiplier::run_bands(const Job& job, int first_band, int end_band, int thr
                               : matrix.source.row(std::min(matrix.rows, (band + patch.bands) * matrix.band_rows));
     for (int i = 0; i < token_parts; ++i, patch.first_token += patch.tokens) {
       patch.tokens = share(job.tokens, token_parts, i);
-      sum(job, job.first, patch, first, gated ? second : next, sums, thread);
-      if (gated) sum(job, job.second, patch, second, next, sums + most_rows, thread);
+      sum(job, patch, {job.first, first, gated ? second : next, sums, true}, thread);
+      if (gated) sum(job, patch, {job.second, second, next, sums + most_rows, false}, thread);
       finish(job, patch, sums, sums + most_rows);
     }
   }
@@ -127,34 +129,31 @@ const uint8_t* Multiplier::bands_of(const PackedMatrix& matrix, const Patch& pat
   return spare;
 }
 
-// The patch's bands lie at `start`, and the weights that will be read after them at `upcoming`.
-void Multiplier::sum(const Job& job, const Factor& factor, const Patch& patch, const uint8_t* start,
-                     const uint8_t* upcoming, float* sums, int thread) {
-  const PackedMatrix& matrix = *factor.matrix;
+void Multiplier::sum(const Job& job, const Patch& patch, const Pass& pass, int thread) {
+  const PackedMatrix& matrix = *pass.factor.matrix;
   const PatchShape shape = {matrix.type, patch.bands * matrix.band_rows, patch.tokens};
-  for (int token = 0; token < patch.tokens; ++token) std::fill_n(sums + token * kSumStride, shape.rows, 0.0F);
+  for (int token = 0; token < patch.tokens; ++token) std::fill_n(pass.sums + token * kSumStride, shape.rows, 0.0F);
   uint8_t* panel = scratch_.own<uint8_t>(thread, kSumBytes);
   const MatrixKernels& kernels = kernels_.of(matrix.type);
-  if (!units_ || kernels.on_unit == nullptr) return sum_by_tiles(job, factor, patch, start, upcoming, sums, panel);
+  if (!units_ || kernels.on_unit == nullptr) return sum_by_tiles(job, patch, pass, panel);
 
   using Clock = std::chrono::steady_clock;
   const auto began = Clock::now();
   const bool on_unit = kernels_.unit_is_usable() && units_->take(thread, current_cpu(), shape);
   if (on_unit) {
-    const Input& input = *factor.input;
-    kernels.on_unit({start, shape.rows, matrix.blocks, input.at(0, patch.first_token), input.at(1, 0) - input.at(0, 0),
-                     patch.tokens, sums, panel});
+    const Input& input = *pass.factor.input;
+    kernels.on_unit({pass.bands, shape.rows, matrix.blocks, input.at(0, patch.first_token),
+                     input.at(1, 0) - input.at(0, 0), patch.tokens, pass.sums, panel});
   } else {
-    sum_by_tiles(job, factor, patch, start, upcoming, sums, panel);
+    sum_by_tiles(job, patch, pass, panel);
   }
   const double seconds = std::max(std::chrono::duration<double>(Clock::now() - began).count(), 1e-7);
   units_->record(thread, shape, on_unit, 1.0 * shape.rows * shape.tokens * matrix.columns / seconds);
 }
 
-void Multiplier::sum_by_tiles(const Job& job, const Factor& factor, const Patch& patch, const uint8_t* start,
-                              const uint8_t* upcoming, float* sums, uint8_t* panel) const {
-  const PackedMatrix& matrix = *factor.matrix;
-  const Input& input = *factor.input;
+void Multiplier::sum_by_tiles(const Job& job, const Patch& patch, const Pass& pass, uint8_t* panel) const {
+  const PackedMatrix& matrix = *pass.factor.matrix;
+  const Input& input = *pass.factor.input;
   const MatrixKernels& kernels = kernels_.of(matrix.type);
   const MatrixKernels::Method& method = patch.tokens <= kernels.few_tokens ? kernels.few : kernels.many;
   const bool direct = method.expand == nullptr;
@@ -163,6 +162,7 @@ void Multiplier::sum_by_tiles(const Job& job, const Factor& factor, const Patch&
   const int wide_tiles = patch.tokens % tiles;
   const int lines = ceil_div(matrix.block_bytes, 64 * tiles);
   const int64_t slice_bytes = static_cast<int64_t>(kernels.slice_blocks) * matrix.block_bytes;
+  const uint8_t* const start = pass.bands;
   const uint8_t* const end = start + patch.bands * matrix.band_bytes();
 
   // Takes all the tokens through one slice of one band. The tiles share out the fetching of as much again from `ahead`.
@@ -172,18 +172,17 @@ void Multiplier::sum_by_tiles(const Job& job, const Factor& factor, const Patch&
     if (!direct) method.expand(weights, blocks, panel);
     Tile tile = {direct ? weights : panel,
                  input.at(slice, patch.first_token),
-                 sums + band * matrix.band_rows,
+                 pass.sums + band * matrix.band_rows,
                  blocks,
                  ahead,
                  lines};
-    // The last sweep also fetches the places of the results, which `finish` would otherwise wait for one by one.
-    const bool last = slice == input.slices - 1 && &factor == &job.first;
+    const bool fetch_results = pass.fetches_results && slice == input.slices - 1;
     const float* out = job.out + patch.first_token * job.out_stride + (patch.first_band + band) * matrix.band_rows;
     int unfetched = ceil_div(matrix.block_bytes, 64);
     for (int i = 0; i < tiles; ++i) {
       const int width = narrow + (i < wide_tiles ? 1 : 0);
       tile.ahead_lines = std::min(lines, unfetched);
-      for (int token = 0; last && token < width; ++token, out += job.out_stride) {
+      for (int token = 0; fetch_results && token < width; ++token, out += job.out_stride) {
         for (int row = 0; row < matrix.band_rows; row += 16) __builtin_prefetch(out + row, 0, 2);
       }
       method.tiles[width - 1](tile);
@@ -199,13 +198,13 @@ void Multiplier::sum_by_tiles(const Job& job, const Factor& factor, const Patch&
     for (int band = 0; band < patch.bands; ++band) {
       for (int slice = 0; slice < input.slices; ++slice) {
         const uint8_t* ahead = start + band * matrix.band_bytes() + (slice + 1) * slice_bytes;
-        sweep(band, slice, ahead < end ? ahead : upcoming + (ahead - end));
+        sweep(band, slice, ahead < end ? ahead : pass.upcoming + (ahead - end));
       }
     }
     return;
   }
   for (int slice = 0; slice < input.slices; ++slice) {
-    const uint8_t* next_slice = slice + 1 < input.slices ? start + (slice + 1) * slice_bytes : upcoming;
+    const uint8_t* next_slice = slice + 1 < input.slices ? start + (slice + 1) * slice_bytes : pass.upcoming;
     for (int band = 0; band < patch.bands; ++band) {
       sweep(band, slice,
             band + 1 < patch.bands ? start + (band + 1) * matrix.band_bytes() + slice * slice_bytes : next_slice);

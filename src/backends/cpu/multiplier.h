@@ -83,12 +83,19 @@ class Multiplier {
     int tokens;
   };
 
+  // One factor's share of a patch.
+  struct Pass {
+    const Factor& factor;
+    const uint8_t* bands;     // the patch's own
+    const uint8_t* upcoming;  // the weights that will be read after them
+    float* sums;
+    bool fetches_results;  // whether it also fetches their places, which `finish` would otherwise wait for one by one
+  };
+
   void run_bands(const Job& job, int first_band, int end_band, int thread);
   const uint8_t* bands_of(const PackedMatrix& matrix, const Patch& patch, uint8_t* spare) const;
-  void sum(const Job& job, const Factor& factor, const Patch& patch, const uint8_t* start, const uint8_t* upcoming,
-           float* sums, int thread);
-  void sum_by_tiles(const Job& job, const Factor& factor, const Patch& patch, const uint8_t* start,
-                    const uint8_t* upcoming, float* sums, uint8_t* panel) const;
+  void sum(const Job& job, const Patch& patch, const Pass& pass, int thread);
+  void sum_by_tiles(const Job& job, const Patch& patch, const Pass& pass, uint8_t* panel) const;
   void finish(const Job& job, const Patch& patch, float* sums, float* second_sums) const;
 
   const Kernels& kernels_;

@@ -1,0 +1,19 @@
+// Flags that choose a chat template and set its variables.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "cli/prompt_flags.h"
+
+namespace quern::cli {
+
+struct TemplateFlags {
+  TextFlags source;
+  nlohmann::ordered_json variables = nlohmann::ordered_json::object();
+
+  void add_to(Flags& flags);
+  // The Jinja to use in place of the model's own, if any was asked for.
+  std::optional<std::string> read() const;
+};
+
+}  // namespace quern::cli
