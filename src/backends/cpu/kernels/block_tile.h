@@ -32,8 +32,8 @@ struct PackedBlock {
   // Groups share bytes. Unless it loses sight of the pointer, the compiler keeps them in registers that are needed.
   QUERN_INLINE void next_group() { asm volatile("" : "+r"(block)); }
   QUERN_INLINE const Scales<kCoding.groups>& scales(int v) const { return unpacked[v]; }
-  QUERN_INLINE Operand<kCoding.halved> operand(int group, int step, int v) const {
-    return Operand<kCoding.halved>::of(Format::codes({block, v}, group, step));
+  QUERN_INLINE Operand<kCoding.wide> operand(int group, int step, int v) const {
+    return Operand<kCoding.wide>::of(Format::codes({block, v}, group, step));
   }
 };
 
@@ -43,7 +43,7 @@ struct PanelBlock {
   static constexpr Coding kCoding = kPanelCoding;
   struct Contents {
     Scales<kCoding.groups> scales[kBandVectors];
-    Operand<kCoding.halved> operands[kCoding.groups][kCoding.group_steps][kBandVectors];
+    Operand<kCoding.wide> operands[kCoding.groups][kCoding.group_steps][kBandVectors];
   };
   static constexpr int kBytes = sizeof(Contents);
   static constexpr int kTogether = 1;
@@ -53,7 +53,7 @@ struct PanelBlock {
   QUERN_INLINE void open(const uint8_t* bytes) { block = reinterpret_cast<const Contents*>(bytes); }
   QUERN_INLINE void next_group() {}
   QUERN_INLINE const Scales<kCoding.groups>& scales(int v) const { return block->scales[v]; }
-  QUERN_INLINE Operand<kCoding.halved> operand(int group, int step, int v) const {
+  QUERN_INLINE Operand<kCoding.wide> operand(int group, int step, int v) const {
     return block->operands[group][step][v];
   }
 };
@@ -78,8 +78,7 @@ QUERN_INLINE void expand_codes(Fields fields, typename PanelBlock<panel_coding<F
       Format::part(fields, part, codes);
       QUERN_UNROLL
       for (int i = 0; i < 8; ++i)
-        out.operands[part * (8 / kSteps) + i / kSteps][i % kSteps][fields.vector] =
-            Operand<kCoding.halved>::of(codes[i]);
+        out.operands[part * (8 / kSteps) + i / kSteps][i % kSteps][fields.vector] = Operand<kCoding.wide>::of(codes[i]);
     }
   } else {
     for (int first = 0; first < kCoding.groups; first += Format::kTogether) {
@@ -87,11 +86,11 @@ QUERN_INLINE void expand_codes(Fields fields, typename PanelBlock<panel_coding<F
       for (int i = 0; i < Format::kTogether; ++i) {
         QUERN_UNROLL
         for (int step = 0; step < kSteps; ++step) {
-          Words codes = Format::codes(fields, first + i, step);
+          auto codes = Operand<kCoding.wide>::of(Format::codes(fields, first + i, step));
           if constexpr (panel_coding<Format>().group_scales != kCoding.group_scales) {
-            codes *= bits_as<Words>(out.scales[fields.vector].group_scales[first + i]);
+            codes.scale(out.scales[fields.vector].group_scales[first + i]);
           }
-          out.operands[first + i][step][fields.vector] = Operand<kCoding.halved>::of(codes);
+          out.operands[first + i][step][fields.vector] = codes;
         }
       }
     }
@@ -111,9 +110,7 @@ void expand_blocks(const uint8_t* packed, int blocks, uint8_t* panel) {
 }
 
 // Blocks of one group change the float sums so often that they are worth half the registers, where there are 32.
-constexpr bool sums_stay_in_registers(Coding coding) {
-  return kRegisters == 32 && coding.groups == 1 && !coding.halved;
-}
+constexpr bool sums_stay_in_registers(Coding coding) { return kRegisters == 32 && coding.groups == 1 && !coding.wide; }
 
 // A tile's float sums, in registers until `finish`, or in memory throughout.
 template <int kTokens, bool kInRegisters>
@@ -152,39 +149,40 @@ template <class Source, int kTokens>
 struct BlockTile {
   static constexpr Coding kCoding = Source::kCoding;
   static constexpr int kSliceBlocks = kSliceColumns / kCoding.block;
-  using Input = InputBlock<kCoding.block>;
+  using Input = InputBlock<kCoding.block, kCoding.wide>;
+  using Codes = Operand<kCoding.wide>;
   using Totals = Ints[kTokens][kBandVectors];
   // With nothing to do between groups, a block is one run.
-  static constexpr bool kOneRun =
-      kFourByteDot && kCoding.groups > 1 && kCoding.offset == 0 && kCoding.group_scales == Coding::kNone;
-
-  // Halved codes need twice the sums. Where those would not fit in the registers, each half has a pass of its own.
-  static constexpr bool kHalvesInTurn = kCoding.halved && 4 * kTokens > kRegisters - 8;
+  static constexpr bool kOneRun = (kFourByteDot || kCoding.wide) && kCoding.groups > 1 && kCoding.offset == 0 &&
+                                  kCoding.group_scales == Coding::kNone;
 
   // Adds steps [first, first + run_steps) of a group, times the group's scale.
-  template <Halves kWhich>
   QUERN_INLINE static void add_run(const Source& weights, const Input* input, int group, int first, Totals& totals) {
     const int run_number = group * (kCoding.group_steps / kCoding.run_steps) + first / kCoding.run_steps;
-    Run<kCoding.halved> runs[kTokens][kBandVectors];
+    Totals runs;
     QUERN_UNROLL
     for (int t = 0; t < kTokens; ++t) {
       Ints start = Ints{} + (kCoding.groups == 1 ? kBiasedZero : 0);
       if constexpr (kCoding.offset != 0) start = splat_word(input[t * kSliceBlocks].extra + run_number);
       QUERN_UNROLL
-      for (int v = 0; v < kBandVectors; ++v) runs[t][v] = {{kOneRun ? totals[t][v] : start}};
+      for (int v = 0; v < kBandVectors; ++v) runs[t][v] = kOneRun ? totals[t][v] : start;
     }
     QUERN_UNROLL
     for (int i = 0; i < kCoding.run_steps; ++i) {
       // In blocks of 32, steps s and s + 4 mostly share their bytes; taking them in turn frees the register sooner.
       const int step = kCoding.block == 32 && kCoding.run_steps == 8 ? i / 2 + i % 2 * 4 : first + i;
-      Operand<kCoding.halved> codes[kBandVectors];
+      Codes codes[kBandVectors];
       QUERN_UNROLL
       for (int v = 0; v < kBandVectors; ++v) codes[v] = weights.operand(group, step, v);
       QUERN_UNROLL
-      for (int t = 0; t < kTokens; ++t) {
-        const Ints inputs = splat_element(input[t * kSliceBlocks].codes + group * kCoding.group, step);
+      for (int part = 0; part < Codes::kCount; ++part) {
         QUERN_UNROLL
-        for (int v = 0; v < kBandVectors; ++v) runs[t][v].add(codes[v], inputs);
+        for (int t = 0; t < kTokens; ++t) {
+          const Ints inputs =
+              splat_element(input[t * kSliceBlocks].codes + group * kCoding.group, step * Codes::kCount + part);
+          QUERN_UNROLL
+          for (int v = 0; v < kBandVectors; ++v) codes[v].add_products(runs[t][v], part, inputs);
+        }
       }
     }
     QUERN_UNROLL
@@ -193,11 +191,11 @@ struct BlockTile {
       if constexpr (kCoding.group_scales == Coding::kWhole) factor = weights.scales(v).group_scales[group];
       QUERN_UNROLL
       for (int t = 0; t < kTokens; ++t) {
-        const Ints run = runs[t][v].template times<kWhich>(factor);
+        const Ints run = Codes::scaled_run(runs[t][v], factor);
         if constexpr (kOneRun) {
           totals[t][v] = run;
         } else if constexpr (kWordDot && kCoding.short_runs) {
-          add_short_products(totals[t][v], runs[t][v].parts[0], factor);
+          add_short_products(totals[t][v], runs[t][v], factor);
         } else if constexpr (kCoding.group_scales == Coding::kFloats) {
           totals[t][v] = add_group_sum<kCoding>(totals[t][v], run, weights.scales(v).group_scales[group]);
         } else {
@@ -244,16 +242,9 @@ struct BlockTile {
           ahead = fetch_lines(ahead, lines);
           weights.next_group();
           const int group = round * Source::kTogether + i;
-          if constexpr (kHalvesInTurn) {
-            add_run<Halves::kHigh>(weights, input, group, 0, totals);
-            // Otherwise the compiler saves the first pass's operands on the stack, which costs more than loading them.
-            asm volatile("" : : : "memory");
-            add_run<Halves::kLow>(weights, input, group, 0, totals);
-            continue;
-          }
           QUERN_UNROLL
           for (int step = 0; step < kCoding.group_steps; step += kCoding.run_steps)
-            add_run<Halves::kBoth>(weights, input, group, step, totals);
+            add_run(weights, input, group, step, totals);
         }
       }
       // Copies, since the compiler must assume that a store to the sums changes the originals.

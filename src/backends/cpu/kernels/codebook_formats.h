@@ -2,23 +2,9 @@
 // always go through a panel, even for one token. Offsets are as in formats/parts_codebook.cpp.
 #pragma once
 
-#include "backends/cpu/kernels/formats.h"
+#include "backends/cpu/kernels/codebook_lookup.h"
 
 using EightSteps = Words[8];
-
-// A codebook with each entry's fields moved so that `entry | entry << 12` has those of weight b, or of b and b + 4, at
-// the bottom of byte b. The extra entry lets the last be read as part of a whole word.
-template <int kBits, size_t kEntries>
-constexpr std::array<uint16_t, kEntries + 1> arranged(const std::array<uint16_t, kEntries>& codebook) {
-  constexpr int kNibbleOfByte[4] = {0, 2, 1, 3};
-  std::array<uint16_t, kEntries + 1> entries{};
-  for (size_t entry = 0; entry < kEntries; ++entry) {
-    for (int i = 0; i < 16 / kBits; ++i) {
-      entries[entry] |= (codebook[entry] >> (kBits * i) & ((1 << kBits) - 1)) << (4 * kNibbleOfByte[i % 4] + i / 4 * 2);
-    }
-  }
-  return entries;
-}
 
 // The codes of level i at index i, and of its negative at index 8 + i.
 template <size_t kLevels>
@@ -29,25 +15,6 @@ constexpr std::array<uint8_t, 16> signed_levels(const std::array<int8_t, kLevels
     codes[8 + i] = offset - levels[i];
   }
   return codes;
-}
-
-// Looks up the two 16-bit indices in each lane.
-template <size_t kSize>
-QUERN_INLINE void two_entries(const std::array<uint16_t, kSize>& codebook, Words indices, Words& first, Words& second) {
-  const Words entries = look_up_pairs<kSize - 1>(codebook.data(), indices);
-  first = (entries & 0xFFFF) | (entries & 0xFFFF) << 12;
-  second = entries >> 16 | (entries >> 16) << 12;
-}
-
-// Four entries whose indices have their low bytes in `bytes`, and kHighBits more each in `high`, kStride bits apart.
-template <int kHighBits, int kStride = kHighBits, size_t kSize>
-QUERN_INLINE void four_entries(const std::array<uint16_t, kSize>& codebook, Words bytes, Words high, Words* entries) {
-  constexpr uint32_t kMask = ((1 << kHighBits) - 1) << 8;
-  QUERN_UNROLL
-  for (int i = 0; i < 2; ++i, bytes >>= 8, high >>= kStride) {
-    two_entries(codebook, (bytes & 0x00FF00FF) | (high << 8 & kMask) | (high << (24 - 2 * kStride) & kMask << 16),
-                entries[i], entries[i + 2]);
-  }
 }
 
 // Turns indices of levels into codes. Bit i of `signs` belongs to weight i.
@@ -81,17 +48,16 @@ QUERN_INLINE Words all_signs(Words word) {
 QUERN_INLINE Ints odd_multiplier(Words scale) { return multiplier(bits_as<Ints>(2 * scale + 1)); }
 
 // The levels of IQ2 and IQ3_XXS are smaller than 64.
-constexpr int kLevelOffset = kByteOffset / 2;
+constexpr int kLevelOffset = kVectorKind == Vectors::kArm ? 0 : 64;
 
 struct IQ2_XXS {
   static constexpr Coding kCoding{256, 32, kLevelOffset, kLevelOffset + 64};
   static constexpr int kBytes = 66;
-  static constexpr auto kCodebook = arranged<2>(decode::kIq2XxsCodebook);
   static constexpr auto kLevels = signed_levels(decode::kIq2Levels, kCoding.offset);
 
   QUERN_INLINE static void part(Fields fields, int index, EightSteps& codes) {
     Words entries[4];
-    four_entries<0>(kCodebook, fields.word(2 + 8 * index), Words{}, entries);
+    four_entries<decode::kIq2XxsCodebook, 2>(fields, 2 + 8 * index, Words{}, entries);
     split_entries(entries, codes);
     apply_signs(kLevels, all_signs(fields.word(6 + 8 * index)), codes);
   }
@@ -104,7 +70,6 @@ struct IQ2_XXS {
 struct IQ2_XS {
   static constexpr Coding kCoding{256, 16, kLevelOffset, kLevelOffset + 64};
   static constexpr int kBytes = 74;
-  static constexpr auto kCodebook = arranged<2>(decode::kIq2XsCodebook);
 
   QUERN_INLINE static void part(Fields fields, int index, EightSteps& codes) {
     Words entries[4];
@@ -112,7 +77,7 @@ struct IQ2_XS {
     QUERN_UNROLL
     for (int i = 0; i < 2; ++i) {
       const Words word = fields.word(2 + 8 * index + 4 * i);
-      two_entries(kCodebook, word & 0x01FF01FF, entries[2 * i], entries[2 * i + 1]);
+      two_entries<decode::kIq2XsCodebook, 2>(word & 0x01FF01FF, entries[2 * i], entries[2 * i + 1]);
       signs |= ((word >> 9 & 0x7F) | (word >> 17 & 0x7F00)) << (16 * i);
     }
     split_entries(entries, codes);
@@ -129,11 +94,10 @@ struct IQ2_XS {
 struct IQ2_S {
   static constexpr Coding kCoding = IQ2_XS::kCoding;
   static constexpr int kBytes = 82;
-  static constexpr auto kCodebook = arranged<2>(decode::kIq2SCodebook);
 
   QUERN_INLINE static void part(Fields fields, int index, EightSteps& codes) {
     Words entries[4];
-    four_entries<2>(kCodebook, fields.word(2 + 4 * index), fields.bits(66, index, 8), entries);
+    four_entries<decode::kIq2SCodebook, 2, 2>(fields, 2 + 4 * index, fields.bits(66, index, 8), entries);
     split_entries(entries, codes);
     apply_signs(IQ2_XXS::kLevels, fields.word(34 + 4 * index), codes);
   }
@@ -143,12 +107,12 @@ struct IQ2_S {
 struct IQ3_XXS {
   static constexpr Coding kCoding = IQ2_XXS::kCoding;
   static constexpr int kBytes = 98;
-  static constexpr auto kCodebook = arranged<4>(decode::kIq3XxsCodebook);
   static constexpr auto kLevels = signed_levels(decode::kIq3XxsLevels, kCoding.offset);
 
   QUERN_INLINE static void part(Fields fields, int index, EightSteps& codes) {
     QUERN_UNROLL
-    for (int i = 0; i < 2; ++i) four_entries<0>(kCodebook, fields.word(2 + 8 * index + 4 * i), Words{}, codes + 4 * i);
+    for (int i = 0; i < 2; ++i)
+      four_entries<decode::kIq3XxsCodebook, 4>(fields, 2 + 8 * index + 4 * i, Words{}, codes + 4 * i);
     QUERN_UNROLL
     for (Words& step : codes) step &= 0x07070707;
     apply_signs(kLevels, all_signs(fields.word(66 + 4 * index)), codes);
@@ -162,13 +126,13 @@ struct IQ3_XXS {
 struct IQ3_S {
   static constexpr Coding kCoding{256, 32, 16, 31};
   static constexpr int kBytes = 110;
-  static constexpr auto kCodebook = arranged<4>(decode::kIq3SCodebook);
   static constexpr auto kLevels = signed_levels(decode::kIq3SLevels, kCoding.offset);
 
   QUERN_INLINE static void part(Fields fields, int index, EightSteps& codes) {
     QUERN_UNROLL
     for (int i = 0; i < 2; ++i)
-      four_entries<1>(kCodebook, fields.word(2 + 8 * index + 4 * i), fields.bits(66, 2 * index + i, 4), codes + 4 * i);
+      four_entries<decode::kIq3SCodebook, 4, 1>(fields, 2 + 8 * index + 4 * i, fields.bits(66, 2 * index + i, 4),
+                                                codes + 4 * i);
     QUERN_UNROLL
     for (Words& step : codes) step &= 0x07070707;
     apply_signs(kLevels, fields.word(74 + 4 * index), codes);
@@ -184,7 +148,6 @@ struct IQ3_S {
 struct IQ1_S {
   static constexpr Coding kCoding = IQ3_S::kCoding;
   static constexpr int kBytes = 50;
-  static constexpr auto kCodebook = arranged<2>(decode::kIq1Codebook);
 
   // `down` is not zero where the eighth is taken away.
   QUERN_INLINE static Words code(Words index, Words down, uint32_t offset) {
@@ -193,7 +156,7 @@ struct IQ1_S {
   QUERN_INLINE static void part(Fields fields, int index, EightSteps& codes) {
     const Words more = fields.bits(34, index, 16);
     Words entries[4];
-    four_entries<3>(kCodebook, fields.word(2 + 4 * index), more, entries);
+    four_entries<decode::kIq1Codebook, 2, 3>(fields, 2 + 4 * index, more, entries);
     split_entries(entries, codes);
     QUERN_UNROLL
     for (Words& step : codes) step = code(step, more >> 15, kCoding.offset);
@@ -213,7 +176,7 @@ struct IQ1_M {
   QUERN_INLINE static void part(Fields fields, int index, EightSteps& codes) {
     const Words more = fields.bits(32, index, 16);
     Words entries[4];
-    four_entries<3, 4>(IQ1_S::kCodebook, fields.word(4 * index), more, entries);
+    four_entries<decode::kIq1Codebook, 2, 4>(fields, 4 * index, more, entries);
     split_entries(entries, codes);
     QUERN_UNROLL
     for (int step = 0; step < 8; ++step)

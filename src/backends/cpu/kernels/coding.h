@@ -24,8 +24,8 @@ constexpr int kCalmSize = 63;
 // In blocks of one group, a sum that starts at kRounder's bits ends as a float, kRounder too large, with no conversion.
 constexpr int32_t kBiasedZero = kFourByteDot ? __builtin_bit_cast(int32_t, kRounder) : 0;
 
-// The offset of codes that fill a byte. Arm multiplies signed bytes, so there they need none.
-constexpr int kByteOffset = kVectorKind == Vectors::kArm ? 0 : 128;
+// The offset of codes that fill a byte. Only VNNI needs one: Arm multiplies signed bytes, and the rest widen them.
+constexpr int kByteOffset = kVectorKind == Vectors::kX86 && kFourByteDot ? 128 : 0;
 
 struct Coding {
   int block;   // weights
@@ -50,10 +50,10 @@ struct Coding {
   bool short_runs = group_scales == kWhole && calm_steps >= 2 * group_steps;
   // Where calm inputs spare some level work, every level rounds them so. Blocks of 32 are too often even.
   bool calm_inputs = group_scales == kWhole && calm_steps >= 4 && safe_steps < (short_runs ? 2 : 1) * group_steps;
-  // Four steps are the shortest run that is worth widening. Larger codes are multiplied in two halves of four bits.
-  bool halved = !kFourByteDot && calm_steps < 4;
+  // Runs of fewer than four steps do not pay. Larger codes, and their inputs, take 16 bits each.
+  bool wide = !kFourByteDot && calm_steps < 4;
   int narrow_run_steps = (calm_inputs ? calm_steps : safe_steps) >= group_steps ? group_steps : 4;
-  int run_steps = kFourByteDot || halved ? group_steps : narrow_run_steps;
+  int run_steps = kFourByteDot || wide ? group_steps : narrow_run_steps;
 };
 
 // What rounding needs to know of a coding. Codings that are equal in this take the same input.
@@ -62,9 +62,10 @@ struct InputForm {
       : block(coding.block),
         group(coding.group),
         run(coding.calm_inputs ? 4 * coding.narrow_run_steps : coding.group),
-        offset(coding.halved ? coding.offset / 16 : coding.offset),
+        offset(coding.offset),
         mins(coding.mins),
-        calm(coding.calm_inputs) {}
+        calm(coding.calm_inputs),
+        wide(coding.wide) {}
 
   int block;
   int group;
@@ -72,15 +73,17 @@ struct InputForm {
   int offset;
   bool mins;
   bool calm;
+  bool wide;
 };
 
-template <int kWeights>
+template <int kWeights, bool kWide = false>
 struct InputBlock {
   float scale;
   // With an offset: for each run, what its sums start from. With mins: each group's sum of codes as an int16, or for
   // a block of one group, that sum times the scale as a float.
   int32_t extra[kWeights == 32 ? 1 : kWeights / 16];
-  int8_t codes[kWeights];
+  // Wide ones are in the order 0, 2, 1, 3 within each step.
+  std::conditional_t<kWide, int16_t, int8_t> codes[kWeights];
 };
 
 // The scales of one block, for kLanes rows.
@@ -127,50 +130,58 @@ QUERN_INLINE Floats scaled_total(Ints total, Floats scale) {
   return (kCoding.group_scales == Coding::kFloats ? bits_as<Floats>(total) : to_floats(total)) * scale;
 }
 
-// One step's codes, ready to be multiplied.
-template <bool kHalved>
+// One step's codes, ready to be multiplied. Wide ones have columns 0 and 2 in one part, and 1 and 3 in the other.
+template <bool kWide>
 struct Operand {
-  Words parts[kHalved ? 2 : 1];
+  static constexpr int kCount = kWide ? 2 : 1;
+  Words parts[kCount];
 
   QUERN_INLINE static Operand of(Words codes) {
-    if constexpr (kHalved) {
-      return {{codes >> 4 & 0x0F0F0F0F, codes & 0x0F0F0F0F}};
+    if constexpr (kWide) {
+      using Signed = int16_t __attribute__((vector_size(kLanes * 4)));
+      return {{bits_as<Words>(bits_as<Signed>(bits_as<Shorts>(codes) << 8) >> 8),
+               bits_as<Words>(bits_as<Signed>(codes) >> 8)}};
     } else {
       return {{codes}};
     }
   }
-};
 
-enum class Halves { kBoth, kHigh, kLow };
-
-// The exact sum of some steps' products, for kLanes rows and one token.
-template <bool kHalved>
-struct Run {
-  Ints parts[kHalved ? 2 : 1];
-
-  QUERN_INLINE void add(const Operand<kHalved>& codes, Ints inputs) {
-    add_byte_products(parts[0], codes.parts[0], inputs);
-    if constexpr (kHalved) add_byte_products(parts[1], codes.parts[1], inputs);
-  }
-
-  // A half that is not asked for is never computed.
-  template <Halves kWhich>
-  QUERN_INLINE Ints times(Ints multiplier) const {
-    if constexpr (kFourByteDot) {
-      return parts[0] * multiplier;
-    } else if constexpr (kHalved) {
-      const Ints high = short_products(parts[0], bits_as<Ints>(bits_as<Shorts>(multiplier) << 4));
-      const Ints low = short_products(parts[1], multiplier);
-      return kWhich == Halves::kHigh ? high : kWhich == Halves::kLow ? low : high + low;
-    } else {
-      return short_products(parts[0], multiplier);
+  // Each product has to fit where its code is.
+  QUERN_INLINE void scale(Ints multiplier) {
+    for (Words& part : parts) {
+      if constexpr (kWide) part = bits_as<Words>(bits_as<Shorts>(part) * bits_as<Shorts>(multiplier));
+      if constexpr (!kWide) part *= bits_as<Words>(multiplier);
     }
   }
+
+  QUERN_INLINE void add_products(Ints& run, int part, Ints inputs) const {
+    if constexpr (kWide) {
+      add_short_products(run, bits_as<Ints>(parts[part]), inputs);
+      settle(run);
+    } else {
+      add_byte_products(run, parts[part], inputs);
+    }
+  }
+
+  // A run's exact sum, times what `multiplier` made.
+  QUERN_INLINE static Ints scaled_run(Ints run, Ints multiplier) {
+    if constexpr (kFourByteDot) return run * multiplier;
+    return kWide ? run * (multiplier >> 16) : short_products(run, multiplier);
+  }
 };
+
+QUERN_INLINE void store_codes(int8_t* to, Ints codes) { store_signed_bytes(to, codes); }
+QUERN_INLINE void store_codes(int16_t* to, Ints codes) {
+  using Step = int16_t __attribute__((vector_size(16)));
+  Step steps[kLanes / 4];
+  store(steps, codes);
+  QUERN_UNROLL
+  for (int i = 0; i < kLanes / 4; ++i) store(to + 4 * i, __builtin_shufflevector(steps[i], steps[i], 0, 4, 2, 6));
+}
 
 // Rounds so that `largest` becomes `top`. For calm inputs, returns the most that the sizes of a sum's codes add up to.
 template <InputForm kForm>
-QUERN_INLINE int round_to(const float* in, float largest, float top, InputBlock<kForm.block>& block) {
+QUERN_INLINE int round_to(const float* in, float largest, float top, InputBlock<kForm.block, kForm.wide>& block) {
   constexpr int kRuns = kForm.group / kForm.run;
   block.scale = largest / top;
   const float factor = largest > 1e-30F ? top / largest : 0;
@@ -184,7 +195,7 @@ QUERN_INLINE int round_to(const float* in, float largest, float top, InputBlock<
       for (int part = 0; part < kForm.run / kLanes; ++part) {
         const int i = run * kForm.run + part * kLanes;
         const Ints codes = bits_as<Ints>(load(in + i) * factor + kRounder) << 24 >> 24;
-        store_signed_bytes(block.codes + i, codes);
+        store_codes(block.codes + i, codes);
         sums += (codes << 16) + (kForm.calm ? larger(codes, -codes) : Ints{});
       }
       const FourInts by_place = fold_to_four(sums);
@@ -207,7 +218,7 @@ QUERN_INLINE int round_to(const float* in, float largest, float top, InputBlock<
 }
 
 template <InputForm kForm>
-QUERN_INLINE void round_block(const float* in, InputBlock<kForm.block>& block) {
+QUERN_INLINE void round_block(const float* in, InputBlock<kForm.block, kForm.wide>& block) {
   // Compared as integers, sizes keep their order and NaN is the largest, so it reaches the scale and then the logits.
   Ints sizes{};
   for (int i = 0; i < kForm.block; i += kLanes) sizes = larger(sizes, load<Ints>(in + i) & 0x7FFFFFFF);
@@ -223,7 +234,7 @@ QUERN_INLINE void round_block(const float* in, InputBlock<kForm.block>& block) {
 template <InputForm kForm>
 void round_input(const float* in, int count, uint8_t* out, int64_t slice_stride) {
   for (int first = 0; first < count; first += kSliceColumns, out += slice_stride) {
-    auto* block = reinterpret_cast<InputBlock<kForm.block>*>(out);
+    auto* block = reinterpret_cast<InputBlock<kForm.block, kForm.wide>*>(out);
     for (int i = first; i < std::min(first + kSliceColumns, count); i += kForm.block)
       round_block<kForm>(in + i, *block++);
   }

@@ -218,6 +218,8 @@ struct IQ4_XS {
   static constexpr Coding kCoding{256, 32, kByteOffset, 255};
   static constexpr int kBytes = 136;
   static constexpr int kTogether = 1;
+  // A wide code has room for its product with the group's scale.
+  static constexpr Coding kPanelCoding = kCoding.wide ? Coding{256, 32, 0, 255, false, Coding::kNone} : kCoding;
   QUERN_INLINE static Words codes(Fields fields, int group, int step) {
     return look_up(&IQ4_NL::kLevels, fields.nibbles(8 + 16 * group, step));
   }

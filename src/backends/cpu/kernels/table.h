@@ -20,7 +20,7 @@ constexpr int tile_tokens() {
 constexpr int direct_tiles(Coding coding) {
   const bool nibbles = coding.largest_code == 15;
   if (kVectorKind == Vectors::kArm) return 2;  // an estimate: unpacking takes the same pipes as multiplying
-  if (!kFourByteDot) return nibbles || (coding.halved && kRegisters == 32) ? 2 : 1;
+  if (!kFourByteDot) return nibbles || (coding.wide && kRegisters == 32) ? 2 : 1;
   if (coding.groups == 1) return kRegisters == 32 ? 11 : 5;
   if (coding.group == 32 && (nibbles || coding.largest_code == 255)) return 3;
   return kRegisters == 32 ? 2 : 1;
@@ -40,7 +40,7 @@ constexpr MatrixKernels block_kernels() {
   using Panel = PanelBlock<panel_coding<Format>()>;
   MatrixKernels kernels = {.prepare = round_input<InputForm(kCoding)>,
                            .slice_blocks = kBlocks,
-                           .input_slice_bytes = kBlocks * sizeof(InputBlock<kCoding.block>),
+                           .input_slice_bytes = kBlocks * sizeof(InputBlock<kCoding.block, kCoding.wide>),
                            .tile_tokens = kWidths.size(),
                            .panel_bytes = kBlocks * Panel::kBytes,
                            .many = {expand_blocks<Format>, for_each_width<BlockTile, Panel>(kWidths)}};

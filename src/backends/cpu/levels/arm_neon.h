@@ -37,21 +37,6 @@ QUERN_INLINE Words look_up(const void* sixteen_bytes, Words indices) {
   return bits_as<Words>(vqtbl1q_u8(load<uint8x16_t>(sixteen_bytes), bits_as<uint8x16_t>(indices)));
 }
 
-// The entry of each 16-bit half. With no gather, the entries are put together in two ordinary registers.
-template <int kEntries>
-QUERN_INLINE Words look_up_pairs(const uint16_t* table, Words indices) {
-  Pairs entries{};
-  QUERN_UNROLL
-  for (int half = 0; half < 2; ++half) {
-    const uint64_t four = bits_as<Pairs>(indices)[half];
-    uint64_t found = 0;
-    QUERN_UNROLL
-    for (int shift = 0; shift < 64; shift += 16) found |= uint64_t{table[four >> shift & 0xFFFF]} << shift;
-    entries[half] = found;
-  }
-  return bits_as<Words>(entries);
-}
-
 QUERN_INLINE Ints short_products(Ints a, Ints b) {
   const auto left = bits_as<int16x8_t>(a);
   const auto right = bits_as<int16x8_t>(b);

@@ -74,14 +74,6 @@ Words look_up(const void* sixteen_bytes, Words indices) {
   return load<Words>(bytes);
 }
 
-template <int kEntries>
-Words look_up_pairs(const uint16_t* table, Words indices) {
-  uint16_t shorts[2 * kLanes];
-  store(shorts, indices);
-  for (uint16_t& index : shorts) index = table[index];
-  return load<Words>(shorts);
-}
-
 QUERN_INLINE Ints short_products(Ints a, Ints b) { return (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16); }
 
 QUERN_INLINE void add_short_products(Ints& sums, Ints a, Ints b) { sums += short_products(a, b); }

@@ -36,15 +36,6 @@ QUERN_INLINE Words look_up(const void* sixteen_bytes, Words indices) {
       _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(sixteen_bytes)), bits_as<__m256i>(indices)));
 }
 
-// The entry of each 16-bit half. May read one entry past the table.
-template <int kEntries>
-QUERN_INLINE Words look_up_pairs(const uint16_t* table, Words indices) {
-  const auto* base = reinterpret_cast<const int*>(table);
-  const auto low = bits_as<Words>(_mm256_i32gather_epi32(base, bits_as<__m256i>(indices & 0xFFFF), 2));
-  const auto high = bits_as<Words>(_mm256_i32gather_epi32(base, bits_as<__m256i>(indices >> 16), 2));
-  return (low & 0xFFFF) | high << 16;
-}
-
 QUERN_INLINE Ints short_products(Ints a, Ints b) { return bits_as<Ints>(_mm256_madd_epi16(raw(a), raw(b))); }
 
 #include "backends/cpu/levels/x86_products.h"

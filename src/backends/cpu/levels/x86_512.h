@@ -49,6 +49,11 @@ QUERN_INLINE Words look_up_pairs(const uint16_t* table, Words indices) {
   }
 }
 
+template <size_t kEntries>
+QUERN_INLINE Words look_up_pairs(const std::array<uint16_t, kEntries>& table, Words indices) {
+  return look_up_pairs<kEntries>(table.data(), indices);
+}
+
 QUERN_INLINE Ints short_products(Ints a, Ints b) { return bits_as<Ints>(_mm512_madd_epi16(raw(a), raw(b))); }
 
 #include "backends/cpu/levels/x86_products.h"
