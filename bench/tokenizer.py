@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from compare import HERE
 
@@ -50,7 +51,8 @@ def main() -> None:
         ours, theirs = [], []
         for _ in range(args.rounds):
             ours.append(by_quern(text) - start)
-            theirs.append(seconds_of(partial(Tokenizer.from_file(args.tokenizer).encode, text)))
+            peer: Any = Tokenizer.from_file(args.tokenizer)  # its stubs lack `encode`
+            theirs.append(seconds_of(partial(peer.encode, text)))
         print(f"| {megabytes} MB | {min(ours):.3f} | {min(theirs):.3f} | {min(theirs) / min(ours):.1f}x |")
 
 

@@ -1,4 +1,4 @@
-"""Quern as it is installed, and used from other projects. Every installation here has been moved from where it was made."""
+"""Quern as it is installed, and used from other projects. Each installation has been moved since it was made."""
 
 import re
 import shlex
