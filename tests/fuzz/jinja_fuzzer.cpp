@@ -12,8 +12,9 @@ std::vector<std::string> seeds() {
       test::read_file("tests/chat/templates/reasoning.jinja"),
       test::read_file("tests/chat/templates/typed_tools.jinja"),
       "{% macro f(a, b=2) %}{{ a ** b // 3 % 5 - -a * 1e3 }}{{ caller() }}{% endmacro %}{% call f(7) %}x{% endcall %}",
-      "{% set ns = namespace(n=0) %}{% for k, v in {'a': (1,), 'b': none}|dictsort if k %}{% set ns.n = loop.index %}"
-      "{{ loop.cycle(1, 2) ~ loop.previtem }}{% continue %}{% else %}{% break %}{% endfor %}",
+      "{% set ns = namespace(n=0) %}{% for k, v in {'a': (1,), 'b': none}|dictsort if k %}{% endfor %}",
+      "{% set ns = namespace() %}{% for k in 'ab' %}{% set ns.n = loop.index %}{% continue %}{% else %}x{% endfor %}",
+      "{% for k in [1, 2, 3] %}{{ loop.cycle(1, 2) ~ loop.previtem }}{% if k > 1 %}{% break %}{% endif %}{% endfor %}",
       "{{ 'héllo'[1:-1:2] }}{{ [3, 1, 2][::-1]|sort(reverse=true)|join(',') }}{{ range(1, 9, 3)|list * 2 }}",
       "{{ '%5.2f %s %x' % (1.5, 'a', 255) }}{{ '{0:>8} {a!r}'.format(1, a='b') }}{{ strftime_now('%d %b %Y') }}",
       "{{ messages|selectattr('role', 'equalto', 'user')|map(attribute='content')|unique|first|indent(2)|title }}",
