@@ -6,29 +6,47 @@
 
 using EightSteps = Words[8];
 
-// The codes of level i at index i, and of its negative at index 8 + i.
+// The codes of level i at index i, and of its negative at index `sign_bit` + i.
 template <size_t kLevels>
-constexpr std::array<uint8_t, 16> signed_levels(const std::array<int8_t, kLevels>& levels, int offset) {
+constexpr std::array<uint8_t, 16> signed_levels(const std::array<int8_t, kLevels>& levels, int offset, int sign_bit) {
   std::array<uint8_t, 16> codes{};
   for (size_t i = 0; i < kLevels; ++i) {
     codes[i] = offset + levels[i];
-    codes[8 + i] = offset - levels[i];
+    codes[sign_bit + i] = offset - levels[i];
   }
   return codes;
 }
 
-// Turns indices of levels into codes. Bit i of `signs` belongs to weight i.
-QUERN_INLINE void apply_signs(const std::array<uint8_t, 16>& levels, Words signs, EightSteps& codes) {
-  QUERN_UNROLL
-  for (int step = 0; step < 8; ++step) {
-    // The product has four copies of the four bits, seven apart, which puts bit b at bit 3 of byte b.
-    codes[step] = look_up(&levels, codes[step] | ((signs >> (4 * step) & 15) * 0x01020408 & 0x08080808));
-  }
+// Moves the sign of weight 8j + 4h + b to bit j of half h of byte b, so that one shift puts eight beside their fields.
+QUERN_INLINE Words beside_fields(Words signs) {
+  Words differing = (signs ^ signs >> 7) & 0x00AA00AA;
+  signs ^= differing | differing << 7;
+  differing = (signs ^ signs >> 14) & 0x0000CCCC;
+  return signs ^ (differing | differing << 14);
 }
 
-QUERN_INLINE void split_entries(const Words (&entries)[4], EightSteps& indices) {
+// Turns an entry of eight weights into two steps' codes. Bit 2 of each half of a byte of `more` joins the index there.
+QUERN_INLINE void look_up_halves(const std::array<uint8_t, 16>& levels, Words entry, Words more, Words* codes) {
+  // Of an index's high half, x86 heeds only the top bit, which is clear.
+  constexpr uint32_t kMask = kVectorKind == Vectors::kX86 ? ~0U : 0x0F0F0F0F;
+  const Words indices = entry | (more & 0x44444444);
+  codes[0] = look_up(&levels, indices & kMask);
+  codes[1] = look_up(&levels, indices >> 4 & kMask);
+}
+
+// In these two, bit i of `signs` belongs to weight i.
+QUERN_INLINE void sign_eights(const std::array<uint8_t, 16>& levels, const Words (&entries)[4], Words signs,
+                              EightSteps& codes) {
+  signs = beside_fields(signs);
   QUERN_UNROLL
-  for (int step = 0; step < 8; ++step) indices[step] = entries[step / 2] >> (step % 2 * 2) & 0x03030303;
+  for (int j = 0; j < 4; ++j) look_up_halves(levels, entries[j], move_bit(signs, j, 2), codes + 2 * j);
+}
+
+QUERN_INLINE void sign_fours(const std::array<uint8_t, 16>& levels, Words signs, EightSteps& codes) {
+  signs = beside_fields(signs);
+  QUERN_UNROLL
+  for (int step = 0; step < 8; ++step)
+    codes[step] = look_up(&levels, codes[step] | (move_bit(signs, step / 2 + step % 2 * 4, 3) & 0x08080808));
 }
 
 // Gives each byte of seven signs the eighth, which makes the number of negative ones even.
@@ -53,13 +71,12 @@ constexpr int kLevelOffset = kVectorKind == Vectors::kArm ? 0 : 64;
 struct IQ2_XXS {
   static constexpr Coding kCoding{256, 32, kLevelOffset, kLevelOffset + 64};
   static constexpr int kBytes = 66;
-  static constexpr auto kLevels = signed_levels(decode::kIq2Levels, kCoding.offset);
+  static constexpr auto kLevels = signed_levels(decode::kIq2Levels, kCoding.offset, 4);
 
   QUERN_INLINE static void part(Fields fields, int index, EightSteps& codes) {
     Words entries[4];
     four_entries<decode::kIq2XxsCodebook, 2>(fields, 2 + 8 * index, Words{}, entries);
-    split_entries(entries, codes);
-    apply_signs(kLevels, all_signs(fields.word(6 + 8 * index)), codes);
+    sign_eights(kLevels, entries, all_signs(fields.word(6 + 8 * index)), codes);
   }
   QUERN_INLINE static void scales(Fields fields, Scales<8>& out) {
     out.scale = fields.half(0) * 0.125F;
@@ -80,13 +97,15 @@ struct IQ2_XS {
       two_entries<decode::kIq2XsCodebook, 2>(word & 0x01FF01FF, entries[2 * i], entries[2 * i + 1]);
       signs |= ((word >> 9 & 0x7F) | (word >> 17 & 0x7F00)) << (16 * i);
     }
-    split_entries(entries, codes);
-    apply_signs(IQ2_XXS::kLevels, with_eighth_signs(signs), codes);
+    sign_eights(IQ2_XXS::kLevels, entries, with_eighth_signs(signs), codes);
   }
   QUERN_INLINE static void scales_at(Fields fields, int offset, Scales<16>& out) {
     out.scale = fields.half(0) * 0.125F;
     QUERN_UNROLL
-    for (int group = 0; group < 16; ++group) out.group_scales[group] = odd_multiplier(fields.bits(offset, group, 4));
+    for (int group = 0; group < 16; ++group) {
+      const Words four = (move_bit(fields.word(offset + group / 8 * 4), group % 2 * 4, 1) & 0x1E1E1E1E) | 0x01010101;
+      out.group_scales[group] = multiplier(bits_as<Ints>(four >> (group / 2 % 4 * 8) & 255));
+    }
   }
   QUERN_INLINE static void scales(Fields fields, Scales<16>& out) { scales_at(fields, 66, out); }
 };
@@ -98,8 +117,7 @@ struct IQ2_S {
   QUERN_INLINE static void part(Fields fields, int index, EightSteps& codes) {
     Words entries[4];
     four_entries<decode::kIq2SCodebook, 2, 2>(fields, 2 + 4 * index, fields.bits(66, index, 8), entries);
-    split_entries(entries, codes);
-    apply_signs(IQ2_XXS::kLevels, fields.word(34 + 4 * index), codes);
+    sign_eights(IQ2_XXS::kLevels, entries, fields.word(34 + 4 * index), codes);
   }
   QUERN_INLINE static void scales(Fields fields, Scales<16>& out) { IQ2_XS::scales_at(fields, 74, out); }
 };
@@ -107,15 +125,13 @@ struct IQ2_S {
 struct IQ3_XXS {
   static constexpr Coding kCoding = IQ2_XXS::kCoding;
   static constexpr int kBytes = 98;
-  static constexpr auto kLevels = signed_levels(decode::kIq3XxsLevels, kCoding.offset);
+  static constexpr auto kLevels = signed_levels(decode::kIq3XxsLevels, kCoding.offset, 8);
 
   QUERN_INLINE static void part(Fields fields, int index, EightSteps& codes) {
     QUERN_UNROLL
     for (int i = 0; i < 2; ++i)
       four_entries<decode::kIq3XxsCodebook, 4>(fields, 2 + 8 * index + 4 * i, Words{}, codes + 4 * i);
-    QUERN_UNROLL
-    for (Words& step : codes) step &= 0x07070707;
-    apply_signs(kLevels, all_signs(fields.word(66 + 4 * index)), codes);
+    sign_fours(kLevels, all_signs(fields.word(66 + 4 * index)), codes);
   }
   QUERN_INLINE static void scales(Fields fields, Scales<8>& out) {
     out.scale = fields.half(0) * 0.25F;
@@ -126,16 +142,14 @@ struct IQ3_XXS {
 struct IQ3_S {
   static constexpr Coding kCoding{256, 32, 16, 31};
   static constexpr int kBytes = 110;
-  static constexpr auto kLevels = signed_levels(decode::kIq3SLevels, kCoding.offset);
+  static constexpr auto kLevels = signed_levels(decode::kIq3SLevels, kCoding.offset, 8);
 
   QUERN_INLINE static void part(Fields fields, int index, EightSteps& codes) {
     QUERN_UNROLL
     for (int i = 0; i < 2; ++i)
       four_entries<decode::kIq3SCodebook, 4, 1>(fields, 2 + 8 * index + 4 * i, fields.bits(66, 2 * index + i, 4),
                                                 codes + 4 * i);
-    QUERN_UNROLL
-    for (Words& step : codes) step &= 0x07070707;
-    apply_signs(kLevels, fields.word(74 + 4 * index), codes);
+    sign_fours(kLevels, fields.word(74 + 4 * index), codes);
   }
   QUERN_INLINE static void scales(Fields fields, Scales<8>& out) {
     out.scale = fields.half(0);
@@ -144,22 +158,24 @@ struct IQ3_S {
   }
 };
 
-// A weight is -1, 0 or 1, plus or minus an eighth. Counted in eighths that is 8 * (index - 1) +- 1.
+// An IQ1 weight is -1, 0 or 1 plus an eighth, or from index 4 on, minus an eighth.
+constexpr std::array<int8_t, 16> kIq1Eighths = {-7, 1, 9, 0, -9, -1, 7};
+
+QUERN_INLINE Words copies_of_bit(Words word, int bit) {
+  return bits_as<Words>(bits_as<Ints>(word << (31 - bit)) >> 31);
+}
+
 struct IQ1_S {
   static constexpr Coding kCoding = IQ3_S::kCoding;
   static constexpr int kBytes = 50;
+  static constexpr auto kLevels = shifted_levels(kIq1Eighths, kCoding.offset);
 
-  // `down` is not zero where the eighth is taken away.
-  QUERN_INLINE static Words code(Words index, Words down, uint32_t offset) {
-    return index * 8 + (down != 0 ? Words{} + (offset - 9) * 0x01010101 : Words{} + (offset - 7) * 0x01010101);
-  }
   QUERN_INLINE static void part(Fields fields, int index, EightSteps& codes) {
     const Words more = fields.bits(34, index, 16);
     Words entries[4];
     four_entries<decode::kIq1Codebook, 2, 3>(fields, 2 + 4 * index, more, entries);
-    split_entries(entries, codes);
     QUERN_UNROLL
-    for (Words& step : codes) step = code(step, more >> 15, kCoding.offset);
+    for (int j = 0; j < 4; ++j) look_up_halves(kLevels, entries[j], copies_of_bit(more, 15), codes + 2 * j);
   }
   QUERN_INLINE static void scales(Fields fields, Scales<8>& out) {
     out.scale = fields.half(0) * 0.125F;
@@ -172,15 +188,14 @@ struct IQ1_S {
 struct IQ1_M {
   static constexpr Coding kCoding = Q6_K::kCoding;
   static constexpr int kBytes = 56;
+  static constexpr auto kLevels = shifted_levels(kIq1Eighths, kCoding.offset);
 
   QUERN_INLINE static void part(Fields fields, int index, EightSteps& codes) {
     const Words more = fields.bits(32, index, 16);
     Words entries[4];
     four_entries<decode::kIq1Codebook, 2, 4>(fields, 4 * index, more, entries);
-    split_entries(entries, codes);
     QUERN_UNROLL
-    for (int step = 0; step < 8; ++step)
-      codes[step] = IQ1_S::code(codes[step], more & 8 << (step / 2 * 4), kCoding.offset);
+    for (int j = 0; j < 4; ++j) look_up_halves(kLevels, entries[j], copies_of_bit(more, 4 * j + 3), codes + 2 * j);
   }
   QUERN_INLINE static void scales(Fields fields, Scales<16>& out) {
     Words half{};

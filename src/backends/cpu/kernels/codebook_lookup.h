@@ -1,5 +1,5 @@
-// Gets codebook entries for kLanes rows. An entry comes as a word whose byte b has, from the bottom up, the field of
-// weight b and that of weight b + 4, if there is one. The bits above those are arbitrary.
+// Gets codebook entries for kLanes rows. An entry comes as a word with the field of weight b in the low half of byte b,
+// and that of weight b + 4, if there is one, in the high half.
 #pragma once
 
 #include "backends/cpu/kernels/formats.h"
@@ -7,27 +7,35 @@
 // AVX-512 permutes 16-bit entries in registers. The other levels load words, in about half the time of AMD's gathers.
 constexpr bool kPermutesEntries = kLanes == 16;
 
-// A codebook as words. With kFolded, entries from 256 on are in the high nibbles of the first 256.
+// A codebook as words. With kFolded, entries of four weights from 256 on are in the high halves of the first 256.
 template <const auto& kCodebook, int kBits, bool kFolded = false>
 constexpr auto kWords = [] {
   std::array<uint32_t, kFolded ? 256 : kCodebook.size()> words{};
   for (size_t entry = 0; entry < kCodebook.size(); ++entry) {
     for (int i = 0; i < 16 / kBits; ++i) {
       const uint32_t field = kCodebook[entry] >> (kBits * i) & ((1 << kBits) - 1);
-      words[entry % words.size()] |= field << (i % 4 * 8 + i / 4 * 2 + entry / words.size() * 4);
+      words[entry % words.size()] |= field << (i % 4 * 8 + (i / 4 + entry / words.size()) * 4);
     }
   }
   return words;
 }();
 
-// The same in 16 bits, so that `entry | entry << 12` is the word.
+// The same in 16 bits: a word's upper fields move down into the gaps between its lower ones.
+template <int kBits>
+constexpr int kShortShift = 16 - kBits;
+
 template <const auto& kCodebook, int kBits>
 constexpr auto kShorts = [] {
   std::array<uint16_t, kCodebook.size()> shorts{};
   for (size_t entry = 0; entry < shorts.size(); ++entry)
-    shorts[entry] = kWords<kCodebook, kBits>[entry] | kWords<kCodebook, kBits>[entry] >> 12;
+    shorts[entry] = kWords<kCodebook, kBits>[entry] | kWords<kCodebook, kBits>[entry] >> kShortShift<kBits>;
   return shorts;
 }();
+
+template <int kBits>
+QUERN_INLINE Words word_of(Words entry) {
+  return (entry | entry << kShortShift<kBits>)&(kBits == 2 ? 0x33333333 : 0x07070707);
+}
 
 // Each lane has a word of indices, and out[j] gets the entries of the j-th. A broadcast is a plain load, any pipe can
 // blend, and the integer pipes are free to take the word apart.
@@ -57,8 +65,8 @@ template <const auto& kCodebook, int kBits>
 QUERN_INLINE void two_entries(Words indices, Words& first, Words& second) {
   if constexpr (kPermutesEntries) {
     const Words entries = look_up_pairs(kShorts<kCodebook, kBits>, indices);
-    first = (entries & 0xFFFF) | (entries & 0xFFFF) << 12;
-    second = entries >> 16 | (entries >> 16) << 12;
+    first = word_of<kBits>(entries & 0xFFFF);
+    second = word_of<kBits>(entries >> 16);
   } else {
     uint8_t stored[sizeof indices];
     store(stored, indices);
@@ -77,7 +85,7 @@ QUERN_INLINE void four_entries(Fields fields, int offset, Words high, Words* ent
     load_entries<8>(kWords<kCodebook, kBits, true>.data(), fields.at(offset, 4), entries);
     if constexpr (kCodebook.size() == 256) return;
     QUERN_UNROLL
-    for (int i = 0; i < 4; ++i) entries[i] >>= high << 2 >> (i * kStride) & 4;
+    for (int i = 0; i < 4; ++i) entries[i] = entries[i] >> (high << 2 >> (i * kStride) & 4) & 0x07070707;
   } else {
     constexpr uint32_t kMask = kCodebook.size() - 256;
     Words bytes = fields.word(offset);

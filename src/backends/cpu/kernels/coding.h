@@ -138,9 +138,8 @@ struct Operand {
 
   QUERN_INLINE static Operand of(Words codes) {
     if constexpr (kWide) {
-      using Signed = int16_t __attribute__((vector_size(kLanes * 4)));
-      return {{bits_as<Words>(bits_as<Signed>(bits_as<Shorts>(codes) << 8) >> 8),
-               bits_as<Words>(bits_as<Signed>(codes) >> 8)}};
+      return {{bits_as<Words>(bits_as<SignedShorts>(bits_as<Shorts>(codes) << 8) >> 8),
+               bits_as<Words>(bits_as<SignedShorts>(codes) >> 8)}};
     } else {
       return {{codes}};
     }

@@ -33,9 +33,19 @@ struct Fields {
   }
 };
 
+QUERN_INLINE Words move_bit(Words word, int from, int to) {
+  return from < to ? word << (to - from) : word >> (from - to);
+}
+
 // Takes the bits under `mask` in each byte, which are at bit `from`, to bit 4.
 QUERN_INLINE Words above_nibble(Words word, int from, uint32_t mask) {
-  return (from <= 4 ? word << (4 - from) : word >> (from - 4)) & mask * 0x10101010;
+  return move_bit(word, from, 4) & mask * 0x10101010;
+}
+
+// The two bytes in one half of a word, as 16 bits each.
+QUERN_INLINE Ints widened_pair(Words bytes, int half) {
+  const Words two = bytes >> (half * 16);
+  return bits_as<Ints>((two & 255) | (two << 8 & 0xFF0000));
 }
 
 // A table of signed levels as unsigned codes.
@@ -132,10 +142,7 @@ struct Q4_K {
     for (int group = 0; group < 8; ++group)
       out.group_scales[group] = multiplier(bits_as<Ints>(scales[group / 4] >> (group % 4 * 8) & 255));
     QUERN_UNROLL
-    for (int pair = 0; pair < 4; ++pair) {
-      const Words two = mins[pair / 2] >> (pair % 2 * 16);
-      out.min_pairs[pair] = bits_as<Ints>((two & 255) | (two << 8 & 0xFF0000));
-    }
+    for (int pair = 0; pair < 4; ++pair) out.min_pairs[pair] = widened_pair(mins[pair / 2], pair % 2);
   }
 };
 
@@ -185,11 +192,13 @@ struct Q2_K {
     out.scale = fields.half(80);
     out.min_scale = -fields.half(82);
     QUERN_UNROLL
-    for (int group = 0; group < 16; ++group)
-      out.group_scales[group] = multiplier(bits_as<Ints>(fields.bits(0, 2 * group, 4)));
+    for (int group = 0; group < 16; ++group) {
+      const Words four = fields.word(group / 4 * 4) & 0x0F0F0F0F;
+      out.group_scales[group] = multiplier(bits_as<Ints>(four >> (group % 4 * 8) & 255));
+    }
     QUERN_UNROLL
     for (int pair = 0; pair < 8; ++pair)
-      out.min_pairs[pair] = bits_as<Ints>(fields.bits(0, 4 * pair + 1, 4) | fields.bits(0, 4 * pair + 3, 4) << 16);
+      out.min_pairs[pair] = widened_pair(fields.word(pair / 2 * 4) >> 4 & 0x0F0F0F0F, pair % 2);
   }
 };
 
@@ -307,8 +316,7 @@ struct BF16 {
   static constexpr int kBytes = 2 * kFloatBlock;
 
   QUERN_INLINE static Words without_tiny(Words pairs) {
-    using Signed = int16_t __attribute__((vector_size(kLanes * 4)));
-    return pairs & bits_as<Words>(bits_as<Signed>(pairs & 0x7FFF7FFF) >= (127 - 55) << 7);
+    return pairs & bits_as<Words>(bits_as<SignedShorts>(pairs & 0x7FFF7FFF) >= (127 - 55) << 7);
   }
   QUERN_INLINE static Words pair(Fields fields, int index) { return without_tiny(fields.word(4 * index)); }
   // By their order in the sum.

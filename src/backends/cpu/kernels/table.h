@@ -71,15 +71,15 @@ constexpr MatrixKernels float_kernels() {
 }
 
 constexpr auto matrix_kernels() {
-  decltype(Kernels::matrix) all;
+  Kernels all{};
   for_each_format([&all]<class Format>(WeightType type, Format /*format*/) {
     if constexpr (kIsFloat<Format>) {
-      all[static_cast<size_t>(type)] = float_kernels<Format>();
+      all.of(type) = float_kernels<Format>();
     } else {
-      all[static_cast<size_t>(type)] = block_kernels<Format>();
+      all.of(type) = block_kernels<Format>();
     }
   });
-  return all;
+  return all.matrix;
 }
 
 template <class Element, int... kIndex>

@@ -5,7 +5,8 @@ using Floats = float __attribute__((vector_size(kLanes * 4)));
 using Ints = int32_t __attribute__((vector_size(kLanes * 4)));
 using Words = uint32_t __attribute__((vector_size(kLanes * 4)));
 using Shorts = uint16_t __attribute__((vector_size(kLanes * 4)));  // two in each lane
-using Pairs = uint64_t __attribute__((vector_size(kLanes * 4)));   // one in every two lanes
+using SignedShorts = int16_t __attribute__((vector_size(kLanes * 4)));
+using Pairs = uint64_t __attribute__((vector_size(kLanes * 4)));  // one in every two lanes
 
 template <class To, class From>
 QUERN_INLINE To bits_as(From from) {
