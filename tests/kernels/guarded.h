@@ -8,8 +8,8 @@
 #include <random>
 #include <vector>
 
-#include "backends/cpu/kernels.h"
 #include "base/bits.h"
+#include "kernels/levels.h"
 #include "support/testing.h"
 
 namespace quern::test {
@@ -51,12 +51,12 @@ inline std::vector<uint32_t> bits_of(const std::vector<float>& floats) {
   return bits;
 }
 
-// Calls `compute(kernels)` for every level that this CPU has, expects the same bits of all, and returns them.
+// Calls `compute(kernels)` for every level, expects the same bits of all, and returns them.
 template <class Compute>
 std::vector<float> on_every_level(const Compute& compute) {
   std::vector<float> portable = compute(cpu::levels()[0].kernels());
-  for (const cpu::Level& level : cpu::levels().subspan(1)) {
-    if (!level.supported) continue;
+  for (const cpu::Level& level : cpu::testable_levels()) {
+    if (level.name == "portable") continue;
     EXPECT_EQ(bits_of(compute(level.kernels())), bits_of(portable)) << level.name;
   }
   return portable;

@@ -120,9 +120,11 @@ TEST(BF16, TinyNumbersHaveTheSameBitsOnEveryLevel) {
 TEST_P(Matrix, GivesATokenTheSameBitsInEveryBatch) {
   const Problem p = problem(37, round_up(600, block()), 70);
   const std::vector<float> all = p.solve(cpu::levels()[0].kernels(), 0, 70);
-  for (const cpu::Level& level : cpu::levels()) {
-    const int step = &level == cpu::levels().data() ? 23 : 1;
-    for (int count = 1; count <= 70 && level.supported; count += step) {
+  for (const cpu::Level& level : cpu::testable_levels()) {
+    // Slow levels take each width of tile, and then a few larger batches.
+    const bool slow = level.name == "portable" || !level.supported;
+    const int widest = level.kernels().of(GetParam()).tile_tokens;
+    for (int count = 1; count <= 70; count += slow && count >= widest ? 31 : 1) {
       const std::vector<float> expected(all.end() - count * p.rows, all.end());
       ASSERT_EQ(bits_of(p.solve(level.kernels(), 70 - count, count)), bits_of(expected))
           << level.name << ", " << count << " tokens";
@@ -156,8 +158,7 @@ TEST_P(Matrix, IsExactForExtremeCodesAndInputs) {
 TEST_P(Matrix, PassesOnANaN) {
   Problem p = problem(5, 256, 1);
   p.inputs.data()[77] = std::nanf("");
-  for (const cpu::Level& level : cpu::levels()) {
-    if (!level.supported) continue;
+  for (const cpu::Level& level : cpu::testable_levels()) {
     EXPECT_THAT(p.solve(level.kernels(), 0, 1), ::testing::Each(::testing::IsNan())) << level.name;
   }
 }

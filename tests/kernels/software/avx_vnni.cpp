@@ -1,0 +1,15 @@
+#include "backends/cpu/levels/prelude.h"
+#include "kernels/levels.h"
+
+namespace quern::cpu {
+namespace {
+constexpr int kLanes = 8;
+constexpr bool kFourByteDot = true;
+#include "kernels/software/instructions.h"
+// The kernels are built on the above.
+#include "backends/cpu/kernels/table.h"
+}  // namespace
+
+const Kernels& software_avx_vnni_kernels() { return kTable; }
+
+}  // namespace quern::cpu
