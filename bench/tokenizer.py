@@ -51,7 +51,9 @@ def main() -> None:
         ours, theirs = [], []
         for _ in range(args.rounds):
             ours.append(by_quern(text) - start)
-            peer: Any = Tokenizer.from_file(args.tokenizer)  # its stubs lack `encode`
+            peer: Any = Tokenizer.from_file(args.tokenizer)
+            if hasattr(peer, "compile"):  # from version 1.0
+                peer = peer.compile()
             theirs.append(seconds_of(partial(peer.encode, text)))
         print(f"| {megabytes} MB | {min(ours):.3f} | {min(theirs):.3f} | {min(theirs) / min(ours):.1f}x |")
 
