@@ -94,7 +94,7 @@ struct IQ2_XS {
     QUERN_UNROLL
     for (int i = 0; i < 2; ++i) {
       const Words word = fields.word(2 + 8 * index + 4 * i);
-      two_entries<decode::kIq2XsCodebook, 2>(word & 0x01FF01FF, entries[2 * i], entries[2 * i + 1]);
+      two_entries<decode::kIq2XsCodebook, 2>(fields, 2 + 8 * index + 4 * i, entries + 2 * i);
       signs |= ((word >> 9 & 0x7F) | (word >> 17 & 0x7F00)) << (16 * i);
     }
     sign_eights(IQ2_XXS::kLevels, entries, with_eighth_signs(signs), codes);

@@ -39,7 +39,7 @@ QUERN_INLINE Words word_of(Words entry) {
 
 // Each lane has a word of indices, and out[j] gets the entries of the j-th. A broadcast is a plain load, any pipe can
 // blend, and the integer pipes are free to take the word apart.
-template <int kIndexBits>
+template <int kIndexBits, uint32_t kMask = (1 << kIndexBits) - 1>
 QUERN_INLINE void load_entries(const uint32_t* words, const uint8_t* indices, Words* out) {
   constexpr int kCount = 32 / kIndexBits;
   Ints entries[kCount] = {};
@@ -49,7 +49,7 @@ QUERN_INLINE void load_entries(const uint32_t* words, const uint8_t* indices, Wo
     asm("" : "+r"(word));  // or each index is loaded alone
     QUERN_UNROLL
     for (int j = 0; j < kCount; ++j) {
-      Ints entry = splat_word(words + (word >> (kIndexBits * j) & ((1 << kIndexBits) - 1)));
+      Ints entry = splat_word(words + (word >> (kIndexBits * j) & kMask));
       settle(entry);  // or it is inserted with a shuffle
       if (lane > 0) entry = lane_numbers() == lane ? entry : entries[j];
       settle(entry);
@@ -75,6 +75,17 @@ QUERN_INLINE void two_entries(Words indices, Words& first, Words& second) {
     load_entries<16>(kWords<kCodebook, kBits>.data(), stored, entries);
     first = entries[0];
     second = entries[1];
+  }
+}
+
+// The same for indices in the low bits of the two halves at `offset`.
+template <const auto& kCodebook, int kBits>
+QUERN_INLINE void two_entries(Fields fields, int offset, Words* entries) {
+  constexpr uint32_t kMask = kCodebook.size() - 1;
+  if constexpr (kPermutesEntries) {
+    two_entries<kCodebook, kBits>(fields.word(offset) & kMask * 0x10001, entries[0], entries[1]);
+  } else {
+    load_entries<16, kMask>(kWords<kCodebook, kBits>.data(), fields.at(offset, 4), entries);
   }
 }
 
