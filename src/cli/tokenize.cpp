@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -51,8 +53,12 @@ void tokenize(Arguments arguments) {
 
   std::string text;
   for (const Token token : tokens) {
-    text += only_ids ? fmt::format("{}{}", text.empty() ? "" : ", ", token)
-                     : fmt::format("{:6} -> '{}'\n", token, printable(tokenizer.piece(token, true)));
+    if (only_ids) {
+      const fmt::format_int digits(token);
+      text.append(text.empty() ? "" : ", ").append(digits.data(), digits.size());
+    } else {
+      text += fmt::format("{:6} -> '{}'\n", token, printable(tokenizer.piece(token, true)));
+    }
   }
   print(only_ids ? "[" + text + "]\n" : text);
   if (show_count) print(fmt::format("Total number of tokens: {}\n", tokens.size()));

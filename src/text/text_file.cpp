@@ -64,6 +64,7 @@ std::optional<WideEncoding> find_wide_encoding(std::string_view bytes) {
 
 // In a file that has line feeds, a lone carriage return is content, such as a progress bar in a log.
 std::string with_line_feeds(std::string_view text) {
+  if (text.find('\r') == std::string_view::npos) return std::string(text);
   const bool has_line_feeds = text.find('\n') != std::string_view::npos;
   std::string clean;
   clean.reserve(text.size());

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstdint>
 #include <string_view>
@@ -26,7 +25,7 @@ class AsciiWords {
   static constexpr size_t kUndecided = 0;
 
   AsciiWords(AsciiRules rules, std::string_view text) : rules_(rules), text_(text), classes_(text.size() + 8, kEnd) {
-    std::ranges::transform(text, classes_.begin(), [](char c) { return kClasses[static_cast<uint8_t>(c)]; });
+    std::ranges::transform(text, classes_.begin(), class_of);
   }
 
   // The end of the word that starts at `at`, or kUndecided.
@@ -49,16 +48,19 @@ class AsciiWords {
     kWhite = kBlank | kLineEnd,
   };
 
-  static constexpr std::array<uint8_t, 256> kClasses = [] {
-    std::array<uint8_t, 256> classes{};
-    for (int c = 0; c < 256; ++c) classes[c] = c < 128 ? kSign : kOther;
-    for (int c = 'a'; c <= 'z'; ++c) classes[c] = kLower;
-    for (int c = 'A'; c <= 'Z'; ++c) classes[c] = kUpper;
-    for (int c = '0'; c <= '9'; ++c) classes[c] = kDigit;
-    for (const uint8_t c : {' ', '\t', '\v', '\f'}) classes[c] = kBlank;
-    for (const uint8_t c : {'\r', '\n'}) classes[c] = kLineEnd;
-    return classes;
-  }();
+  // Not a table, so that the compiler can take 16 at once.
+  static uint8_t class_of(uint8_t c) {
+    const auto within = [c](uint8_t first, uint8_t last) { return static_cast<uint8_t>(c - first) <= last - first; };
+    uint8_t found = c < 128 ? kSign : kOther;
+    if (within('a', 'z')) found = kLower;
+    if (within('A', 'Z')) found = kUpper;
+    if (within('0', '9')) found = kDigit;
+    if (within('\t', '\r')) found = kBlank;
+    if (c == ' ') found = kBlank;
+    if (c == '\n') found = kLineEnd;
+    if (c == '\r') found = kLineEnd;
+    return found;
+  }
 
   bool is(size_t at, uint8_t wanted) const { return (classes_[at] & wanted) != 0; }
 
@@ -84,7 +86,7 @@ class AsciiWords {
     return end - at > 1 && !is(end, takes_none) ? end - 1 : end;
   }
 
-  size_t gpt2_end(size_t at) const {
+  [[gnu::always_inline]] size_t gpt2_end(size_t at) const {
     const uint8_t apart = rules_.most_digits > 0 ? kDigit : 0;
     if (is(at, apart)) return digits_end(at);
     const size_t first = at + (static_cast<size_t>(text_[at] == ' ') & !is(at + 1, kWhite | kEnd | apart));

@@ -46,7 +46,9 @@ class ByteEncoder final : public Encoder {
         splitter_(pre.pattern),
         ascii_(pre.ascii),
         nfc_(pre.nfc),
-        whole_words_(pre.whole_words) {}
+        whole_words_(pre.whole_words) {
+    rules_.index_bytes(byte_tokens_);
+  }
 
   void append(std::string_view text, std::vector<Token>& tokens) const override {
     Work work{WordSplitter::Scanner(splitter_), Merger(rules_), {}};
@@ -76,11 +78,17 @@ class ByteEncoder final : public Encoder {
   void append_words(std::string_view text, Work& work, std::vector<Token>& tokens) const {
     const AsciiWords ascii(ascii_, text);
     WordCache cache(text, tokens);
+    std::array<WordCache::Key, 32> keys;
     for (size_t at = 0; at < text.size();) {
-      size_t end = ascii.word_end(at);
-      if (end == AsciiWords::kUndecided) end = at + work.scanner.word_length(text.substr(at));
-      cache.append({&text[at], end - at}, [&](auto word, auto& fresh) { append_word(word, work, fresh); });
-      at = end;
+      size_t count = 0;
+      for (; count < keys.size() && at < text.size(); ++count) {
+        size_t end = ascii.word_end(at);
+        if (end == AsciiWords::kUndecided) end = at + work.scanner.word_length(text.substr(at));
+        keys[count] = cache.key_of({&text[at], end - at});
+        at = end;
+      }
+      for (const WordCache::Key& key : std::span(keys).first(count))
+        cache.append(key, [&](auto word, auto& fresh) { append_word(word, work, fresh); });
     }
   }
 

@@ -118,7 +118,7 @@ class CharacterEncoder final : public Encoder {
       const bool newlines = text[0] == '\n';
       const std::string_view run = text.substr(0, newlines ? text.find_first_not_of('\n') : text.find('\n'));
       if (const Token whole = newlines ? vocabulary_.find_text(run) : kNoToken; whole != kNoToken) {
-        work.cache.append(run, [whole](auto, auto& fresh) { fresh.push_back(whole); });
+        work.cache.append(work.cache.key_of(run), [whole](auto, auto& fresh) { fresh.push_back(whole); });
       } else {
         append_words(run, work);
       }
@@ -129,7 +129,8 @@ class CharacterEncoder final : public Encoder {
   void append_words(std::string_view text, Work& work) const {
     while (!text.empty()) {
       const size_t length = seams_.word_length(text);
-      work.cache.append(text.substr(0, length), [&](auto word, auto& fresh) { append_word(word, work, fresh); });
+      work.cache.append(work.cache.key_of(text.substr(0, length)),
+                        [&](auto word, auto& fresh) { append_word(word, work, fresh); });
       text.remove_prefix(length);
     }
   }

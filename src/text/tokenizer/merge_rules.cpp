@@ -85,15 +85,22 @@ MergeRules MergeRules::from_pairs(const Vocabulary& vocabulary, const std::vecto
   // In a loop of their own, the cache misses of many insertions overlap.
   constexpr size_t kAhead = 16;
   rules.slots_.resize(std::bit_ceil(entries.size() * 3 / 2 + 1));
+  rules.marks_.resize(rules.slots_.size());
   for (size_t i = 0; i < entries.size(); ++i) {
-    if (i + kAhead < entries.size()) {
-      __builtin_prefetch(&rules.slots_[mix(entries[i + kAhead] >> kRankBits) & (rules.slots_.size() - 1)]);
-    }
-    const uint64_t entry = entries[i];
-    uint64_t& slot = rules.slots_[rules.slot_of(entry >> kRankBits)];
-    if (slot == 0) slot = entry;
+    if (i + kAhead < entries.size()) __builtin_prefetch(&rules.slots_[rules.home_of(entries[i + kAhead] >> kRankBits)]);
+    const uint64_t key = entries[i] >> kRankBits;
+    rules.marks_[rules.home_of(key)] |= mark_of(key);
+    uint64_t& slot = rules.slots_[rules.slot_of(key)];
+    if (slot == 0) slot = entries[i];
   }
   return rules;
+}
+
+void MergeRules::index_bytes(std::span<const Token, 256> tokens) {
+  for (int pair = 0; pair < kAscii * kAscii; ++pair) {
+    const char joined[2] = {static_cast<char>(pair / kAscii), static_cast<char>(pair % kAscii)};
+    byte_pairs_.push_back(find(tokens[pair / kAscii], tokens[pair % kAscii], {joined, 2}));
+  }
 }
 
 MergeRules MergeRules::from_scores(const Vocabulary& vocabulary, const std::vector<float>* scores) {

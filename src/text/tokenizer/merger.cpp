@@ -18,7 +18,10 @@ void Merger::merge(std::string_view word, std::vector<Symbol>& symbols) {
   if (count < 2) return;
   word_ = word.data();
   if (links_.size() < count) links_.resize(count);
-  for (uint32_t i = 0; i + 1 < count; ++i) links_[i] = {i - 1, i + 1, between(symbols[i], symbols[i + 1])};
+  for (uint32_t i = 0; i + 1 < count; ++i) {
+    const Merge* noted = rules_.of_bytes(word[symbols[i].begin], word[symbols[i + 1].begin]);
+    links_[i] = {i - 1, i + 1, noted != nullptr ? *noted : between(symbols[i], symbols[i + 1])};
+  }
   links_[0].previous = kNone;
   links_[count - 1] = {count - 2, kNone, {}};
 
@@ -41,6 +44,7 @@ uint32_t Merger::join(std::span<Symbol> symbols, uint32_t left) {
   symbols[left].token = link.merge.token;
   link.next = gone.next;
   link.merge = gone.merge = {};
+  if (link.previous != kNone) rules_.prefetch(symbols[link.previous].token, symbols[left].token);
   if (link.next != kNone) {
     links_[link.next].previous = left;
     link.merge = between(symbols[left], symbols[link.next]);

@@ -40,8 +40,13 @@ std::vector<SpecialTokens::Match> SpecialTokens::find_all(std::string_view text,
                                                           std::span<const MarkedText::Range> literal,
                                                           bool control) const {
   std::vector<Match> matches;
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (!is_first_byte_[static_cast<uint8_t>(text[at])]) continue;
+  const auto next_start = [&](size_t from) -> size_t {
+    if (!entries_.empty() && entries_.front().text[0] == entries_.back().text[0])
+      return text.find(entries_.front().text[0], from);
+    return std::find_if(text.begin() + from, text.end(), [&](uint8_t byte) { return is_first_byte_[byte]; }) -
+           text.begin();
+  };
+  for (size_t at = next_start(0); at < text.size(); at = next_start(at + 1)) {
     while (!literal.empty() && literal.front().end <= at) literal = literal.subspan(1);
     const size_t next_literal = literal.empty() ? text.size() : std::max(at, literal.front().begin);
     if (const Entry* entry = longest_prefix(text.substr(at), next_literal - at, control)) {

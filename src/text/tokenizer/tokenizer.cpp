@@ -87,7 +87,7 @@ struct Tokenizer::Parts {
     const auto matches = specials->find_all(text, literal, options.parse_special);
 
     std::vector<Token> tokens;
-    tokens.reserve(text.size() / 3 + 2);
+    tokens.reserve(text.size() / 2 + 2);
     const bool has_bos = !matches.empty() && matches.front().begin == 0 && matches.front().token == bos;
     if (options.add_special && adds_bos && !has_bos) tokens.push_back(*bos);
 

@@ -24,27 +24,42 @@ class WordCache {
       : text_end_(text.data() + text.size()),
         output_(output),
         count_(output.size()),
-        entries_(std::bit_ceil(std::clamp<size_t>(text.size() / 8, 2, 1 << 15))) {}
+        entries_(entries_for(text.size())) {}
   ~WordCache() { output_.resize(count_); }
   WordCache(const WordCache&) = delete;
   WordCache& operator=(const WordCache&) = delete;
 
-  // Appends the tokens of `word`, a part of the text. If they are not known, `encode(word, tokens)` supplies them.
-  template <class Encode>
-  void append(std::string_view word, Encode encode) {
+  using Head = std::array<uint64_t, 2>;  // a word's first bytes, then zeros
+  struct Key {
+    std::string_view word;
+    Head head;
+    size_t slot;
+  };
+
+  // `word` is a part of the text. This starts to fetch its entry, so it pays to make several keys before using them.
+  [[gnu::always_inline]] Key key_of(std::string_view word) const {
     const Head head = head_of(word);
+    const uint64_t hash = word.size() > sizeof(Head) ? hash_bytes(word) : mix(head[0] ^ std::rotl(head[1], 29));
+    const size_t slot = hash & (entries_.size() - 2);
+    __builtin_prefetch(&entries_[slot]);
+    return {word, head, slot};
+  }
+
+  // Appends the word's tokens. If they are not known, `encode(word, tokens)` supplies them.
+  template <class Encode>
+  void append(const Key& key, Encode encode) {
+    const std::string_view word = key.word;
+    const Head head = key.head;
     const bool is_long = word.size() > sizeof(Head);
-    const uint64_t hash = is_long ? hash_bytes(word) : mix(mix(head[0]) ^ head[1]);
     const auto holds_word = [&](const Entry& entry) {
       return ((entry.head[0] ^ head[0]) | (entry.head[1] ^ head[1]) | (entry.length ^ word.size())) == 0 &&
              (!is_long || std::memcmp(text_end_ - entry.before_end, word.data(), word.size()) == 0);
     };
 
     // A word has two places. The first holds the word that was used last.
-    const size_t slot = hash & (entries_.size() - 2);
-    Entry& entry = entries_[slot];
+    Entry& entry = entries_[key.slot];
     if (!holds_word(entry)) {
-      std::swap(entry, entries_[slot + 1]);
+      std::swap(entry, entries_[key.slot + 1]);
       if (!holds_word(entry)) {
         fresh_.clear();
         encode(word, fresh_);
@@ -56,15 +71,14 @@ class WordCache {
       }
     }
     Token* to = room_for(entry.count);
-    for (uint32_t i = 0; i < entry.count; i += sizeof(Block) / sizeof(Token)) {
-      write_as(to + i, read_as<Block>(&output_[entry.begin + i]));
-    }
+    const Token* from = &output_[entry.begin];
+    const uint32_t count = entry.count;
     entry.begin = count_;  // the latest copy is likeliest to be in the CPU's cache
-    count_ += entry.count;
+    count_ += count;
+    for (uint32_t i = 0; i < count; i += sizeof(Block) / sizeof(Token)) write_as(to + i, read_as<Block>(from + i));
   }
 
  private:
-  using Head = std::array<uint64_t, 2>;  // a word's first bytes, then zeros
   using Block = std::array<Token, 4>;
 
   struct Entry {
@@ -75,17 +89,23 @@ class WordCache {
     uint32_t count = 0;
   };
 
+  // Most words of a short text are new, and few of a long one.
+  static size_t entries_for(size_t bytes) {
+    return std::bit_ceil(std::clamp<size_t>(std::min(bytes / 8, 4096 + bytes / 128), 2, 1 << 16));
+  }
+
   Head head_of(std::string_view word) const {
     static constexpr std::array<uint64_t, 4> kOnesThenZeros = {~uint64_t{0}, ~uint64_t{0}, 0, 0};
     const size_t length = std::min(word.size(), sizeof(Head));
-    Head head{};
-    if (static_cast<size_t>(text_end_ - word.data()) < sizeof(Head)) {
-      std::memcpy(head.data(), word.data(), length);
-      return head;
+    const char* from = word.data();
+    char last[sizeof(Head)];
+    if (static_cast<size_t>(text_end_ - from) < sizeof(Head)) {
+      std::fill(std::copy_n(from, length, last), std::end(last), 0);
+      from = last;
     }
-    head = read_as<Head>(word.data());
-    const auto mask = read_as<Head>(reinterpret_cast<const char*>(kOnesThenZeros.data()) + sizeof(Head) - length);
-    return {head[0] & mask[0], head[1] & mask[1]};
+    const char* mask = reinterpret_cast<const char*>(kOnesThenZeros.data()) + sizeof(Head) - length;
+    return {read_as<uint64_t>(from) & read_as<uint64_t>(mask),
+            read_as<uint64_t>(from + 8) & read_as<uint64_t>(mask + 8)};
   }
 
   Token* room_for(size_t tokens) {
