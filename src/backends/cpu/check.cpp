@@ -21,8 +21,8 @@ struct Trial {
 struct Case {
   std::string name;
   std::vector<int> sizes;  // to compare at
-  std::vector<std::pair<std::string, int>> timed_sizes;
   std::function<Trial(const Kernels&, int size)> prepare;
+  std::vector<std::pair<std::string, std::function<Trial(const Kernels&)>>> timed;
 };
 
 std::vector<float> random_floats(size_t count, int seed) {
@@ -58,15 +58,12 @@ struct Product {
 };
 
 Case matrix_case(const TypeInfo& type) {
-  // Edge sizes for comparing: a part of a band, and a part of a slice. A negative size asks for the matrix to time.
-  constexpr int kTimedRows = 128;
-  constexpr int kTimedColumns = 2048;
+  constexpr int kWeights = 1 << 18;  // few enough for the second-level cache
   std::mt19937 random(1);
-  const auto prepare = [&type, bytes = random_weights(type.type, kTimedRows * kTimedColumns, random)](
-                           const Kernels& kernels, int size) {
-    const int tokens = std::abs(size);
-    const Tensor tensor = {"", type.type, size < 0 ? Shape{kTimedColumns, kTimedRows, 1, 1} : Shape{768, 37, 1, 1},
-                           bytes.data()};
+  const auto prepare = [&type,
+                        bytes = std::make_shared<std::vector<uint8_t>>(random_weights(type.type, kWeights, random))](
+                           const Kernels& kernels, int rows, int columns, int tokens) {
+    const Tensor tensor = {"", type.type, {columns, rows, 1, 1}, bytes->data()};
     const auto product = std::make_shared<Product>(kernels, tensor, tokens);
     const auto out = std::make_shared<std::vector<float>>(tokens * tensor.rows());
     const Job job = {.first = {&product->matrix, &product->input},
@@ -75,10 +72,19 @@ Case matrix_case(const TypeInfo& type) {
                      .out_stride = tensor.rows()};
     return Trial{[product, job] { return product->multiplier.run({&job, 1}).multiply_adds; }, out};
   };
+  const auto timed = [&](int columns, int tokens) {
+    return [=](const Kernels& kernels) { return prepare(kernels, kWeights / columns, columns, tokens); };
+  };
   return {std::string(type.name),
           {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 17, 49, 61},
-          {{"1 token", -1}, {"4", -4}, {"16", -16}, {"192", -192}},
-          prepare};
+          // A part of a band, and a part of a slice.
+          [=](const Kernels& kernels, int tokens) { return prepare(kernels, 37, 768, tokens); },
+          {{"1 token", timed(2048, 1)},
+           {"4", timed(2048, 4)},
+           {"16", timed(2048, 16)},
+           {"192", timed(2048, 192)},
+           {"narrow 1", timed(256, 1)},
+           {"16", timed(256, 16)}}};
 }
 
 // `kernel` gets three rows of `size` floats, and `out` holds a fourth.
@@ -93,8 +99,8 @@ Case row_case(std::string name, const RowKernel& kernel, std::vector<int> sizes 
                  },
                  out};
   };
-  const int timed = sizes.back();
-  return {std::move(name), std::move(sizes), {{"", timed}}, prepare};
+  const auto timed = [prepare, size = sizes.back()](const Kernels& kernels) { return prepare(kernels, size); };
+  return {std::move(name), std::move(sizes), prepare, {{"", timed}}};
 }
 
 template <class Call>
@@ -236,8 +242,8 @@ void check_kernels(const std::string& cap, bool timed, const std::function<void(
       if (portable.size() == i) portable.push_back(result);
       KernelReport line = {std::string(level.name), cases[i].name,
                            std::memcmp(result.data(), portable[i].data(), result.size() * sizeof(float)) == 0};
-      for (const auto& [label, size] : std::span(cases[i].timed_sizes).first(timed ? cases[i].timed_sizes.size() : 0)) {
-        line.speeds.emplace_back(label, best_rate(cases[i].prepare(level.kernels(), size).run, 0.02) / 1e9);
+      for (const auto& [label, prepare] : std::span(cases[i].timed).first(timed ? cases[i].timed.size() : 0)) {
+        line.speeds.emplace_back(label, best_rate(prepare(level.kernels()).run, 0.02) / 1e9);
       }
       report(line);
     }
