@@ -5,7 +5,9 @@
 #include "backends/cpu/kernels/formats.h"
 
 // AVX-512 permutes 16-bit entries in registers. The other levels load words, in about half the time of AMD's gathers.
-constexpr bool kPermutesEntries = kLanes == 16;
+// So does AVX-512 without VNNI for IQ1's 2,048 entries: that level is Skylake, whose permutations are slow.
+template <const auto& kCodebook>
+constexpr bool kPermutesEntries = kLanes == 16 && (kFourByteDot || kCodebook.size() < 2048);
 
 // A codebook as words. With kFolded, entries of four weights from 256 on are in the high halves of the first 256.
 template <const auto& kCodebook, int kBits, bool kFolded = false>
@@ -63,7 +65,7 @@ QUERN_INLINE void load_entries(const uint32_t* words, const uint8_t* indices, Wo
 // Looks up the two 16-bit indices in each lane.
 template <const auto& kCodebook, int kBits>
 QUERN_INLINE void two_entries(Words indices, Words& first, Words& second) {
-  if constexpr (kPermutesEntries) {
+  if constexpr (kPermutesEntries<kCodebook>) {
     const Words entries = look_up_pairs(kShorts<kCodebook, kBits>, indices);
     first = word_of<kBits>(entries & 0xFFFF);
     second = word_of<kBits>(entries >> 16);
@@ -82,7 +84,7 @@ QUERN_INLINE void two_entries(Words indices, Words& first, Words& second) {
 template <const auto& kCodebook, int kBits>
 QUERN_INLINE void two_entries(Fields fields, int offset, Words* entries) {
   constexpr uint32_t kMask = kCodebook.size() - 1;
-  if constexpr (kPermutesEntries) {
+  if constexpr (kPermutesEntries<kCodebook>) {
     two_entries<kCodebook, kBits>(fields.word(offset) & kMask * 0x10001, entries[0], entries[1]);
   } else {
     load_entries<16, kMask>(kWords<kCodebook, kBits>.data(), fields.at(offset, 4), entries);
@@ -92,7 +94,7 @@ QUERN_INLINE void two_entries(Fields fields, int offset, Words* entries) {
 // Four entries whose indices have their low bytes at `offset`, and their other bits in `high`, kStride bits apart.
 template <const auto& kCodebook, int kBits, int kStride = 0>
 QUERN_INLINE void four_entries(Fields fields, int offset, Words high, Words* entries) {
-  if constexpr (!kPermutesEntries && kCodebook.size() <= 512) {
+  if constexpr (!kPermutesEntries<kCodebook> && kCodebook.size() <= 512) {
     load_entries<8>(kWords<kCodebook, kBits, true>.data(), fields.at(offset, 4), entries);
     if constexpr (kCodebook.size() == 256) return;
     QUERN_UNROLL
