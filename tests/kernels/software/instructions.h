@@ -32,7 +32,7 @@ void store_halves(void* to, Floats floats) {
 }
 
 Ints load_signed_bytes(const void* from) {
-  return made_of<Ints, int32_t>([&](int i) { return static_cast<const int8_t*>(from)[i]; });
+  return made_of<Ints, int32_t>([&](int i) { return (static_cast<const uint8_t*>(from)[i] ^ 128) - 128; });
 }
 void store_signed_bytes(void* to, Ints ints) {
   for (int i = 0; i < kLanes; ++i) static_cast<int8_t*>(to)[i] = static_cast<int8_t>(ints[i]);
