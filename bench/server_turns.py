@@ -50,8 +50,10 @@ def shared_length(left: list[int], right: list[int]) -> int:
 def count(port: int, system_words: int) -> dict[str, list[int]]:
     prompts: list[list[int]] = []
     counts: dict[str, list[int]] = {"prompt": [], "new": [], "computed": []}
+    # Left to itself, a random model writes invalid UTF-8, for which llama-server fails the request.
+    letter = json.loads(request(port, "/tokenize", {"content": "a"}))["tokens"][-1]
     for messages in conversations(system_words):
-        body = {"messages": messages, "tools": TOOLS, "max_tokens": 8, "temperature": 0}
+        body = {"messages": messages, "tools": TOOLS, "max_tokens": 8, "temperature": 0, "logit_bias": {letter: 100}}
         text = json.loads(request(port, "/apply-template", body))["prompt"]
         tokens = json.loads(request(port, "/tokenize", {"content": text}))["tokens"]
         counts["prompt"].append(len(tokens))
