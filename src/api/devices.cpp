@@ -2,47 +2,43 @@
 
 #include <algorithm>
 
+#include "api/placement.h"
 #include "backends/compare_ops.h"
-#include "backends/gpu/gpu_backend.h"
-#include "backends/split_backend.h"
 #include "base/error.h"
 
 namespace quern {
 namespace {
 
-// A few tokens more than the narrow kernel takes, so that both run.
-void check_against_cpu(Backend& gpu, const CpuOptions& cpu) {
+// A few tokens more than the matvec kernel takes, so that a tiled one runs too.
+void check_against_cpu(GpuBackend& gpu, const CpuOptions& cpu) {
   std::string wrong;
   for (const OpDifference& difference : compare_ops(gpu, *make_cpu_backend({.crew = {1}, .isa = cpu.isa}), 9)) {
     if (!difference.agrees()) wrong += (wrong.empty() ? "" : ", ") + difference.op;
   }
+  gpu.unload();
   if (!wrong.empty()) fail("it differs from the CPU in these ops: {}", wrong);
 }
 
-bool fits(const Program& program, const Backend& gpu, const EngineOptions& engine) {
-  try {
-    plan_capacity(program, gpu, engine);
-    return true;
-  } catch (const Error&) {
-    return false;  // any other fault will be met again on the CPU
+// Unless the user has named it, a device that cannot be used is passed over for the others.
+std::vector<std::unique_ptr<GpuBackend>> open_all(const GpuVendor& vendor, const DeviceOptions& device, int threads) {
+  std::vector<int> indices = device.indices;
+  for (int index = 0; device.indices.empty() && index < std::max(vendor.devices(), 1); ++index)
+    indices.push_back(index);
+  if (device.main_gpu_only) {
+    if (device.main_gpu >= std::ssize(indices))
+      fail("-mg {} names no device; the last is {}", device.main_gpu, indices.size() - 1);
+    indices = {indices[device.main_gpu]};
   }
-}
-
-std::unique_ptr<Backend> share_layers(const Program& program, std::unique_ptr<Backend> gpu, const DeviceOptions& device,
-                                      const CpuOptions& cpu, const EngineOptions& engine) {
-  const std::vector<size_t> cuts = layer_cuts(program);
-  const int64_t on_cpu = std::ssize(cuts) + 1 - device.layers;
-  if (on_cpu <= 0 && fits(program, *gpu, engine)) return gpu;
-  const auto allowed = std::span(cuts).subspan(std::clamp<int64_t>(on_cpu - 1, 0, std::ssize(cuts)));
-  const auto at =
-      std::ranges::partition_point(allowed, [&](size_t op) { return !fits(cut(program, op).second, *gpu, engine); });
-  if (at == allowed.end()) {
-    device.warn("no layer fits in the GPU's memory, so the CPU is used");
-    return make_cpu_backend(cpu);
+  std::vector<std::unique_ptr<GpuBackend>> gpus;
+  for (const int index : indices) {
+    try {
+      gpus.push_back(vendor.make_backend(index, threads));
+    } catch (const Error& error) {
+      if (!device.indices.empty() || (gpus.empty() && index == indices.back())) throw;
+      device.warn(error.what());
+    }
   }
-  Halves halves = cut(program, *at);
-  const Capacity usual = plan_capacity(halves.second, *gpu, engine);
-  return make_split_backend(std::move(halves), make_cpu_backend(cpu), std::move(gpu), usual);
+  return gpus;
 }
 
 }  // namespace
@@ -53,33 +49,31 @@ EngineOptions with_usual_context(EngineOptions engine, const Program& program) {
   return engine;
 }
 
-std::unique_ptr<Backend> open_gpu(const DeviceOptions& device, const CpuOptions& cpu) {
+std::vector<std::unique_ptr<GpuBackend>> open_gpus(const DeviceOptions& device, const CpuOptions& cpu) {
   for (const char* name : kGpuVendors) {
     if (device.layers == 0 || (device.vendor != "auto" && device.vendor != name)) continue;
     const GpuVendor vendor(name);
-    if (vendor.devices() > 0 || device.vendor == name)
-      return vendor.make_backend(device.index, settled(cpu.crew).threads);
+    if (vendor.devices() > 0 || vendor.broken() || device.vendor == name)
+      return open_all(vendor, device, settled(cpu.crew).threads);
   }
-  return nullptr;
+  return {};
 }
 
 std::unique_ptr<Backend> place(const Program& program, const DeviceOptions& device, const CpuOptions& cpu,
                                const EngineOptions& engine) {
-  std::unique_ptr<Backend> gpu;
-  bool suitable = false;
+  bool checking = false;
   try {
-    gpu = open_gpu(device, cpu);
-    if (gpu == nullptr) return make_cpu_backend(cpu);
-    gpu->memory_need(program, {});  // names any op that is missing
-    suitable = true;
-    // The check has a back end of its own, which takes its graphs with it.
-    check_against_cpu(*open_gpu(device, cpu), cpu);
+    std::vector<std::unique_ptr<GpuBackend>> gpus = open_gpus(device, cpu);
+    if (gpus.empty()) return make_cpu_backend(cpu);
+    checking = true;
+    for (const std::unique_ptr<GpuBackend>& gpu : gpus) check_against_cpu(*gpu, cpu);
+    checking = false;
+    return share_model(program, std::move(gpus), device, cpu, with_usual_context(engine, program));
   } catch (const Error& error) {
-    if (device.vendor != "auto" && !suitable) throw;
+    if (device.vendor != "auto" && !checking) throw;
     device.warn(fmt::format("the GPU is passed over ({}), and the CPU is used", error.what()));
     return make_cpu_backend(cpu);
   }
-  return share_layers(program, std::move(gpu), device, cpu, with_usual_context(engine, program));
 }
 
 }  // namespace quern

@@ -5,26 +5,38 @@
 #include <limits>
 
 #include "backends/cpu/cpu_backend.h"
+#include "backends/gpu/gpu_backend.h"
 #include "engine/engine.h"
 
 namespace quern {
 
 inline constexpr const char* kGpuVendors[] = {"cuda", "hip"};
 
+// Sends the experts whose tensors' names match to the CPU, or keeps them with their layer.
+struct TensorRule {
+  std::string pattern;
+  bool to_cpu = true;
+};
+
 struct DeviceOptions {
   std::string vendor = "auto";  // or "none", "cuda" or "hip"
-  int index = 0;
-  int layers = std::numeric_limits<int>::max();  // the most on the GPU, from the last; the head counts as one
+  std::vector<int> indices;     // empty for all the vendor's devices
+  int main_gpu = 0;             // among those; it takes a model that fits on it
+  bool main_gpu_only = false;
+  std::vector<float> split;                      // each device's share of the layers; empty to go by their free memory
+  int layers = std::numeric_limits<int>::max();  // the most on GPUs, from the last; the head counts as one
+  int cpu_expert_layers = 0;                     // the experts of this many first layers stay on the CPU
+  std::vector<TensorRule> tensor_rules;
   std::function<void(const std::string&)> warn = [](const std::string&) {};  // told why a GPU is passed over
 };
 
 // For sharing out memory before the engine has chosen a context, if none was asked for.
 EngineOptions with_usual_context(EngineOptions engine, const Program& program);
 
-// Null if none is wanted, or if any would do and there is none.
-std::unique_ptr<Backend> open_gpu(const DeviceOptions& device, const CpuOptions& cpu);
+// Empty if none is wanted, or if any would do and there is none.
+std::vector<std::unique_ptr<GpuBackend>> open_gpus(const DeviceOptions& device, const CpuOptions& cpu);
 
-// The GPU for as many layers as are wanted and fit, if it passes its check; and the CPU for the rest.
+// The GPUs for as much of the model as is wanted and fits, if they pass their check; and the CPU for the rest.
 std::unique_ptr<Backend> place(const Program& program, const DeviceOptions& device, const CpuOptions& cpu,
                                const EngineOptions& engine);
 

@@ -2,62 +2,52 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
 #include <numeric>
-#include <random>
 #include <utility>
 
 #include "backends/cpu/check.h"
+#include "backends/trial_program.h"
 #include "base/bits.h"
-#include "formats/encode.h"
 
 namespace quern {
 namespace {
 
-constexpr int kTokens = 61;
 constexpr int kWidth = 1280;
 
+// The errors that are allowed. Each back end rounds inputs to bytes in its own way, which moves a gated product by 2%.
+constexpr double kRoundsBytes = 0.1;
+constexpr double kRoundsHalves = 0.01;
+constexpr double kRoundsNothing = 0.001;
+
+double attention_limit(WeightType cache) { return cache == WeightType::kQ8_0 ? kRoundsBytes : kRoundsHalves; }
+
 // Each op reads parts of one random row and writes its own part of the logits, so a fault stays in one place.
-class Trial {
+class Trial : public TrialProgram {
  public:
-  Trial() {
-    program.ops.emplace_back(Embed{.table = floats(WeightType::kF32, {kWidth, kTokens, 1, 1}), .out = x_});
-    add_stateful_ops();
+  struct Result {
+    std::string name;
+    Value value;
+    double limit;
+  };
+
+  explicit Trial(WeightType cache) : TrialProgram(kWidth) {
+    add_stateful_ops(cache);
     add_products();
     add_experts();
     add_row_ops();
-    program.embedding = {results_.buffer, program.buffer_widths[results_.buffer]};
-    program.logits = program.add_value(program.embedding.width);
-    program.ops.emplace_back(Combine{.in = program.embedding, .out = program.logits});
+    finish({results_.buffer, program.buffer_widths[results_.buffer]});
   }
 
-  Program program;
-  std::vector<std::pair<std::string, Value>> results;
+  std::vector<Result> results;
 
  private:
-  Value result(std::string_view name, int width) {
+  Value result(std::string_view name, int width, double limit = kRoundsNothing) {
     int& total = program.buffer_widths[results_.buffer];
-    return results.emplace_back(name, results_.slice(std::exchange(total, total + width), width)).second;
+    results.push_back({std::string(name), results_.slice(std::exchange(total, total + width), width), limit});
+    return results.back().value;
   }
 
-  std::vector<float> numbers(int64_t count, float low, float high) {
-    std::vector<float> values(count);
-    for (float& value : values) value = std::uniform_real_distribution(low, high)(random_);
-    return values;
-  }
-  VectorId vector(int count, float low = 0.5F, float high = 1.5F) {
-    program.vectors.push_back({"", numbers(count, low, high)});
-    return program.vectors.size() - 1;
-  }
-  Tensor floats(WeightType type, Shape shape, float size = 1) {
-    Tensor tensor = {"", type, shape};
-    tensor.data = bytes_.emplace_back(tensor.bytes()).data();
-    encode_weights(type, numbers(tensor.weights(), -size, size), bytes_.back().data());
-    return tensor;
-  }
-  Norm norm(int width) { return {.weight = vector(width), .epsilon = 1e-5F}; }
-
-  void add_stateful_ops() {
+  void add_stateful_ops(WeightType cache) {
     program.window = 11;
     program.ropes = {{Rope::Pairing::kHalves, {0.1, 0.02, 0.003, 1e-4}, 1.1}, {Rope::Pairing::kAdjacent, {0.15, 0.01}}};
     program.caches = {{2, 64, 48, false}, {1, 36, 36, true}};
@@ -65,52 +55,52 @@ class Trial {
       const auto [heads, key_width, value_width, windowed] = program.caches[i];
       const int queries = windowed ? 5 : 4;
       const HeadSteps steps = {norm(key_width), i};
-      program.ops.emplace_back(StoreKv{i, x_.slice(0, heads * key_width), x_.slice(128, heads * value_width), steps});
-      program.ops.emplace_back(Attention{i, x_.slice(256, queries * key_width), steps, 0.3F,
-                                         result(windowed ? "windowed attention" : "attention", queries * value_width)});
+      program.ops.emplace_back(StoreKv{i, x.slice(0, heads * key_width), x.slice(128, heads * value_width), steps});
+      program.ops.emplace_back(Attention{
+          i, x.slice(256, queries * key_width), steps, 0.3F,
+          result(windowed ? "windowed attention" : "attention", queries * value_width, attention_limit(cache))});
     }
-    program.ops.emplace_back(Convolve{x_.slice(0, 300),
-                                      x_.slice(300, 300),
+    program.ops.emplace_back(Convolve{x.slice(0, 300),
+                                      x.slice(300, 300),
                                       4,
                                       vector(4 * 300, -1, 1),
                                       {Activation::kSilu},
-                                      x_.slice(600, 300),
+                                      x.slice(600, 300),
                                       result("convolution", 300)});
     for (const int gates : {2, 96}) {
-      program.ops.emplace_back(DeltaRule{48, x_.slice(0, 48), x_.slice(48, 48), x_.slice(96, 96), x_.slice(200, 2),
-                                         x_.slice(300, gates), vector(gates), vector(2, -0.3F, -0.1F),
+      program.ops.emplace_back(DeltaRule{48, x.slice(0, 48), x.slice(48, 48), x.slice(96, 96), x.slice(200, 2),
+                                         x.slice(300, gates), vector(gates), vector(2, -0.3F, -0.1F),
                                          gates == 2 ? std::nullopt : std::optional(-1.0F),
                                          result(gates == 2 ? "delta rule" : "delta rule by feature", 96)});
     }
   }
 
   void add_products() {
-    Linear by_type = {x_.slice(0, 256)};
+    Linear by_type = {x.slice(0, 256)};
     for (const TypeInfo& type : all_types()) {
       if (type.decode == nullptr) continue;
-      const uint8_t* data = bytes_.emplace_back(random_weights(type.type, 256 * 37, random_)).data();
+      const uint8_t* data = bytes.emplace_back(random_weights(type.type, 256 * 37, random)).data();
       by_type.projections.push_back(
-          {.product = {{"", type.type, {256, 37, 1, 1}, data}}, .out = result(type.name, 37)});
+          {.product = {{"", type.type, {256, 37, 1, 1}, data}},
+           .out = result(type.name, 37, type.block_weights > 1 ? kRoundsBytes : kRoundsHalves)});
     }
     program.ops.emplace_back(by_type);
 
     const auto product = [&](WeightType type, int columns, Activation::Kind kind) {
       return Product{floats(type, {columns, 40, 1, 1}, 0.1F), 0.7F, vector(40, -1, 1), {kind, 2}};
     };
-    program.ops.emplace_back(Linear{x_,
+    program.ops.emplace_back(Linear{x,
                                     norm(kWidth),
                                     {{.product = product(WeightType::kQ4_0, kWidth, Activation::kSilu),
                                       .up = product(WeightType::kQ8_0, kWidth, Activation::kNone),
-                                      .out = result("gated product", 40)}}});
-    const Value sum = result("added product", 40);
+                                      .out = result("gated product", 40, kRoundsBytes)}}});
+    const Value sum = result("added product", 40, kRoundsBytes);
     program.ops.emplace_back(
-        Linear{x_,
+        Linear{x,
                Norm{vector(kWidth), vector(kWidth), 1e-5F, true},
                {{.product = product(WeightType::kF16, 100, Activation::kGelu), .first_input = 7, .out = sum}}});
-    program.ops.emplace_back(
-        Linear{x_.slice(0, 96),
-               {},
-               {{.product = product(WeightType::kQ4_0, 96, Activation::kSitu), .add = true, .out = sum}}});
+    program.ops.emplace_back(Linear{
+        x.slice(0, 96), {}, {{.product = product(WeightType::kQ4_0, 96, Activation::kSitu), .add = true, .out = sum}}});
   }
 
   void add_experts() {
@@ -122,34 +112,30 @@ class Trial {
       const VectorId bias = vector(kExperts, 0, 0.1F);
       program.vectors.back().values[1] = 10;
       program.ops.emplace_back(
-          Experts{x_.slice(0, 160),
+          Experts{x.slice(0, 160),
                   norm(160),
-                  x_.slice(500, kExperts),
+                  x.slice(500, kExperts),
                   {scores, bias, 2, scores == Routing::kSigmoid, 1.5F},
                   matrices(160, 64, Activation::kSilu),
                   matrices(160, 64, Activation::kNone),
                   matrices(64, 24, Activation::kNone),
                   false,
-                  result(scores == Routing::kSoftmax ? "experts by softmax" : "experts by sigmoid", 24)});
+                  result(scores == Routing::kSoftmax ? "experts by softmax" : "experts by sigmoid", 24, kRoundsBytes)});
     }
   }
 
   void add_row_ops() {
-    program.ops.emplace_back(Combine{x_.slice(0, 60),
+    program.ops.emplace_back(Combine{x.slice(0, 60),
                                      norm(30),
                                      30,
-                                     x_.slice(60, 60),
+                                     x.slice(60, 60),
                                      {Activation::kSigmoid},
-                                     x_.slice(120, 60),
+                                     x.slice(120, 60),
                                      0.5F,
                                      result("combine", 60)});
-    program.ops.emplace_back(
-        Blend{{x_.slice(0, 20), x_.slice(20, 20), x_.slice(40, 20)}, norm(20), result("blend", 20)});
+    program.ops.emplace_back(Blend{{x.slice(0, 20), x.slice(20, 20), x.slice(40, 20)}, norm(20), result("blend", 20)});
   }
 
-  std::mt19937 random_{1};
-  std::deque<std::vector<uint8_t>> bytes_;
-  Value x_ = program.add_value(kWidth);
   Value results_ = program.add_value(0);
 };
 
@@ -168,7 +154,7 @@ double worst_row(const Table& got, const Table& expected, Value value) {
   return finite ? std::sqrt(std::ranges::max(errors) / value.width) : std::numeric_limits<double>::infinity();
 }
 
-// Whether a back end that picks the largest logits itself picks those that it would have returned.
+// Whether the back end picks the largest logits itself, and picks those that it would have returned.
 bool selects_well(Backend& backend, Step step) {
   const std::span<const float> row = backend.run(step).row(0);
   std::vector<float> sorted(row.begin(), row.end());
@@ -176,17 +162,41 @@ bool selects_well(Backend& backend, Step step) {
   std::ranges::sort(sorted, std::greater());
   step.likeliest = 7;
   const Candidate* chosen = backend.run(step).likeliest;
-  for (int i = 0; chosen != nullptr && i < step.likeliest; ++i) {
+  if (chosen == nullptr) return false;
+  for (int i = 0; i < step.likeliest; ++i) {
     const auto token = static_cast<size_t>(chosen[i].token);
     if (token >= logits.size() || chosen[i].logit != sorted[i] || logits[token] != sorted[i]) return false;
   }
   return true;
 }
 
+// Far enough into a sequence for a GPU to merge the results of several blocks: the end of a prompt, and one token.
+OpDifference compare_long_attention(Backend& tried, Backend& trusted, WeightType cache) {
+  constexpr int kPositions = 600;
+  constexpr int kOutputs = 17;
+  constexpr int kHead = 96;
+  TrialProgram made(4 * kHead);
+  const Value out = made.program.add_value(2 * kHead);
+  made.program.caches = {{1, kHead, kHead}};
+  made.program.ops.emplace_back(StoreKv{0, made.x.slice(0, kHead), made.x.slice(kHead, kHead)});
+  made.program.ops.emplace_back(Attention{.queries = made.x.slice(2 * kHead, 2 * kHead), .scale = 0.2F, .out = out});
+  made.finish(out);
+  const TrialSequence sequence(kPositions, kPositions, kOutputs, cache);
+  const auto rows_from = [&](Backend& backend) {
+    backend.load(made.program, sequence.capacity);
+    const std::vector<float> all = sequence.run_all(backend);
+    Table table;
+    for (auto row = all.begin(); row != all.end(); row += out.width) table.emplace_back(row, row + out.width);
+    table.push_back(sequence.run(backend, kPositions - 1, kPositions, 1));
+    return table;
+  };
+  return {"long attention", worst_row(rows_from(tried), rows_from(trusted), out), attention_limit(cache)};
+}
+
 }  // namespace
 
 std::vector<OpDifference> compare_ops(Backend& tried, Backend& trusted, int tokens, WeightType cache) {
-  const Trial trial;
+  const Trial trial(cache);
   const int pages = ceil_div(tokens + 3, kPageTokens);
   const int rows = std::max(tokens, 3);
   const Capacity capacity = {rows, rows, 2, tokens + 3, pages + 1, pages + 1, 2, cache, cache};
@@ -206,7 +216,7 @@ std::vector<OpDifference> compare_ops(Backend& tried, Backend& trusted, int toke
        {std::vector{span(0, 0, tokens)}, {span(1, 0, 1), span(0, tokens, 2)}, {span(0, tokens + 2, 1)}}) {
     Step step = {.spans = spans};
     for (const Span& one : spans)
-      std::generate_n(std::back_inserter(step.tokens), one.tokens, [&] { return drawn++ * 7 % kTokens; });
+      std::generate_n(std::back_inserter(step.tokens), one.tokens, [&] { return drawn++ * 7 % Trial::kTokens; });
     for (const auto& [backend, table] : {std::pair{&tried, &got}, {&trusted, &expected}}) {
       const Logits logits = backend->run(step);
       for (int row = 0; row < std::ssize(step.tokens); ++row)
@@ -214,10 +224,12 @@ std::vector<OpDifference> compare_ops(Backend& tried, Backend& trusted, int toke
     }
   }
   std::vector<OpDifference> differences;
-  differences.reserve(trial.results.size() + 1);
-  for (const auto& [name, value] : trial.results) differences.push_back({name, worst_row(got, expected, value)});
+  differences.reserve(trial.results.size() + 2);
+  for (const auto& [name, value, limit] : trial.results)
+    differences.push_back({name, worst_row(got, expected, value), limit});
   differences.push_back(
-      {"likeliest tokens", selects_well(tried, {.tokens = {1}, .spans = {span(1, 0, 1)}}) ? 0.0 : 1.0});
+      {"top-k", selects_well(tried, {.tokens = {1}, .spans = {span(1, 0, 1)}}) ? 0.0 : 1.0, kRoundsNothing});
+  differences.push_back(compare_long_attention(tried, trusted, cache));
   return differences;
 }
 

@@ -1,4 +1,4 @@
-// Compares two back ends op by op, on made-up weights.
+// Compares a GPU with another back end op by op, on made-up weights.
 #pragma once
 
 #include <string>
@@ -11,9 +11,9 @@ namespace quern {
 struct OpDifference {
   std::string op;
   double error;  // of the worst token, relative to the usual size of the results
+  double limit;  // depends on what the op rounds
 
-  // Each back end rounds inputs to bytes in its own way, which moves a gated product by about 2%.
-  bool agrees() const { return error < 0.1; }
+  bool agrees() const { return error < limit; }
 };
 
 // Runs every op, and a product for every weight type, on a prompt of `tokens`, then on two sequences, then on one

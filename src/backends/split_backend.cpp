@@ -13,12 +13,19 @@ namespace {
 // A piece of state is the first half's bytes and then the second's, under the same id.
 class SplitBackend : public Backend {
  public:
-  SplitBackend(Halves halves, std::unique_ptr<Backend> first, std::unique_ptr<Backend> second, const Capacity& usual)
-      : halves_(std::move(halves)), first_(std::move(first)), second_(std::move(second)), usual_(usual) {}
+  SplitBackend(Halves halves, std::unique_ptr<Backend> first, std::unique_ptr<Backend> second, const Capacity& usual,
+               std::string second_name)
+      : halves_(std::move(halves)),
+        first_(std::move(first)),
+        second_(std::move(second)),
+        usual_(usual),
+        second_name_(std::move(second_name)) {}
 
-  std::string kind() const override { return first_->kind() + "," + second_->kind(); }
+  std::string kind() const override {
+    return first_->kind().ends_with(second_->kind()) ? first_->kind() : first_->kind() + "," + second_->kind();
+  }
   std::string description() const override {
-    return fmt::format("{}; later layers on {}", first_->description(), second_->description());
+    return fmt::format("{}; {} on {}", first_->description(), second_name_, second_->description());
   }
 
   MemoryNeed memory_need(const Program& /*whole*/, const Capacity& capacity) const override {
@@ -78,6 +85,7 @@ class SplitBackend : public Backend {
   std::unique_ptr<Backend> first_;
   std::unique_ptr<Backend> second_;
   Capacity usual_;
+  std::string second_name_;
   MemoryNeed first_need_;
   Step steps_[2];  // kept for their vectors' memory
 };
@@ -85,8 +93,10 @@ class SplitBackend : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> make_split_backend(Halves halves, std::unique_ptr<Backend> first,
-                                            std::unique_ptr<Backend> second, const Capacity& usual) {
-  return std::make_unique<SplitBackend>(std::move(halves), std::move(first), std::move(second), usual);
+                                            std::unique_ptr<Backend> second, const Capacity& usual,
+                                            std::string second_name) {
+  return std::make_unique<SplitBackend>(std::move(halves), std::move(first), std::move(second), usual,
+                                        std::move(second_name));
 }
 
 }  // namespace quern

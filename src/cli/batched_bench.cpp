@@ -67,7 +67,8 @@ BatchSeconds measure(Workload& workload, const Batch& batch, bool shared_prompt)
   return seconds;
 }
 
-std::string result_line(const BatchedFlags& bench, int64_t context, const Batch& batch, BatchSeconds seconds) {
+std::string result_line(const BatchedFlags& bench, int64_t context, int gpu_layers, const Batch& batch,
+                        BatchSeconds seconds) {
   const auto speed = [](int64_t tokens, double time) { return tokens > 0 ? tokens / time : 0.0; };
   const double total = seconds.prompt + seconds.generation;
   const double prompt_speed = speed(batch.prompt_tokens, seconds.prompt);
@@ -79,12 +80,12 @@ std::string result_line(const BatchedFlags& bench, int64_t context, const Batch&
   }
   const CpuOptions cpu = bench.load.options().cpu;
   return fmt::format(
-      R"({{"n_kv_max": {}, "n_batch": {}, "n_ubatch": {}, "flash_attn": 1, "is_pp_shared": {:d}, "n_gpu_layers": 0, )"
+      R"({{"n_kv_max": {}, "n_batch": {}, "n_ubatch": {}, "flash_attn": 1, "is_pp_shared": {:d}, "n_gpu_layers": {}, )"
       R"("n_threads": {}, "n_threads_batch": {}, "pp": {}, "tg": {}, "pl": {}, "n_kv": {}, "t_pp": {:f}, )"
       R"("speed_pp": {:f}, "t_tg": {:f}, "speed_tg": {:f}, "t": {:f}, "speed": {:f}}}{})",
-      context, bench.load.batch.logical, bench.load.batch.physical, bench.shared_prompt, settled(cpu.crew).threads,
-      settled(cpu.batch_crew.value_or(cpu.crew)).threads, batch.prompt, batch.generated, batch.sequences,
-      batch.tokens(), seconds.prompt, prompt_speed, seconds.generation, generation_speed, total,
+      context, bench.load.batch.logical, bench.load.batch.physical, bench.shared_prompt, gpu_layers,
+      settled(cpu.crew).threads, settled(cpu.batch_crew.value_or(cpu.crew)).threads, batch.prompt, batch.generated,
+      batch.sequences, batch.tokens(), seconds.prompt, prompt_speed, seconds.generation, generation_speed, total,
       speed(batch.tokens(), total), '\n');
 }
 
@@ -119,6 +120,9 @@ void batched_bench(Arguments arguments) {
   }
   Model model(options);
   note(model.description());
+  // As in llama.cpp, this is what was asked for, and -1 stands for as many as fit.
+  const int wanted_layers = options.device.layers == DeviceOptions().layers ? -1 : options.device.layers;
+  const int gpu_layers = model.backend().kind() == "CPU" ? 0 : wanted_layers;
   Workload workload(model);
   workload.time({workload.extended({}, std::min(model.context(), 16))}, 0, 0);  // a warm-up
 
@@ -129,7 +133,7 @@ void batched_bench(Arguments arguments) {
   }
   for (const Batch& batch : batches) {
     model.engine().clear_cache();
-    print(result_line(bench, all_tokens, batch, measure(workload, batch, bench.shared_prompt)));
+    print(result_line(bench, all_tokens, gpu_layers, batch, measure(workload, batch, bench.shared_prompt)));
     if (bench.profile) say(describe(model.backend().take_profile(), model.backend().measure_limits()));
   }
 }

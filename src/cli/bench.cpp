@@ -82,8 +82,7 @@ void add_bench_flags(Flags& flags, BenchFlags& bench) {
   add_general_flags(flags, bench.isa);
   // llama-bench gives a value to flags that elsewhere have none.
   for (const char* spelling :
-       {"-fa, --flash-attn N", "-mmp, --mmap N", "-nkvo, --no-kv-offload N", "-ncmoe, --n-cpu-moe N",
-        "-sm, --split-mode MODE", "-mg, --main-gpu N", "--numa TYPE", "--prio N", "--progress"}) {
+       {"-fa, --flash-attn N", "-mmp, --mmap N", "-nkvo, --no-kv-offload N", "--numa TYPE", "--prio N", "--progress"}) {
     flags.ignore(spelling);
   }
 }

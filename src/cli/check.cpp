@@ -1,5 +1,6 @@
 #include "backends/cpu/check.h"
 
+#include "backends/compare_batches.h"
 #include "backends/compare_ops.h"
 #include "base/error.h"
 #include "cli/commands.h"
@@ -10,14 +11,13 @@
 namespace quern::cli {
 namespace {
 
-// The sizes lie at the edges of a tile of tokens, and the last makes attention merge splits.
-void check_gpu(Backend& gpu, Backend& cpu) {
-  print(gpu.description() + "\n");
+// The sizes lie at the edges of tiles of tokens. An op is shown with the try that came nearest to its limit.
+void check_ops(Backend& gpu, Backend& cpu) {
   std::vector<OpDifference> worst = compare_ops(gpu, cpu, 5, WeightType::kQ8_0);
-  for (const int tokens : {8, 32, 33, 47, 48, 49, 300}) {
+  for (const int tokens : {8, 16, 32, 33, 64, 65, 300}) {
     const std::vector<OpDifference> differences = compare_ops(gpu, cpu, tokens);
     for (size_t i = 0; i < worst.size(); ++i) {
-      if (differences[i].error > worst[i].error) worst[i] = differences[i];
+      if (differences[i].error / differences[i].limit > worst[i].error / worst[i].limit) worst[i] = differences[i];
     }
   }
   for (const OpDifference& one : worst)
@@ -25,6 +25,19 @@ void check_gpu(Backend& gpu, Backend& cpu) {
   if (!std::ranges::all_of(worst, &OpDifference::agrees))
     fail("some ops differ from the CPU's; please report this output");
   print(fmt::format("All {} ops agree with the CPU's.\n", worst.size()));
+}
+
+// At full size, where blocks and launches overlap.
+void check_batches(Backend& gpu, int repeats) {
+  for (const BatchTrial& trial :
+       {BatchTrial{.repeats = repeats},
+        {.head_width = 64, .repeats = repeats, .weights = WeightType::kF16, .cache = WeightType::kQ8_0}}) {
+    const std::vector<std::string> differences = compare_batches(gpu, trial);
+    for (const std::string& run : differences) print(fmt::format("{} had other bits\n", run));
+    if (!differences.empty()) fail("results depend on the batch or on chance; please report this output");
+    print(fmt::format("A {} layer gives the same bits in every batch, and at each of {} tries.\n",
+                      type_info(trial.weights).name, repeats));
+  }
 }
 
 }  // namespace
@@ -37,13 +50,22 @@ void check(Arguments arguments) {
               "With --device, compares a GPU's ops with the CPU's instead.");
   flags.set("--bench",
             "also print each kernel's speed on one thread, in billions of multiply-adds or elements a second", timed);
+  int repeats = BatchTrial().repeats;
+  flags.add("--repeats N", "how often a GPU runs a full-sized layer, which must give the same bits (default: 1000)",
+            repeats, 0);
   DeviceOptions device = {"none"};
   add_device_flags(flags, device);
   add_general_flags(flags, isa);
   flags.parse(arguments);
 
   const std::unique_ptr<Backend> backend = make_cpu_backend({.isa = isa});
-  if (const std::unique_ptr<Backend> gpu = open_gpu(device, {})) return check_gpu(*gpu, *backend);
+  const std::vector<std::unique_ptr<GpuBackend>> gpus = open_gpus(device, {});
+  for (const std::unique_ptr<GpuBackend>& gpu : gpus) {
+    print(gpu->description() + "\n");
+    check_ops(*gpu, *backend);
+    if (repeats > 0) check_batches(*gpu, repeats);
+  }
+  if (!gpus.empty()) return;
   print(backend->description() + "\n");
   if (timed) print(describe(backend->measure_limits()));
   int checked = 0;

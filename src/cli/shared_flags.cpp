@@ -34,12 +34,6 @@ void add_rope_flags(Flags& flags, KeyOverrides& overrides) {
 // None of these can change a result: they place work on devices, or switch something that is always on or absent.
 constexpr const char* kIgnored[] = {
     "-fa, --flash-attn [on|off|auto|1|0|true|false|enabled|disabled]",
-    "-sm, --split-mode MODE",
-    "-ts, --tensor-split LIST",
-    "-mg, --main-gpu N",
-    "-ot, --override-tensor LIST",
-    "-cmoe, --cpu-moe",
-    "-ncmoe, --n-cpu-moe N",
     "-kvo, --kv-offload, -nkvo, --no-kv-offload",
     "-kvu, --kv-unified, -no-kvu, --no-kv-unified",
     "-fit, --fit [on|off]",

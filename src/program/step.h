@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -56,6 +57,8 @@ struct Step {
   std::vector<const float*> inputs;  // for each token, its row of Program::input, if there is one
   // If not 0, only this many of each row's largest logits are needed, and a back end may return just those.
   int likeliest = 0;
+  // For the CPU, as a GPU's helper: just this op runs, which has no state.
+  std::optional<size_t> only_op;
 };
 
 }  // namespace quern

@@ -7,12 +7,22 @@
 
 namespace quern::test {
 
-// `vendor` is "cuda" for warps of 32 or "hip" for 64. gpu_emulator/module.cpp explains the numbers.
-inline std::unique_ptr<Backend> emulated_gpu(const std::string& vendor = "cuda", int order = 2, int fault = 0) {
-  setenv("QUERN_EMULATOR_ORDER", std::to_string(order).c_str(), 1);
-  setenv("QUERN_EMULATOR_FAULT", std::to_string(fault).c_str(), 1);
+// gpu_emulator/module.cpp explains the numbers.
+struct Emulated {
+  std::string vendor = "cuda";  // for warps of 32, or "hip" for 64
+  int order = 2;
+  int units = 4;
+  int fault = 0;
+  int memory = 1 << 30;
+};
+
+inline std::unique_ptr<GpuBackend> emulated_gpu(const Emulated& gpu = {}) {
+  const std::pair<const char*, int> settings[] = {
+      {"ORDER", gpu.order}, {"UNITS", gpu.units}, {"FAULT", gpu.fault}, {"MEMORY", gpu.memory}};
+  for (const auto& [name, value] : settings)
+    setenv((std::string("QUERN_EMULATOR_") + name).c_str(), std::to_string(value).c_str(), 1);
   const auto build = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
-  return GpuVendor(vendor, build / "gpu-emulated").make_backend(0, 1);
+  return GpuVendor(gpu.vendor, build / "gpu-emulated").make_backend(0, 1);
 }
 
 // The middle one of the rows' largest differences. Rounding can tip the choice of an expert in a few rows.

@@ -29,7 +29,7 @@ TEST_P(GpuFamily, CanBeCutBetweenAnyLayers) {
   const Rows whole = Runner(model, options, cpu()).logits(prompt, 3);
   ASSERT_GE(layer_cuts(model.program()).size(), 2);
   for (const size_t at : layer_cuts(model.program())) {
-    Runner split(model, options, make_split_backend(cut(model.program(), at), cpu(), cpu(), {}));
+    Runner split(model, options, make_split_backend(cut(model.program(), at), cpu(), cpu(), {}, ""));
     EXPECT_TRUE(same_bits(split.logits(prompt, 3), whole)) << at;
   }
 }
@@ -42,7 +42,7 @@ class GpuBits : public ::testing::TestWithParam<std::pair<std::string, std::stri
   Runner runner(EngineOptions options, int order = 2) const {
     options.context = 2 * kPageTokens;
     options.step_outputs = kLength;
-    return Runner(model_, options, emulated_gpu(GetParam().second, order));
+    return Runner(model_, options, emulated_gpu({GetParam().second, order}));
   }
 
   const Loaded model_{make_tiny_model(GetParam().first, WeightType::kQ4_0)};
@@ -77,6 +77,27 @@ TEST_P(GpuBits, DoNotDependOnTheBatchOrTheCache) {
   EXPECT_EQ(restored.cached, 8);
 }
 
+TEST(GpuHostExperts, KeepTheBitsOfAnyBatch) {
+  constexpr int kLength = 11;
+  const Loaded model(make_tiny_model("lfm2moe", WeightType::kQ4_0));
+  HostExpertOptions on_host = {{}, [] { return make_cpu_backend({.crew = {1}}); }};
+  for (const Op& op : model.program().ops) {
+    if (const auto* experts = std::get_if<Experts>(&op)) on_host.names.insert(experts->down.weights.name);
+  }
+  const Tokens prompt = random_tokens(kLength);
+  const auto logits = [&](int step_tokens, int outputs) {
+    std::unique_ptr<GpuBackend> gpu = emulated_gpu();
+    const int64_t all_weights = gpu->memory_need(model.program(), {}).weights;
+    gpu->leave_to_host(on_host);
+    EXPECT_LT(gpu->memory_need(model.program(), {}).weights, all_weights);
+    return Runner(model, {.context = kLength, .step_tokens = step_tokens, .step_outputs = kLength}, std::move(gpu))
+        .logits(prompt, outputs);
+  };
+  const Rows whole = logits(kLength, kLength);
+  EXPECT_LT(typical_error(whole, Runner(model, {.context = kLength}).logits(prompt, kLength)), 0.2);
+  EXPECT_TRUE(same_bits(logits(5, 3), last_rows(whole, 3)));
+}
+
 Tokens reply(Runner& runner, const SamplingOptions& sampling, bool sees_logits) {
   Tokens tokens;
   Request request = {.prompt = {1, 2}, .max_tokens = 3, .sampling = sampling};
@@ -104,9 +125,17 @@ TEST(GpuSampling, NoticesBrokenWeights) {
   EXPECT_THAT(error_of([&] { reply(runner, {}, false); }), HasSubstr("NaN or infinite"));
 }
 
+TEST(GpuMemory, IsAllTakenAtLoad) {
+  const Loaded model("qwen35");
+  Runner runner(model, {.context = 3 * kPageTokens, .cache_bytes = 1 << 20}, emulated_gpu());
+  const int64_t free = runner.backend->free_memory();
+  runner.logits(random_tokens(kPageTokens + 1), 1);
+  EXPECT_EQ(runner.backend->free_memory(), free);
+}
+
 TEST(GpuFaults, FailThisStepAndAllLaterOnes) {
   const Loaded model("llama");
-  Runner runner(model, {.context = 8}, emulated_gpu("cuda", 2, 2));
+  Runner runner(model, {.context = 8}, emulated_gpu({.fault = 2}));
   for (int attempt = 0; attempt < 2; ++attempt) {
     runner.engine.submit({.prompt = {1, 2}, .max_tokens = 3});
     EXPECT_THAT(error_of([&] { runner.engine.run(); }), HasSubstr("has failed: an illegal memory access"));

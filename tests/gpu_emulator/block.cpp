@@ -2,54 +2,83 @@
 
 #include <algorithm>
 #include <boost/context/detail/fcontext.hpp>
+#include <cstring>
 #include <numeric>
 #include <random>
+#include <span>
 
 namespace quern::emulator {
-namespace {
 
 // Boost's fiber class unwinds stacks with exceptions, which AddressSanitizer cannot follow. These fibers never end.
 using boost::context::detail::fcontext_t;
 using boost::context::detail::jump_fcontext;
 using boost::context::detail::transfer_t;
 
-enum class State { kReady, kInWarp, kAtBarrier, kDone };
+struct Fibers {
+  enum class State { kReady, kInWarp, kAtBarrier, kHeld, kDone };
 
-struct Fiber {
-  fcontext_t context = nullptr;
-  State state = State::kDone;
-  int meetings = 0;
-  alignas(64) char stack[256 << 10];
+  struct Copy {
+    void* to;
+    const void* from;
+    int bytes;
+    int group;
+  };
+
+  struct Fiber {
+    fcontext_t context = nullptr;
+    State state = State::kDone;
+    int meetings = 0;
+    int groups = 0;  // of copies, that have been committed
+    std::vector<Copy> copies;
+  };
+
+  // Not a power of 2, so that the tops of the stacks fall in different sets of the CPU's cache.
+  static constexpr int kStackBytes = (128 << 10) + 64 * 17;
+
+  std::array<Fiber, kThreads> all;
+  std::unique_ptr<char[]> stacks = std::make_unique_for_overwrite<char[]>(kThreads * kStackBytes);
+  // A lane may be at its next meeting while others still read the last.
+  Brought brought[2][kThreads];
 };
 
-Fiber fibers[kThreads];
-// A lane may be at its next meeting while others still read the last.
-Brought brought[2][kThreads];
+namespace {
+
+using State = Fibers::State;
+
+std::vector<std::unique_ptr<Fibers>> idle_fibers;
+
+// Of the block that is running.
+Fibers* fibers;
+const KernelRun* running;
+void* shared_memory;
+bool has_inputs;
 fcontext_t scheduler;
-const std::function<void()>* task;
-int current;
-int lanes;
+
+Fibers::Fiber& own_fiber() { return fibers->all[current_thread]; }
 
 void yield(State state) {
-  fibers[current].state = state;
+  own_fiber().state = state;
   scheduler = jump_fcontext(scheduler, nullptr).fctx;
 }
 
 void serve(transfer_t from) {
-  for (scheduler = from.fctx; true; yield(State::kDone)) (*task)();
+  for (scheduler = from.fctx; true; yield(State::kDone)) running->body(shared_memory);
 }
 
-// Returns the state in which all its lanes have stopped, or kReady if they differ.
-State run_warp(const int* threads) {
+// Returns the state in which all its lanes have stopped, kHeld if any is held, or kReady if they differ.
+State run_warp(std::span<const int> threads) {
+  const auto state_of = [](int thread) -> State& { return fibers->all[thread].state; };
   while (true) {
-    for (const int* thread = threads; thread < threads + lanes; ++thread) {
-      current = *thread;
-      fibers[*thread].context = jump_fcontext(fibers[*thread].context, nullptr).fctx;
+    for (const int thread : threads) {
+      if (state_of(thread) != State::kReady && (state_of(thread) != State::kHeld || !has_inputs)) continue;
+      current_thread = thread;
+      own_fiber().context = jump_fcontext(fibers->all[thread].context, nullptr).fctx;
     }
-    const State state = fibers[*threads].state;
-    if (std::any_of(threads, threads + lanes, [state](int thread) { return fibers[thread].state != state; }))
-      return State::kReady;
+    const State state = state_of(threads[0]);
+    if (std::ranges::any_of(threads, [&](int thread) { return state_of(thread) != state; }))
+      return std::ranges::count(threads, State::kHeld, state_of) > 0 ? State::kHeld : State::kReady;
     if (state != State::kInWarp) return state;
+    for (const int thread : threads) state_of(thread) = State::kReady;
   }
 }
 
@@ -67,34 +96,71 @@ std::array<int, kThreads> turns(Order order) {
 
 }  // namespace
 
-const char* run_block(const std::function<void()>& body, int warp_lanes, Order order) {
-  task = &body;
-  lanes = warp_lanes;
-  for (Fiber& fiber : fibers) {
+Block::Block(const KernelRun& kernel, Index index)
+    : kernel_(kernel), index_(index), shared_(kernel.shared_bytes, static_cast<char>(kUnwritten)) {
+  if (idle_fibers.empty()) idle_fibers.push_back(std::make_unique<Fibers>());
+  fibers_ = std::move(idle_fibers.back());
+  idle_fibers.pop_back();
+  char* top = fibers_->stacks.get();
+  for (Fibers::Fiber& fiber : fibers_->all) {
+    top += Fibers::kStackBytes;
     if (fiber.context == nullptr || fiber.state != State::kDone)
-      fiber.context = boost::context::detail::make_fcontext(std::end(fiber.stack), sizeof fiber.stack, serve);
+      fiber.context = boost::context::detail::make_fcontext(top, Fibers::kStackBytes, serve);
+    fiber.state = State::kReady;
     fiber.meetings = 0;
-  }
-  while (true) {
-    const std::array<int, kThreads> threads = turns(order);
-    const State state = run_warp(threads.data());
-    if (state == State::kReady) return "the lanes of a warp went different ways";
-    for (int first = lanes; first < kThreads; first += lanes) {
-      if (run_warp(&threads[first]) != state) return "only some threads reached a barrier or an exchange";
-    }
-    if (state == State::kDone) return nullptr;
+    fiber.copies.clear();
   }
 }
 
-int current_thread() { return current; }
+Block::~Block() { idle_fibers.push_back(std::move(fibers_)); }
+
+Block::Progress Block::advance(bool inputs_ready) {
+  fibers = fibers_.get();
+  running = &kernel_;
+  shared_memory = shared_.data();
+  has_inputs = inputs_ready;
+  block_index = index_;
+  grid_size = kernel_.grid;
+  const std::array<int, kThreads> threads = turns(kernel_.order);
+  std::vector<State> warps;
+  for (int first = 0; first < kThreads; first += kernel_.warp_lanes)
+    warps.push_back(run_warp(std::span(threads).subspan(first, kernel_.warp_lanes)));
+  if (std::ranges::count(warps, State::kHeld) > 0) return Progress::kHeld;
+  if (std::ranges::count(warps, warps[0]) < std::ssize(warps)) fault_ = "only some threads reached a barrier";
+  if (std::ranges::count(warps, State::kReady) > 0) fault_ = "the lanes of a warp went different ways";
+  if (fault_ != nullptr) return Progress::kFailed;
+  if (warps[0] == State::kDone) return Progress::kDone;
+  for (Fibers::Fiber& fiber : fibers->all) fiber.state = State::kReady;
+  return Progress::kRunning;
+}
 
 void wait_for_block() { yield(State::kAtBarrier); }
 
+void wait_for_inputs() {
+  if (!has_inputs) yield(State::kHeld);
+}
+
 const Brought* meet_warp(const Brought& own) {
-  Brought* all = brought[fibers[current].meetings++ % 2];
-  all[current] = own;
+  Brought* all = fibers->brought[own_fiber().meetings++ % 2];
+  all[current_thread] = own;
   yield(State::kInWarp);
-  return all + current / lanes * lanes;
+  return all + current_thread / running->warp_lanes * running->warp_lanes;
+}
+
+void copy_async(void* to, const void* from, int bytes) {
+  std::memset(to, kUnwritten, bytes);
+  own_fiber().copies.push_back({to, from, bytes, own_fiber().groups});
+}
+
+void commit_copies() { ++own_fiber().groups; }
+
+void wait_for_copies(int pending_groups) {
+  Fibers::Fiber& fiber = own_fiber();
+  const auto due = [&](const Fibers::Copy& copy) { return copy.group < fiber.groups - pending_groups; };
+  for (const Fibers::Copy& copy : fiber.copies) {
+    if (due(copy)) std::memcpy(copy.to, copy.from, copy.bytes);
+  }
+  std::erase_if(fiber.copies, due);
 }
 
 }  // namespace quern::emulator

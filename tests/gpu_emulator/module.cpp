@@ -1,7 +1,10 @@
 // A GPU module whose device is emulated. These variables are read when the device is opened:
 //
 //   QUERN_EMULATOR_ORDER    0, 1 or 2: threads and blocks run forwards, backwards or shuffled
+//   QUERN_EMULATOR_DEVICES  how many there are; -1 stands for a driver that is too old
+//   QUERN_EMULATOR_UNFIT    the number of one that the module does not cover
 //   QUERN_EMULATOR_MEMORY   its bytes
+//   QUERN_EMULATOR_UNITS    its multiprocessors, which decide among the kernels
 //   QUERN_EMULATOR_FAULT    it fails at this replay of a graph, counted from 1
 //   QUERN_EMULATOR_WRONG    if 1, it multiplies wrongly
 #include "gpu_emulator/vendor.h"
@@ -15,6 +18,7 @@
 
 #include "backends/gpu/device.h"
 #include "backends/gpu/kernels/list.h"
+#include "gpu_emulator/graph.h"
 
 namespace quern::gpu {
 namespace {
@@ -26,34 +30,28 @@ int64_t setting(const char* name, int64_t usual) {
   return text != nullptr ? std::strtoll(text, nullptr, 10) : usual;
 }
 
-// Memory that nothing has written reads as NaN, or as -1.
-constexpr int kUnwritten = 0xFF;
-
 using Work = std::function<const char*()>;
 
+// As on an H100 and an MI200.
+constexpr int kSharedBytes = kWarpLanes == 32 ? 227 << 10 : 64 << 10;
+
 template <class Body>
-Work work_of(Grid grid, const void* arguments, emulator::Order order) {
-  static_assert(sizeof(typename Body::Shared) <= 48 << 10 && sizeof(typename Body::Args) <= 4 << 10);
-  return [grid, order, args = *static_cast<const typename Body::Args*>(arguments)]() -> const char* {
-    if (grid.x < 1 || grid.y < 1 || grid.z < 1 || grid.y > 65535 || grid.z > 65535) return "a grid is out of range";
-    const auto shared = std::make_unique<typename Body::Shared>();
-    const std::function<void()> body = [&] { Body::run(args, *shared); };
-    const unsigned blocks = grid.x * grid.y * grid.z;
-    for (unsigned turn = 0; turn < blocks; ++turn) {
-      const unsigned block = order == emulator::Order::kForward    ? turn
-                             : order == emulator::Order::kBackward ? blocks - 1 - turn
-                                                                   : (turn * uint64_t{1'000'003} + 1) % blocks;
-      blockIdx = {block % grid.x, block / grid.x % grid.y, block / grid.x / grid.y};
-      std::memset(static_cast<void*>(shared.get()), kUnwritten, sizeof *shared);
-      if (const char* fault = emulator::run_block(body, kWarpLanes, order)) return fault;
-    }
-    return nullptr;
-  };
+emulator::KernelRun run_of(const Launch& launch, emulator::Order order) {
+  using Shared = typename Body::Shared;
+  static_assert(sizeof(typename Body::Args) <= 4 << 10);
+  const auto [x, y, z] = launch.grid;
+  return {[args = *static_cast<const typename Body::Args*>(launch.arguments)](void* shared) {
+            Body::run(args, *static_cast<Shared*>(shared));
+          },
+          {static_cast<unsigned>(x), static_cast<unsigned>(y), static_cast<unsigned>(z)},
+          static_cast<int>(sizeof(Shared)) + launch.shared_bytes,
+          kWarpLanes,
+          order};
 }
 
 template <class... Bodies>
 constexpr auto makers_of(KernelList<Bodies...> /*list*/) {
-  return std::array{work_of<Bodies>...};
+  return std::array{run_of<Bodies>...};
 }
 
 // Work waits for `finish`, as it may on a GPU, so the host cannot get away with reading a result early.
@@ -65,7 +63,7 @@ class EmulatedDevice : public Device {
 
   void* allocate(int64_t bytes, bool on_host) override {
     if (!on_host && bytes > free_bytes()) return nullptr;
-    void* memory = std::memset(operator new(bytes, kAligned), kUnwritten, bytes);
+    void* memory = std::memset(operator new(bytes, kAligned), emulator::kUnwritten, bytes);
     used_ += sizes_[memory] = on_host ? 0 : bytes;
     return memory;
   }
@@ -82,21 +80,21 @@ class EmulatedDevice : public Device {
     queue_.emplace_back([=] { return std::memcpy(to, from, bytes), nullptr; });
   }
 
-  void launch(Kernel kernel, Grid grid, const void* arguments) override {
-    const auto make = makers_of(AllKernels{})[static_cast<int>(kernel)];
-    (recording_ ? graphs_.back() : queue_).push_back(make(grid, arguments, order_));
-  }
-  void begin_graph() override {
-    graphs_.emplace_back();
-    recording_ = true;
-  }
-  int end_graph() override {
-    recording_ = false;
+  int record(const Launch* launches, int count) override {
+    std::vector<emulator::KernelRun>& graph = graphs_.emplace_back();
+    for (const Launch& launch : std::span(launches, count)) {
+      graph.push_back(makers_of(AllKernels{})[static_cast<int>(launch.kernel)](launch, order_));
+      if (graph.back().shared_bytes > kSharedBytes) fault_ = "a block has too much shared memory";
+    }
     return static_cast<int>(graphs_.size()) - 1;
   }
   void replay(int graph) override {
     if (++replays_ == failing_replay_) queue_.emplace_back([] { return "an illegal memory access was emulated"; });
-    queue_.insert(queue_.end(), graphs_[graph].begin(), graphs_[graph].end());
+    queue_.emplace_back([this, graph] { return emulator::run_graph(graphs_[graph]); });
+  }
+  void forget_graphs() override {
+    finish();
+    graphs_.clear();
   }
 
   const char* finish() override {
@@ -112,25 +110,41 @@ class EmulatedDevice : public Device {
  private:
   static constexpr std::align_val_t kAligned{256};
 
-  DeviceInfo info_ = {"emulated GPU", kWarpLanes, setting("QUERN_EMULATOR_MEMORY", 1 << 30), 1e9};
+  DeviceInfo info_ = {"emulated GPU",
+                      kWarpLanes,
+                      static_cast<int>(setting("QUERN_EMULATOR_UNITS", 4)),
+                      kSharedBytes,
+                      kFlushesSubnormals,
+                      false,
+                      setting("QUERN_EMULATOR_MEMORY", 1 << 30),
+                      1e9};
   emulator::Order order_ = static_cast<emulator::Order>(setting("QUERN_EMULATOR_ORDER", 2));
   int64_t failing_replay_ = setting("QUERN_EMULATOR_FAULT", 0);
   bool wrong_ = setting("QUERN_EMULATOR_WRONG", 0) == 1;
   int64_t used_ = 0;
   int64_t replays_ = 0;
-  bool recording_ = false;
   const char* fault_ = nullptr;
   std::map<void*, int64_t> sizes_;
   std::vector<Work> queue_;
-  std::vector<std::vector<Work>> graphs_;
+  std::vector<std::vector<emulator::KernelRun>> graphs_;
 };
+
+int count_devices(const char** reason) {
+  const int count = setting("QUERN_EMULATOR_DEVICES", 1);
+  if (count < 0) *reason = "the emulated driver is too old";
+  return count;
+}
+
+Device* open_device(int index, const char** reason) {
+  *reason = "the emulated card is not covered";
+  return index == setting("QUERN_EMULATOR_UNFIT", -1) ? nullptr : new EmulatedDevice;
+}
 
 }  // namespace
 }  // namespace quern::gpu
 
 extern "C" __attribute__((visibility("default"))) const quern::gpu::Module* quern_gpu_module() {
   using namespace quern::gpu;
-  static const Module module = {kModuleVersion, [](const char** /*reason*/) { return 1; },
-                                [](int /*index*/, const char** /*reason*/) -> Device* { return new EmulatedDevice; }};
+  static const Module module = {kModuleVersion, count_devices, open_device};
   return &module;
 }

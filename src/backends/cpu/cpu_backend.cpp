@@ -80,10 +80,11 @@ class CpuBackend : public Backend {
     for (int row = 0; drafts && row < work.batch.rows(); ++row) {
       std::copy_n(step.draft_inputs[row], block->previous.width, work.buffers[block->previous][row]);
     }
+    if (step.only_op) plan_->run(*step.only_op, *step.only_op + 1);
     plan_->run(drafts ? block->first_op : 0, plan_->first_stateless);
     work.keep_wanted_rows(step);
     const size_t head = plan_->stages.size() - 1;
-    if (work.batch.rows() > 0)
+    if (work.batch.rows() > 0 && !step.only_op)
       plan_->run(block && !drafts ? head : plan_->first_stateless, head + (step.embeddings ? 0 : 1));
     const Rows embeddings = work.buffers[work.program.embedding];
     const Value result = step.embeddings ? work.program.embedding : work.program.logits;

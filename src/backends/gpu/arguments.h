@@ -22,12 +22,7 @@ struct RowInfo {
   int position;
   int tables[2];  // where its sequence's pages and window pages begin in `Batch::pages`
   int source;     // its row among all the step's tokens
-};
-
-struct Batch {
-  const int* count;
-  const RowInfo* rows;
-  uint8_t* const* pages;
+  int token;
 };
 
 struct SnapshotInfo {
@@ -37,11 +32,49 @@ struct SnapshotInfo {
 
 struct SpanInfo {
   int first_row;
-  int tokens;  // 0 for an unused entry
+  int tokens;
   int position;
   int snapshot_count;
   const SnapshotInfo* snapshots;
   uint8_t* slot;
+};
+
+// Attention takes the softmax of each page alone. It merges the pages of a split in order, and then the splits.
+inline constexpr int kSplitPages = 8;
+inline constexpr int kSplitPositions = kSplitPages * kPagePositions;
+
+// One split of one row's attention, for the decode kernel.
+struct KvSplit {
+  int row;
+  int position;  // the row's
+  int table;     // where its pages begin in `Batch::pages`
+  int split;
+  int first;  // the row's first entry in this list
+  int count;  // and how many it has
+};
+
+// Consecutive rows of one sequence, for the prefill kernel.
+inline constexpr int kQueryRunTokens = 64;
+struct QueryRun {
+  int first_row;
+  int tokens;
+};
+
+template <class Entry>
+struct List {
+  const Entry* at;
+  int count;
+};
+
+// The tokens of a step. It is complete before the first kernel starts, so kernels read it before `wait_for_inputs`.
+struct Batch {
+  int count;
+  int top_k;
+  const RowInfo* rows;
+  uint8_t* const* pages;
+  List<SpanInfo> spans;
+  List<KvSplit> splits[2];  // for caches without and with a window
+  List<QueryRun> runs;
 };
 
 // Numbered as quern::Activation::Kind.
@@ -58,43 +91,72 @@ struct NormArgs {
   const float* bias;
 };
 
-// The inputs of products: some columns of norm(in), as ByteInputs or HalfInputs.
-struct PrepareArgs {
-  Batch batch;
-  int rows_per_token;
-  Rows in;
-  int width;
-  NormArgs norm;
+// Some columns of every row as the inputs of matmuls: [row][chunk] of ByteInputs or HalfInputs.
+struct Inputs {
+  uint8_t* data;  // null if absent
   int first_column;
   int columns;
   bool halves;
-  uint8_t* out;
+
+  bool operator==(const Inputs&) const = default;
 };
 
-// activation(scale * weights x + bias)
-struct FactorArgs {
-  const uint8_t* weights;
+// Where results go: to floats, to the next matmul's inputs, or to both.
+struct Output {
+  Rows rows;
+  Inputs inputs;
+};
+
+// norm(in)
+struct Source {
+  Rows in;
+  int width;
+  NormArgs norm;
+};
+
+inline constexpr int kMostJobs = 4;
+
+// The grid is (rows, entries of `inputs`).
+struct QuantizeArgs {
+  const Batch* batch;
+  int rows_per_token;
+  Source source;
+  Inputs inputs[kMostJobs];
+};
+
+struct MatrixArgs {
+  const uint8_t* data;
   int64_t band_bytes;
   int64_t expert_bytes;
   LayoutId layout;
   uint32_t levels[4];
-  const uint8_t* inputs;  // prepared
+};
+
+// activation(scale * matrix x + bias)
+struct OperandArgs {
+  MatrixArgs matrix;
   float scale;
   const float* expert_scales;
   const float* bias;
   ActivationArgs activation;
 };
 
-// out (+)= the product of the factors.
+// out = the product of the operands, which have one layout; plus `addend` or times `factor`.
+//
+// A row's chunks are cut into `segments` runs. Each is summed from zero, and their sums are added in order. The cut
+// depends only on the op's shape, so every kernel gives a token the same bits.
 struct JobArgs {
-  FactorArgs factors[2];
-  int factor_count;
+  OperandArgs operands[2];
+  int operand_count;
   int rows;
   int chunks;
-  int splits;  // how many warps share a band
-  int end_block;
-  bool add;
-  Rows out;
+  int segments;
+  int segment_chunks;
+  Inputs inputs;
+  Rows addend;
+  Rows factor;
+  Output out;
+  Rows partial;  // for split-K: a row for each token, as [segment][operand][row of the matrix, in whole bands]
 };
 
 // A pair is a token's choice of an expert, numbered token * chosen + choice.
@@ -111,32 +173,53 @@ struct ExpertLists {
   int capacity;
 };
 
-inline constexpr int kMostJobs = 4;
-inline constexpr int kNarrowTokens = 8;
-inline constexpr int kWideTokens = 32;
-inline constexpr int kWideBands = 2;
-// With one token, each block prepares the inputs for itself, if they fit in this.
-inline constexpr int kOwnInputBytes = 36 << 10;
+inline constexpr int kMatvecTokens = 8;
 
-// How far the blocks of one launch have got with preparing its rows of inputs. Zero when a step starts.
-struct Preparation {
-  int claimed;
-  int done;
+// A tiled matmul's block: `bands` for each warp, times up to `tokens`, whose inputs pass through `stages` buffers.
+struct TileShape {
+  int bands;
+  int tokens;
+  int stages;
 };
+enum TileSize { kSmallTile, kMediumTile, kLargeTile, kTileSizeCount };
+inline constexpr TileShape kTileShapes[kTileSizeCount] = {{1, 16, 4}, {1, 64, 2}, {2, 64, 2}};
+// Floats after each token's sums in shared memory. They spread a warp's writes over all the banks.
+inline constexpr int kSumsPadding = 4;
 
-// The grid is (blocks of bands, tiles of tokens).
-struct MultiplyArgs {
-  Batch batch;
+// The grid is (tiles of tokens, blocks of bands, segments if `split_k`).
+struct MatmulArgs {
+  const Batch* batch;
   ExpertLists lists;  // if it has experts, the grid's tiles are its tiles, and rows of `out` are pairs
   int pairs_per_input;
-  bool prepares_own;         // each block prepares its one token for itself
-  Preparation* preparation;  // if not null, the blocks share that work
-  PrepareArgs prepare;
+  int tile_tokens;
+  int prefetch_chunks;  // that each warp asks for while the kernel before is still running
+  bool split_k;         // each block sums one segment into `partial`
+  Source source;        // if present, each block quantizes the inputs for itself
+  int end_blocks[kMostJobs];
   JobArgs jobs[kMostJobs];
 };
 
+// Ends a split-K matmul. The grid is (rows, blocks that share a row).
+struct ReduceArgs {
+  const Batch* batch;
+  int job_count;
+  JobArgs jobs[kMostJobs];
+  // If present, one block has the whole row, and goes on to quantize the next matmul's inputs.
+  Source next_source;
+  Inputs next_inputs;
+};
+
+// Reads embeddings from the output head's packed matrix.
+struct LookupArgs {
+  const Batch* batch;
+  MatrixArgs table;
+  float scale;
+  int width;
+  Rows out;
+};
+
 struct CombineArgs {
-  Batch batch;
+  const Batch* batch;
   Rows in;
   int width;  // of one run that is normalised alone; the grid is (rows, runs)
   NormArgs norm;
@@ -151,7 +234,7 @@ struct CombineArgs {
 inline constexpr int kMostCandidates = 32;
 
 struct BlendArgs {
-  Batch batch;
+  const Batch* batch;
   Rows candidates[kMostCandidates];
   int count;
   int width;
@@ -161,7 +244,7 @@ struct BlendArgs {
 
 // Moves the wanted rows to the top.
 struct GatherArgs {
-  Batch wanted;
+  const Batch* wanted;
   Rows rows;
 };
 
@@ -177,57 +260,76 @@ struct HeadArgs {
   float magnitude;
 };
 
-// The keys or the values in a page: [head][position][`stride` bytes]. A position has its features as F16, or as signed
-// bytes followed by an F16 scale for each 32.
+// The keys or the values in a page, in the order in which lanes load them for the matrix instructions. Each head has:
+//
+//     keys:    [block of 32 features][position][feature]
+//     values:  [block of 32 features][run of 32 positions][feature][position]
+//
+// They are F16s, or bytes with 128 added. Bytes are followed by an F16 scale for each [block][position].
 struct CacheArgs {
   int64_t offset;
-  int stride;
+  int head_bytes;
   int width;
-  int padded_width;
+  int blocks;
   bool bytes;
 };
 
-struct StoreKvArgs {
-  Batch batch;
-  int table;
+// F16s as [row][head][whole blocks of features], scaled so that scores are powers of 2.
+struct Queries {
+  uint16_t* data;
   int heads;
-  HeadArgs given[2];  // keys, then values
-  CacheArgs cache[2];
 };
 
-inline constexpr int kHeadsTogether = 4;
-inline constexpr int kAttentionSplits = 8;
+// Normalises and rotates heads, stores keys and values, and makes queries. The grid is (rows, heads / warps).
+struct HeadsArgs {
+  const Batch* batch;
+  int table;
+  int kv_heads;       // 0 if there are only queries
+  HeadArgs given[3];  // keys, values, queries
+  CacheArgs cache[2];
+  Queries queries;
+  float query_scale;
+};
 
-// The grid is (rows, groups of up to kHeadsTogether query heads on one cache head, splits).
+// The query heads that a block of the decode kernel takes together.
+inline constexpr int kDecodeHeads = 8;
+// Floats after a head's features in a partial result: the largest score, the total weight, and padding.
+inline constexpr int kPartialExtra = 4;
+
+// A block takes one slice of the values' features, of 64 or 128.
+// The decode grid is (blocks that share the splits, cache heads * tiles of query heads, slices).
+// The prefill grid is (cache heads * tiles of 16 queries in a run / warps, runs, slices).
 struct AttentionArgs {
-  Batch batch;
+  const Batch* batch;
   int table;
   int window;  // 0 for none
   int group;   // query heads for each of the cache's
-  HeadArgs queries;
-  float scale;
+  Queries queries;
   CacheArgs keys;
   CacheArgs values;
-  float* partial;  // [row][head][split][largest score, total weight, features]
-  int heads;
-  int* arrivals;  // [row][head]; zero between ops
-  Rows out;
+  float* partial;  // [split][head][slice][features and kPartialExtra]
+  int* arrivals;   // [row][grid.y][slice]; zero between ops
+  Output out;
 };
 
 inline constexpr int kMostTaps = 16;
 
-// The state is [earlier input][channel].
+// The tokens that each thread takes in one pass of a block over a span.
+inline constexpr int kConvolveTokens = 4;
+
+// The state is [earlier input][channel]. The grid is (spans, channels / block_channels).
 struct ConvolveArgs {
-  const SpanInfo* spans;
+  const Batch* batch;
   int64_t state_offset;
   int channels;
+  int block_channels;
   int taps;
   const float* weights;
   ActivationArgs activation;
   Rows in;
   Rows in_gate;
   Rows out_gate;
-  Rows out;
+  Output out;
 };
 
 inline constexpr int kMostDeltaWidth = 128;
@@ -235,7 +337,7 @@ inline constexpr int kDeltaColumns = 32;
 
 // The state is [head][value feature][key feature], and the grid is (spans, heads, columns / kDeltaColumns).
 struct DeltaRuleArgs {
-  const SpanInfo* spans;
+  const Batch* batch;
   int64_t state_offset;
   int width;
   int key_heads;
@@ -255,7 +357,7 @@ struct DeltaRuleArgs {
 inline constexpr int kMostExperts = 1024;
 
 struct RouteArgs {
-  Batch batch;
+  const Batch* batch;
   ExpertLists lists;
   int tile_tokens;
   Rows router;
@@ -269,7 +371,7 @@ struct RouteArgs {
 };
 
 struct MixArgs {
-  Batch batch;
+  const Batch* batch;
   ExpertLists lists;
   int chosen;
   int width;
@@ -279,36 +381,57 @@ struct MixArgs {
   Rows out;
 };
 
-inline constexpr int kMostLikeliest = 64;
+inline constexpr int kMostTopK = 64;
+inline constexpr int kLogitGroups = kBlockThreads;
 
 struct Likely {
   float logit;
   int32_t token;  // in a row's first entry, -1 says that the host must look at all the logits
 };
 
-struct SelectArgs {
-  Batch batch;
+struct TopKArgs {
+  const Batch* batch;
   Rows logits;
   int vocabulary;
-  const int* count;
-  Likely* out;  // `count` for each row
+  int group_size;
+  uint64_t* group_bests;  // [row][group]
+  Likely* out;            // `Batch::top_k` for each row, in the host's memory
 };
 
 // In the order of kernels/list.h.
 enum class Kernel {
-  kPrepare,
-  kMultiplyNarrow,
-  kMultiplyWide,
+  kQuantize,
+  kMatvec,
+  kReduce,
+  kLookup,
   kCombine,
   kBlend,
   kGather,
-  kStoreKv,
-  kAttention,
+  kHeads,
+  kDecodeAttention64,
+  kDecodeAttention128,
+  kPrefillAttention64,
+  kPrefillAttention128,
   kConvolve,
   kDeltaRule,
   kRoute,
   kMix,
-  kSelect,
+  kGroupBests,
+  kTopK,
+  kFirstMatmul,
 };
+
+// Whether the registers can hold two chunks of two bands.
+constexpr bool has_large_tile(LayoutId id) {
+  const Layout& layout = kLayouts[id];
+  return layout.group == kStepColumns && layout.bits + layout.scale_words <= 7;
+}
+
+constexpr Kernel matmul_kernel(TileSize size, LayoutId layout) {
+  return static_cast<Kernel>(static_cast<int>(Kernel::kFirstMatmul) + size * int{kLayoutCount} + layout);
+}
+
+// No kernel that is given more shared memory at its launch has a larger fixed part than this.
+inline constexpr int kFixedSharedBytes = 1 << 10;
 
 }  // namespace quern::gpu

@@ -17,8 +17,20 @@ struct Grid {
 struct DeviceInfo {
   char name[256];
   int warp_lanes;
+  int multiprocessors;
+  int shared_bytes;         // the most that a block may have
+  bool flushes_subnormals;  // of F16, in the matrix instructions
+  bool shares_host_memory;
   int64_t total_bytes;
   double bytes_per_second;
+};
+
+// Every block has kBlockThreads threads.
+struct Launch {
+  Kernel kernel;
+  Grid grid;
+  int shared_bytes;       // beyond the kernel's own
+  const void* arguments;  // the kernel's struct from arguments.h
 };
 
 // Work is queued and runs in order. After a fault, calls do nothing and `finish` names it, for good.
@@ -31,30 +43,29 @@ class Device {
   virtual const DeviceInfo& info() const = 0;
   virtual int64_t free_bytes() = 0;
 
-  // Null if there is too little, which is not a fault. Host memory is of the kind that copies quickly.
+  // Null if there is too little, which is not a fault. Host memory is pinned, and kernels can reach it.
   virtual void* allocate(int64_t bytes, bool on_host) = 0;
   virtual void release(void* memory, bool on_host) = 0;
   virtual void clear(void* memory, int64_t bytes) = 0;
   virtual void copy(void* to, const void* from, int64_t bytes) = 0;
 
-  // `arguments` is the kernel's struct from arguments.h. Every block has kBlockThreads threads.
-  virtual void launch(Kernel kernel, Grid grid, const void* arguments) = 0;
-  // Launches between these two do not run, but become a graph, whose number is returned.
-  virtual void begin_graph() = 0;
-  virtual int end_graph() = 0;
+  // Returns the number of a graph of these launches. Each may start early; see kernels/list.h.
+  virtual int record(const Launch* launches, int count) = 0;
   virtual void replay(int graph) = 0;
+  virtual void forget_graphs() = 0;
 
   // Waits for all the work. Returns null, or what went wrong.
   virtual const char* finish() = 0;
 };
 
 // A module of another build would read arguments wrongly, so the number changes whenever these headers do.
-inline constexpr int kModuleVersion = 2;
+inline constexpr int kModuleVersion = 3;
 
 // What a module's one function, `quern_gpu_module`, returns.
 struct Module {
   int version;
-  // On failure these set `reason`, and return 0 or null.
+  // On failure these set `reason`, and return 0 or null. A count of -1 says that there may be devices, but that their
+  // driver cannot be used.
   int (*count)(const char** reason);
   Device* (*open)(int index, const char** reason);
 };

@@ -1,12 +1,15 @@
 #include "backends/gpu/gpu_backend.h"
 
 #include <dlfcn.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <chrono>
 #include <tuple>
 
 #include "backends/gpu/step_tables.h"
+#include "base/machine.h"
 
 namespace quern {
 namespace gpu {
@@ -14,53 +17,65 @@ namespace {
 
 static_assert(sizeof(Likely) == sizeof(Candidate));
 
-// For graphs, the driver's own growth, and the unused ends of slabs.
+// For graphs, the driver's own growth, and its rounding of our few allocations.
 constexpr int64_t kReservedBytes = 256 << 20;
 
 // A program in the device's memory, with all that its steps need.
 class Loaded {
  public:
-  Loaded(const Program& program, const Capacity& capacity, const Plan::Site& site)
+  Loaded(const Program& program, const Capacity& capacity, const HostExpertOptions& on_host, const Plan::Site& site)
       : device_(site.device),
-        plan_(program, capacity, device_.info().warp_lanes, &site),
+        plan_(program, capacity, device_.info(), on_host, &site),
         tables_(device_, plan_, site.pool),
-        likeliest_(device_, likeliest_bytes(capacity), false, "the likeliest tokens"),
-        host_likeliest_(device_, likeliest_bytes(capacity), true, "the likeliest tokens"),
+        state_(
+            device_, capacity,
+            {plan_.piece_bytes(Pool::kPages), plan_.piece_bytes(Pool::kWindowPages), plan_.piece_bytes(Pool::kSlots)}),
+        group_bests_(device_, group_best_bytes(capacity), false, "the top-k search"),
+        host_top_k_(device_, sizeof(Likely) * kMostTopK * capacity.step_outputs, true, "the top-k search"),
         host_logits_(device_, bytes_of(program.logits, capacity.step_outputs), true, "logits"),
         host_embeddings_(device_, bytes_of(program.embedding, capacity.step_outputs), true, "embeddings") {
-    for (const Pool pool : kPools) pieces_.emplace_back(device_, plan_.piece_bytes(pool));
+    if (plan_.host_expert_rows.stride > 0) host_experts_.emplace(program, on_host, capacity);
+    // Decoding should not pause for a graph.
+    for (int rows = 1; rows < 2 * capacity.sequences; rows *= 2) {
+      const int some = std::min(rows, capacity.sequences);
+      graph_for(
+          {tables_.decode_bucket(false, some), tables_.decode_bucket(true, some), false, false, false, can_select()});
+    }
+    wait_for(device_);
   }
+  Loaded(const Loaded&) = delete;
+  Loaded& operator=(const Loaded&) = delete;
+  ~Loaded() { device_.forget_graphs(); }
 
-  static int64_t likeliest_bytes(const Capacity& capacity) {
-    return sizeof(Likely) * kMostLikeliest * capacity.step_outputs;
+  static int64_t group_best_bytes(const Capacity& capacity) {
+    return sizeof(uint64_t) * kLogitGroups * capacity.step_outputs;
   }
-  Pieces& pieces(Pool pool) { return pieces_[static_cast<int>(pool)]; }
+  StateMemory& state() { return state_; }
 
   Logits run(const Step& step) {
     const auto start = std::chrono::steady_clock::now();
     for (const auto [pool, from, to] : step.copies) {
-      Pieces& some = pieces(pool);
-      if (some.piece_bytes() > 0) device_.copy(some.address(to), some.address(from), some.piece_bytes());
+      const int64_t bytes = state_.piece_bytes(pool);
+      if (bytes > 0) device_.copy(state_.address(pool, to), state_.address(pool, from), bytes);
     }
     if (step.tokens.empty()) return {};
     const bool drafts = !step.draft_inputs.empty();
-    tables_.send(step, pieces_, drafts ? plan_.program.draft_block->first_op : 0);
-    const bool selects = step.likeliest > 0 && step.likeliest <= kMostLikeliest && plan_.program.logits.offset == 0;
-    const Shape shape = {tables_.bucket(false).rows,
-                         tables_.bucket(true).rows,
-                         tables_.rows(true) < tables_.rows(false),
-                         drafts,
-                         step.embeddings,
-                         selects};
-    auto graph = graphs_.find(shape);
-    if (graph == graphs_.end()) graph = graphs_.emplace(shape, record(shape)).first;
-    device_.clear(plan_.preparations, plan_.preparation_count * sizeof(Preparation));
-    device_.replay(graph->second.number);
+    tables_.send(step, state_, drafts ? plan_.program.draft_block->first_op : 0);
+    const bool selects = step.likeliest > 0 && step.likeliest <= kMostTopK && can_select();
+    Graph& graph = graph_for({tables_.bucket(false), tables_.bucket(true), tables_.rows(true) < tables_.rows(false),
+                              drafts, step.embeddings, selects});
+    for (const auto [number, host_op] : graph.parts) {
+      device_.replay(number);
+      if (!host_op) continue;
+      wait_for(device_);
+      const Rows rows = plan_.host_expert_rows;
+      host_experts_->run(*host_op, rows.data, rows.stride, tables_.rows(*host_op >= plan_.first_stateless));
+    }
     const Logits logits = fetch(step, selects);
-    graph->second.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    graph->second.steps += 1;
-    graph->second.rows += tables_.rows(false);
-    graph->second.wanted_rows += tables_.rows(true);
+    graph.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    graph.steps += 1;
+    graph.rows += tables_.rows(false);
+    graph.wanted_rows += tables_.rows(true);
     return logits;
   }
 
@@ -73,7 +88,7 @@ class Loaded {
     std::vector<OpCost> costs;
     for (auto& [shape, graph] : graphs_) {
       if (graph.steps == 0) continue;
-      costs.push_back({fmt::format("{} tokens, {} launches", shape.rows, graph.launches), graph.seconds,
+      costs.push_back({fmt::format("{} tokens, {} launches", shape.all.rows, graph.launches), graph.seconds,
                        graph.steps * graph.bytes,
                        graph.rows * graph.multiply_adds[0] + graph.wanted_rows * graph.multiply_adds[1]});
       graph.seconds = graph.steps = graph.rows = graph.wanted_rows = 0;
@@ -86,8 +101,8 @@ class Loaded {
  private:
   // Steps that are equal in this replay the same graph.
   struct Shape {
-    int rows;
-    int wanted_rows;
+    Bucket all;
+    Bucket wanted;
     bool gathers;
     bool drafts;
     bool embeddings;
@@ -97,7 +112,12 @@ class Loaded {
   };
 
   struct Graph {
-    int number = 0;
+    // The device's number for some of the launches, and the op that the host runs after them.
+    struct Part {
+      int number;
+      std::optional<size_t> host_op;
+    };
+    std::vector<Part> parts;
     int launches = 0;
     int64_t bytes = 0;
     int64_t multiply_adds[2] = {};  // for each token, and each wanted one
@@ -108,43 +128,61 @@ class Loaded {
     int64_t wanted_rows = 0;
   };
 
+  bool can_select() const { return plan_.program.logits.offset == 0; }
+
+  Graph& graph_for(const Shape& shape) {
+    auto found = graphs_.find(shape);
+    if (found == graphs_.end()) found = graphs_.emplace(shape, record(shape)).first;
+    return found->second;
+  }
+
   Graph record(const Shape& shape) {
     const Program& program = plan_.program;
-    const Bucket all = tables_.bucket(false);
-    const Bucket wanted = tables_.bucket(true);
+    const Bucket& wanted = shape.wanted;
     Graph graph;
-    const Launch launch = [&](Kernel kernel, Grid grid, const void* arguments) {
-      device_.launch(kernel, grid, arguments);
-      ++graph.launches;
-    };
+    Recording recording;
     const auto run_ops = [&](size_t first, size_t end, bool of_wanted) {
       for (size_t op = first; op < end; ++op) {
-        plan_.stages[op](of_wanted ? wanted : all, launch);
+        recording.begin_op(op);
+        plan_.stages[op](of_wanted ? wanted : shape.all, recording);
         graph.bytes += plan_.costs[op].bytes;
         graph.multiply_adds[of_wanted ? 1 : 0] += plan_.costs[op].multiply_adds;
       }
     };
     const auto take_in = [&](int column, Value value) {
-      copy_stage(plan_.host_rows_from(column), value.width, plan_.rows_of(value))(all, launch);
+      copy_stage(plan_.host_rows_from(column), value.width, plan_.rows_of(value))(shape.all, recording);
     };
 
-    device_.begin_graph();
     if (shape.drafts) take_in(plan_.host.draft_column, program.draft_block->previous);
     if (program.input && !shape.drafts) take_in(plan_.host.input_column, *program.input);
     run_ops(shape.drafts ? program.draft_block->first_op : 0, plan_.first_stateless, false);
     if (wanted.rows > 0) {
       for (const int buffer : shape.gathers ? plan_.buffers.carried : std::vector<int>()) {
         const GatherArgs gather = {wanted.batch, plan_.rows_of(Value{buffer})};
-        launch(Kernel::kGather, {blocks_for(gather.rows.stride)}, &gather);
+        recording.add(Kernel::kGather, {blocks_for(gather.rows.stride)}, gather);
       }
       const size_t head = program.ops.size() - 1;
       run_ops(program.draft_block && !shape.drafts ? head : plan_.first_stateless, head + (shape.embeddings ? 0 : 1),
               true);
-      const SelectArgs select = {wanted.batch, plan_.rows_of(program.logits), program.vocabulary(), tables_.likeliest(),
-                                 likeliest_.at<Likely>()};
-      if (shape.selects) launch(Kernel::kSelect, {wanted.rows}, &select);
     }
-    graph.number = device_.end_graph();
+    if (wanted.rows > 0 && shape.selects) {
+      const TopKArgs top_k = {wanted.batch,
+                              plan_.rows_of(program.logits),
+                              program.vocabulary(),
+                              4 * blocks_for(program.vocabulary(), 4 * kLogitGroups),
+                              group_bests_.at<uint64_t>(),
+                              host_top_k_.at<Likely>()};
+      recording.add(Kernel::kGroupBests, {wanted.rows, kLogitGroups / plan_.warps}, top_k);
+      recording.add(Kernel::kTopK, {wanted.rows}, top_k);
+    }
+    graph.launches = std::ssize(recording.launches());
+    size_t first = 0;
+    const auto add_part = [&](size_t end, std::optional<size_t> host_op) {
+      graph.parts.push_back({device_.record(recording.launches().data() + first, end - first), host_op});
+      first = end;
+    };
+    for (const auto [end, op] : recording.pauses()) add_part(end, op);
+    add_part(graph.launches, {});
     return graph;
   }
 
@@ -167,8 +205,7 @@ class Loaded {
                      .embedding_stride = plan_.rows_of(program.embedding).stride};
     if (step.embeddings || program.draft_block) logits.embeddings = download(program.embedding, host_embeddings_);
     if (selects && tables_.rows(true) > 0) {
-      const std::span found(host_likeliest_.at<Candidate>(), tables_.rows(true) * step.likeliest);
-      device_.copy(found.data(), likeliest_.at(), found.size_bytes());
+      const std::span found(host_top_k_.at<Candidate>(), tables_.rows(true) * step.likeliest);
       wait_for(device_);
       logits.likeliest = found.data();
       logits.likeliest_count = step.likeliest;
@@ -185,40 +222,56 @@ class Loaded {
   Device& device_;
   Plan plan_;
   StepTables tables_;
-  Memory likeliest_;
-  Memory host_likeliest_;
+  StateMemory state_;
+  Memory group_bests_;
+  Memory host_top_k_;
   Memory host_logits_;
   Memory host_embeddings_;
-  std::vector<Pieces> pieces_;
+  std::optional<HostExperts> host_experts_;
   std::map<Shape, Graph> graphs_;
 };
 
-class GpuBackend : public Backend {
+class DeviceBackend : public GpuBackend {
  public:
-  GpuBackend(std::string vendor, Device* device, int threads)
-      : vendor_(std::move(vendor)), device_(device), pool_(threads) {}
+  DeviceBackend(std::string vendor, int index, Device* device, int threads)
+      : vendor_(std::move(vendor)), index_(index), device_(device), pool_(threads) {}
+  DeviceBackend(const DeviceBackend&) = delete;
+  DeviceBackend& operator=(const DeviceBackend&) = delete;
+  ~DeviceBackend() override { device_->enter(); }
 
   std::string kind() const override { return vendor_; }
-  std::string description() const override { return fmt::format("{}, {} kernels", device_->info().name, vendor_); }
+  std::string description() const override {
+    const size_t layers = on_host_.names.size();
+    return fmt::format(
+        "{} ({}{}){}", device_->info().name, vendor_, index_,
+        layers == 0 ? "" : fmt::format(", with the experts of {} layer{} on the CPU", layers, layers == 1 ? "" : "s"));
+  }
+
+  void leave_to_host(HostExpertOptions experts) override { on_host_ = std::move(experts); }
 
   MemoryNeed memory_need(const Program& program, const Capacity& capacity) const override {
-    const Plan plan(program, capacity, device_->info().warp_lanes);
+    const Plan plan(program, capacity, device_->info(), on_host_);
     const Areas areas = plan.areas();
-    return {areas.weights,
-            areas.buffers + areas.scratch + StepTables::bytes(capacity) + Loaded::likeliest_bytes(capacity),
+    return {areas.weights, areas.buffers + areas.scratch + StepTables::bytes(plan) + Loaded::group_best_bytes(capacity),
             plan.piece_bytes(Pool::kPages), plan.piece_bytes(Pool::kWindowPages), plan.piece_bytes(Pool::kSlots)};
   }
 
   int64_t free_memory() const override {
     device_->enter();
-    return std::max<int64_t>(device_->free_bytes() - kReservedBytes, 0);
+    // With unified memory, the driver counts the file cache as taken.
+    const int64_t free = device_->info().shares_host_memory ? available_memory() : device_->free_bytes();
+    return std::max<int64_t>(free - kReservedBytes, 0);
+  }
+
+  void unload() override {
+    device_->enter();
+    loaded_.reset();
   }
 
   void load(const Program& program, const Capacity& capacity) override {
-    device_->enter();
-    loaded_.reset();
-    loaded_.emplace(program, capacity,
-                    Plan::Site{*device_, pool_, Plan(program, capacity, device_->info().warp_lanes).areas()});
+    unload();
+    loaded_.emplace(program, capacity, on_host_,
+                    Plan::Site{*device_, pool_, Plan(program, capacity, device_->info(), on_host_).areas()});
   }
 
   // The engine has booked a step that fails as done, so nothing can be trusted after one.
@@ -233,16 +286,18 @@ class GpuBackend : public Backend {
   }
 
   // The number changes whenever a release computes or lays out state differently.
-  std::string state_format() const override { return fmt::format("gpu 1, {}", description()); }
+  std::string state_format() const override {
+    return fmt::format("gpu 2, {}, {}, on the CPU: {}", vendor_, device_->info().name, fmt::join(on_host_.names, " "));
+  }
 
   void save(Pool pool, int32_t id, std::span<uint8_t> bytes) const override {
     ready();
-    if (!bytes.empty()) device_->copy(bytes.data(), loaded_->pieces(pool).address(id), bytes.size());
+    if (!bytes.empty()) device_->copy(bytes.data(), loaded_->state().address(pool, id), bytes.size());
     wait_for(*device_);
   }
   void restore(Pool pool, int32_t id, std::span<const uint8_t> bytes) override {
     ready();
-    if (!bytes.empty()) device_->copy(loaded_->pieces(pool).address(id), bytes.data(), bytes.size());
+    if (!bytes.empty()) device_->copy(loaded_->state().address(pool, id), bytes.data(), bytes.size());
     wait_for(*device_);
   }
 
@@ -260,9 +315,11 @@ class GpuBackend : public Backend {
   }
 
   std::string vendor_;
+  int index_;
+  HostExpertOptions on_host_;
   std::unique_ptr<Device> device_;
   ThreadPool pool_;
-  mutable std::optional<Loaded> loaded_;  // even looking at a piece may take its memory
+  mutable std::optional<Loaded> loaded_;  // even looking at a piece may give it its place
   std::string fault_;
 };
 
@@ -281,17 +338,19 @@ GpuVendor::GpuVendor(std::string name, const std::filesystem::path& folder) : na
   module_ = reinterpret_cast<const gpu::Module* (*)()>(entry)();
   const char* reason = "the driver has found none";
   if (module_->version != gpu::kModuleVersion) reason = "its module comes from another version of Quern";
-  if (module_->version == gpu::kModuleVersion) devices_ = module_->count(&reason);
+  const int count = module_->version == gpu::kModuleVersion ? module_->count(&reason) : -1;
+  devices_ = std::max(count, 0);
+  broken_ = count < 0;
   reason_ = reason;
 }
 
-std::unique_ptr<Backend> GpuVendor::make_backend(int device, int threads) const {
+std::unique_ptr<GpuBackend> GpuVendor::make_backend(int device, int threads) const {
   if (devices_ == 0) fail("there is no {} device: {}", name_, reason_);
   if (device >= devices_) fail("there is no {} device {}; the last is {}", name_, device, devices_ - 1);
   const char* reason = "";
   gpu::Device* opened = module_->open(device, &reason);
   if (opened == nullptr) fail("{} device {} cannot be used: {}", name_, device, reason);
-  return std::make_unique<gpu::GpuBackend>(name_, opened, threads);
+  return std::make_unique<gpu::DeviceBackend>(name_, device, opened, threads);
 }
 
 }  // namespace quern

@@ -4,13 +4,21 @@
 #include <memory>
 #include <string>
 
-#include "program/backend.h"
+#include "backends/gpu/host_experts.h"
 
 namespace quern {
 
 namespace gpu {
 struct Module;
 }
+
+class GpuBackend : public Backend {
+ public:
+  // Holds for the programs that are measured or loaded from now on.
+  virtual void leave_to_host(HostExpertOptions experts) = 0;
+  // Gives back all the memory that `load` took.
+  virtual void unload() = 0;
+};
 
 // The GPUs of one vendor, through its module.
 class GpuVendor {
@@ -22,14 +30,17 @@ class GpuVendor {
   int devices() const { return devices_; }
   // If there are none.
   const std::string& reason() const { return reason_; }
+  // Whether that is a fault to report: there may be a GPU, but its driver or our module is of the wrong version.
+  bool broken() const { return broken_; }
 
   // `threads` pack weights and look up embeddings.
-  std::unique_ptr<Backend> make_backend(int device, int threads) const;
+  std::unique_ptr<GpuBackend> make_backend(int device, int threads) const;
 
  private:
   std::string name_;
   const gpu::Module* module_ = nullptr;
   int devices_ = 0;
+  bool broken_ = false;
   std::string reason_;
 };
 

@@ -28,18 +28,23 @@ enum class Scales {
 };
 
 // Codes of up to 6 bits are handled as a word of eight nibbles for each step, with further bits in a second plane.
-// With `table` a code picks one of the matrix's levels, and the nibbles are in the order of their columns. Otherwise it
-// is its level plus `offset`, and a byte has a code of each half, so that one mask gets four.
+// With `table` a code picks one of the matrix's levels, and the nibbles are in the order of their columns. Otherwise a
+// byte has a code of each half, so that one mask gets four. With `mins` such a code is unsigned, and the second plane
+// has its top bits. Without, it is signed and the second plane has its bottom bits: it is unpacked into the top of a
+// byte, which needs no sign extension and multiplies it by `code_factor`.
 // 16 bits are an F16, and 32 are two whose sum is the weight; they have a plane for each step and each of the two.
+// Codes of 8 bits or more need no unpacking. So for warps of 32, whose instructions take the words of rows r and r + 8
+// in turn, they are stored in that order: twice as many planes, each with two words of both rows.
 struct Layout {
   int bits;
   Scales scales;
   int group = kStepColumns;
   bool table = false;
-  int offset = 0;
   bool mins = false;
 
   bool floats = bits >= 16;
+  bool left_aligned = bits < 8 && !table && !mins;
+  int code_factor = left_aligned ? 1 << (8 - bits) : 1;
   int low_bits = bits < 4 ? 2 : bits < 8 ? 4 : bits;
   int high_bits = bits - low_bits;
   int groups = kChunkColumns / group;
@@ -57,12 +62,12 @@ struct Layout {
 };
 
 enum LayoutId {
-  kOffset4,
+  kSigned4,
   kTable4,
   kTable4Brains,
   kTable4Fine,
   kMins4,
-  kOffset5,
+  kSigned5,
   kMins5,
   kBytes,
   kWholeMins4,
@@ -79,17 +84,17 @@ enum LayoutId {
 };
 
 inline constexpr Layout kLayouts[kLayoutCount] = {
-    {.bits = 4, .scales = Scales::kHalves, .offset = 8},
+    {.bits = 4, .scales = Scales::kHalves},
     {.bits = 4, .scales = Scales::kHalves, .table = true},
     {.bits = 4, .scales = Scales::kBrains, .table = true},
     {.bits = 4, .scales = Scales::kHalves, .group = 16, .table = true},
     {.bits = 4, .scales = Scales::kHalves, .mins = true},
-    {.bits = 5, .scales = Scales::kHalves, .offset = 16},
+    {.bits = 5, .scales = Scales::kHalves},
     {.bits = 5, .scales = Scales::kHalves, .mins = true},
     {.bits = 8, .scales = Scales::kHalves},
     {.bits = 4, .scales = Scales::kWhole, .mins = true},
     {.bits = 5, .scales = Scales::kWhole, .mins = true},
-    {.bits = 6, .scales = Scales::kWhole, .group = 16, .offset = 32},
+    {.bits = 6, .scales = Scales::kWhole, .group = 16},
     {.bits = 2, .scales = Scales::kWhole, .group = 16, .table = true, .mins = true},
     {.bits = 3, .scales = Scales::kWhole, .group = 16, .table = true},
     {.bits = 4, .scales = Scales::kWhole, .table = true},
@@ -100,20 +105,18 @@ inline constexpr Layout kLayouts[kLayoutCount] = {
 };
 
 // A chunk of one token's inputs, with a scale for each step. For block formats they are rounded to signed bytes.
+// Both sizes are odd multiples of 16 bytes, so neighbouring tokens fall in different banks of shared memory.
 struct alignas(16) ByteInputs {
-  uint32_t codes[kSteps][kParts][2];
-  struct alignas(16) {
-    float scale;
-    float sums[2];  // of each half's codes, times the scale
-  } steps[kSteps];
+  uint32_t codes[kParts][kSteps][2];
+  float scales[kSteps];
+  float sums[kSteps];             // of a step's codes, times its scale
+  float first_half_sums[kSteps];  // likewise
 };
 
 // For float weights they are rounded to F16. The scale keeps them in its range.
 struct alignas(16) HalfInputs {
-  uint32_t codes[kSteps][kParts][2][2];
-  struct {
-    float scale;
-  } steps[kSteps];
+  uint32_t codes[kSteps / 2][kParts][2][2][2];  // [pair of steps][part][step of the pair][half][pair of columns]
+  float scales[kSteps];
 };
 
 }  // namespace quern::gpu

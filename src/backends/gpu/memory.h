@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string_view>
 #include <utility>
@@ -8,7 +9,7 @@
 #include "backends/gpu/device.h"
 #include "base/bits.h"
 #include "base/error.h"
-#include "program/step.h"
+#include "program/backend.h"
 
 namespace quern::gpu {
 
@@ -63,31 +64,35 @@ class Arena {
   int64_t bytes_ = 0;
 };
 
-// The pages or slots of one pool. Any pool may come to use the engine's spare bytes, so memory is taken in slabs when
-// it is first needed, and kernels are given addresses rather than numbers.
-class Pieces {
+// The pages and slots. All their memory is taken at load, so no request can fail for want of it. Any pool may come to
+// use the spare bytes, so a piece gets its place when it is first used, and kernels are given addresses.
+class StateMemory {
  public:
-  static constexpr int64_t kSlabBytes = 16 << 20;
+  StateMemory(Device& device, const Capacity& capacity, const std::array<int64_t, 3>& piece_bytes)
+      : piece_bytes_(piece_bytes), bytes_(capacity.spare_bytes) {
+    for (const Pool pool : kPools) bytes_ += capacity.sure_pieces(pool) * this->piece_bytes(pool);
+    memory_ = Memory(device, bytes_, false, "the context");
+  }
 
-  Pieces(Device& device, int64_t piece_bytes)
-      : device_(&device),
-        bytes_(piece_bytes),
-        in_slab_(std::max<int64_t>(kSlabBytes / std::max<int64_t>(bytes_, 1), 1)) {}
-
-  int64_t piece_bytes() const { return bytes_; }
+  int64_t piece_bytes(Pool pool) const { return piece_bytes_[static_cast<int>(pool)]; }
 
   // Null for a piece that is absent or empty.
-  uint8_t* address(int32_t id) {
-    if (id < 0 || bytes_ == 0) return nullptr;
-    while (id >= std::ssize(slabs_) * in_slab_) slabs_.emplace_back(*device_, in_slab_ * bytes_, false, "the context");
-    return slabs_[id / in_slab_].at(id % in_slab_ * bytes_);
+  uint8_t* address(Pool pool, int32_t id) {
+    if (id < 0 || piece_bytes(pool) == 0) return nullptr;
+    std::vector<uint8_t*>& places = places_[static_cast<int>(pool)];
+    while (id >= std::ssize(places)) {
+      if (used_ + piece_bytes(pool) > bytes_) fail("the GPU was asked for more state than was planned");
+      places.push_back(memory_.at(std::exchange(used_, used_ + piece_bytes(pool))));
+    }
+    return places[id];
   }
 
  private:
-  Device* device_;
+  std::array<int64_t, 3> piece_bytes_;
   int64_t bytes_;
-  int64_t in_slab_;
-  std::vector<Memory> slabs_;
+  int64_t used_ = 0;
+  Memory memory_;
+  std::array<std::vector<uint8_t*>, 3> places_;
 };
 
 }  // namespace quern::gpu

@@ -33,9 +33,9 @@ constexpr Choice kChoices[] = {
     {WeightType::kF32, kScaledPairs},
     {WeightType::kF16, kHalves},
     {WeightType::kBF16, kScaledHalves},
-    {WeightType::kQ4_0, kOffset4, decode::q4_0},
+    {WeightType::kQ4_0, kSigned4, decode::q4_0},
     {WeightType::kQ4_1, kMins4, decode::q4_1},
-    {WeightType::kQ5_0, kOffset5, decode::q5_0},
+    {WeightType::kQ5_0, kSigned5, decode::q5_0},
     {WeightType::kQ5_1, kMins5, decode::q5_1},
     {WeightType::kQ8_0, kBytes, decode::q8_0},
     {WeightType::kQ2_K, kWholeFineMins2, decode::q2_k, {0, 1, 2, 3}},
@@ -65,18 +65,23 @@ struct RowOfChunk {
   const Layout& layout;
   uint8_t* chunk;
   int row;
+  bool paired;
 
   uint8_t* scales() const { return chunk + layout.scales_offset + 4 * row * layout.scale_words; }
-  uint8_t* plane(int index, int part) const { return chunk + 16 * (index * kPieces + row * kParts + part); }
+  // Of a part's codes of 8 bits or more.
+  uint8_t* word(int index, int part) const {
+    if (!paired) return chunk + 16 * (index / 4 * kPieces + row * kParts + part) + 4 * (index % 4);
+    return chunk + 16 * (index / 2 * kPieces / 2 + row % 8 * kParts + part) + 4 * (index % 2 * 2 + row / 8);
+  }
 
   // `nibbles` has a field of `width` bits at the bottom of each.
   void add_fields(int offset, int width, int step, int part, uint32_t nibbles) const {
-    uint8_t* word = chunk + offset + 4 * ((row * kParts + part) * width + step * width / 4);
-    write_as(word, read_as<uint32_t>(word) | nibbles << (step * width % 4));
+    uint8_t* place = chunk + offset + 4 * ((row * kParts + part) * width + step * width / 4);
+    write_as(place, read_as<uint32_t>(place) | nibbles << (step * width % 4));
   }
 };
 
-// `codes` are a step's 32, as unsigned numbers or as they are for bytes.
+// `codes` are a step's 32: levels, or their places in the table.
 void put_codes(const RowOfChunk& out, int step, const uint8_t* codes) {
   const Layout& layout = out.layout;
   for (int part = 0; part < kParts; ++part) {
@@ -85,12 +90,13 @@ void put_codes(const RowOfChunk& out, int step, const uint8_t* codes) {
     for (int i = 0; i < 8; ++i) {
       const uint32_t code = codes[i / 4 * 16 + 4 * part + i % 4];
       if (layout.bits == 8) {
-        out.plane(step / 2, part)[step % 2 * 8 + i] = code;
+        out.word(2 * step + i / 4, part)[i % 4] = code;
         continue;
       }
       const int nibble = layout.table ? i : i % 4 * 2 + i / 4;
-      low |= (code & ((1U << layout.low_bits) - 1)) << (4 * nibble);
-      high |= code >> layout.low_bits << (4 * nibble);
+      const auto field = [code](int first, int width) { return code >> first & ((1U << width) - 1); };
+      low |= field(layout.left_aligned ? layout.high_bits : 0, layout.low_bits) << (4 * nibble);
+      high |= field(layout.left_aligned ? 0 : layout.low_bits, layout.high_bits) << (4 * nibble);
     }
     if (layout.bits < 8) out.add_fields(0, layout.low_bits, step, part, low);
     if (layout.high_bits > 0) out.add_fields(layout.high_offset, layout.high_bits, step, part, high);
@@ -129,7 +135,7 @@ void put_floats(const RowOfChunk& out, int step, const std::array<float, kStepCo
     float rest = weights[i] * factor;
     for (int term = 0; term < terms; ++term) {
       const uint16_t half = float_to_f16(rest);
-      write_as(out.plane(step * terms + term, i / 4 % kParts) + 2 * (i / 16 * 4 + i % 4), half);
+      write_as(out.word(4 * (step * terms + term) + i / 16 * 2 + i % 4 / 2, i / 4 % kParts) + 2 * (i % 2), half);
       rest -= f16_to_float(half);
     }
   }
@@ -137,10 +143,11 @@ void put_floats(const RowOfChunk& out, int step, const std::array<float, kStepCo
 
 }  // namespace
 
-Packing::Packing(WeightType type) {
+Packing::Packing(WeightType type, const DeviceInfo& device) {
   const Choice* choice = std::ranges::find(kChoices, type, &Choice::type);
   if (choice == std::end(kChoices)) fail("the GPU has no kernels for weights of type {}", type_info(type).name);
-  layout = choice->layout;
+  layout = choice->layout == kHalves && device.flushes_subnormals ? kScaledHalves : choice->layout;
+  paired = device.warp_lanes == 32;
   split = choice->split;
   levels = choice->levels;
 }
@@ -153,7 +160,7 @@ void Packing::pack_band(const Tensor& matrix, int64_t band, uint8_t* out) const 
   const Layout& shape = kLayouts[layout];
   const TypeInfo& type = type_info(matrix.type);
   std::array<uint8_t, 256> code_of_level = {};
-  for (int level = 0; level < 256; ++level) code_of_level[level] = level + shape.offset;
+  for (int level = 0; level < 256; ++level) code_of_level[level] = level;
   for (int code = 15; shape.table && code >= 0; --code) code_of_level[static_cast<uint8_t>(levels[code])] = code;
 
   std::fill_n(out, band_bytes(matrix.columns()), 0);
@@ -161,7 +168,7 @@ void Packing::pack_band(const Tensor& matrix, int64_t band, uint8_t* out) const 
   for (int row = 0; row < std::min<int64_t>(kBandRows, matrix.rows() - band * kBandRows); ++row) {
     const uint8_t* source = matrix.row(band * kBandRows + row);
     for (int64_t column = 0; column < matrix.columns(); column += kStepColumns) {
-      const RowOfChunk place = {shape, out + column / kChunkColumns * shape.chunk_bytes, row};
+      const RowOfChunk place = {shape, out + column / kChunkColumns * shape.chunk_bytes, row, paired};
       const int step = column / kStepColumns % kSteps;
       if (split == nullptr) {
         std::array<float, kStepColumns> weights = {};

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "backends/gpu/layouts.h"
+#include "backends/gpu/device.h"
 #include "formats/parts.h"
 #include "formats/tensor.h"
 
@@ -11,13 +11,15 @@ namespace quern::gpu {
 
 // How one weight type lies on a GPU.
 struct Packing {
-  explicit Packing(WeightType type);
+  // Where the matrix instructions flush subnormals, F16 weights get scales that keep them normal.
+  Packing(WeightType type, const DeviceInfo& device);
 
   int64_t band_bytes(int64_t columns) const;
   // Missing rows and columns are zero.
   void pack_band(const Tensor& matrix, int64_t band, uint8_t* out) const;
 
   LayoutId layout = kHalves;
+  bool paired = false;            // two rows share each plane
   decode::Split split = nullptr;  // null for floats
   std::array<int8_t, 16> levels = {};
 };

@@ -8,10 +8,12 @@ namespace quern::gpu {
 
 static_assert(kPagePositions == kPageTokens);
 
-Plan::Plan(const Program& loaded, const Capacity& limits, int warp_lanes, const Site* site)
+Plan::Plan(const Program& loaded, const Capacity& limits, const DeviceInfo& info, const HostExpertOptions& on_host,
+           const Site* site)
     : program(loaded),
       capacity(limits),
-      warps(kBlockThreads / warp_lanes),
+      device(info),
+      warps(kBlockThreads / info.warp_lanes),
       first_stateless(first_stateless_op(program)),
       buffers(program, capacity),
       site_(site) {
@@ -23,19 +25,22 @@ Plan::Plan(const Program& loaded, const Capacity& limits, int warp_lanes, const 
     buffers_ = Arena(memory_.at(weight_bytes));
     scratch_base = memory_.at(weight_bytes + buffer_bytes);
     site->device.clear(memory_.at(weight_bytes), buffer_bytes);
+    const int width = host_row_width(program, on_host);
+    host_expert_memory_ =
+        Memory(site->device, sizeof(float) * width * capacity.step_tokens, true, "the experts on the CPU");
+    host_expert_rows = {host_expert_memory_.at<float>(), width};
   }
   values_ = kept<float>(buffers.floats);
   experts_read = kept<int>(std::ssize(program.ops));
-  preparations = kept<Preparation>(2 * std::ssize(program.ops));  // an experts op takes two
   for (const NamedVector& named : program.vectors) vectors_.push_back(upload(named.values));
   for (const Rope& rope : program.ropes) ropes_.push_back(upload(rope.turns_per_position));
   plan_host_rows();
   plan_caches();
   for (const Op& op : program.ops) {
-    scratch = Arena(scratch_base);
+    scratch = Arena(site != nullptr ? scratch_base + stages.size() % 2 * (site->areas.scratch / 2) : nullptr);
     costs.emplace_back();
-    stages.push_back(make_stage(op, *this));
-    scratch_bytes_ = std::max(scratch_bytes_, scratch.bytes());
+    stages.push_back(on_host.includes(op) ? host_stage_of(std::get<Experts>(op), *this) : make_stage(op, *this));
+    scratch_bytes_ = std::max(scratch_bytes_, 2 * scratch.bytes());
   }
   if (site != nullptr) wait_for(site->device);
 }
@@ -51,7 +56,8 @@ void Plan::plan_host_rows() {
   int width = 0;
   const auto add = [&width](Value value) { return std::exchange(width, width + value.width); };
   for (size_t op = 0; op < program.ops.size(); ++op) {
-    if (const auto* embed = std::get_if<Embed>(&program.ops[op])) host.embed_columns[op] = add(embed->out);
+    const auto* embed = std::get_if<Embed>(&program.ops[op]);
+    if (embed != nullptr && !is_tied(*embed)) host.embed_columns[op] = add(embed->out);
   }
   if (program.input) host.input_column = add(*program.input);
   if (program.draft_block) host.draft_column = add(program.draft_block->previous);
@@ -64,10 +70,10 @@ void Plan::plan_caches() {
       if (width > kMostHeadWidth)
         fail("the GPU has no attention op for heads of {} features; the most is {}", width, kMostHeadWidth);
       const bool bytes = type == WeightType::kQ8_0;
-      const int padded = round_up(width, bytes ? 32 : 8);
-      const int stride = bytes ? round_up(padded + padded / 16, 8) : 2 * padded;
+      const int blocks = ceil_div(width, 32);
+      const int head_bytes = blocks * kPageTokens * (bytes ? 32 + 2 : 2 * 32);
       const Pool pool = cache.windowed ? Pool::kWindowPages : Pool::kPages;
-      return CacheArgs{claim(pool, int64_t{stride} * cache.heads * kPageTokens), stride, width, padded, bytes};
+      return CacheArgs{claim(pool, int64_t{head_bytes} * cache.heads), head_bytes, width, blocks, bytes};
     };
     caches.push_back({part(cache.key_width, capacity.key_type), part(cache.value_width, capacity.value_type)});
   }
@@ -96,22 +102,35 @@ HeadArgs Plan::head(Value value, int width, const HeadSteps& steps) const {
           static_cast<float>(rope.magnitude)};
 }
 
+bool Plan::is_tied(const Embed& op) const {
+  const auto* head = std::get_if<Linear>(&program.ops.back());
+  if (head == nullptr || op.positions || op.first_column != 0) return false;
+  const Tensor& matrix = head->projections.back().product.weight;
+  return matrix.data == op.table.data && matrix.shape == op.table.shape && !head->projections.back().up;
+}
+
+// Enough for all the pages once, and for a few rows more at the longest context, as when a draft is checked.
+int Plan::most_splits() const {
+  constexpr int kLongRows = 4;
+  return capacity.step_tokens + capacity.pages / kSplitPages +
+         kLongRows * blocks_for(capacity.context, kSplitPositions);
+}
+
 int64_t Plan::claim(Pool pool, int64_t bytes) {
   const int64_t offset = piece_bytes(pool);
   state_[static_cast<int>(pool)].take(bytes);
   return offset;
 }
 
-FactorArgs Plan::matrices(int count, const std::function<Tensor(int)>& matrix) {
+MatrixArgs Plan::matrices(int count, const std::function<Tensor(int)>& matrix) {
   const Tensor first = matrix(0);
-  const Packing packing(first.type);
+  const Packing packing(first.type, device);
   const int64_t bands = ceil_div(first.rows(), kBandRows);
   const int64_t band_bytes = packing.band_bytes(first.columns());
   uint8_t* place = weights_.take(count * bands * band_bytes);
-  FactorArgs factor = {
-      .weights = place, .band_bytes = band_bytes, .expert_bytes = bands * band_bytes, .layout = packing.layout};
-  std::memcpy(factor.levels, packing.levels.data(), sizeof factor.levels);
-  if (site_ == nullptr) return factor;
+  last_matrix = {place, band_bytes, bands * band_bytes, packing.layout};
+  std::memcpy(last_matrix.levels, packing.levels.data(), sizeof last_matrix.levels);
+  if (site_ == nullptr) return last_matrix;
 
   constexpr int64_t kPartBytes = 32 << 20;
   const int64_t part_bands = std::min(ceil_div(kPartBytes, band_bytes), count * bands);
@@ -125,7 +144,7 @@ FactorArgs Plan::matrices(int count, const std::function<Tensor(int)>& matrix) {
     wait_for(site_->device);
   }
   for (int i = 0; i < count; ++i) matrix(i).release();
-  return factor;
+  return last_matrix;
 }
 
 }  // namespace quern::gpu

@@ -4,7 +4,9 @@
 #include <functional>
 #include <map>
 
+#include "backends/gpu/host_experts.h"
 #include "backends/gpu/memory.h"
+#include "backends/gpu/recording.h"
 #include "base/thread_pool.h"
 #include "program/buffer_plan.h"
 
@@ -12,16 +14,19 @@ namespace quern::gpu {
 
 // What launches are recorded for: the tokens of any step with at most `rows` of them.
 struct Bucket {
-  Batch batch;
-  const SpanInfo* spans;
-  int rows;
-  int most_spans;
+  const Batch* batch = nullptr;
+  int rows = 0;
+  int spans = 0;
+  bool has_splits = false;  // some rows are for the decode kernel of attention
+  bool has_runs = false;    // and some for its prefill kernel
+
+  auto operator<=>(const Bucket&) const = default;
 };
 
-using Launch = std::function<void(Kernel, Grid, const void* arguments)>;
-using Stage = std::function<void(const Bucket&, const Launch&)>;
+using Stage = std::function<void(const Bucket&, Recording&)>;
 
-// The bytes of each of a plan's areas. Scratch holds nothing from one op to the next.
+// The bytes of each of a plan's areas. Ops take turns at two areas of scratch, so that one can write the
+// inputs of the next.
 struct Areas {
   int64_t weights = 0;
   int64_t buffers = 0;
@@ -37,7 +42,8 @@ class Plan {
     Areas areas;
   };
   // Fails, naming it, if the program has an op that the kernels cannot do.
-  Plan(const Program& loaded, const Capacity& limits, int warp_lanes, const Site* site = nullptr);
+  Plan(const Program& loaded, const Capacity& limits, const DeviceInfo& info, const HostExpertOptions& on_host,
+       const Site* site = nullptr);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
@@ -61,15 +67,19 @@ class Plan {
 
   // These are for the stages to be made with.
   Rows rows_of(std::optional<Value> value) const;
-  Rows host_rows_from(int column) const { return {offset_or_null(host.rows.data, column), host.rows.stride}; }
+  static Rows columns_from(Rows rows, int first) { return {offset_or_null(rows.data, first), rows.stride}; }
+  Rows host_rows_from(int column) const { return columns_from(host.rows, column); }
   const float* vector(VectorId id) const { return id ? vectors_[*id] : nullptr; }
   NormArgs norm(const std::optional<Norm>& norm) const;
   HeadArgs head(Value value, int width, const HeadSteps& steps) const;
-  // Packs `count` matrices of one shape, end to end, and returns all of a factor that follows from them.
-  FactorArgs matrices(int count, const std::function<Tensor(int)>& matrix);
+  // Packs `count` matrices of one shape, end to end.
+  MatrixArgs matrices(int count, const std::function<Tensor(int)>& matrix);
+  // Whether the op's table is the output head's matrix, so that the device can look tokens up.
+  bool is_tied(const Embed& op) const;
+  // The most KvSplits of a step, for caches of one kind.
+  int most_splits() const;
   // Returns the offset of a new part of every piece.
   int64_t claim(Pool pool, int64_t bytes);
-  Preparation* take_preparation() { return preparations != nullptr ? preparations + preparation_count++ : nullptr; }
   // Memory that keeps its contents, and is zero at first.
   template <class T>
   T* kept(int64_t count) {
@@ -78,15 +88,16 @@ class Plan {
 
   const Program& program;
   const Capacity capacity;
+  const DeviceInfo device;
   const int warps;
   const size_t first_stateless;
   const BufferPlan buffers;
   HostRows host;
+  Rows host_expert_rows = {};  // in pinned memory; see HostExperts::run
   std::vector<std::array<CacheArgs, 2>> caches;
   int* experts_read = nullptr;  // for each op
-  Preparation* preparations = nullptr;
-  int preparation_count = 0;
-  Arena scratch;  // of the op whose stage is being made
+  MatrixArgs last_matrix = {};  // in the end, the output head's
+  Arena scratch;                // of the op whose stage is being made
   std::vector<Stage> stages;
   std::vector<Cost> costs;
 
@@ -99,6 +110,7 @@ class Plan {
 
   const Site* site_;
   Memory memory_;
+  Memory host_expert_memory_;
   Arena weights_;
   Arena buffers_;
   int64_t scratch_bytes_ = 0;
@@ -108,15 +120,21 @@ class Plan {
   std::vector<const double*> ropes_;
 };
 
-// These make the stage of op number `plan.stages.size()`. stages.cpp has the first, and product_stages.cpp the others.
+// These make the stage of op number `plan.stages.size()`. stages.cpp has the first, and the others have files of their
+// kind.
 Stage make_stage(const Op& op, Plan& plan);
-Stage make_product_stage(const quern::Linear& op, int most_rows, Plan& plan);
-Stage make_product_stage(const Experts& op, int most_rows, Plan& plan);
+Stage stage_of(const Linear& op, int most_rows, Plan& plan);
+Stage stage_of(const Experts& op, int most_rows, Plan& plan);
+Stage host_stage_of(const Experts& op, const Plan& plan);
+Stage stage_of(const StoreKv& op, int most_rows, Plan& plan);
+Stage stage_of(const Attention& op, int most_rows, Plan& plan);
 
 Stage copy_stage(Rows from, int width, Rows to);
 inline ActivationArgs args_of(Activation activation) {
   return {static_cast<ActivationArgs::Kind>(activation.kind), activation.limit};
 }
+// What a matrix's unpacked codes must be multiplied by.
+inline float code_scale(const MatrixArgs& matrix) { return 1.0F / kLayouts[matrix.layout].code_factor; }
 inline int blocks_for(int64_t items, int64_t in_block = kBlockThreads) { return ceil_div(items, in_block); }
 
 }  // namespace quern::gpu

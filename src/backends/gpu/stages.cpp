@@ -1,31 +1,27 @@
-// The launches of the ops that have no matrices.
+// The launches of the ops on rows, and of the recurrences.
 #include "backends/gpu/plan.h"
 
 namespace quern::gpu {
 namespace {
 
-// One launch with a block for each row, times `y` and `z`.
+// One launch with a block for each row, times `y`.
 template <class Args>
-Stage over_rows(Kernel kernel, const Args& fixed, int y = 1, int z = 1) {
-  return [=](const Bucket& bucket, const Launch& launch) {
-    Args args = fixed;
-    args.batch = bucket.batch;
-    launch(kernel, {bucket.rows, y, z}, &args);
-  };
-}
-
-template <class Args>
-Stage over_spans(Kernel kernel, const Args& fixed, int y, int z = 1) {
-  return [=](const Bucket& bucket, const Launch& launch) {
-    Args args = fixed;
-    args.spans = bucket.spans;
-    launch(kernel, {bucket.most_spans, y, z}, &args);
+Stage over_rows(Kernel kernel, const Args& fixed, int y = 1) {
+  return [=](const Bucket& bucket, Recording& recording) {
+    recording.add(kernel, {bucket.rows, y}, fixed).batch = bucket.batch;
   };
 }
 
 Stage stage_of(const Embed& op, int /*most_rows*/, Plan& plan) {
-  return copy_stage(plan.host_rows_from(plan.host.embed_columns.at(plan.stages.size())), op.out.width,
-                    plan.rows_of(op.out));
+  if (!plan.is_tied(op)) {
+    return copy_stage(plan.host_rows_from(plan.host.embed_columns.at(plan.stages.size())), op.out.width,
+                      plan.rows_of(op.out));
+  }
+  return [&op, &plan](const Bucket& bucket, Recording& recording) {
+    const MatrixArgs& table = plan.last_matrix;
+    recording.add(Kernel::kLookup, {bucket.rows},
+                  LookupArgs{bucket.batch, table, op.scale * code_scale(table), op.out.width, plan.rows_of(op.out)});
+  };
 }
 
 Stage stage_of(const Combine& op, int /*most_rows*/, Plan& plan) {
@@ -52,51 +48,27 @@ Stage stage_of(const Blend& op, int /*most_rows*/, Plan& plan) {
   return over_rows(Kernel::kBlend, args);
 }
 
-Stage stage_of(const StoreKv& op, int /*most_rows*/, Plan& plan) {
-  const KvCache& cache = plan.program.caches[op.cache];
-  return over_rows(Kernel::kStoreKv,
-                   StoreKvArgs{.table = cache.windowed ? 1 : 0,
-                               .heads = cache.heads,
-                               .given = {plan.head(op.keys, cache.key_width, op.key_steps),
-                                         plan.head(op.values, cache.value_width, op.value_steps)},
-                               .cache = {plan.caches[op.cache][0], plan.caches[op.cache][1]}},
-                   blocks_for(2 * cache.heads, plan.warps));
-}
-
-Stage stage_of(const Attention& op, int most_rows, Plan& plan) {
-  const KvCache& cache = plan.program.caches[op.cache];
-  const int heads = op.queries.width / cache.key_width;
-  const int64_t all_heads = int64_t{most_rows} * heads;
-  const int seen = cache.windowed ? std::min(plan.program.window, plan.capacity.context) : plan.capacity.context;
-  return over_rows(
-      Kernel::kAttention,
-      AttentionArgs{.table = cache.windowed ? 1 : 0,
-                    .window = cache.windowed ? plan.program.window : 0,
-                    .group = heads / cache.heads,
-                    .queries = plan.head(op.queries, cache.key_width, op.query_steps),
-                    .scale = op.scale,
-                    .keys = plan.caches[op.cache][0],
-                    .values = plan.caches[op.cache][1],
-                    .partial = plan.scratch.take<float>(all_heads * kAttentionSplits * (2 + cache.value_width)),
-                    .heads = heads,
-                    .arrivals = plan.kept<int>(all_heads),
-                    .out = plan.rows_of(op.out)},
-      cache.heads * blocks_for(heads / cache.heads, kHeadsTogether), std::min(blocks_for(seen), kAttentionSplits));
-}
-
 Stage stage_of(const Convolve& op, int /*most_rows*/, Plan& plan) {
   if (op.taps > kMostTaps) fail("the GPU has no convolution op for {} taps; the most is {}", op.taps, kMostTaps);
-  return over_spans(Kernel::kConvolve,
-                    ConvolveArgs{.state_offset = plan.claim(Pool::kSlots, sizeof(float) * (op.taps - 1) * op.in.width),
-                                 .channels = op.in.width,
-                                 .taps = op.taps,
-                                 .weights = plan.vector(op.weights),
-                                 .activation = args_of(op.activation),
-                                 .in = plan.rows_of(op.in),
-                                 .in_gate = plan.rows_of(op.in_gate),
-                                 .out_gate = plan.rows_of(op.out_gate),
-                                 .out = plan.rows_of(op.out)},
-                    blocks_for(op.in.width));
+  const ConvolveArgs fixed = {.state_offset = plan.claim(Pool::kSlots, sizeof(float) * (op.taps - 1) * op.in.width),
+                              .channels = op.in.width,
+                              .taps = op.taps,
+                              .weights = plan.vector(op.weights),
+                              .activation = args_of(op.activation),
+                              .in = plan.rows_of(op.in),
+                              .in_gate = plan.rows_of(op.in_gate),
+                              .out_gate = plan.rows_of(op.out_gate),
+                              .out = {plan.rows_of(op.out)}};
+  return [fixed](const Bucket& bucket, Recording& recording) {
+    // For long spans, a block has few channels and many tokens at a time.
+    const int block_channels = bucket.rows > 16 * bucket.spans ? 32 : 256;
+    const int pass_floats = kConvolveTokens * 4 * kBlockThreads;
+    ConvolveArgs& args = recording.add(Kernel::kConvolve, {bucket.spans, blocks_for(fixed.channels, block_channels)},
+                                       fixed, sizeof(float) * ((fixed.taps - 1) * block_channels + pass_floats));
+    args.batch = bucket.batch;
+    args.block_channels = block_channels;
+    recording.offer({.batch = bucket.batch, .output = &args.out, .width = args.channels});
+  };
 }
 
 Stage stage_of(const DeltaRule& op, int /*most_rows*/, Plan& plan) {
@@ -104,26 +76,25 @@ Stage stage_of(const DeltaRule& op, int /*most_rows*/, Plan& plan) {
   if (width > kMostDeltaWidth)
     fail("the GPU has no delta-rule op for heads of {} features; the most is {}", width, kMostDeltaWidth);
   const int heads = op.values.width / width;
-  return over_spans(Kernel::kDeltaRule,
-                    DeltaRuleArgs{.state_offset = plan.claim(Pool::kSlots, sizeof(float) * width * op.values.width),
-                                  .width = width,
-                                  .key_heads = op.keys.width / width,
-                                  .gate_per_feature = op.gate.width != heads,
-                                  .has_floor = op.floor.has_value(),
-                                  .floor = op.floor.value_or(0),
-                                  .gate_bias = plan.vector(op.gate_bias),
-                                  .rates = plan.vector(op.rates),
-                                  .queries = plan.rows_of(op.queries),
-                                  .keys = plan.rows_of(op.keys),
-                                  .values = plan.rows_of(op.values),
-                                  .beta = plan.rows_of(op.beta),
-                                  .gate = plan.rows_of(op.gate),
-                                  .out = plan.rows_of(op.out)},
-                    heads, blocks_for(width, kDeltaColumns));
+  const DeltaRuleArgs fixed = {.state_offset = plan.claim(Pool::kSlots, sizeof(float) * width * op.values.width),
+                               .width = width,
+                               .key_heads = op.keys.width / width,
+                               .gate_per_feature = op.gate.width != heads,
+                               .has_floor = op.floor.has_value(),
+                               .floor = op.floor.value_or(0),
+                               .gate_bias = plan.vector(op.gate_bias),
+                               .rates = plan.vector(op.rates),
+                               .queries = plan.rows_of(op.queries),
+                               .keys = plan.rows_of(op.keys),
+                               .values = plan.rows_of(op.values),
+                               .beta = plan.rows_of(op.beta),
+                               .gate = plan.rows_of(op.gate),
+                               .out = plan.rows_of(op.out)};
+  return [=](const Bucket& bucket, Recording& recording) {
+    recording.add(Kernel::kDeltaRule, {bucket.spans, heads, blocks_for(width, kDeltaColumns)}, fixed).batch =
+        bucket.batch;
+  };
 }
-
-Stage stage_of(const Linear& op, int most_rows, Plan& plan) { return make_product_stage(op, most_rows, plan); }
-Stage stage_of(const Experts& op, int most_rows, Plan& plan) { return make_product_stage(op, most_rows, plan); }
 
 }  // namespace
 

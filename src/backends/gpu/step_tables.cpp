@@ -20,82 +20,132 @@ void add_row(const Tensor& table, int64_t row, int first, float scale, std::span
 
 }  // namespace
 
-StepTables::Arrays::Arrays(const Capacity& capacity, Arena& arena)
-    : counts(arena.take<int>(3)),
-      rows{arena.take<RowInfo>(capacity.step_tokens), arena.take<RowInfo>(capacity.step_outputs)},
-      spans(arena.take<SpanInfo>(capacity.sequences)),
-      snapshots(arena.take<SnapshotInfo>(capacity.step_tokens + capacity.sequences)),
-      pages(arena.take<uint8_t*>(2 * ceil_div(capacity.context, kPageTokens) * capacity.sequences)) {}
-
-int64_t StepTables::bytes(const Capacity& capacity) {
-  Arena arena;
-  const Arrays counted(capacity, arena);
-  return arena.bytes();
-}
-
-StepTables::Arrays StepTables::arrays_in(const Memory& memory, const Capacity& capacity) {
-  Arena arena(memory.at());
-  return {capacity, arena};
+int64_t StepTables::bytes(const Plan& plan) {
+  const Capacity& capacity = plan.capacity;
+  // The splits and runs of all rows, and again of the wanted ones.
+  const int64_t for_attention =
+      2 * (2 * plan.most_splits() * sizeof(KvSplit) + capacity.step_tokens * sizeof(QueryRun));
+  return 2 * sizeof(Batch) + for_attention + 2 * capacity.step_tokens * sizeof(RowInfo) +
+         capacity.sequences * (sizeof(SpanInfo) + 2 * ceil_div(capacity.context, kPageTokens) * sizeof(uint8_t*)) +
+         (capacity.step_tokens + capacity.sequences) * sizeof(SnapshotInfo) + kAlignment;
 }
 
 StepTables::StepTables(Device& device, const Plan& plan, ThreadPool& pool)
     : device_(device),
       plan_(plan),
       pool_(pool),
-      host_memory_(device, bytes(plan.capacity), true, "a step's tables"),
-      device_memory_(device, bytes(plan.capacity), false, "a step's tables"),
-      host_rows_(device, sizeof(float) * plan.host.rows.stride * plan.capacity.step_tokens, true, "embeddings"),
-      host_(arrays_in(host_memory_, plan.capacity)),
-      device_side_(arrays_in(device_memory_, plan.capacity)) {}
+      host_memory_(device, bytes(plan), true, "a step's tables"),
+      device_memory_(device, bytes(plan), false, "a step's tables"),
+      host_rows_(device, sizeof(float) * plan.host.rows.stride * plan.capacity.step_tokens, true, "embeddings") {}
+
+Bucket StepTables::bucket_for(bool wanted, int rows, int spans) const {
+  const Capacity& capacity = plan_.capacity;
+  const auto rounded = [](int count, int most) {
+    return count == 0 ? 0 : std::min<int>(std::bit_ceil<unsigned>(count), most);
+  };
+  return {device_memory_.at<Batch>() + (wanted ? 1 : 0),
+          rounded(rows, wanted ? capacity.step_outputs : capacity.step_tokens),
+          wanted ? 0 : rounded(spans, capacity.sequences)};
+}
 
 Bucket StepTables::bucket(bool wanted) const {
-  const Capacity& capacity = plan_.capacity;
-  const int most = wanted ? capacity.step_outputs : capacity.step_tokens;
-  const int size = rows(wanted) == 0 ? 0 : std::min<int>(std::bit_ceil<unsigned>(rows(wanted)), most);
-  const int index = wanted ? 1 : 0;
-  return {{device_side_.counts + index, device_side_.rows[index], device_side_.pages},
-          device_side_.spans,
-          size,
-          std::min(size, capacity.sequences)};
+  const Batch& sent = batch(wanted);
+  Bucket bucket = bucket_for(wanted, sent.count, sent.spans.count);
+  bucket.has_splits = sent.splits[0].count > 0;
+  bucket.has_runs = sent.runs.count > 0;
+  return bucket;
 }
 
-void StepTables::send(const Step& step, std::span<Pieces> pieces, size_t first_op) {
-  const auto address = [&](Pool pool, int32_t id) { return pieces[static_cast<int>(pool)].address(id); };
-  int pages = 0;
-  int snapshots = 0;
-  int* counts = host_.counts;
-  counts[0] = counts[1] = 0;
-  counts[2] = step.likeliest;
-  std::fill_n(host_.spans, plan_.capacity.sequences, SpanInfo{});
-  for (size_t index = 0; index < step.spans.size(); ++index) {
-    const Span& span = step.spans[index];
-    host_.spans[index] = {counts[0],
-                          span.tokens,
-                          span.position,
-                          static_cast<int>(span.snapshots.size()),
-                          device_side_.snapshots + snapshots,
-                          address(Pool::kSlots, span.slot)};
-    for (const Snapshot& snapshot : span.snapshots)
-      host_.snapshots[snapshots++] = {snapshot.tokens, address(Pool::kSlots, snapshot.slot)};
-    RowInfo row = {span.position};
-    for (const Pool pool : {Pool::kPages, Pool::kWindowPages}) {
-      row.tables[static_cast<int>(pool)] = pages;
-      for (const int32_t page : pool == Pool::kPages ? span.pages : span.window_pages)
-        host_.pages[pages++] = address(pool, page);
+Bucket StepTables::decode_bucket(bool wanted, int sequences) const {
+  Bucket bucket = bucket_for(wanted, sequences, sequences);
+  bucket.has_splits = true;
+  return bucket;
+}
+
+template <class Entry>
+List<Entry> StepTables::append(const std::vector<Entry>& entries) {
+  const int64_t offset = round_up(used_, alignof(Entry));
+  std::ranges::copy(entries, host_memory_.at<Entry>(offset));
+  used_ = offset + entries.size() * sizeof(Entry);
+  return {device_memory_.at<Entry>(offset), static_cast<int>(entries.size())};
+}
+
+// A long span's rows share each page in the prefill kernel. The decode kernel spreads a single row over the device.
+void StepTables::list_attention(const Step& step, bool wanted) {
+  constexpr int kLeastRunTokens = 16;
+  const std::vector<RowInfo>& rows = rows_[wanted ? 1 : 0];
+  std::vector<KvSplit> splits[2];
+  std::vector<QueryRun> runs;
+  int first_row = 0;
+  for (const Span& span : step.spans) {
+    const int tokens = wanted ? span.outputs : span.tokens;
+    const int end = first_row + tokens;
+    const int64_t most_more = tokens * ceil_div(span.position + span.tokens, kSplitPositions);
+    if (tokens >= kLeastRunTokens || std::ssize(splits[0]) + most_more > plan_.most_splits()) {
+      for (int row = first_row; row < end; row += kQueryRunTokens)
+        runs.push_back({row, std::min(end - row, kQueryRunTokens)});
+      first_row = end;
     }
-    for (int i = 0; i < span.tokens; ++i, ++row.position) {
-      row.source = counts[0]++;
-      host_.rows[0][row.source] = row;
-      if (i >= span.tokens - span.outputs) host_.rows[1][counts[1]++] = row;
+    for (; first_row < end; ++first_row) {
+      const RowInfo& row = rows[first_row];
+      for (int table = 0; table < (plan_.program.window > 0 ? 2 : 1); ++table) {
+        const int first = table == 0 ? 0 : std::max(row.position + 1 - plan_.program.window, 0) / kSplitPositions;
+        const int count = row.position / kSplitPositions + 1 - first;
+        const int entry = std::ssize(splits[table]);
+        for (int i = 0; i < count; ++i)
+          splits[table].push_back({first_row, row.position, row.tables[table], first + i, entry, count});
+      }
     }
   }
-  device_.copy(device_memory_.at(), host_memory_.at(),
-               reinterpret_cast<uint8_t*>(host_.pages + pages) - host_memory_.at());
-  fill_host_rows(step, first_op);
-  device_.copy(plan_.host.rows.data, host_rows_.at(), sizeof(float) * plan_.host.rows.stride * counts[0]);
+  // The longest start first.
+  std::ranges::reverse(runs);
+  Batch& sent = batch(wanted);
+  sent.splits[0] = append(splits[0]);
+  sent.splits[1] = append(splits[1]);
+  sent.runs = append(runs);
 }
 
-// Tables of embeddings stay in the file: a step needs only a few rows, and some tables are larger than all the rest.
+void StepTables::send(const Step& step, StateMemory& state, size_t first_op) {
+  used_ = 2 * sizeof(Batch);
+  rows_[0].clear();
+  rows_[1].clear();
+  std::vector<uint8_t*> pages;
+  std::vector<SpanInfo> spans;
+  for (const Span& span : step.spans) {
+    std::vector<SnapshotInfo> snapshots;
+    snapshots.reserve(span.snapshots.size());
+    for (const auto [tokens, slot] : span.snapshots) snapshots.push_back({tokens, state.address(Pool::kSlots, slot)});
+    spans.push_back({static_cast<int>(rows_[0].size()), span.tokens, span.position, static_cast<int>(snapshots.size()),
+                     append(snapshots).at, state.address(Pool::kSlots, span.slot)});
+    RowInfo row = {span.position};
+    for (const Pool pool : {Pool::kPages, Pool::kWindowPages}) {
+      row.tables[static_cast<int>(pool)] = std::ssize(pages);
+      for (const int32_t page : pool == Pool::kPages ? span.pages : span.window_pages)
+        pages.push_back(state.address(pool, page));
+    }
+    for (int i = 0; i < span.tokens; ++i, ++row.position) {
+      row.source = std::ssize(rows_[0]);
+      row.token = step.tokens[row.source];
+      rows_[0].push_back(row);
+      if (i >= span.tokens - span.outputs) rows_[1].push_back(row);
+    }
+  }
+  const Batch common = {.top_k = step.likeliest, .pages = append(pages).at, .spans = append(spans)};
+  for (const bool wanted : {false, true}) {
+    const List<RowInfo> rows = append(rows_[wanted ? 1 : 0]);
+    Batch& sent = batch(wanted) = common;
+    sent.count = rows.count;
+    sent.rows = rows.at;
+    list_attention(step, wanted);
+  }
+  device_.copy(device_memory_.at(), host_memory_.at(), used_);
+  if (plan_.host.rows.stride == 0) return;
+  fill_host_rows(step, first_op);
+  device_.copy(plan_.host.rows.data, host_rows_.at(), sizeof(float) * plan_.host.rows.stride * rows(false));
+}
+
+// Other tables than the head's stay in the file: a step needs only a few rows, and some tables are larger than all the
+// rest.
 void StepTables::fill_host_rows(const Step& step, size_t first_op) {
   const Program& program = plan_.program;
   pool_.for_each(rows(false), [&](int64_t row, int /*thread*/) {
@@ -107,10 +157,10 @@ void StepTables::fill_host_rows(const Step& step, size_t first_op) {
       const bool wanted = index >= plan_.first_stateless;
       if (index < first_op || row >= rows(wanted)) continue;
       const auto& op = std::get<Embed>(program.ops[index]);
-      const RowInfo& info = host_.rows[wanted ? 1 : 0][row];
+      const RowInfo& info = rows_[wanted ? 1 : 0][row];
       const std::span<float> sum(out + column, op.out.width);
       std::ranges::fill(sum, 0);
-      add_row(op.table, step.tokens[info.source], op.first_column, op.scale, sum);
+      add_row(op.table, info.token, op.first_column, op.scale, sum);
       if (op.positions) add_row(*op.positions, info.position, 0, 1, sum);
     }
   });

@@ -8,31 +8,27 @@ namespace quern::gpu {
 class StepTables {
  public:
   // Of the device's memory.
-  static int64_t bytes(const Capacity& capacity);
+  static int64_t bytes(const Plan& plan);
 
   StepTables(Device& device, const Plan& plan, ThreadPool& pool);
 
-  // `pieces` has an entry for each pool. Only ops from `first_op` on will run.
-  void send(const Step& step, std::span<Pieces> pieces, size_t first_op);
+  // Only ops from `first_op` on will run.
+  void send(const Step& step, StateMemory& state, size_t first_op);
 
   // Of the step that was sent: all its tokens, or those whose logits are wanted.
-  int rows(bool wanted) const { return host_.counts[wanted ? 1 : 0]; }
+  int rows(bool wanted) const { return batch(wanted).count; }
   Bucket bucket(bool wanted) const;
-  const int* likeliest() const { return device_side_.counts + 2; }
+  // Of a step with one token for each sequence.
+  Bucket decode_bucket(bool wanted, int sequences) const;
 
  private:
-  // The same arrays on both sides. The page tables come last, so that only their used part is sent.
-  struct Arrays {
-    Arrays(const Capacity& capacity, Arena& arena);
+  // The memory begins with the two batches. Their lists follow without gaps, so that one short copy sends everything.
+  Batch& batch(bool wanted) const { return host_memory_.at<Batch>()[wanted ? 1 : 0]; }
+  template <class Entry>
+  List<Entry> append(const std::vector<Entry>& entries);
 
-    int* counts;  // of all rows and of wanted ones, and Step::likeliest
-    RowInfo* rows[2];
-    SpanInfo* spans;
-    SnapshotInfo* snapshots;
-    uint8_t** pages;
-  };
-
-  static Arrays arrays_in(const Memory& memory, const Capacity& capacity);
+  Bucket bucket_for(bool wanted, int rows, int spans) const;
+  void list_attention(const Step& step, bool wanted);
   void fill_host_rows(const Step& step, size_t first_op);
 
   Device& device_;
@@ -41,8 +37,8 @@ class StepTables {
   Memory host_memory_;
   Memory device_memory_;
   Memory host_rows_;
-  Arrays host_;
-  Arrays device_side_;
+  int64_t used_ = 0;
+  std::vector<RowInfo> rows_[2];
 };
 
 }  // namespace quern::gpu

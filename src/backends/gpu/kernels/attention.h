@@ -1,245 +1,251 @@
-// The paged cache of keys and values, and attention over it.
+// Attention over the paged cache. Both kernels merge pages and splits in the order of their positions, by the same
+// operations, so a token's bits do not depend on which of them serves it.
 #pragma once
 
-#include "backends/gpu/kernels/math.h"
+#include "backends/gpu/kernels/page_attention.h"
+#include "backends/gpu/kernels/quantize.h"
 
 namespace quern::gpu {
 
-// A warp writes one head to `out`, normalised and turned, with zeros up to `padded_width`.
-QUERN_DEVICE void prepare_head(const HeadArgs& args, int row, int head, int position, int padded_width, float* out) {
-  const Normed in(row_of(args.in, row) + head * args.width, args.width, args.norm, WarpTeam{});
-  for (int i = 2 * args.pairs + lane(); i < padded_width; i += kWarpLanes) out[i] = i < args.width ? in[i] : 0;
-  for (int pair = lane(); pair < args.pairs; pair += kWarpLanes) {
-    // Whole turns are dropped while the angle is still a double.
-    const double turns = position * args.turns[pair];
-    const auto half_turns = static_cast<float>(2 * (turns - rint(turns)));
-    const float cos = cospif(half_turns) * args.magnitude;
-    const float sin = sinpif(half_turns) * args.magnitude;
-    const int first = args.adjacent ? 2 * pair : pair;
-    const int second = args.adjacent ? first + 1 : first + args.pairs;
-    out[first] = in[first] * cos - in[second] * sin;
-    out[second] = in[first] * sin + in[second] * cos;
-  }
-  sync_warp();
-}
+// A block takes one split of one token, and its warps take a page each. Their partial results meet in shared memory as
+// [page][head]. Of a token with several splits, the block that ends last merges them all.
+template <int kSlice>
+struct DecodeAttention {
+  static constexpr int kStride = kSlice + kPartialExtra;
+  // A thread merges four features.
+  static constexpr int kHeadThreads = kSlice / 4;
 
-QUERN_DEVICE uint8_t* place_in(const CacheArgs& cache, uint8_t* const* pages, int head, int position) {
-  return pages[position / kPagePositions] + cache.offset +
-         (head * kPagePositions + position % kPagePositions) * cache.stride;
-}
-
-QUERN_DEVICE void load_eight(const CacheArgs& cache, const uint8_t* place, int first, float (&out)[8]) {
-  if (cache.bytes) {
-    const Words<2> codes = load_words<2>(place + first);
-    const float scale = from_half(reinterpret_cast<const uint16_t*>(place + cache.padded_width)[first / 32]);
-    QUERN_UNROLL
-    for (int i = 0; i < 8; ++i) out[i] = scale * static_cast<int8_t>(codes.at[i / 4] >> (i % 4 * 8));
-  } else {
-    const Words<4> halves = load_words<4>(place + 2 * first);
-    QUERN_UNROLL
-    for (int i = 0; i < 8; ++i) out[i] = from_half(halves.at[i / 2] >> (i % 2 * 16) & 0xFFFF);
-  }
-}
-
-// A warp for each head of the keys, and then of the values.
-struct StoreKv {
-  using Args = StoreKvArgs;
-  struct Shared {
-    float heads[kWarps][kMostHeadWidth];
+  using Args = AttentionArgs;
+  struct alignas(16) Shared {
+    bool is_last;
   };
 
-  // The product turns infinity, which only a damaged model gives, into NaN. Held in range, it would go unnoticed.
-  QUERN_DEVICE static uint32_t to_finite_half(float x) { return to_half(fmaxf(-65504, fminf(65504, x)) + x * 0); }
+  struct Tile {
+    int cache_head;
+    int first_head;
+    int heads;
+  };
+
+  struct Merged {
+    Softmax softmax;
+    Four sums = {};
+
+    // `count` partial results, `stride` floats apart. A few are loaded together.
+    QUERN_DEVICE void add(const float* partial, int64_t stride, int count, int feature) {
+      constexpr int kTogether = 4;
+      for (int first = 0; first < count; first += kTogether) {
+        Four later[kTogether];
+        Words<2> weights[kTogether];
+        QUERN_UNROLL
+        for (int i = 0; i < kTogether; ++i) {
+          const float* one = partial + smaller(first + i, count - 1) * stride;
+          later[i] = four_at(one + feature);
+          weights[i] = load_words<2>(one + kSlice);
+        }
+        QUERN_UNROLL
+        for (int i = 0; i < kTogether; ++i) {
+          if (first + i >= count) break;
+          const Softmax::Fades fades =
+              softmax.merge({__uint_as_float(weights[i].at[0]), __uint_as_float(weights[i].at[1])});
+          QUERN_UNROLL
+          for (int j = 0; j < 4; ++j) sums.at[j] = fades(sums.at[j], later[i].at[j]);
+        }
+      }
+    }
+  };
+
+  QUERN_DEVICE static void put(const Softmax& softmax, float* partial) {
+    partial[kSlice] = softmax.largest;
+    partial[kSlice + 1] = softmax.total;
+  }
+
+  QUERN_DEVICE static void attend(const Args& args, const Tile& tile, const KvSplit& split, int page, float* out) {
+    LaneQueries queries;
+    QUERN_UNROLL
+    for (int r = 0; r < kLaneRows; ++r) {
+      queries.heads[r] = split.row * args.queries.heads + tile.first_head + smaller(line(), tile.heads - 1);
+      queries.positions[r] = split.position;
+    }
+    const uint8_t* address = args.batch->pages[split.table + page];
+    // The older positions are there already, and the newest will replace what is cached.
+    prefetch_for_warp(address + args.keys.offset + tile.cache_head * args.keys.head_bytes, args.keys.head_bytes);
+    prefetch_for_warp(address + args.values.offset + tile.cache_head * args.values.head_bytes, args.values.head_bytes);
+    wait_for_inputs();
+    const PageAttention attention(args, address, tile.cache_head, page * kPagePositions, queries, split.position,
+                                  split.position);
+    const bool kept = line() < tile.heads;
+    out += line() * kStride;
+    if (kept && part() == 0) put(attention.softmax[0], out);
+    QUERN_UNROLL
+    for (int own = 0; own < kSlice / kFeatureBlock; ++own) {
+      const int block = blockIdx.z * (kSlice / kFeatureBlock) + own;
+      if (block >= args.values.blocks) break;
+      float sums[PageAttention::kBlockTiles][4];
+      attention.sum_values(block, sums);
+      QUERN_UNROLL
+      for (int n = 0; n < PageAttention::kBlockTiles * kLaneTokens; ++n) {
+        if (kept)
+          out[own * kFeatureBlock + n / kLaneTokens * kTileTokens + lane_token(n)] =
+              sums[n / kLaneTokens][n % kLaneTokens];
+      }
+    }
+  }
+
+  QUERN_DEVICE static void run_split(const Args& args, const Tile& tile, int index, Shared& shared) {
+    const KvSplit split = args.batch->splits[args.table].at[index];
+    const int first_page =
+        larger(split.split * kSplitPages, first_visible(split.position, args.window) / kPagePositions);
+    const int pages = smaller((split.split + 1) * kSplitPages, split.position / kPagePositions + 1) - first_page;
+    float* of_pages = memory_after<float>(shared);
+    for (int i = warp(); i < pages; i += kWarps)
+      attend(args, tile, split, first_page + i, of_pages + i * tile.heads * kStride);
+    wait_for_inputs();
+    __syncthreads();
+
+    const int head = thread() / kHeadThreads;
+    const int feature = thread() % kHeadThreads * 4;
+    const int column = blockIdx.z * kSlice + feature;
+    const int count = head < tile.heads ? args.values.width - column : 0;
+    Merged merged;
+    if (count > 0) merged.add(of_pages + head * kStride, tile.heads * kStride, pages, feature);
+    if (split.count > 1) {
+      const int64_t stride = int64_t{args.queries.heads} * gridDim.z * kStride;
+      float* partial = args.partial + (count > 0 ? ((tile.first_head + head) * gridDim.z + blockIdx.z) * kStride : 0);
+      if (count > 0) four_at(partial + index * stride + feature) = merged.sums;
+      if (count > 0 && feature == 0) put(merged.softmax, partial + index * stride);
+      __syncthreads();
+      if (thread() == 0) {
+        int* arrivals = args.arrivals + (int64_t{split.row} * gridDim.y + blockIdx.y) * gridDim.z + blockIdx.z;
+        shared.is_last = arrive(arrivals) == split.count - 1;
+        if (shared.is_last) *arrivals = 0;
+      }
+      __syncthreads();
+      if (!shared.is_last) return;
+      merged = {};
+      if (count > 0) merged.add(partial + split.first * stride, stride, split.count, feature);
+    }
+    write_output(args.out, split.row, (tile.first_head + head) * args.values.width + column, count,
+                 times(merged.sums, 1 / merged.softmax.total));
+  }
 
   QUERN_DEVICE static void run(const Args& args, Shared& shared) {
-    const int row = blockIdx.x;
-    const int item = blockIdx.y * kWarps + warp();
-    if (row >= *args.batch.count || item >= 2 * args.heads) return;
-    const RowInfo& info = args.batch.rows[row];
-    const CacheArgs& cache = args.cache[item / args.heads];
-    const int head = item % args.heads;
-    float* features = shared.heads[warp()];
-    prepare_head(args.given[item / args.heads], row, head, info.position, cache.padded_width, features);
-    uint8_t* place = place_in(cache, args.batch.pages + info.tables[args.table], head, info.position);
-    for (int start = 0; start < cache.padded_width; start += kWarpLanes) {
-      const int i = start + lane();
-      const float x = i < cache.padded_width ? features[i] : 0;
-      const float scale = cache.bytes ? __int_as_float(largest_of_lanes<32>(size_bits(x))) / 127 : 0;
-      if (i >= cache.padded_width) continue;
-      if (!cache.bytes) reinterpret_cast<uint16_t*>(place)[i] = to_finite_half(x);
-      if (cache.bytes) place[i] = rounded(x * inverse_or_zero(scale));
-      if (cache.bytes && i % 32 == 0)
-        reinterpret_cast<uint16_t*>(place + cache.padded_width)[i / 32] = to_finite_half(scale);
+    const int group_tiles = parts_of(args.group, kDecodeHeads);
+    const int cache_head = blockIdx.y / group_tiles;
+    const int in_group = blockIdx.y % group_tiles * kDecodeHeads;
+    const Tile tile = {cache_head, cache_head * args.group + in_group, smaller(args.group - in_group, kDecodeHeads)};
+    for (int index = blockIdx.x; index < args.batch->splits[args.table].count; index += gridDim.x) {
+      run_split(args, tile, index, shared);
+      __syncthreads();
     }
   }
 };
 
-// A block takes up to four query heads of one token through every eighth stretch of 256 positions, so a key or value is
-// read once for the four. For scores a thread is a position; for values it is eight features of every so many
-// positions. The last of a token's blocks to finish merges their results in order. All this depends only on the token's
-// position.
-struct Attention {
-  static constexpr int kStretch = kBlockThreads;
-  static constexpr int kHeads = kHeadsTogether;
+// A warp takes 16 of a run's queries, numbered [token][head of the group], through all their pages. Neighbouring warps
+// read the same ones at about the same time, so most loads hit the L1 cache. The splits so far are merged in `out`.
+template <int kSlice>
+struct PrefillAttention {
+  static constexpr int kBlocksTogether = kSlice == 64 ? 2 : 1;
+  static constexpr bool kWantsCache = true;
+  static constexpr int kBlocks = kSlice / kFeatureBlock;
+  static constexpr int kBlockTiles = PageAttention::kBlockTiles;
 
   using Args = AttentionArgs;
+  // Of one of a lane's rows.
+  struct Results {
+    Softmax merged;
+    float* out;  // its first feature of the slice
+    int count;   // the features from there on
+  };
+  // What each thread needs only now and then. Its registers are full.
   struct Shared {
-    float queries[kHeads][kMostHeadWidth];
-    float weights[kHeads][kStretch];
-    float sums[kHeads][8 * kBlockThreads];  // [slice of the positions][feature]
-    float largest[kHeads];
-    float total[kHeads];
-    float fade[kHeads];
-    bool is_last;
+    LaneQueries queries[kBlockThreads];
+    Results results[kBlockThreads][kLaneRows];
   };
 
-  struct Work {
-    uint8_t* const* pages;
-    int cache_head;
-    int first_head;
-    int heads;
-    int splits;
-    int slices;
-  };
+  struct Split {
+    Softmax softmax[kLaneRows];
+    float sums[kBlocks][kBlockTiles][4] = {};
 
-  QUERN_DEVICE static void score(const Args& args, const Work& work, int first, int count, Shared& shared) {
-    float scores[kHeads] = {};
-    if (thread() < count) {
-      const uint8_t* key = place_in(args.keys, work.pages, work.cache_head, first + thread());
-      for (int feature = 0; feature < args.keys.padded_width; feature += 8) {
-        float eight[8];
-        load_eight(args.keys, key, feature, eight);
-        QUERN_UNROLL
-        for (int i = 0; i < 8 * kHeads; ++i)
-          scores[i / 8] = fmaf(shared.queries[i / 8][feature + i % 8], eight[i % 8], scores[i / 8]);
-      }
-    }
-    QUERN_UNROLL
-    for (int h = 0; h < kHeads; ++h) shared.weights[h][thread()] = scores[h] * args.scale;
-  }
-
-  // A warp turns one head's scores into weights, relative to the largest so far.
-  QUERN_DEVICE static void exponentiate(int h, int count, Shared& shared) {
-    const float before = shared.largest[h];
-    float largest = before;
-    for (int i = lane(); i < count; i += kWarpLanes) largest = fmaxf(largest, shared.weights[h][i]);
-    largest = largest_of_lanes(largest);
-    float total = 0;
-    for (int i = lane(); i < count; i += kWarpLanes)
-      total += shared.weights[h][i] = expf(shared.weights[h][i] - largest);
-    total = sum_of_lanes(total);
-    sync_warp();
-    if (lane() != 0) return;
-    shared.fade[h] = expf(before - largest);
-    shared.total[h] = fmaf(shared.total[h], shared.fade[h], total);
-    shared.largest[h] = largest;
-  }
-
-  QUERN_DEVICE static void add_values(const Args& args, const Work& work, int first, int count, const Shared& shared,
-                                      float (&sums)[kHeads][8]) {
-    const int eights = args.values.padded_width / 8;
-    if (thread() >= work.slices * eights) return;
-    QUERN_UNROLL
-    for (int i = 0; i < 8 * kHeads; ++i) sums[i / 8][i % 8] *= shared.fade[i / 8];
-    for (int at = thread() / eights; at < count; at += work.slices) {
-      float eight[8];
-      load_eight(args.values, place_in(args.values, work.pages, work.cache_head, first + at), thread() % eights * 8,
-                 eight);
+    QUERN_DEVICE void add(const Args& args, const PageAttention& page) {
+      Softmax::Fades fades[kLaneRows];
       QUERN_UNROLL
-      for (int i = 0; i < 8 * kHeads; ++i)
-        sums[i / 8][i % 8] = fmaf(shared.weights[i / 8][at], eight[i % 8], sums[i / 8][i % 8]);
-    }
-  }
-
-  QUERN_DEVICE static float* partial_of(const Args& args, int head, int split) {
-    const int64_t index = (static_cast<int64_t>(blockIdx.x) * args.heads + head) * kAttentionSplits + split;
-    return args.partial + index * (2 + args.values.width);
-  }
-
-  QUERN_DEVICE static void write(const Args& args, const Work& work, const Shared& shared) {
-    const int width = args.values.width;
-    for (int i = thread(); i < work.heads * width; i += kBlockThreads) {
-      const int h = i / width;
-      float sum = 0;
-      for (int slice = 0; slice < work.slices; ++slice)
-        sum += shared.sums[h][slice * args.values.padded_width + i % width];
-      if (work.splits == 1) {
-        row_of(args.out, blockIdx.x)[work.first_head * width + i] = sum / shared.total[h];
-        continue;
+      for (int r = 0; r < kLaneRows; ++r) fades[r] = softmax[r].merge(page.softmax[r]);
+      QUERN_UNROLL
+      for (int own = 0; own < kBlocks; ++own) {
+        const int block = blockIdx.z * kBlocks + own;
+        if (block >= args.values.blocks) break;
+        float later[kBlockTiles][4];
+        page.sum_values(block, later);
+        QUERN_UNROLL
+        for (int n = 0; n < 4 * kBlockTiles; ++n)
+          sums[own][n / 4][n % 4] = fades[n % 4 / kLaneTokens](sums[own][n / 4][n % 4], later[n / 4][n % 4]);
       }
-      float* partial = partial_of(args, work.first_head + h, blockIdx.z);
-      partial[2 + i % width] = sum;
-      if (i % width == 0) partial[0] = shared.largest[h];
-      if (i % width == 0) partial[1] = shared.total[h];
     }
-  }
 
-  // Other blocks wrote what this reads, so it must not come from this one's cache.
-  QUERN_DEVICE static void merge(const Args& args, const Work& work) {
-    const int width = args.values.width;
-    for (int i = thread(); i < work.heads * width; i += kBlockThreads) {
-      const volatile float* partial = partial_of(args, work.first_head + i / width, 0);
-      float largest = kLowest;
-      for (int split = 0; split < work.splits; ++split) largest = fmaxf(largest, partial[split * (2 + width)]);
-      float total = 0;
-      float sum = 0;
-      for (int split = 0; split < work.splits; ++split, partial += 2 + width) {
-        const float fade = expf(partial[0] - largest);
-        total = fmaf(partial[1], fade, total);
-        sum = fmaf(partial[2 + i % width], fade, sum);
+    QUERN_DEVICE void merge_into(Results& results, int r, bool is_last) const {
+      const bool is_first = results.merged.total == 0;
+      const Softmax::Fades fades = results.merged.merge(softmax[r]);
+      const float factor = is_last ? 1 / results.merged.total : 1;
+      const int count = results.count;
+      float* out = results.out;
+      float earlier[kSlice / kTileTokens][kLaneTokens];
+      QUERN_UNROLL
+      for (int n = 0; n < kSlice / kParts; ++n) {
+        const int feature = n / kLaneTokens * kTileTokens + n % kLaneTokens;
+        earlier[n / kLaneTokens][n % kLaneTokens] = !is_first && feature < count ? out[feature] : 0;
       }
-      row_of(args.out, blockIdx.x)[work.first_head * width + i] = sum / total;
+      QUERN_UNROLL
+      for (int n = 0; n < kSlice / kParts; ++n) {
+        const int tile = n / kLaneTokens;
+        const int feature = tile * kTileTokens + n % kLaneTokens;
+        const float sum = sums[tile / kBlockTiles][tile % kBlockTiles][r * kLaneTokens + n % kLaneTokens];
+        if (feature < count) out[feature] = fades(earlier[tile][n % kLaneTokens], sum) * factor;
+      }
     }
-  }
+  };
 
   QUERN_DEVICE static void run(const Args& args, Shared& shared) {
-    const int row = blockIdx.x;
-    if (row >= *args.batch.count) return;
-    const RowInfo& info = args.batch.rows[row];
-    const int end = info.position + 1;
-    const int begin = args.window > 0 ? larger(end - args.window, 0) : 0;
-    const int blocks_per_group = parts_of(args.group, kHeads);
-    const int cache_head = blockIdx.y / blocks_per_group;
-    const int in_group = blockIdx.y % blocks_per_group * kHeads;
-    const Work work = {args.batch.pages + info.tables[args.table],
-                       cache_head,
-                       cache_head * args.group + in_group,
-                       smaller(args.group - in_group, kHeads),
-                       smaller(parts_of(end - begin, kStretch), kAttentionSplits),
-                       8 * kBlockThreads / args.values.padded_width};
-    if (static_cast<int>(blockIdx.z) >= work.splits) return;
+    if (static_cast<int>(blockIdx.y) >= args.batch->runs.count) return;
+    const QueryRun run = args.batch->runs.at[blockIdx.y];
+    const int head_tiles = kQueryRunTokens * args.group / kBandRows;
+    const int item = blockIdx.x * kWarps + same_in_warp(warp());
+    const int cache_head = item / head_tiles;
+    const int first_query = item % head_tiles * kBandRows;
+    const int last_query = smaller(first_query + kBandRows, run.tokens * args.group) - 1;
+    if (cache_head * args.group >= args.queries.heads || last_query < first_query) return;
 
-    if (warp() < kHeads) {
-      const int head = work.first_head + smaller(warp(), work.heads - 1);
-      prepare_head(args.queries, row, head, info.position, args.keys.padded_width, shared.queries[warp()]);
-      if (lane() == 0) shared.largest[warp()] = kLowest;
-      if (lane() == 0) shared.total[warp()] = 0;
-    }
-    float sums[kHeads][8] = {};
-    for (int first = begin + blockIdx.z * kStretch; first < end; first += kAttentionSplits * kStretch) {
-      const int count = smaller(end - first, kStretch);
-      __syncthreads();
-      score(args, work, first, count, shared);
-      __syncthreads();
-      if (warp() < kHeads) exponentiate(warp(), count, shared);
-      __syncthreads();
-      add_values(args, work, first, count, shared, sums);
-    }
+    const RowInfo& info = args.batch->rows[run.first_row];
+    LaneQueries& queries = shared.queries[thread()];
     QUERN_UNROLL
-    for (int i = 0; i < 8 * kHeads; ++i) shared.sums[i / 8][8 * thread() + i % 8] = sums[i / 8][i % 8];
-    __syncthreads();
-    write(args, work, shared);
-    if (work.splits == 1) return;
+    for (int r = 0; r < kLaneRows; ++r) {
+      const int query = smaller(first_query + lane_row(r), last_query);
+      const int row = run.first_row + query / args.group;
+      const int head = cache_head * args.group + query % args.group;
+      const int feature = blockIdx.z * kSlice + lane_token(0);
+      shared.results[thread()][r] = {{},
+                                     row_of(args.out.rows, row) + head * args.values.width + feature,
+                                     first_query + lane_row(r) <= last_query ? args.values.width - feature : 0};
+      queries.heads[r] = row * args.queries.heads + head;
+      queries.positions[r] = info.position + query / args.group;
+    }
+    const int earliest = same_in_warp(info.position + first_query / args.group);
+    const int latest = same_in_warp(info.position + last_query / args.group);
+    uint8_t* const* pages = args.batch->pages + info.tables[args.table];
+    const int first_page = first_visible(earliest, args.window) / kPagePositions;
+    wait_for_inputs();
 
-    __threadfence();
-    __syncthreads();
-    int* arrivals = args.arrivals + row * args.heads + work.first_head;
-    if (thread() == 0) shared.is_last = atomicAdd(arrivals, 1) == work.splits - 1;
-    __syncthreads();
-    if (!shared.is_last) return;
-    __threadfence();
-    if (thread() == 0) *arrivals = 0;
-    merge(args, work);
+    for (int page = first_page; page * kPagePositions <= latest;) {
+      Split split;
+      QUERN_ROLLED
+      do {
+        limit_reordering();
+        split.add(args, PageAttention(args, pages[page], cache_head, page * kPagePositions, queries, earliest, latest));
+        ++page;
+      } while (page % kSplitPages != 0 && page * kPagePositions <= latest);
+      QUERN_UNROLL
+      for (int r = 0; r < kLaneRows; ++r)
+        split.merge_into(shared.results[thread()][r], r, page * kPagePositions > latest);
+    }
   }
 };
 

@@ -34,7 +34,8 @@ struct Route {
 
   QUERN_DEVICE static void run(const Args& args, Shared& shared) {
     const int row = blockIdx.x * kWarps + warp();
-    if (row >= *args.batch.count) return;
+    if (row >= args.batch->count) return;
+    wait_for_inputs();
     const int experts = args.lists.experts;
     const float* router = row_of(args.router, row);
     float largest = kLowest;
@@ -70,12 +71,13 @@ struct Mix {
   struct Shared {};
 
   QUERN_DEVICE static void run(const Args& args, Shared& /*shared*/) {
+    wait_for_inputs();
     if (blockIdx.x == 0 && blockIdx.y == 0) {
       for (int i = thread(); i <= args.lists.experts; i += kBlockThreads) args.lists.counts[i] = 0;
     }
     const int row = blockIdx.x;
     const int column = blockIdx.y * kBlockThreads + thread();
-    if (row >= *args.batch.count || column >= args.width) return;
+    if (row >= args.batch->count || column >= args.width) return;
     float sum = 0;
     for (int pair = row * args.chosen; pair < (row + 1) * args.chosen; ++pair)
       sum = fmaf(args.weights[pair], row_of(args.products, pair)[column], sum);

@@ -8,7 +8,8 @@ namespace quern::gpu {
 
 inline constexpr int kWarps = kBlockThreads / kWarpLanes;
 
-QUERN_DEVICE int thread() { return static_cast<int>(threadIdx.x); }
+// The mask tells the compiler that this is not negative, which makes divisions cheap.
+QUERN_DEVICE int thread() { return static_cast<int>(threadIdx.x & (kBlockThreads - 1)); }
 QUERN_DEVICE int lane() { return thread() % kWarpLanes; }
 QUERN_DEVICE int warp() { return thread() / kWarpLanes; }
 
@@ -50,6 +51,19 @@ QUERN_DEVICE Number largest_of_lanes(Number value) {
   return value;
 }
 
+// Over the four lanes that share a row of a matrix instruction.
+inline constexpr int kPartDistance = kWarpLanes == 32 ? 1 : kBandRows;
+
+QUERN_DEVICE float sum_of_parts(float value) {
+  value += exchange(value, kPartDistance);
+  return value + exchange(value, 2 * kPartDistance);
+}
+
+QUERN_DEVICE float largest_of_parts(float value) {
+  value = fmaxf(value, exchange(value, kPartDistance));
+  return fmaxf(value, exchange(value, 2 * kPartDistance));
+}
+
 // The threads that work on one row together: a warp, or a whole block.
 struct WarpTeam {
   static constexpr int kSize = kWarpLanes;
@@ -86,6 +100,52 @@ QUERN_DEVICE Words<kCount> load_words(const void* array, int index = 0) {
   return static_cast<const Words<kCount>*>(array)[index];
 }
 
+// For weights, which are read once and never written.
+template <int kCount>
+QUERN_DEVICE Words<kCount> stream_words(const uint8_t* place) {
+  constexpr int kTogether = alignof(Words<kCount>) / 4;
+  Words<kCount> words;
+  QUERN_UNROLL
+  for (int i = 0; i < kCount; i += kTogether) load_read_only<kTogether>(place + 4 * i, words.at + i);
+  return words;
+}
+
+struct alignas(16) Four {
+  float at[4];
+};
+
+QUERN_DEVICE bool is_aligned(const float* place) { return reinterpret_cast<uintptr_t>(place) % sizeof(Four) == 0; }
+
+// Only the first `count` exist, and the others read as zero.
+QUERN_DEVICE Four load_four(const float* place, int count) {
+  if (count >= 4 && is_aligned(place)) return *reinterpret_cast<const Four*>(place);
+  Four four;
+  QUERN_UNROLL
+  for (int i = 0; i < 4; ++i) four.at[i] = i < count ? place[i] : 0;
+  return four;
+}
+
+QUERN_DEVICE void store_four(float* place, int count, const Four& four) {
+  if (count >= 4 && is_aligned(place)) {
+    *reinterpret_cast<Four*>(place) = four;
+    return;
+  }
+  QUERN_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    if (i < count) place[i] = four.at[i];
+  }
+}
+
+QUERN_DEVICE Four& four_at(float* aligned) { return *reinterpret_cast<Four*>(aligned); }
+QUERN_DEVICE const Four& four_at(const float* aligned) { return *reinterpret_cast<const Four*>(aligned); }
+
 QUERN_DEVICE float* row_of(Rows rows, int row) { return rows.data + row * rows.stride; }
+
+// The shared memory that the launch has added after a kernel's own.
+template <class Element, class Shared>
+QUERN_DEVICE Element* memory_after(Shared& shared) {
+  static_assert(sizeof(Shared) % 16 == 0 && sizeof(Shared) <= kFixedSharedBytes);
+  return reinterpret_cast<Element*>(&shared + 1);
+}
 
 }  // namespace quern::gpu

@@ -11,7 +11,9 @@ inline constexpr float kLowest = -3e38F;
 inline constexpr float kRounder = 0x1.8p23F;
 inline constexpr int kRounderBits = 0x4B400000;
 
-QUERN_DEVICE float sigmoid(float x) { return 1 / (1 + expf(-x)); }
+inline constexpr float kLog2E = 1.44269504F;
+
+QUERN_DEVICE float sigmoid(float x) { return fast_inverse(1 + fast_exp2(-kLog2E * x)); }
 QUERN_DEVICE float softplus(float x) { return x > 20 ? x : log1pf(expf(x)); }
 
 QUERN_DEVICE float activate(float x, ActivationArgs activation) {
@@ -24,9 +26,24 @@ QUERN_DEVICE float activate(float x, ActivationArgs activation) {
   return activation.kind == ActivationArgs::kSitu ? capped * sigmoid(x) : capped;
 }
 
+QUERN_DEVICE Four activate(Four x, ActivationArgs activation) {
+  if (activation.kind == ActivationArgs::kNone) return x;
+  QUERN_UNROLL
+  for (float& one : x.at) one = activate(one, activation);
+  return x;
+}
+
+QUERN_DEVICE Four times(const Four& a, const Four& b) {
+  return {{a.at[0] * b.at[0], a.at[1] * b.at[1], a.at[2] * b.at[2], a.at[3] * b.at[3]}};
+}
+QUERN_DEVICE Four times(const Four& a, float b) { return times(a, {{b, b, b, b}}); }
+QUERN_DEVICE Four plus(const Four& a, const Four& b) {
+  return {{a.at[0] + b.at[0], a.at[1] + b.at[1], a.at[2] + b.at[2], a.at[3] + b.at[3]}};
+}
+
 // Compared as integers, sizes keep their order and NaN is the largest, so it reaches a scale and then the logits.
 QUERN_DEVICE int size_bits(float x) { return __float_as_int(x) & 0x7FFFFFFF; }
-QUERN_DEVICE float inverse_or_zero(float scale) { return scale > 1e-30F ? 1 / scale : 0; }
+QUERN_DEVICE float inverse_or_zero(float scale) { return scale > 1e-30F ? fast_inverse(scale) : 0; }
 QUERN_DEVICE int rounded(float x) { return static_cast<int8_t>(__float_as_int(x + kRounder)); }
 
 // A row, seen through a norm. All the team's threads make it together.

@@ -1,7 +1,7 @@
-// The recurrences. One launch serves all sequences, and state stays in registers across a span's tokens.
+// The recurrences. One launch serves all sequences, and state stays on the chip across a span's tokens.
 #pragma once
 
-#include "backends/gpu/kernels/math.h"
+#include "backends/gpu/kernels/quantize.h"
 
 namespace quern::gpu {
 
@@ -15,54 +15,91 @@ QUERN_DEVICE void save_if_due(const SpanInfo& span, int tokens, int& next_snapsh
   if (tokens == span.tokens) save(span.slot);
 }
 
-// A thread is a channel. The grid is (spans, channels / kBlockThreads).
+// A block takes some channels through a whole span, so `out` may be `in`. A thread has four channels of a few tokens.
+// Shared memory holds a pass's gated inputs as [token][channel], after the `taps - 1` that came before them.
 struct Convolve {
   using Args = ConvolveArgs;
-  struct Shared {};
-  // Tokens whose loads are in flight together. The compiler cannot arrange that, since `out` may be `in`.
-  static constexpr int kAhead = 8;
+  struct alignas(16) Shared {};
 
-  QUERN_DEVICE static void run(const Args& args, Shared& /*shared*/) {
-    const SpanInfo span = args.spans[blockIdx.x];
-    const int channel = blockIdx.y * kBlockThreads + thread();
-    if (span.tokens == 0 || channel >= args.channels) return;
-    // Index 0 is the newest.
-    float weights[kMostTaps];
-    float inputs[kMostTaps];
-    const float* state = state_in(span.slot, args.state_offset) + channel;
-    QUERN_UNROLL
-    for (int age = 0; age < kMostTaps; ++age) {
-      weights[age] = age < args.taps ? args.weights[(args.taps - 1 - age) * args.channels + channel] : 0;
-      inputs[age] = age < args.taps - 1 && span.position > 0 ? state[age * args.channels] : 0;
+  struct Place {
+    int channel;
+    int count;  // of its four channels that exist
+    int first_token;
+    int token_stride;
+    float* inputs;  // its channels of the first row
+  };
+
+  QUERN_DEVICE static Four gate_of(Rows gate, int row, const Place& place) {
+    return gate.data != nullptr ? load_four(row_of(gate, row) + place.channel, place.count) : Four{{1, 1, 1, 1}};
+  }
+
+  // The state after the pass's first `tokens`.
+  QUERN_DEVICE static void save(const Args& args, const Place& place, int tokens, uint8_t* slot) {
+    for (int age = place.first_token; age < args.taps - 1; age += place.token_stride) {
+      store_four(state_in(slot, args.state_offset) + age * args.channels + place.channel, place.count,
+                 four_at(place.inputs + (tokens + args.taps - 2 - age) * args.block_channels));
     }
-    int next_snapshot = 0;
-    for (int first = 0; first < span.tokens; first += kAhead) {
-      float given[kAhead];
-      float gates[kAhead];
+  }
+
+  QUERN_DEVICE static Four convolve(const Args& args, const Place& place, int token, const Four& gate) {
+    Four sums = {};
+    for (int tap = 0; tap < args.taps; ++tap) {
+      const Four weights = load_four(args.weights + tap * args.channels + place.channel, place.count);
+      const Four inputs = four_at(place.inputs + (token + tap) * args.block_channels);
       QUERN_UNROLL
-      for (int i = 0; i < kAhead; ++i) {
-        const int row = span.first_row + smaller(first + i, span.tokens - 1);
-        given[i] =
-            row_of(args.in, row)[channel] * (args.in_gate.data != nullptr ? row_of(args.in_gate, row)[channel] : 1);
-        gates[i] = args.out_gate.data != nullptr ? row_of(args.out_gate, row)[channel] : 1;
+      for (int i = 0; i < 4; ++i) sums.at[i] = fmaf(weights.at[i], inputs.at[i], sums.at[i]);
+    }
+    return times(activate(sums, args.activation), gate);
+  }
+
+  QUERN_DEVICE static void run(const Args& args, Shared& shared) {
+    if (static_cast<int>(blockIdx.x) >= args.batch->spans.count) return;
+    const SpanInfo span = args.batch->spans.at[blockIdx.x];
+    const int across = args.block_channels / 4;
+    const int channel = blockIdx.y * args.block_channels + thread() % across * 4;
+    const Place place = {channel, args.channels - channel, thread() / across, kBlockThreads / across,
+                         memory_after<float>(shared) + thread() % across * 4};
+    const auto input = [&](int index) -> Four& { return four_at(place.inputs + index * args.block_channels); };
+    const int earlier = args.taps - 1;
+    const int pass_tokens = kConvolveTokens * place.token_stride;
+    // Only this op writes its state, so that can be read while the kernel before is running.
+    for (int age = place.first_token; age < earlier; age += place.token_stride) {
+      input(earlier - 1 - age) = load_four(state_in(span.slot, args.state_offset) + age * args.channels + channel,
+                                           span.position > 0 ? place.count : 0);
+    }
+    for (int tap = place.first_token; tap < args.taps && place.count > 0; tap += place.token_stride)
+      prefetch(args.weights + tap * args.channels + channel);
+    wait_for_inputs();
+
+    int snapshot = 0;
+    for (int first = 0; first < span.tokens; first += pass_tokens) {
+      const int tokens = smaller(span.tokens - first, pass_tokens);
+      Four given[kConvolveTokens][2];
+      Four gates[kConvolveTokens];
+      QUERN_UNROLL
+      for (int i = 0; i < kConvolveTokens; ++i) {
+        const int row = span.first_row + first + smaller(place.first_token + i * place.token_stride, tokens - 1);
+        given[i][0] = load_four(row_of(args.in, row) + channel, place.count);
+        given[i][1] = gate_of(args.in_gate, row, place);
+        gates[i] = gate_of(args.out_gate, row, place);
       }
       QUERN_UNROLL
-      for (int i = 0; i < kAhead; ++i) {
-        if (first + i >= span.tokens) break;
-        float sum = 0;
-        QUERN_UNROLL
-        for (int age = kMostTaps - 1; age >= 0; --age) {
-          inputs[age] = age > 0 ? inputs[age - 1] : given[i];
-          if (age < args.taps) sum = fmaf(weights[age], inputs[age], sum);
-        }
-        row_of(args.out, span.first_row + first + i)[channel] = activate(sum, args.activation) * gates[i];
-        save_if_due(span, first + i + 1, next_snapshot, [&](uint8_t* slot) {
-          QUERN_UNROLL
-          for (int age = 0; age < kMostTaps - 1; ++age) {
-            if (age < args.taps - 1) state_in(slot, args.state_offset)[age * args.channels + channel] = inputs[age];
-          }
-        });
+      for (int i = 0; i < kConvolveTokens; ++i)
+        input(earlier + place.first_token + i * place.token_stride) = times(given[i][0], given[i][1]);
+      __syncthreads();
+      QUERN_UNROLL
+      for (int i = 0; i < kConvolveTokens; ++i) {
+        if (i * place.token_stride >= tokens) break;
+        const int token = place.first_token + i * place.token_stride;
+        write_output(args.out, span.first_row + first + token, channel, token < tokens ? place.count : 0,
+                     convolve(args, place, token, gates[i]));
       }
+      for (; snapshot < span.snapshot_count && span.snapshots[snapshot].tokens <= first + tokens; ++snapshot)
+        save(args, place, span.snapshots[snapshot].tokens - first, span.snapshots[snapshot].slot);
+      if (first + tokens == span.tokens) return save(args, place, tokens, span.slot);
+      __syncthreads();
+      for (int i = place.first_token; i < earlier; i += place.token_stride) input(i) = input(pass_tokens + i);
+      __syncthreads();
     }
   }
 };
@@ -130,8 +167,8 @@ struct DeltaRule {
   }
 
   QUERN_DEVICE static void run(const Args& args, Shared& shared) {
-    const SpanInfo span = args.spans[blockIdx.x];
-    if (span.tokens == 0) return;
+    if (static_cast<int>(blockIdx.x) >= args.batch->spans.count) return;
+    const SpanInfo span = args.batch->spans.at[blockIdx.x];
     const int column = blockIdx.z * kDeltaColumns + thread() / kColumnLanes;
     const int feature = blockIdx.y * args.width + column;
     const int first = thread() % kColumnLanes;
@@ -142,6 +179,7 @@ struct DeltaRule {
     for (int j = 0; j < kPerLane; ++j)
       state[j] = j < own_features && span.position > 0 ? state_in(span.slot, offset)[j * kColumnLanes] : 0;
 
+    wait_for_inputs();
     int next_snapshot = 0;
     for (int t = 0; t < span.tokens; ++t) {
       if (t % kWarps == 0) {

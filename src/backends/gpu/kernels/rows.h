@@ -11,7 +11,8 @@ struct Combine {
 
   QUERN_DEVICE static void run(const Args& args, Shared& team) {
     const int row = blockIdx.x;
-    if (row >= *args.batch.count) return;
+    if (row >= args.batch->count) return;
+    wait_for_inputs();
     const int first = blockIdx.y * args.width;
     const Normed in(row_of(args.in, row) + first, args.width, args.norm, team);
     for (int i = thread(); i < args.width; i += kBlockThreads) {
@@ -33,7 +34,8 @@ struct Blend {
 
   QUERN_DEVICE static void run(const Args& args, Shared& shared) {
     const int row = blockIdx.x;
-    if (row >= *args.batch.count) return;
+    if (row >= args.batch->count) return;
+    wait_for_inputs();
     float largest = kLowest;
     for (int c = 0; c < args.count; ++c) {
       const Normed candidate(row_of(args.candidates[c], row), args.width, args.norm, shared.team);
@@ -65,8 +67,9 @@ struct Gather {
   QUERN_DEVICE static void run(const Args& args, Shared& /*shared*/) {
     const int column = blockIdx.x * kBlockThreads + thread();
     if (column >= args.rows.stride) return;
-    for (int row = 0; row < *args.wanted.count; ++row)
-      row_of(args.rows, row)[column] = row_of(args.rows, args.wanted.rows[row].source)[column];
+    wait_for_inputs();
+    for (int row = 0; row < args.wanted->count; ++row)
+      row_of(args.rows, row)[column] = row_of(args.rows, args.wanted->rows[row].source)[column];
   }
 };
 

@@ -1,12 +1,16 @@
 // The module for CUDA or HIP, whose runtimes differ in little but their prefix.
 #if defined(__HIP__)
+#include "backends/gpu/module/runtime_hip.h"
 #include "backends/gpu/module/vendor_hip.h"
 #else
+#include "backends/gpu/module/runtime_cuda.h"
 #include "backends/gpu/module/vendor_cuda.h"
 #endif
 // The kernels are built on the above.
 #include <cstdio>
 #include <memory>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "backends/gpu/device.h"
@@ -18,30 +22,46 @@ namespace {
 using Status = QUERN_RUNTIME(Error_t);
 constexpr Status kSuccess = QUERN_RUNTIME(Success);
 
+struct Entry {
+  const void* function;
+  int shared_bytes;
+  bool wants_cache;
+};
+
+template <class Body>
+Entry entry_of() {
+  return {reinterpret_cast<const void*>(&entry<Body>), sizeof(typename Body::Shared), requires {Body::kWantsCache;
+}
+};  // namespace
+}  // namespace quern::gpu
+
 template <class... Bodies>
-std::vector<const void*> entries_of(KernelList<Bodies...> /*list*/) {
-  return {reinterpret_cast<const void*>(&entry<Bodies>)...};
+std::vector<Entry> entries_of(KernelList<Bodies...> /*list*/) {
+  return {entry_of<Bodies>()...};
 }
 
-class VendorDevice : public Device {
+class VendorDevice final : public Device {
  public:
-  explicit VendorDevice(int index) : index_(index) {
-    DeviceProperties properties = {};
+  VendorDevice(int index, const DeviceProperties& properties) : index_(index) {
     int kilohertz = 0;
     int bus_bits = 0;
     enter();
-    note(QUERN_RUNTIME(GetDeviceProperties)(&properties, index));
     note(QUERN_RUNTIME(DeviceGetAttribute)(&kilohertz, kMemoryClock, index));
     note(QUERN_RUNTIME(DeviceGetAttribute)(&bus_bits, kMemoryBusWidth, index));
     note(QUERN_RUNTIME(StreamCreateWithFlags)(&stream_, QUERN_RUNTIME(StreamNonBlocking)));
     std::snprintf(info_.name, sizeof info_.name, "%s", properties.name);
     info_.warp_lanes = kWarpLanes;
+    info_.multiprocessors = properties.multiProcessorCount;
+    info_.shared_bytes = shared_bytes_of(properties);
+    info_.flushes_subnormals = flushes_subnormals(properties);
+    info_.shares_host_memory = properties.integrated != 0;
     info_.total_bytes = properties.totalGlobalMem;
     info_.bytes_per_second = 2e3 * kilohertz * bus_bits / 8;  // two transfers a cycle
+    for (const Entry& one : entries_) note(configure(one.function, properties, one.wants_cache));
   }
 
   ~VendorDevice() override {
-    for (const auto graph : graphs_) note(QUERN_RUNTIME(GraphExecDestroy)(graph));
+    forget_graphs();
     if (stream_ != nullptr) note(QUERN_RUNTIME(StreamDestroy)(stream_));
   }
 
@@ -74,18 +94,15 @@ class VendorDevice : public Device {
     if (healthy()) note(QUERN_RUNTIME(MemcpyAsync)(to, from, bytes, QUERN_RUNTIME(MemcpyDefault), stream_));
   }
 
-  void launch(Kernel kernel, Grid grid, const void* arguments) override {
-    void* pointers[] = {const_cast<void*>(arguments)};
-    if (!healthy()) return;
-    note(QUERN_RUNTIME(LaunchKernel)(entries_[static_cast<int>(kernel)], dim3(grid.x, grid.y, grid.z),
-                                     dim3(kBlockThreads), pointers, 0, stream_));
-  }
-
-  void begin_graph() override {
+  int record(const Launch* launches, int count) override {
     note(QUERN_RUNTIME(StreamBeginCapture)(stream_, QUERN_RUNTIME(StreamCaptureModeThreadLocal)));
-  }
-
-  int end_graph() override {
+    for (int i = 0; i < count && healthy(); ++i) {
+      const auto [kernel, grid, shared_bytes, arguments] = launches[i];
+      const Entry& one = entries_[static_cast<int>(kernel)];
+      void* pointers[] = {const_cast<void*>(arguments)};
+      note(launch(one.function, dim3(grid.x, grid.y, grid.z), dim3(kBlockThreads), pointers,
+                  one.shared_bytes + shared_bytes, stream_, i > 0));
+    }
     QUERN_RUNTIME(Graph_t) graph = nullptr;
     QUERN_RUNTIME(GraphExec_t) runnable = nullptr;
     note(QUERN_RUNTIME(StreamEndCapture)(stream_, &graph));
@@ -97,6 +114,10 @@ class VendorDevice : public Device {
 
   void replay(int graph) override {
     if (healthy()) note(QUERN_RUNTIME(GraphLaunch)(graphs_[graph], stream_));
+  }
+
+  void forget_graphs() override {
+    for (const auto graph : std::exchange(graphs_, {})) note(QUERN_RUNTIME(GraphExecDestroy)(graph));
   }
 
   const char* finish() override {
@@ -114,19 +135,38 @@ class VendorDevice : public Device {
   DeviceInfo info_ = {};
   QUERN_RUNTIME(Stream_t) stream_ = nullptr;
   Status fault_ = kSuccess;
-  std::vector<const void*> entries_ = entries_of(AllKernels{});
+  std::vector<Entry> entries_ = entries_of(AllKernels{});
   std::vector<QUERN_RUNTIME(GraphExec_t)> graphs_;
 };
 
+// The text lasts until the thread's next failure.
+const char* kept(std::string text) {
+  thread_local std::string last;
+  last = std::move(text);
+  return last.c_str();
+}
+
 int count_devices(const char** reason) {
+  if (const std::string fault = driver_fault(); !fault.empty()) {
+    *reason = kept(fault);
+    return -1;
+  }
   int count = 0;
   const Status status = QUERN_RUNTIME(GetDeviceCount)(&count);
-  if (status != kSuccess) *reason = QUERN_RUNTIME(GetErrorString)(status);
+  if (status != kSuccess) *reason = no_device_reason(status);
   return status == kSuccess ? count : 0;
 }
 
+// The card is looked at before any kernel is, since a runtime may abort over code that it cannot run.
 Device* open_device(int index, const char** reason) {
-  auto device = std::make_unique<VendorDevice>(index);
+  DeviceProperties properties = {};
+  const Status status = QUERN_RUNTIME(GetDeviceProperties)(&properties, index);
+  const std::string fault = status != kSuccess ? QUERN_RUNTIME(GetErrorString)(status) : coverage_fault(properties);
+  if (!fault.empty()) {
+    *reason = kept(fault);
+    return nullptr;
+  }
+  auto device = std::make_unique<VendorDevice>(index, properties);
   *reason = device->finish();
   return *reason == nullptr ? device.release() : nullptr;
 }

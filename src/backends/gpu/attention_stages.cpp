@@ -1,0 +1,90 @@
+// The launches of attention, and of storing keys and values.
+#include "backends/gpu/plan.h"
+
+namespace quern::gpu {
+namespace {
+
+// Whether op `index` is a StoreKv whose launch can also make the queries of the op after it.
+bool joins_next(size_t index, const Plan& plan) {
+  if (index + 1 >= plan.first_stateless) return false;
+  const auto* store = std::get_if<StoreKv>(&plan.program.ops[index]);
+  const auto* next = std::get_if<Attention>(&plan.program.ops[index + 1]);
+  return store != nullptr && next != nullptr && store->cache == next->cache;
+}
+
+HeadsArgs heads_of(int cache, const StoreKv* store, const Plan& plan) {
+  const KvCache& shape = plan.program.caches[cache];
+  HeadsArgs args = {.table = shape.windowed ? 1 : 0, .cache = {plan.caches[cache][0], plan.caches[cache][1]}};
+  if (store == nullptr) return args;
+  args.kv_heads = shape.heads;
+  args.given[0] = plan.head(store->keys, shape.key_width, store->key_steps);
+  args.given[1] = plan.head(store->values, shape.value_width, store->value_steps);
+  return args;
+}
+
+void record_heads(const HeadsArgs& args, int warps, const Bucket& bucket, Recording& recording) {
+  const Grid grid = {bucket.rows, blocks_for(2 * args.kv_heads + args.queries.heads, warps)};
+  recording.add(Kernel::kHeads, grid, args).batch = bucket.batch;
+}
+
+}  // namespace
+
+Stage stage_of(const StoreKv& op, int /*most_rows*/, Plan& plan) {
+  if (joins_next(plan.stages.size(), plan)) return [](const Bucket&, Recording&) {};
+  return [args = heads_of(op.cache, &op, plan), warps = plan.warps](const Bucket& bucket, Recording& recording) {
+    record_heads(args, warps, bucket, recording);
+  };
+}
+
+Stage stage_of(const Attention& op, int most_rows, Plan& plan) {
+  const KvCache& cache = plan.program.caches[op.cache];
+  const auto [keys, values] = plan.caches[op.cache];
+  const int heads = op.queries.width / cache.key_width;
+  const size_t before = plan.stages.size() - 1;
+  const bool stores = !plan.stages.empty() && joins_next(before, plan);
+  HeadsArgs prepare = heads_of(op.cache, stores ? &std::get<StoreKv>(plan.program.ops[before]) : nullptr, plan);
+  prepare.given[2] = plan.head(op.queries, cache.key_width, op.query_steps);
+  prepare.queries = {plan.scratch.take<uint16_t>(int64_t{most_rows} * heads * keys.blocks * 32), heads};
+  prepare.query_scale = op.scale;
+
+  const int slice = cache.value_width <= 64 ? 64 : 128;
+  const int slices = blocks_for(cache.value_width, slice);
+  const int partial_floats = slice + kPartialExtra;
+  const int group = heads / cache.heads;
+  const int tiles = cache.heads * blocks_for(group, kDecodeHeads);
+  const AttentionArgs fixed = {
+      .table = prepare.table,
+      .window = cache.windowed ? plan.program.window : 0,
+      .group = group,
+      .queries = prepare.queries,
+      .keys = keys,
+      .values = values,
+      .partial = plan.scratch.take<float>(int64_t{plan.most_splits()} * heads * slices * partial_floats),
+      .arrivals = plan.kept<int>(int64_t{most_rows} * tiles * slices),
+      .out = {plan.rows_of(op.out)}};
+  const int seen =
+      cache.windowed ? std::min(plan.program.window + kSplitPositions, plan.capacity.context) : plan.capacity.context;
+
+  return [=, &plan](const Bucket& bucket, Recording& recording) {
+    record_heads(prepare, plan.warps, bucket, recording);
+    if (bucket.has_runs) {
+      // Where splits have run out, each sequence may have a short run.
+      const int runs = std::min(bucket.rows, bucket.rows / kQueryRunTokens + plan.capacity.sequences);
+      const Grid grid = {blocks_for(heads * kQueryRunTokens / kBandRows, plan.warps), runs, slices};
+      recording.add(slice == 64 ? Kernel::kPrefillAttention64 : Kernel::kPrefillAttention128, grid, fixed).batch =
+          bucket.batch;
+    }
+    if (!bucket.has_splits) return;
+    const int filling = blocks_for(2 * plan.device.multiprocessors, tiles * slices);
+    const int blocks =
+        std::clamp<int64_t>(filling, bucket.rows, int64_t{bucket.rows} * blocks_for(seen, kSplitPositions));
+    AttentionArgs& args =
+        recording.add(slice == 64 ? Kernel::kDecodeAttention64 : Kernel::kDecodeAttention128, {blocks, tiles, slices},
+                      fixed, sizeof(float) * kSplitPages * std::min(group, kDecodeHeads) * partial_floats);
+    args.batch = bucket.batch;
+    if (!bucket.has_runs && values.width % kStepColumns == 0)
+      recording.offer({.batch = bucket.batch, .output = &args.out, .width = heads * values.width});
+  };
+}
+
+}  // namespace quern::gpu
