@@ -1,10 +1,12 @@
 #include "base/atomic_file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
+#include <tuple>
 
 #include "base/error.h"
 
@@ -13,27 +15,46 @@ namespace {
 
 // Opens a file with no name in `folder`, which even a killed process cannot leave behind. Returns -1 where the
 // system or the file system has no such files.
-int open_unnamed([[maybe_unused]] const std::filesystem::path& folder) {
+int open_unnamed([[maybe_unused]] const std::filesystem::path& folder, [[maybe_unused]] mode_t mode) {
 #ifdef O_TMPFILE
   if (access("/proc/self/fd", F_OK) == 0) {
-    return open(folder.empty() ? "." : folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    return open(folder.empty() ? "." : folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
   }
 #endif
   return -1;
 }
 
+// What a chain of symbolic links leads to, which need not exist.
+std::filesystem::path link_target(const std::filesystem::path& path) {
+  constexpr int kMostLinks = 40;
+  std::filesystem::path target = path;
+  std::error_code absent;
+  for (int links = 0; std::filesystem::is_symlink(target, absent); ++links) {
+    if (links == kMostLinks) fail("cannot write {}: {}", path.string(), std::strerror(ELOOP));
+    target = target.parent_path() / std::filesystem::read_symlink(target);
+  }
+  return target;
+}
+
 }  // namespace
 
-AtomicFile::AtomicFile(std::filesystem::path path)
-    : path_(std::move(path)), temporary_(fmt::format("{}.{}.tmp", path_.string(), getpid())) {
-  std::error_code ignored;
-  const auto existing = std::filesystem::status(path_, ignored);
-  if (std::filesystem::exists(existing) && !std::filesystem::is_regular_file(existing)) {
-    fail("cannot write {}: it is not a regular file", path_.string());
+AtomicFile::AtomicFile(const std::filesystem::path& path)
+    : path_(link_target(path)), temporary_(fmt::format("{}.{}.tmp", path_.string(), getpid())) {
+  struct stat older = {};
+  const bool replaces = stat(path.c_str(), &older) == 0;
+  if (replaces && !S_ISREG(older.st_mode)) fail("cannot write {}: it is not a regular file", path.string());
+  if (replaces && access(path.c_str(), W_OK) != 0) fail_to_write();
+  unlink(temporary_.c_str());
+  const mode_t mode = replaces ? older.st_mode & 0777 : 0666;
+  int descriptor = open_unnamed(path_.parent_path(), mode);
+  if (descriptor < 0) descriptor = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  if (descriptor < 0) fail_to_write();
+  if (replaces) {
+    // The umask has taken bits away. Only root may give a file to someone else, and not every file system has modes.
+    std::ignore = fchown(descriptor, geteuid() == 0 ? older.st_uid : geteuid(), older.st_gid);
+    fchmod(descriptor, mode);
   }
-  std::filesystem::remove(temporary_, ignored);
-  const int unnamed = open_unnamed(path_.parent_path());
-  file_ = unnamed >= 0 ? fdopen(unnamed, "wb") : std::fopen(temporary_.c_str(), "wb");
+  file_ = fdopen(descriptor, "wb");
   if (file_ == nullptr) fail_to_write();
 }
 

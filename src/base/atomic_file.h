@@ -8,10 +8,10 @@
 namespace quern {
 
 // A file that appears under its name only when it is whole. If the process ends before `commit`, for whatever reason,
-// an older file of that name is untouched.
+// an older file of that name is untouched. The new file takes the older one's mode, and a symbolic link is followed.
 class AtomicFile {
  public:
-  explicit AtomicFile(std::filesystem::path path);
+  explicit AtomicFile(const std::filesystem::path& path);
   ~AtomicFile();
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;

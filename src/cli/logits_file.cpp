@@ -6,6 +6,7 @@
 
 #include "base/bits.h"
 #include "base/error.h"
+#include "base/overwrite.h"
 
 namespace quern::cli {
 namespace {
@@ -19,6 +20,10 @@ constexpr float kRange = 24;
 int64_t row_bytes(int64_t vocabulary) { return kRowHeaderBytes + round_up(vocabulary, 2) * sizeof(uint16_t); }
 
 }  // namespace
+
+void LogitsWriter::check_replaceable(const std::filesystem::path& path) {
+  check_same_kind(path, kMagic, "a logits file");
+}
 
 LogitsWriter::LogitsWriter(const std::filesystem::path& path, const Chunks& chunks, int vocabulary)
     : file_(path), codes_(round_up(vocabulary, 2)) {

@@ -32,6 +32,9 @@ inline constexpr int kShortestChunk = 3;
 
 class LogitsWriter {
  public:
+  // Fails if `path` is a file of another kind. Call it before the model is loaded.
+  static void check_replaceable(const std::filesystem::path& path);
+
   LogitsWriter(const std::filesystem::path& path, const Chunks& chunks, int vocabulary);
 
   void write_row(std::span<const float> log_probabilities);

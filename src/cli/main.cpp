@@ -3,6 +3,7 @@
 #include <new>
 
 #include "base/error.h"
+#include "base/overwrite.h"
 #include "base/version.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -57,6 +58,7 @@ int main(int argc, char** argv) {
   using namespace quern::cli;
   handle_signals();
   try {
+    quern::reserve_standard_streams();
     dispatch(Arguments(argv, argc).subspan(std::min(argc, 1)));
     return 0;
   } catch (const std::bad_alloc&) {

@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "base/overwrite.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/divergence.h"
@@ -60,6 +61,8 @@ void measure_perplexity(const PerplexityFlags& flags) {
   if (context < kShortestChunk) fail("-c must be at least {} to leave a token to score", kShortestChunk);
   const std::optional<std::string> text = flags.input.read(flags.escapes);
   if (!text) fail("no text was given; use -f FILE");
+  check_distinct(flags.logits_path, flags.input.file.value_or(""));
+  LogitsWriter::check_replaceable(flags.logits_path);
   Model model(flags.options(context));
   note(model.description());
 

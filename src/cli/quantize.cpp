@@ -1,6 +1,7 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/overwrite.h"
 #include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -185,8 +186,8 @@ void quantize(Arguments arguments) {
     fail("{} is not a model: it has no general.architecture", job.input.string());
   }
   if (!job.dry_run) {
-    for (const std::string& part : hub::parts_of(job.input)) hub::check_distinct(job.output, part);
-    hub::check_distinct(job.output, job.imatrix);
+    for (const std::string& part : hub::parts_of(job.input)) check_distinct(job.output, part);
+    check_distinct(job.output, job.imatrix);
   }
   load_importance(job);
 

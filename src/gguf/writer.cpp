@@ -3,7 +3,9 @@
 #include "base/atomic_file.h"
 #include "base/bits.h"
 #include "base/error.h"
+#include "base/overwrite.h"
 #include "gguf/layout.h"
+#include "gguf/reader.h"
 
 namespace quern::gguf {
 namespace {
@@ -47,10 +49,28 @@ class Output {
 
 int64_t byte_size(const PlannedTensor& tensor) { return Tensor{.type = tensor.type, .shape = tensor.shape}.bytes(); }
 
+// Importance matrices, adapters and image projectors are GGUF files too.
+std::string type_of(const Metadata& metadata) { return std::string(metadata.text("general.type").value_or("model")); }
+
+void check_replaceable(const std::filesystem::path& path, const Metadata& metadata) {
+  check_same_kind(path, kMagic, "a GGUF file");
+  std::string older;
+  try {
+    older = type_of(File(path).metadata());
+  } catch (const Error&) {
+    return;  // absent or damaged
+  }
+  if (older != type_of(metadata)) {
+    fail("{} exists and is of the type {}, so it is left as it is; choose another name or remove it", path.string(),
+         describe(older));
+  }
+}
+
 }  // namespace
 
 void write(const std::filesystem::path& path, const Metadata& metadata, std::span<const PlannedTensor> tensors) {
   const int64_t alignment = metadata.integer("general.alignment").value_or(kDefaultAlignment);
+  check_replaceable(path, metadata);
   Output out(path);
   out.put_bytes(kMagic.data(), kMagic.size());
   out.put(kVersion);

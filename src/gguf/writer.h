@@ -21,7 +21,7 @@ struct PlannedTensor {
   std::function<void(const ByteSink&)> produce;
 };
 
-// Writes a GGUF file. It appears at `path` only when it is whole.
+// Writes a GGUF file. It appears at `path` only when it is whole, and replaces no file of another kind.
 void write(const std::filesystem::path& path, const Metadata& metadata, std::span<const PlannedTensor> tensors);
 
 }  // namespace quern::gguf

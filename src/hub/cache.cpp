@@ -10,6 +10,7 @@
 
 #include "base/atomic_file.h"
 #include "base/error.h"
+#include "base/overwrite.h"
 
 namespace quern::hub {
 
@@ -29,6 +30,7 @@ void make_folder(const fs::path& folder) {
 }
 
 FolderLock::FolderLock(const fs::path& folder) {
+  reserve_standard_streams();  // a program that uses the library may have closed them
   make_folder(folder);
   const fs::path path = folder / "lock";
   descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);

@@ -50,6 +50,29 @@ TEST(AtomicFile, NamesWhatCannotBeWritten) {
   EXPECT_THAT(error_of([&] { const AtomicFile file(folder.path()); }), HasSubstr("not a regular file"));
 }
 
+TEST(AtomicFile, KeepsALinkAndAMode) {
+  namespace fs = std::filesystem;
+  const TempFolder folder;
+  fs::create_directory(folder / "links");
+  fs::create_symlink("../file", folder / "links/near");
+  fs::create_symlink(folder / "links/near", folder / "far");
+  const auto write = [&](const std::string& text) {
+    AtomicFile file(folder / "far");
+    file.write(text.data(), text.size());
+    file.commit();
+    EXPECT_EQ(read_file(folder / "file"), text);
+    EXPECT_TRUE(fs::is_symlink(folder / "far") && fs::is_symlink(folder / "links/near"));
+  };
+  write("first");
+  for (const auto mode : {fs::perms{0600}, fs::perms{0666}}) {
+    fs::permissions(folder / "file", mode);
+    write("later");
+    EXPECT_EQ(fs::status(folder / "file").permissions(), mode);
+  }
+  fs::create_symlink("loop", folder / "loop");
+  EXPECT_THAT(error_of([&] { const AtomicFile file(folder / "loop"); }), HasSubstr("symbolic links"));
+}
+
 TEST(MappedFile, StaysReadableAfterRelease) {
   const TempFolder folder;
   write_file(folder / "file", std::string(20000, 'q'));

@@ -304,12 +304,12 @@ def test_an_interrupted_conversion_leaves_the_older_file(tmp_path: Path) -> None
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
     output = tmp_path / "out.gguf"
-    output.write_bytes(b"older")
+    output.write_bytes(b"GGUF older")
     command: list[str | Path] = [QUERN, "convert", make("qwen2", tmp_path), "-o", output]
     done = subprocess.run(command, capture_output=True, preexec_fn=limit_file_size)
     assert b"Converting" in done.stderr
     assert done.returncode != 0
-    assert output.read_bytes() == b"older"
+    assert output.read_bytes() == b"GGUF older"
 
 
 def test_a_folder_is_converted_once_and_again_when_it_changes(tmp_path: Path) -> None:

@@ -270,11 +270,11 @@ def test_a_failed_write_leaves_the_older_file(source):
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
     output = source.parent / "out.gguf"
-    output.write_bytes(b"older")
+    output.write_bytes(b"GGUF older")
     done = subprocess.run([QUERN, "quantize", source, output, "Q8_0"], capture_output=True, preexec_fn=limit_file_size)
     assert done.returncode == 1
     assert b"cannot write" in done.stderr
-    assert output.read_bytes() == b"older"
+    assert output.read_bytes() == b"GGUF older"
     assert set(source.parent.iterdir()) == {source, output}
 
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/machine.h"
+#include "base/overwrite.h"
 #include "hub/import/checkpoint_files.h"
 #include "hub/import/families.h"
 #include "hub/import/tokenizer.h"

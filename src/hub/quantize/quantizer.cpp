@@ -133,11 +133,4 @@ std::vector<gguf::PlannedTensor> streamed_tensors(const gguf::File& file) {
   return tensors;
 }
 
-void check_distinct(const std::filesystem::path& output, const std::filesystem::path& input) {
-  std::error_code absent;
-  if (std::filesystem::equivalent(output, input, absent)) {
-    fail("writing {} would overwrite the input {}; choose another name", output.string(), input.string());
-  }
-}
-
 }  // namespace quern::hub

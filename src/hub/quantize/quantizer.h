@@ -64,7 +64,4 @@ class Quantizer {
 // The tensors of `file`, which must outlive them. Each leaves resident memory as it is read.
 std::vector<gguf::PlannedTensor> streamed_tensors(const gguf::File& file);
 
-// Fails if `output` is `input` under any name.
-void check_distinct(const std::filesystem::path& output, const std::filesystem::path& input);
-
 }  // namespace quern::hub
