@@ -78,6 +78,28 @@ std::string describe(const Value& value) {
       value);
 }
 
+bool holds_only(const Value& value, double number) {
+  const auto equals = [number]<class T>(const T& stored) {
+    if constexpr (std::is_arithmetic_v<T>) return static_cast<double>(stored) == number;
+    return false;
+  };
+  return std::visit(
+      [&]<class T>(const T& stored) {
+        if constexpr (kIsArray<T>) {
+          return std::all_of(stored.begin(), stored.end(),
+                             [&](const typename T::value_type& one) { return equals(one); });
+        } else {
+          return equals(stored);
+        }
+      },
+      value);
+}
+
+bool is_off(const Value& value) {
+  const auto* text = std::get_if<std::string>(&value);
+  return text != nullptr ? text->empty() : holds_only(value, 0);
+}
+
 void Metadata::set(std::string key, Value value) { entries_.insert_or_assign(std::move(key), std::move(value)); }
 
 const Value* Metadata::find(std::string_view key) const {

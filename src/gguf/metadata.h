@@ -20,6 +20,11 @@ using Value = ScalarOrArray<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_
 // One line of text for a value. Long arrays and strings are shortened.
 std::string describe(const Value& value);
 
+// Whether the value is `number`, or a list of nothing else. False counts as 0 and true as 1.
+bool holds_only(const Value& value, double number);
+// Whether it is 0, false or empty, which is how files write a setting that is off.
+bool is_off(const Value& value);
+
 // A file's keys. Getters take any stored width, return nothing for an absent key, and name the key in an error if it
 // holds the wrong kind of value.
 class Metadata {

@@ -83,6 +83,7 @@ const Tensor& Builder::find(std::string_view name) const {
   if (found == nullptr) fail("the model file lacks the tensor {}", whole_name(name));
   const TypeInfo& type = type_info(found->type);
   if (type.decode == nullptr) fail("tensor {} has the type {}, which is not supported", found->name, type.name);
+  used_->insert(found);
   return *found;
 }
 
@@ -132,6 +133,26 @@ Norm Builder::rms_norm(std::string_view name, int width) const {
 
 Norm Builder::layer_norm(std::string_view name) const {
   return {vector(with(name, "weight"), width_), vector(with(name, "bias"), width_), epsilon_, true};
+}
+
+void Builder::spare(std::string_view name) const {
+  for (const std::string_view suffix : {"weight", "scale"}) {
+    if (const Tensor* found = file_->find(whole_name(with(name, suffix)))) used_->insert(found);
+  }
+}
+
+std::vector<Product> Builder::stacked(std::string_view whole, int columns, std::initializer_list<Part> parts) const {
+  std::optional<Product> all;
+  int rows = 0;
+  for (const Part& part : parts) rows += part.rows;
+  if (has(with(whole, "weight"))) all = product(whole, columns, rows);
+  std::vector<Product> products;
+  int first = 0;
+  for (const Part& part : parts) {
+    products.push_back(all ? rows_of(*all, first, part.rows) : product(part.name, columns, part.rows));
+    first += part.rows;
+  }
+  return products;
 }
 
 Product Builder::rows_of(const Product& whole, int first, int count) const {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <initializer_list>
+#include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,6 +43,9 @@ class Builder {
   // Holds numbers that were made from the tensor `name`.
   VectorId add_vector(std::string_view name, std::vector<float> values) const;
 
+  // Whether anything has asked for the tensor, or has called it spare.
+  bool has_used(const Tensor& tensor) const { return used_->contains(&tensor); }
+
   // These take a name without `.weight`.
   Tensor matrix(std::string_view name, int columns, int rows) const;
   // With the matrix's `.scale` and `.bias`, if the file has them.
@@ -49,6 +54,15 @@ class Builder {
   Norm rms_norm(std::string_view name) const { return rms_norm(name, width_); }
   Norm layer_norm(std::string_view name) const;
 
+  // For a matrix or norm that some files hold although the model has no use for it.
+  void spare(std::string_view name) const;
+
+  struct Part {
+    std::string_view name;
+    int rows;
+  };
+  // A product for each part. The file may hold them apart, or one below the other in the matrix `whole`.
+  std::vector<Product> stacked(std::string_view whole, int columns, std::initializer_list<Part> parts) const;
   // Some of the outputs of a product.
   Product rows_of(const Product& whole, int first, int count) const;
 
@@ -70,6 +84,7 @@ class Builder {
   const gguf::File* file_;
   const Keys* keys_;
   Program* program_;
+  std::shared_ptr<std::set<const Tensor*>> used_ = std::make_shared<std::set<const Tensor*>>();
   int index_ = -1;  // of the layer; -1 for the model as a whole
   int layers_;
   int width_;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "models/families/list.h"
+#include "models/leftovers.h"
 
 namespace quern {
 namespace {
@@ -56,6 +57,7 @@ Program build_program(const gguf::File& file, const KeyOverrides& overrides, boo
       model.layer(model.layers()).has("nextn.eh_proj.weight")) {
     family.add_draft_block(model);
   }
+  models::refuse_leftovers(file, model);
   if (std::ranges::none_of(program.caches, &KvCache::windowed)) program.window = 0;
   return program;
 }

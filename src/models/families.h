@@ -8,7 +8,8 @@ namespace quern {
 // Keys that stand in for the file's own, named without the family's prefix (`rope.freq_base`).
 using KeyOverrides = gguf::Metadata;
 
-// Turns a model file into a Program, with every key and tensor shape checked. `file` must outlive the result.
+// Turns a model file into a Program, with every key and tensor checked and accounted for. `file` must outlive the
+// result.
 // The file's draft block, if it has one, is left out unless asked for, since it takes memory and slows prompts a
 // little.
 Program build_program(const gguf::File& file, const KeyOverrides& overrides = {}, bool with_draft_block = false);

@@ -7,13 +7,34 @@
 #include "base/error.h"
 
 namespace quern::models {
+namespace {
+
+// llama.cpp's name for a key, and Ollama's.
+constexpr std::pair<std::string_view, std::string_view> kSpellings[] = {
+    {"rope.freq_base", "rope.global.freq_base"},
+    {"rope.freq_base_swa", "rope.local.freq_base"},
+    {"rope.scaling.yarn_beta_fast", "rope.scaling.beta_fast"},
+    {"rope.scaling.yarn_beta_slow", "rope.scaling.beta_slow"},
+    {"rope.scaling.yarn_ext_factor", "rope.scaling.extrapolation_factor"},
+};
+
+}  // namespace
 
 Keys::Keys(const gguf::Metadata& file, const gguf::Metadata& overrides, std::string family)
     : file_(file), overrides_(overrides), family_(std::move(family)) {}
 
 Keys::Place Keys::locate(std::string_view key) const {
   if (overrides_.find(key) != nullptr) return {overrides_, std::string(key)};
-  return {file_, fmt::format("{}.{}", family_, key)};
+  std::string name = fmt::format("{}.{}", family_, key);
+  for (const auto& [usual, other] : kSpellings) {
+    if (key == usual && file_.find(name) == nullptr && has(other)) return locate(other);
+  }
+  return {file_, std::move(name)};
+}
+
+Keys::Place Keys::read(std::string_view key) const {
+  if (!was_read(key)) read_.emplace(key);
+  return locate(key);
 }
 
 bool Keys::has(std::string_view key) const {
@@ -28,14 +49,19 @@ bool Keys::is_list(std::string_view key) const {
   return value != nullptr && std::visit(is_vector, *value);
 }
 
+bool Keys::holds(std::string_view key, double number) const {
+  const Place place = read(key);
+  return place.metadata.real(place.name) == number;
+}
+
 int Keys::size(std::string_view key, Range range, std::optional<int> usual) const {
-  const Place place = locate(key);
+  const Place place = read(key);
   return in_range(key, place.metadata.integer(place.name), range, usual);
 }
 
 int Keys::layer_size(std::string_view key, int layer, Range range, std::optional<int> usual) const {
   if (!is_list(key)) return size(key, range, usual);
-  const Place place = locate(key);
+  const Place place = read(key);
   const std::vector<int64_t> sizes = *place.metadata.integers(place.name);
   if (layer >= std::ssize(sizes)) reject(key, fmt::format("it needs a value for layer {}", layer));
   return in_range(key, sizes[layer], range, usual);
@@ -53,7 +79,7 @@ int Keys::in_range(std::string_view key, std::optional<int64_t> value, Range ran
 }
 
 float Keys::real(std::string_view key, std::optional<float> usual) const {
-  const Place place = locate(key);
+  const Place place = read(key);
   const std::optional<double> value = place.metadata.real(place.name);
   if (!value) {
     if (!usual) fail_missing(key);
@@ -70,12 +96,12 @@ float Keys::positive(std::string_view key, std::optional<float> usual) const {
 }
 
 bool Keys::flag(std::string_view key, bool usual) const {
-  const Place place = locate(key);
+  const Place place = read(key);
   return place.metadata.flag(place.name).value_or(usual);
 }
 
 std::string_view Keys::text(std::string_view key, std::string_view usual) const {
-  const Place place = locate(key);
+  const Place place = read(key);
   return place.metadata.text(place.name).value_or(usual);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,13 +25,14 @@ inline constexpr Range kPositions = {1, 1 << 30};
 inline constexpr Range kTaps = {2, 16};
 
 // One family's keys, named without its prefix. A key that is absent takes its `usual` value, and is an error if it
-// has none; so is a key whose value is out of range.
+// has none; so is a key whose value is out of range. It remembers which values have been read.
 class Keys {
  public:
   Keys(const gguf::Metadata& file, const gguf::Metadata& overrides, std::string family);
 
   bool has(std::string_view key) const;
   bool is_list(std::string_view key) const;
+  bool holds(std::string_view key, double number) const;
 
   int size(std::string_view key, Range range, std::optional<int> usual = {}) const;
   // Of a key that holds either one size for all layers or a list with one for each.
@@ -39,6 +41,8 @@ class Keys {
   float positive(std::string_view key, std::optional<float> usual = {}) const;
   bool flag(std::string_view key, bool usual) const;
   std::string_view text(std::string_view key, std::string_view usual) const;
+
+  bool was_read(std::string_view key) const { return read_.contains(key); }
 
   // Fails with "key <family>.<key> is <value>, but <reason>".
   [[noreturn]] void reject(std::string_view key, std::string_view reason) const;
@@ -50,12 +54,14 @@ class Keys {
   };
 
   Place locate(std::string_view key) const;
+  Place read(std::string_view key) const;
   int in_range(std::string_view key, std::optional<int64_t> value, Range range, std::optional<int> usual) const;
   [[noreturn]] void fail_missing(std::string_view key) const;
 
   const gguf::Metadata& file_;
   const gguf::Metadata& overrides_;
   std::string family_;
+  mutable std::set<std::string, std::less<>> read_;
 };
 
 }  // namespace quern::models

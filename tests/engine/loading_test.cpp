@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <set>
 
 #include "engine/harness.h"
 
@@ -139,19 +140,46 @@ TEST(Loading, TiesTheHeadToTheEmbeddings) {
   EXPECT_TRUE(same_bits(logits_of(model), untied));
 }
 
-TEST(Loading, TakesFusedQueriesKeysAndValues) {
-  TinyModel model = make_tiny_model("qwen2");
-  const Rows apart = logits_of(model);
-  for (const std::string suffix : {".weight", ".bias"}) {
-    TinyModel::Weights fused = model.tensors.extract("blk.0.attn_q" + suffix).mapped();
-    for (const std::string name : {"blk.0.attn_k", "blk.0.attn_v"}) {
-      const TinyModel::Weights part = model.tensors.extract(name + suffix).mapped();
-      fused.values.insert(fused.values.end(), part.values.begin(), part.values.end());
+// Puts the parts one below the other in each layer that has them all, and returns the number of such layers.
+int stack(TinyModel& model, const std::string& whole, const std::vector<std::string>& parts) {
+  int layers = 0;
+  for (int layer = 0; layer < 4; ++layer) {
+    for (const std::string_view suffix : {"weight", "bias"}) {
+      const auto name = [&](const std::string& part) { return fmt::format("blk.{}.{}.{}", layer, part, suffix); };
+      if (!std::ranges::all_of(parts, [&](const auto& part) { return model.tensors.contains(name(part)); })) continue;
+      TinyModel::Weights all = model.tensors.extract(name(parts[0])).mapped();
+      const int rows = suffix == "weight" ? 1 : 0;
+      for (const std::string& part : std::span(parts).subspan(1)) {
+        const TinyModel::Weights next = model.tensors.extract(name(part)).mapped();
+        all.values.insert(all.values.end(), next.values.begin(), next.values.end());
+        all.shape[rows] += next.shape[rows];
+      }
+      model.tensors[name(whole)] = all;
+      layers += rows;
     }
-    fused.shape[suffix == ".weight" ? 1 : 0] *= 2;
-    model.tensors["blk.0.attn_qkv" + suffix] = fused;
   }
+  return layers;
+}
+
+TEST_P(EveryFamily, TakesStackedMatrices) {
+  TinyModel model = make_tiny_model(GetParam());
+  const Rows apart = logits_of(model);
+  const int layers = stack(model, "attn_qkv_gate", {"attn_qkv", "attn_gate"}) +
+                     stack(model, "ssm_beta_alpha", {"ssm_beta", "ssm_alpha"}) +
+                     stack(model, "attn_qkv", {"attn_q", "attn_k", "attn_v"});
+  EXPECT_EQ(layers > 0, GetParam() != "gpt2");  // which has no other layout
   EXPECT_TRUE(same_bits(logits_of(model), apart));
+}
+
+TEST(Loading, SparesTheKeysAndValuesOfGemma4sSharingLayers) {
+  TinyModel model = make_tiny_model("gemma4");
+  const Rows usual = logits_of(model);
+  for (const std::string name : {"attn_k.weight", "attn_v.weight", "attn_k_norm.weight"}) {
+    model.tensors["blk.2." + name] = model.tensors["blk.0." + name];
+  }
+  EXPECT_TRUE(same_bits(logits_of(model), usual));
+  EXPECT_EQ(stack(model, "attn_qkv", {"attn_q", "attn_k", "attn_v"}), 3);
+  EXPECT_TRUE(same_bits(logits_of(model), usual));
 }
 
 TEST(Loading, MultipliesAProductByItsScale) {
@@ -178,11 +206,183 @@ TEST(Loading, OverridesReplaceTheFilesRopeKeys) {
   EXPECT_THAT(load_error(model, overrides), HasSubstr("key rope.freq_base is -1"));
 }
 
+TEST(Loading, AppliesTheAttentionFactorWithAnyScaling) {
+  for (const std::string type : {"none", "linear"}) {
+    TinyModel model = make_tiny_model("gemma3");
+    model.set("rope.scaling.type", type);
+    model.set("rope.scaling.attn_factor", 1.5F);
+    const Loaded loaded(model);
+    EXPECT_THAT(loaded.program().ropes,
+                ElementsAre(::testing::Field(&Rope::magnitude, 1.5), ::testing::Field(&Rope::magnitude, 1.5)));
+  }
+}
+
+TEST(Loading, ReadsEverySettingOfYarn) {
+  const auto rope_with = [](const std::string& key, const gguf::Value& value) {
+    TinyModel model = make_tiny_model("qwen2");
+    model.set("rope.scaling." + key, value);
+    return Loaded(model).program().ropes.at(0);
+  };
+  const double usual = 1 + 0.1 * std::log(4);
+  EXPECT_NEAR(rope_with("yarn_attn_factor", 1.25F).magnitude, 1.25, 1e-12);
+  EXPECT_NEAR(rope_with("yarn_attn_factor", 0.75F).magnitude, 0.75 * usual, 1e-12);
+  EXPECT_NEAR(rope_with("yarn_log_multiplier", 1.0F).magnitude, 1, 1e-12);
+  EXPECT_EQ(rope_with("beta_slow", 4.0F), rope_with("yarn_beta_slow", 4.0F));
+  EXPECT_THAT(error_of([&] { rope_with("yarn_ext_factor", 0.5F); }), HasSubstr("yarn_ext_factor is 0.5"));
+
+  // With 16 pairs, a base of 10,000 and 256 positions, the blend runs from pair 0.42 to pair 6.44.
+  const auto share_kept = [&](bool truncate) {
+    return rope_with("yarn_truncate", truncate).turns_per_position.at(4) * 2 * std::numbers::pi * 10;
+  };
+  EXPECT_NEAR(share_kept(true), 1 - 0.75 * 4 / 7, 1e-9);
+  EXPECT_NEAR(share_kept(false), 1 - 0.75 * (4 - 0.42) / (6.44 - 0.42), 1e-3);
+}
+
+TEST(Loading, AppliesAWindowInALlamaFile) {
+  TinyModel model = make_tiny_model("llama");
+  const Rows whole = logits_of(model);
+  model.set("attention.sliding_window", uint32_t{11});
+  const Rows windowed = logits_of(model);
+  EXPECT_TRUE(std::equal(whole.begin(), whole.end() - kTinyVocabulary, windowed.begin()));
+  EXPECT_NE(last_rows(windowed, 1), last_rows(whole, 1));
+  model.set("attention.sliding_window", uint32_t{kTinyContext});
+  EXPECT_EQ(Loaded(model).program().window, 0);
+}
+
+TEST(Loading, KnowsTheFirstMistralsWindow) {
+  constexpr int64_t kHidden = 14336;
+  TinyModel model = make_tiny_model("llama", WeightType::kF32);
+  model.set("context_length", uint32_t{32768});
+  EXPECT_EQ(Loaded(model).program().window, 0);
+  model.set("feed_forward_length", kHidden);
+  for (auto& [name, weights] : model.tensors) {
+    if (name.find(".ffn_") == std::string::npos || rank(weights.shape) == 1) continue;
+    weights.shape[name.ends_with("down.weight") ? 0 : 1] = kHidden;
+    weights.values.resize(weights.shape[0] * weights.shape[1]);
+  }
+  EXPECT_EQ(Loaded(model).program().window, 4096);
+  model.set("rope.freq_base", 1e6F);
+  EXPECT_EQ(Loaded(model).program().window, 0);
+}
+
+TEST_P(EveryFamily, AppliesAStatedScaleOfScores) {
+  TinyModel model = make_tiny_model(GetParam());
+  model.set("attention.scale", 0.375F);
+  const Loaded loaded(model);
+  std::set<float> scales;
+  for (const Op& op : loaded.program().ops) {
+    if (const auto* attention = std::get_if<Attention>(&op)) scales.insert(attention->scale);
+  }
+  EXPECT_THAT(scales, ElementsAre(0.375F));
+}
+
+TEST_P(EveryFamily, NamesAKeyThatNothingReads) {
+  const std::vector<std::pair<std::string, gguf::Value>> cases = {
+      {"attention.causal", false},
+      {"attention.max_alibi_bias", 8.0F},
+      {"attention.rope_pattern", std::vector<bool>{true, false, true, true}},
+      {"attn_logit_softcapping", 50.0F},
+      {"embedding_scale", 12.0F},
+      {"hidden_activation", std::string("relu")},
+      {"never_heard_of", uint32_t{3}},
+      {"pooling_type", uint32_t{2}},
+      {"pooling_type", uint32_t{4}},
+      {"ssm.v_head_reordered", false},
+  };
+  const TinyModel plain = make_tiny_model(GetParam(), WeightType::kF32);
+  for (const auto& [key, value] : cases) {
+    TinyModel model = plain;
+    model.set(key, value);
+    EXPECT_THAT(load_error(model), HasSubstr(fmt::format("key {}.{} is", model.family, key)));
+  }
+  TinyModel rotated = plain;
+  rotated.metadata.set("prism.hadamard.block_size", uint32_t{32});
+  EXPECT_THAT(load_error(rotated), HasSubstr("key prism.hadamard.block_size is 32"));
+}
+
+TEST_P(EveryFamily, NamesATensorThatNothingUses) {
+  TinyModel model = make_tiny_model(GetParam(), WeightType::kF32);
+  for (const std::string name : {"dense_2.weight", "cls.output.weight", "rope_factors_long.weight",
+                                 "blk.1.attn_sinks.weight", "blk.1.ffn_down_exps.bias", "blk.9.ffn_up.weight"}) {
+    model.tensors[name] = model.tensors["blk.0.attn_norm.weight"];
+    EXPECT_THAT(load_error(model), HasSubstr("tensor " + name + " has no place"));
+    model.tensors.erase(name);
+  }
+}
+
+TEST_P(EveryFamily, PassesOverWhatCannotChangeTheResult) {
+  TinyModel model = make_tiny_model(GetParam());
+  const Rows usual = logits_of(model);
+  model.set("vocab_size", uint32_t{kTinyVocabulary});
+  model.set("pooling_type", uint32_t{3});
+  model.set("attention.causal", true);
+  model.set("attention.max_alibi_bias", 0.0F);
+  model.set("logit_scale", 1.0F);
+  model.set("rope.scaling.finetuned", true);
+  model.set("use_parallel_residual", true);
+  model.set("vision.block_count", uint32_t{27});
+  model.metadata.set("general.license", std::string("mit"));
+  model.metadata.set("someones.note", uint32_t{7});
+  for (const char* name : {"v.blk.0.ln1.weight", "mm.0.weight", "blk.0.attn_output.input_scale"}) {
+    model.tensors[name] = model.tensors["blk.0.attn_norm.weight"];
+  }
+  EXPECT_TRUE(same_bits(logits_of(model), usual));
+}
+
+TEST(Loading, TakesAFileThatLlamaCppSavedWithAllItsDefaults) {
+  TinyModel model = make_tiny_model("kimi_linear");
+  const Rows usual = logits_of(model);
+  model.set("kda.gate_lower_bound", -std::numeric_limits<float>::infinity());
+  model.set("wkv.head_size", uint32_t{0});
+  model.set("attn_logit_softcapping", 50.0F);
+  model.set("expert_weights_norm", false);
+  EXPECT_TRUE(same_bits(logits_of(model), usual));
+  model.set("attention.causal", false);
+  EXPECT_THAT(load_error(model), HasSubstr("attention.causal is false"));
+}
+
+TEST(Loading, KimisLatentNormsKeepTheirOwnEpsilon) {
+  const Loaded model("kimi_k3");
+  std::map<std::string, float> epsilons;
+  const auto record = [&](const std::optional<Norm>& norm) {
+    if (norm) epsilons[model.program().vectors[*norm->weight].name] = norm->epsilon;
+  };
+  for (const Op& op : model.program().ops) {
+    if (const auto* linear = std::get_if<Linear>(&op)) record(linear->norm);
+    if (const auto* combine = std::get_if<Combine>(&op)) record(combine->norm);
+  }
+  EXPECT_EQ(epsilons.at("blk.2.attn_q_a_norm.weight"), 1e-6F);
+  EXPECT_EQ(epsilons.at("blk.2.attn_kv_a_norm.weight"), 1e-6F);
+  EXPECT_EQ(epsilons.at("blk.2.attn_norm.weight"), 1e-5F);
+}
+
+TEST(Loading, TakesOllamasGemma4) {
+  TinyModel model = make_tiny_model("gemma4moe");
+  const Rows usual = logits_of(model);
+  model.tensors["blk.0.ffn_gate_inp.per_expert_scale"] = model.tensors.extract("blk.0.ffn_down_exps.scale").mapped();
+  EXPECT_TRUE(same_bits(logits_of(model), usual));
+}
+
+TEST(Loading, TakesOllamasNamesForRopeBases) {
+  TinyModel model = make_tiny_model("gemma3");
+  model.set("rope.freq_base", 500.0F);
+  model.set("rope.freq_base_swa", 50.0F);
+  const Rows usual = logits_of(model);
+  for (const char* key : {"rope.freq_base", "rope.freq_base_swa"}) model.erase(key);
+  model.set("rope.global.freq_base", 500.0F);
+  model.set("rope.local.freq_base", 50.0F);
+  EXPECT_TRUE(same_bits(logits_of(model), usual));
+}
+
 TEST(Loading, TakesOllamasQwen35) {
   TinyModel model = make_tiny_model("qwen35");
   const Rows usual = logits_of(model);
   model.set("rope.dimension_sections", std::vector<int32_t>{2, 1, 1});
   model.set("attention.head_count_kv", std::vector<int32_t>{0, 2, 0});
+  model.set("mrope_sections", std::vector<int32_t>{2, 1, 1});
+  model.set("rope.mrope_interleaved", true);
+  model.set("ssm.v_head_reordered", true);
+  model.set("image_token_id", uint32_t{100});
   for (const std::string name : {"blk.0.ssm_dt", "blk.2.ssm_dt"}) {
     model.tensors[name] = model.tensors.extract(name + ".bias").mapped();
   }

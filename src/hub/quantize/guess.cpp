@@ -35,7 +35,7 @@ const gguf::PlannedTensor* ImportanceGuesser::norm_before(const std::string& nam
   if (!name.starts_with("blk.") || !name.ends_with(".weight")) return nullptr;
   const std::string layer = name.substr(0, name.find('.', 4) + 1);
   const std::string part = name.substr(layer.size(), name.rfind('.') - layer.size());
-  if (contains({"attn_q", "attn_k", "attn_v", "attn_qkv", "attn_gate", "shortconv.in_proj"}, part)) {
+  if (contains({"attn_q", "attn_k", "attn_v", "attn_qkv", "attn_qkv_gate", "attn_gate", "shortconv.in_proj"}, part)) {
     return first_of(layer, {"attn_norm"});
   }
   if (contains({"ffn_gate", "ffn_up", "ffn_gate_shexp", "ffn_up_shexp"}, part)) {

@@ -21,7 +21,8 @@ bool has(std::string_view name, std::string_view part) { return name.find(part) 
 
 // A fused projection counts as one, since it holds the values' rows.
 bool makes_values(std::string_view name) {
-  return has(name, "attn_v.weight") || has(name, "attn_qkv.weight") || has(name, "attn_kv_b.weight");
+  return has(name, "attn_v.weight") || has(name, "attn_qkv.weight") || has(name, "attn_qkv_gate.weight") ||
+         has(name, "attn_kv_b.weight");
 }
 
 int64_t layer_of(std::string_view name) {

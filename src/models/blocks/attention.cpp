@@ -8,6 +8,10 @@ namespace quern::models {
 
 float inverse_root(int width) { return static_cast<float>(1 / std::sqrt(static_cast<double>(width))); }
 
+float read_score_scale(const Builder& layer, float usual) {
+  return layer.keys().real("attention.scale", 0) == 0 ? usual : layer.keys().positive("attention.scale");
+}
+
 Heads read_heads(const Builder& layer, std::string_view suffix) {
   Heads heads;
   heads.count = layer.size("attention.head_count", kCount);
@@ -19,7 +23,7 @@ Heads read_heads(const Builder& layer, std::string_view suffix) {
   heads.cache.key_width = layer.size(fmt::format("attention.key_length{}", suffix), kHeadWidth, even_share);
   heads.cache.value_width =
       layer.size(fmt::format("attention.value_length{}", suffix), kHeadWidth, heads.cache.key_width);
-  heads.scale = inverse_root(heads.cache.key_width);
+  heads.scale = read_score_scale(layer, inverse_root(heads.cache.key_width));
   return heads;
 }
 
@@ -28,9 +32,13 @@ void read_qk_norms(const Builder& layer, Heads& heads) {
   heads.key_steps.norm = layer.rms_norm("attn_k_norm", heads.cache.key_width);
 }
 
-bool read_window(const Builder& model) {
-  model.program().window = model.keys().size("attention.sliding_window", kPositions.or_zero(), 0);
-  return model.program().window > 0;
+bool is_windowed(const Builder& layer, int usual_distance, int usual_window) {
+  constexpr std::string_view kPattern = "attention.sliding_window_pattern";
+  layer.program().window = layer.keys().size("attention.sliding_window", kPositions.or_zero(), usual_window);
+  if (layer.program().window == 0) return false;
+  if (layer.keys().is_list(kPattern)) return layer.size(kPattern, {0, 1}) == 1;
+  const int distance = layer.keys().size(kPattern, kCount.or_zero(), usual_distance);
+  return distance == 0 || (layer.index() + 1) % distance != 0;
 }
 
 int store_kv(const Builder& layer, const Heads& heads, Value keys, Value values) {

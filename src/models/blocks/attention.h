@@ -30,11 +30,15 @@ struct Qkv {
 
 float inverse_root(int width);
 
-// The layer's counts and widths, with the usual scale. `suffix` picks other keys for the widths, as `_swa` does.
+// The key `attention.scale`, by which scores are multiplied.
+float read_score_scale(const Builder& layer, float usual);
+
+// The layer's counts, widths and scale. `suffix` picks other keys for the widths, as `_swa` does.
 Heads read_heads(const Builder& layer, std::string_view suffix = "");
 void read_qk_norms(const Builder& layer, Heads& heads);
-// Sets Program::window from `attention.sliding_window`, and returns whether there is one.
-bool read_window(const Builder& model);
+// Whether the layer attends to a window, to whose length it sets Program::window. `attention.sliding_window_pattern`
+// holds a flag for each layer, or the distance between the layers that see everything; 0 means that none does.
+bool is_windowed(const Builder& layer, int usual_distance = 0, int usual_window = 0);
 
 // Stores keys and values in a new cache, and returns its index.
 int store_kv(const Builder& layer, const Heads& heads, Value keys, Value values);

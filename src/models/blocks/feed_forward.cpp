@@ -61,6 +61,8 @@ void add_experts(const Builder& layer, const Mixture& mixture, Value router, Val
   op.gate.activation = mixture.gating.gate;
   op.up.activation = mixture.gating.up;
   op.down = read_matrices(layer, "ffn_down_exps", mixture.hidden, out.width, mixture.experts);
+  // Ollama's name for those scales, in Gemma 4.
+  if (!op.down.scales) op.down.scales = layer.vector_if_present("ffn_gate_inp.per_expert_scale", mixture.experts);
   op.add = out.buffer == in.buffer;
   op.out = out;
   layer.add(std::move(op));

@@ -2,20 +2,12 @@
 
 #include <cmath>
 
-#include "models/blocks/attention.h"
 #include "models/blocks/ends.h"
 #include "models/blocks/feed_forward.h"
 
 namespace quern::models {
 
 Value embed_scaled(const Builder& model) { return embed(model, std::sqrt(static_cast<float>(model.width()))); }
-
-bool is_windowed(const Builder& layer) {
-  constexpr std::string_view kPattern = "attention.sliding_window_pattern";
-  if (!read_window(layer)) return false;
-  if (layer.keys().is_list(kPattern)) return layer.size(kPattern, {0, 1}) == 1;
-  return (layer.index() + 1) % layer.keys().size(kPattern, kCount, 6) != 0;
-}
 
 void add_normed(const Builder& layer, Value branch, std::string_view norm, Value x, float scale) {
   layer.add(Combine{.in = branch, .norm = layer.rms_norm(norm), .plus = x, .scale = scale, .out = x});

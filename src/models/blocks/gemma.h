@@ -5,11 +5,11 @@
 
 namespace quern::models {
 
+// Every so many layers see everything, unless the file says otherwise.
+inline constexpr int kGemmaGlobalDistance = 6;
+
 // Each token's embedding, times the square root of its width.
 Value embed_scaled(const Builder& model);
-// Whether the layer attends to a window. `attention.sliding_window_pattern` holds a flag for each layer, or the
-// distance between the layers that see everything.
-bool is_windowed(const Builder& layer);
 // x = scale * (x + norm(branch))
 void add_normed(const Builder& layer, Value branch, std::string_view norm, Value x, float scale = 1);
 // The dense network's output, from x.

@@ -1,5 +1,6 @@
 #include "models/blocks/kimi.h"
 
+#include <limits>
 #include <utility>
 
 #include "models/blocks/attention.h"
@@ -19,9 +20,11 @@ Value delta_attention(const Builder& layer, Value x, const Norm& norm, KimiGates
   Linear inputs = {x, norm};
   const Value qkv = layer.value(3 * width);
   DeltaRule rule = {head_width, qkv.slice(0, width), qkv.slice(width, width), qkv.slice(2 * width, width)};
-  inputs.projections = {{.product = layer.product("attn_q", x.width, width), .out = rule.queries},
-                        {.product = layer.product("attn_k", x.width, width), .out = rule.keys},
-                        {.product = layer.product("attn_v", x.width, width), .out = rule.values}};
+  const std::vector<Product> products =
+      layer.stacked("attn_qkv", x.width, {{"attn_q", width}, {"attn_k", width}, {"attn_v", width}});
+  inputs.projections = {{.product = products[0], .out = rule.queries},
+                        {.product = products[1], .out = rule.keys},
+                        {.product = products[2], .out = rule.values}};
   rule.beta = layer.project(inputs, "ssm_beta", heads);
   const Value decay_input = layer.project(inputs, "ssm_f_a", head_width);
   Value out_gate = low_rank ? layer.project(inputs, "ssm_g_a", head_width) : layer.project(inputs, "ssm_g", width);
@@ -35,7 +38,8 @@ Value delta_attention(const Builder& layer, Value x, const Norm& norm, KimiGates
   rule.gate = layer.linear(decay_input, {}, "ssm_f_b", width);
   rule.gate_bias = layer.vector("ssm_dt.bias", width);
   rule.rates = layer.vector("ssm_a", heads);
-  if (keys.has("kda.gate_lower_bound")) {
+  constexpr double kNoBound = -std::numeric_limits<double>::infinity();
+  if (keys.has("kda.gate_lower_bound") && !keys.holds("kda.gate_lower_bound", kNoBound)) {
     rule.floor = keys.real("kda.gate_lower_bound");
     if (*rule.floor >= 0) keys.reject("kda.gate_lower_bound", "it must be below 0");
   }
@@ -68,6 +72,13 @@ LatentSizes read_latent_sizes(const Builder& layer) {
           shared, keys.size("attention.value_length_mla", kHeadWidth)};
 }
 
+// The models' own code gives these norms its default epsilon, and not the one in config.json.
+Norm latent_norm(const Builder& layer, std::string_view name, int width) {
+  Norm norm = layer.rms_norm(name, width);
+  norm.epsilon = 1e-6F;
+  return norm;
+}
+
 // Multiplies each head's part of `in` by that head's matrix. Its product goes to the start of its part of `out`.
 void add_per_head(const Builder& layer, std::string_view name, int heads, Value in, int rows, Value out) {
   const int columns = in.width / heads;
@@ -84,9 +95,11 @@ void add_per_head(const Builder& layer, std::string_view name, int heads, Value 
 // The heads' key matrices are applied to the queries and their value matrices to the results, so the cache holds just
 // one latent head for all of them.
 Value attend_to_latent(const Builder& layer, const LatentSizes& sizes, Value own, Value queries, Value latent) {
-  const Heads heads = {
-      .count = sizes.heads, .cache = {1, latent.width, sizes.rank}, .scale = inverse_root(sizes.own + sizes.shared)};
+  const Heads heads = {.count = sizes.heads,
+                       .cache = {1, latent.width, sizes.rank},
+                       .scale = read_score_scale(layer, inverse_root(sizes.own + sizes.shared))};
   const int cache = store_kv(layer, heads, latent, latent.slice(0, sizes.rank));
+  layer.spare("attn_kv_b");  // the two matrices below, before they were split
   add_per_head(layer, "attn_k_b.weight", sizes.heads, own, sizes.rank, queries);
   const Value out = layer.value(sizes.heads * sizes.value);
   add_per_head(layer, "attn_v_b.weight", sizes.heads, attend(layer, heads, queries, cache), sizes.value, out);
@@ -104,7 +117,7 @@ Value latent_attention(const Builder& layer, Value x, const Norm& norm, KimiGate
   if (gates == KimiGates::kFull) gate = layer.project(inputs, "attn_gate", sizes.heads * sizes.value);
   if (query_rank > 0) {
     const Value compressed = layer.project(inputs, "attn_q_a", query_rank);
-    layer.add(std::exchange(inputs, {compressed, layer.rms_norm("attn_q_a_norm", query_rank)}));
+    layer.add(std::exchange(inputs, {compressed, latent_norm(layer, "attn_q_a_norm", query_rank)}));
   }
   const Product all = layer.product(query_rank > 0 ? "attn_q_b" : "attn_q", inputs.in.width, sizes.heads * key);
   const Value own = layer.value(sizes.heads * sizes.own);
@@ -118,7 +131,7 @@ Value latent_attention(const Builder& layer, Value x, const Norm& norm, KimiGate
   layer.add(std::move(inputs));
 
   const Value compressed = latent.slice(0, sizes.rank);
-  layer.add(Combine{.in = compressed, .norm = layer.rms_norm("attn_kv_a_norm", sizes.rank), .out = compressed});
+  layer.add(Combine{.in = compressed, .norm = latent_norm(layer, "attn_kv_a_norm", sizes.rank), .out = compressed});
   const Value out = attend_to_latent(layer, sizes, own, queries, latent);
   if (gate) layer.add(Combine{.in = out, .gate = gate, .gate_activation = {Activation::kSigmoid}, .out = out});
   return out;

@@ -32,6 +32,17 @@ void apply_divisors(const Builder& model, Rope& rope) {
   }
 }
 
+double yarn_magnitude(const Keys& keys, double factor) {
+  // llama.cpp's converter puts two settings under this key. Transformers' `attention_factor` replaces the usual
+  // magnitude, which is above 1. vLLM's `attn_factor` multiplies it, and serves to lower it.
+  const float stated = keys.positive("rope.scaling.yarn_attn_factor", 1);
+  if (stated > 1) return stated;
+  const double growth = factor > 1 ? 0.1 * same_math::log(factor) : 0;
+  const float damping = keys.real("rope.scaling.yarn_log_multiplier", 0);
+  if (damping < 0) keys.reject("rope.scaling.yarn_log_multiplier", "it must be at least 0");
+  return stated * (1 + growth) / (1 + damping * growth);
+}
+
 // YaRN leaves alone the pairs that turn often within the original context, slows those that hardly turn, and blends
 // the ones between.
 void apply_yarn(const Builder& model, double base, double factor, Rope& rope) {
@@ -41,14 +52,20 @@ void apply_yarn(const Builder& model, double base, double factor, Rope& rope) {
   const auto pair_that_turns = [&](double times) {
     return rope.pairs() * same_math::log(context / (kTurn * times)) / same_math::log(base);
   };
-  const double low = std::max(0.0, std::floor(pair_that_turns(keys.positive("rope.scaling.yarn_beta_fast", 32))));
-  const double high =
-      std::min(2.0 * rope.pairs() - 1, std::ceil(pair_that_turns(keys.positive("rope.scaling.yarn_beta_slow", 1))));
+  const double fast = pair_that_turns(keys.positive("rope.scaling.yarn_beta_fast", 32));
+  const double slow = pair_that_turns(keys.positive("rope.scaling.yarn_beta_slow", 1));
+  const bool whole = keys.flag("rope.scaling.yarn_truncate", true);
+  const double low = std::max(0.0, whole ? std::floor(fast) : fast);
+  const double high = std::min(2.0 * rope.pairs() - 1, whole ? std::ceil(slow) : slow);
+  // Files write -1 for "not set".
+  if (std::abs(keys.real("rope.scaling.yarn_ext_factor", 1)) != 1) {
+    keys.reject("rope.scaling.yarn_ext_factor", "only 1 is supported");
+  }
   for (int pair = 0; pair < rope.pairs(); ++pair) {
     const double slowed = std::clamp((pair - low) / std::max(high - low, 0.001), 0.0, 1.0);
     rope.turns_per_position[pair] *= 1 - slowed + slowed / factor;
   }
-  if (factor > 1) rope.magnitude = 1 + 0.1 * same_math::log(factor);
+  rope.magnitude = yarn_magnitude(keys, factor);
 }
 
 void apply_scaling(const Builder& model, double base, float usual_factor, Rope& rope) {
@@ -65,10 +82,11 @@ void apply_scaling(const Builder& model, double base, float usual_factor, Rope& 
   } else {
     keys.reject("rope.scaling.type", "only none, linear and yarn are supported");
   }
-  rope.magnitude *= keys.positive("rope.scaling.attn_factor", 1);
 }
 
-int index_of(Rope rope, Program& program) {
+int index_of(Rope rope, const Builder& model) {
+  rope.magnitude *= model.keys().positive("rope.scaling.attn_factor", 1);
+  Program& program = model.program();
   const auto index = static_cast<int>(std::ranges::find(program.ropes, rope) - program.ropes.begin());
   if (index == std::ssize(program.ropes)) program.ropes.push_back(std::move(rope));
   return index;
@@ -89,7 +107,7 @@ int read_rope_width(const Keys& keys, std::string_view key, int head_width) {
 }
 
 int add_plain_rope(const Builder& model, Rope::Pairing pairing, int width, float base) {
-  return index_of(plain_rope(pairing, width, base), model.program());
+  return index_of(plain_rope(pairing, width, base), model);
 }
 
 int add_rope(const Builder& model, Rope::Pairing pairing, int head_width, float usual_base, float usual_factor) {
@@ -97,7 +115,7 @@ int add_rope(const Builder& model, Rope::Pairing pairing, int head_width, float 
   Rope rope = plain_rope(pairing, read_rope_width(model.keys(), "rope.dimension_count", head_width), base);
   apply_divisors(model, rope);
   apply_scaling(model, base, usual_factor, rope);
-  return index_of(std::move(rope), model.program());
+  return index_of(std::move(rope), model);
 }
 
 }  // namespace quern::models

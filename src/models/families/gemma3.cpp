@@ -22,8 +22,11 @@ void build_gemma3(const Builder& model) {
     const Builder layer = model.layer(index);
 
     Heads heads = read_heads(layer);
-    heads.cache.windowed = is_windowed(layer);
-    if (is_27b) heads.scale = static_cast<float>(std::sqrt(static_cast<double>(heads.count) / model.width()));
+    heads.cache.windowed = is_windowed(layer, kGemmaGlobalDistance);
+    if (is_27b) {
+      heads.scale =
+          read_score_scale(layer, static_cast<float>(std::sqrt(static_cast<double>(heads.count) / model.width())));
+    }
     read_qk_norms(layer, heads);
     const int width = read_rope_width(model.keys(), "rope.dimension_count", heads.cache.key_width);
     heads.turn_by(heads.cache.windowed

@@ -39,11 +39,11 @@ Value layer_inputs(const Builder& model, int width, int first, int end) {
 }
 
 Heads read_layer_heads(const Builder& model, const Builder& layer) {
-  const bool windowed = is_windowed(layer);
+  const bool windowed = is_windowed(layer, kGemmaGlobalDistance);
   Heads heads = read_heads(layer, windowed ? "_swa" : "");
   const int width = heads.cache.key_width;
   heads.cache.windowed = windowed;
-  heads.scale = 1;
+  heads.scale = read_score_scale(layer, 1);
   heads.query_steps.norm = layer.rms_norm("attn_q_norm", width);
   if (windowed) {
     heads.turn_by(add_plain_rope(model, Rope::Pairing::kHalves,
@@ -55,16 +55,26 @@ Heads read_layer_heads(const Builder& model, const Builder& layer) {
   return heads;
 }
 
+std::vector<Product> read_qkv(const Builder& layer, const Heads& heads) {
+  return layer.stacked(
+      "attn_qkv", layer.width(),
+      {{"attn_q", heads.query_width()}, {"attn_k", heads.key_width()}, {"attn_v", heads.value_width()}});
+}
+
 Value attend_to_own_cache(const Builder& layer, Heads heads, Value x) {
   heads.key_steps.norm = layer.rms_norm("attn_k_norm", heads.cache.key_width);
   heads.value_steps.norm = Norm{.epsilon = layer.epsilon()};
   Linear inputs = {x, layer.rms_norm("attn_norm")};
-  const Value queries = layer.project(inputs, "attn_q", heads.query_width());
-  const Value keys = layer.project(inputs, "attn_k", heads.key_width());
   // In the larger models, the layers that see everything make their values from the keys' projection.
-  const bool keys_are_values =
-      !layer.has("attn_v.weight") && !heads.cache.windowed && heads.value_width() == keys.width;
-  const Value values = keys_are_values ? keys : layer.project(inputs, "attn_v", heads.value_width());
+  const bool keys_are_values = !layer.has("attn_v.weight") && !layer.has("attn_qkv.weight") && !heads.cache.windowed &&
+                               heads.value_width() == heads.key_width();
+  const std::vector<Product> products = keys_are_values
+                                            ? std::vector{layer.product("attn_q", x.width, heads.query_width()),
+                                                          layer.product("attn_k", x.width, heads.key_width())}
+                                            : read_qkv(layer, heads);
+  const Value queries = layer.project(inputs, products[0]);
+  const Value keys = layer.project(inputs, products[1]);
+  const Value values = keys_are_values ? keys : layer.project(inputs, products[2]);
   layer.add(std::move(inputs));
   return attend(layer, heads, {queries, keys, values});
 }
@@ -78,7 +88,13 @@ Value attend_to_shared_cache(const Builder& layer, const Heads& heads, Value x) 
       caches[cache].value_width != heads.cache.value_width) {
     layer.keys().reject("attention.shared_kv_layers", fmt::format("no earlier cache suits layer {}", layer.index()));
   }
-  return attend(layer, heads, layer.linear(x, layer.rms_norm("attn_norm"), "attn_q", heads.query_width()), cache);
+  // The published checkpoints keep weights for keys and values in these layers too.
+  for (const std::string_view name : {"attn_k", "attn_k_norm", "attn_v"}) layer.spare(name);
+  Linear inputs = {x, layer.rms_norm("attn_norm")};
+  const Value queries = layer.has("attn_qkv.weight") ? layer.project(inputs, read_qkv(layer, heads)[0])
+                                                     : layer.project(inputs, "attn_q", heads.query_width());
+  layer.add(std::move(inputs));
+  return attend(layer, heads, queries, cache);
 }
 
 Value dense_and_experts(const Builder& layer, Value x) {

@@ -23,7 +23,7 @@ void add_short_convolution(const Builder& layer, Value x, const Norm& norm) {
 
 void add_attention(const Builder& model, const Builder& layer, Value x, const Norm& norm) {
   Heads heads = read_heads(layer);
-  heads.cache.windowed = read_window(model);
+  heads.cache.windowed = is_windowed(layer);
   read_qk_norms(layer, heads);
   heads.turn_by(add_rope(model, Rope::Pairing::kHalves, heads.cache.key_width));
   layer.add_linear(self_attention(layer, heads, x, norm), "attn_output", x);

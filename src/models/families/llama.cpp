@@ -6,14 +6,27 @@
 #include "models/families/list.h"
 
 namespace quern::models {
+namespace {
+
+// llama.cpp's converter drops the window of Mistral 7B v0.1, which its width and its RoPE tell from all other models.
+int usual_window(const Builder& model) {
+  const Keys& keys = model.keys();
+  const bool is_first_mistral = model.size("feed_forward_length", kWidth) == 14336 &&
+                                keys.real("rope.freq_base", 10000) == 10000 && !keys.has("rope.scaling.factor");
+  return is_first_mistral ? 4096 : 0;
+}
+
+}  // namespace
 
 void build_llama(const Builder& model) {
   const bool has_experts = model.keys().size("expert_count", kCount.or_zero(), 0) > 0;
+  const int window = has_experts ? 0 : usual_window(model);
   const Value x = embed(model);
   for (int index = 0; index < model.layers(); ++index) {
     const Builder layer = model.layer(index);
 
     Heads heads = read_heads(layer);
+    heads.cache.windowed = is_windowed(layer, 0, window) && model.program().window < model.program().trained_context;
     // Converters reorder the rows of each head so that neighbours form the pairs.
     heads.turn_by(add_rope(model, Rope::Pairing::kAdjacent, heads.cache.key_width));
     layer.add_linear(self_attention(layer, heads, x, layer.rms_norm("attn_norm")), "attn_output", x);

@@ -33,10 +33,14 @@ void add_delta_net(const Builder& layer, Value x, const Norm& norm) {
   const int value_width = value_heads * head_width;
 
   Linear inputs = {x, norm};
-  const Value qkv = layer.project(inputs, "attn_qkv", 2 * key_width + value_width);
-  const Value out_gate = layer.project(inputs, "attn_gate", value_width);
-  const Value beta = layer.project(inputs, "ssm_beta", value_heads);
-  const Value decay_gate = layer.project(inputs, "ssm_alpha", value_heads);
+  const std::vector<Product> wide =
+      layer.stacked("attn_qkv_gate", x.width, {{"attn_qkv", 2 * key_width + value_width}, {"attn_gate", value_width}});
+  const std::vector<Product> narrow =
+      layer.stacked("ssm_beta_alpha", x.width, {{"ssm_beta", value_heads}, {"ssm_alpha", value_heads}});
+  const Value qkv = layer.project(inputs, wide[0]);
+  const Value out_gate = layer.project(inputs, wide[1]);
+  const Value beta = layer.project(inputs, narrow[0]);
+  const Value decay_gate = layer.project(inputs, narrow[1]);
   layer.add(std::move(inputs));
 
   Convolve convolve = read_convolution(layer, qkv, keys.size("ssm.conv_kernel", kTaps), {"ssm_conv1d.weight"});
@@ -71,7 +75,10 @@ void add_gated_attention(const Builder& model, const Builder& layer, Value x, co
 
   // In attn_q, each head's queries are followed by its gates.
   Linear inputs = {x, norm};
-  const Product both = layer.product("attn_q", x.width, 2 * heads.query_width());
+  const std::vector<Product> products = layer.stacked(
+      "attn_qkv", x.width,
+      {{"attn_q", 2 * heads.query_width()}, {"attn_k", heads.key_width()}, {"attn_v", heads.value_width()}});
+  const Product& both = products[0];
   const Value queries = layer.value(heads.query_width());
   const Value gates = layer.value(heads.query_width());
   for (int first = 0; first < heads.query_width(); first += width) {
@@ -80,8 +87,7 @@ void add_gated_attention(const Builder& model, const Builder& layer, Value x, co
     inputs.projections.push_back(
         {.product = layer.rows_of(both, 2 * first + width, width), .out = gates.slice(first, width)});
   }
-  const Qkv qkv = {queries, layer.project(inputs, "attn_k", heads.key_width()),
-                   layer.project(inputs, "attn_v", heads.value_width())};
+  const Qkv qkv = {queries, layer.project(inputs, products[1]), layer.project(inputs, products[2])};
   layer.add(std::move(inputs));
 
   const Value out = attend(layer, heads, qkv);
