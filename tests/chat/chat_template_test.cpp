@@ -109,6 +109,12 @@ TEST(ChatTemplate, ComesFromTheModelFile) {
   EXPECT_THAT(error_of([&] { ChatTemplate::from_metadata(metadata); }), HasSubstr("bos_token_id is 2"));
 }
 
+TEST(ChatTemplate, MayBeANameInTheModelFile) {
+  gguf::Metadata metadata;
+  metadata.set("tokenizer.chat_template", std::string("chatml"));
+  EXPECT_EQ(ChatTemplate::from_metadata(metadata)->render(Json::array()).text, "<|im_start|>assistant\n");
+}
+
 TEST(ChatTemplate, RendersOnManyThreadsAtOnce) {
   const ChatTemplate chat(kChatMl, "", "");
   const Json messages(50, Json{{"role", "user"}, {"content", "Hello"}});

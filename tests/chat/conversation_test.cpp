@@ -311,5 +311,36 @@ TEST(Conversation, ErrorsNameTheField) {
   EXPECT_THAT(error_of([&] { strange.build(kQuestion, {.tools = &tools()}); }), HasSubstr("unknown syntax"));
 }
 
+TEST(ModelFile, ItsTemplateForToolsServesOnlyConversationsWithTools) {
+  gguf::Metadata metadata = VocabularyBuilder("gpt2").metadata();
+  metadata.set("tokenizer.chat_template", "usual" + template_of(kQwen));
+  metadata.set("tokenizer.chat_template.tool_use", "tools" + template_of(kQwenXml));
+  const Tokenizer tokenizer(metadata);
+  const Json messages = Json::parse(R"([{"role": "user", "content": "Hi"}])");
+  const Json tools = Json::parse(R"([{"type": "function", "function": {"name": "grind"}}])");
+  const auto build = [&](const PromptOptions& options) {
+    return PromptBuilder(*ChatTemplate::from_metadata(metadata), tokenizer).build(messages, options);
+  };
+  EXPECT_THAT(build({.tools = &tools}).text, ::testing::StartsWith("toolsgrind;"));
+  EXPECT_EQ(build({.tools = &tools}).format.calls, CallSyntax::kQwenXml);
+  EXPECT_THAT(build({.tools = &tools, .tool_choice = ToolChoice::kNone}).text, ::testing::StartsWith("usual"));
+
+  metadata.set("tokenizer.chat_template.tool_use", "{% if");
+  EXPECT_THAT(build({}).text, ::testing::StartsWith("usual"));
+  EXPECT_THAT(error_of([&] { build({.tools = &tools}); }), HasSubstr("tokenizer.chat_template.tool_use"));
+}
+
+TEST(ModelFile, ItsBosTokenStartsThePromptThoughTheTemplateLacksIt) {
+  const Tokenizer tokenizer =
+      VocabularyBuilder("gpt2").add({"<s>"}, kControl).set("bos_token_id", 256).set("add_bos_token", true).build();
+  const Json messages = Json::parse(R"([{"role": "user", "content": "Hi"}])");
+  for (const std::string start : {"", "{{ bos_token }}"}) {
+    const ChatTemplate chat(start + "{{ messages[0].content }}{{ '?' if add_generation_prompt }}", "<s>", "");
+    const ChatPrompt prompt = PromptBuilder(chat, tokenizer).build(messages);
+    EXPECT_THAT(prompt.tokens, ElementsAre(256, 'H', 'i', '?'));
+    EXPECT_EQ(prompt.generation_start, 3);
+  }
+}
+
 }  // namespace
 }  // namespace quern::test

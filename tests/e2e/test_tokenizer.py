@@ -47,6 +47,8 @@ PATTERNS = {
         SPACES,
     ],
 }
+PATTERNS |= {"pixtral": PATTERNS["tekken"], "glm4": PATTERNS["llama-bpe"], "laguna": PATTERNS["qwen2"]}
+WHOLE_WORDS = ["llama-bpe", "tekken", "pixtral", "glm4", "kimi-k2"]
 
 
 def byte_alphabet():
@@ -139,9 +141,13 @@ def byte_level(folder, pre, added=ADDED, missing=b""):
         steps.insert(0, {"type": "Digits", "individual_digits": True})
     if PATTERNS[pre]:
         steps.insert(0, split_step("|".join(PATTERNS[pre])))
+    if pre == "laguna":
+        steps.insert(0, split_step(r"[^\n]+|\n+"))
+    if pre == "kimi-k2":  # tiktoken knows no merges but those that the tokens imply
+        merges = merges_for(normal)
     normalizer = {"type": "NFC"} if pre.startswith("qwen") else None
     sequence = {"type": "Sequence", "pretokenizers": steps}
-    return path, reference(tokens, merges, added, normalizer, sequence, ignore_merges=pre in ("llama-bpe", "tekken"))
+    return path, reference(tokens, merges, added, normalizer, sequence, ignore_merges=pre in WHOLE_WORDS)
 
 
 def encode(path, requests):

@@ -21,7 +21,12 @@ TEST(ByteLevel, MergesByRankAndLeftmostOnATie) {
 TEST(ByteLevel, OnlySomeFamiliesTakeAWordWhole) {
   auto builder = VocabularyBuilder("gpt2").add({"abc"});
   EXPECT_THAT(pieces(builder.set("pre", "lfm2").build(), "abc"), ElementsAre("abc"));
-  EXPECT_THAT(pieces(builder.set("pre", "qwen2").build(), "abc"), ElementsAre("a", "b", "c"));
+  for (const char* pre : {"glm4", "pixtral", "kimi-k2"}) {
+    EXPECT_THAT(pieces(builder.set("pre", pre).build(), "abc"), ElementsAre("abc")) << pre;
+  }
+  for (const char* pre : {"qwen2", "laguna"}) {
+    EXPECT_THAT(pieces(builder.set("pre", pre).build(), "abc"), ElementsAre("a", "b", "c")) << pre;
+  }
 }
 
 TEST(ByteLevel, InfersAnAbsentPreTokenizer) {
@@ -36,7 +41,46 @@ TEST(ByteLevel, InfersAnAbsentPreTokenizer) {
   EXPECT_THAT(pieces(builder.build(), "1111"), ElementsAre("11", "1", "1"));
 }
 
-TEST(ByteLevel, KimiWithoutMergesRanksById) {
+TEST(ByteLevel, InfersAPreTokenizerFromTheTokens) {
+  const auto pattern_of = [](const Texts& tokens, const char* pre) {
+    const gguf::Metadata metadata = VocabularyBuilder("gpt2").add(tokens).set("pre", pre).metadata();
+    return tokenizer::find_pre_tokenizer(metadata, {metadata, tokenizer::Spelling::kByteLevel}).pattern;
+  };
+  EXPECT_EQ(pattern_of({"00"}, "default"), pattern_of({}, "gpt-2"));
+  EXPECT_EQ(pattern_of({}, "default"), pattern_of({}, "smollm"));
+  EXPECT_EQ(pattern_of({".Ċ", "00"}, "default"), pattern_of({}, "llama-bpe"));
+  EXPECT_EQ(pattern_of({".Ċ"}, "default"), pattern_of({}, "qwen2"));
+  EXPECT_EQ(pattern_of({".Ċ", "[INST]"}, "default"), pattern_of({}, "tekken"));
+}
+
+TEST(AnyModel, NormalizesIfTheFileSaysSo) {
+  for (const char* model : {"gpt2", "llama"}) {
+    const Tokenizer tokenizer = VocabularyBuilder(model).set("normalizer.nfc", true).build();
+    EXPECT_EQ(tokenizer.decode(tokenizer.encode("e\u0301\xFF\u0301e\u0301")), "é\xFF\u0301é");
+  }
+  const Tokenizer qwen = VocabularyBuilder("gpt2").set("pre", "qwen2").set("normalizer.nfc", false).build();
+  EXPECT_EQ(qwen.decode(qwen.encode("e\u0301")), "e\u0301");
+}
+
+TEST(AnyModel, PutsSpacesWhereTheFileSays) {
+  auto builder = VocabularyBuilder("llama").add({"</s>"}, kControl).add({"▁a", "▁", "a"});
+  const auto with = [&](const char* scheme, std::string_view text) {
+    return pieces(builder.set("metaspace.prepend_scheme", scheme).build(), text);
+  };
+  EXPECT_THAT(with("always", "a</s>a</s> a"), ElementsAre(" a", "</s>", " a", "</s>", " a"));
+  EXPECT_THAT(with("first", "a</s>a</s> a"), ElementsAre(" a", "</s>", "a", "</s>", " a"));
+  EXPECT_THAT(with("first", " a"), ElementsAre(" a"));
+  EXPECT_THAT(with("never", "a"), ElementsAre("a"));
+  EXPECT_THAT(error_of([&] { with("often", "a"); }), HasSubstr("prepend_scheme is \"often\""));
+
+  auto bytes = VocabularyBuilder("gpt2").set("add_space_prefix", true);
+  EXPECT_THAT(pieces(bytes.set("pre", "gpt-2").build(), "a"), ElementsAre(" ", "a"));
+  EXPECT_THAT(pieces(bytes.set("pre", "tekken").build(), "a"), ElementsAre("a"));
+}
+
+TEST(ByteLevel, KimiRanksByIdWhateverTheMerges) {
+  EXPECT_THAT(pieces(VocabularyBuilder("gpt2").add({"bc"}).merge({"a b"}).set("pre", "kimi-k2").build(), "abc"),
+              ElementsAre("a", "bc"));
   gguf::Metadata metadata = VocabularyBuilder("gpt2").add({"bc", "ab", "bcd"}).set("pre", "kimi-k2").metadata();
   metadata.erase("tokenizer.ggml.merges");
   EXPECT_THAT(pieces(Tokenizer(metadata), "abcd"), ElementsAre("a", "bcd"));
@@ -119,7 +163,7 @@ TEST(AsciiWords, AgreeWithEveryPattern) {
   for (int c = 0; c < 128; ++c) all_scraps.emplace_back(1, static_cast<char>(c));
   const std::string text = random_text(random, 20'000, scraps) + random_text(random, 20'000, all_scraps);
 
-  for (const char* name : {"gpt-2", "smollm", "llama-bpe", "qwen2", "qwen35", "tekken", "kimi-k2"}) {
+  for (const char* name : {"gpt-2", "smollm", "llama-bpe", "qwen2", "qwen35", "tekken", "kimi-k2", "laguna"}) {
     const gguf::Metadata metadata = VocabularyBuilder("gpt2").set("pre", name).metadata();
     const auto pre = tokenizer::find_pre_tokenizer(metadata, {metadata, tokenizer::Spelling::kByteLevel});
     const tokenizer::WordSplitter splitter(pre.pattern);
@@ -138,7 +182,7 @@ TEST(AsciiWords, AgreeWithEveryPattern) {
 
 std::vector<Tokenizer> one_of_each() {
   std::vector<Tokenizer> all;
-  for (const char* pre : {"gpt-2", "smollm", "llama-bpe", "qwen2", "qwen35", "tekken", "kimi-k2"}) {
+  for (const char* pre : {"gpt-2", "smollm", "llama-bpe", "qwen2", "qwen35", "tekken", "kimi-k2", "laguna"}) {
     all.push_back(VocabularyBuilder("gpt2").merge({"a a", "Ġ a", "ä ¸", "Ġ Ġ"}).set("pre", pre).build());
   }
   for (const char* model : {"llama", "gemma4"}) {

@@ -97,6 +97,61 @@ TEST(Vocabulary, KnowsEveryTokenThatEndsGeneration) {
   EXPECT_FALSE(tokenizer.is_control('\n'));
 }
 
+bool ends_generation(const VocabularyBuilder& builder, std::string_view text) {
+  const Tokenizer tokenizer = builder.build();
+  return tokenizer.ends_generation(tokenizer.find(text).value());
+}
+
+TEST(Vocabulary, KnowsEndingsThatTheFileDoesNotName) {
+  for (const char* text : {"<|end|>", "</s>", "[EOT]", "<|file_sep|>", "<|fim_pad|>"}) {
+    for (const TokenType type : {kNormal, kControl, kUserDefined}) {
+      EXPECT_TRUE(ends_generation(VocabularyBuilder("gpt2").add({text}, type), text)) << text << type;
+    }
+  }
+  const auto harmony = VocabularyBuilder("gpt2").add({"<|end|>", "<|return|>", "<|call|>"}, kControl);
+  EXPECT_FALSE(ends_generation(harmony, "<|end|>"));
+  EXPECT_TRUE(ends_generation(harmony, "<|return|>") && ends_generation(harmony, "<|call|>"));
+  EXPECT_FALSE(ends_generation(
+      VocabularyBuilder("llama").add({"<eos>", "<blockquote>", "</s>"}, kUserDefined).set("eos_token_id", 256),
+      "</s>"));
+  EXPECT_THAT(pieces(VocabularyBuilder("gpt2").add({"</s>"}).build(), "</s>"), ElementsAre("<", "/", "s", ">"));
+}
+
+TEST(Vocabulary, TakesTheTokensThatKeysName) {
+  const auto builder = VocabularyBuilder("gpt2").add({"<a>"});
+  for (const char* key : {"fim_pad_token_id", "fim_rep_token_id", "fim_sep_token_id"}) {
+    EXPECT_TRUE(ends_generation(VocabularyBuilder(builder).set(key, 256), "<a>")) << key;
+  }
+  EXPECT_TRUE(ends_generation(VocabularyBuilder(builder).set("eos_token_ids", std::vector{7, 256}), "<a>"));
+  for (const char* key : {"fim_pre_token_id", "fim_suf_token_id", "fim_mid_token_id"}) {
+    const Tokenizer tokenizer = VocabularyBuilder(builder).set(key, 256).build();
+    EXPECT_THAT(tokenizer.encode("<a>"), ElementsAre(256)) << key;
+    EXPECT_FALSE(tokenizer.ends_generation(256)) << key;
+  }
+  const Tokenizer tokenizer = VocabularyBuilder(builder).set("suppress_tokens", std::vector{7, 256, 257}).build();
+  EXPECT_THAT(tokenizer.suppressed(), ElementsAre(7, 256));
+}
+
+TEST(SpecialTokens, AMarkerThatATemplateWritesIsOneTokenWhateverItsType) {
+  auto builder = VocabularyBuilder("llama").add({"<start_of_turn>", "[INST]", "[i]"}).set("add_space_prefix", false);
+  const Tokenizer tokenizer = builder.build();
+  EXPECT_THAT(tokenizer.encode_chat({"<start_of_turn>[INST][i]"}), ElementsAre(256, 257, '[', 'i', ']'));
+  EXPECT_EQ(tokenizer.encode_chat({"[INST]", {{0, 6}}}).size(), 6U);
+  EXPECT_EQ(tokenizer.encode("[INST]").size(), 6U);
+
+  gguf::Metadata metadata = builder.metadata();
+  metadata.set("tokenizer.chat_template", "{{ '[INST]' }}");
+  EXPECT_THAT(Tokenizer(metadata).encode("[INST]"), ElementsAre(257));
+}
+
+TEST(SpecialTokens, AChatHasExactlyOneBosIfTheModelWantsIt) {
+  const Tokenizer tokenizer = chat_vocabulary().set("add_bos_token", true).set("add_eos_token", true).build();
+  EXPECT_THAT(tokenizer.encode_chat({"a"}), ElementsAre(kBos, 'a'));
+  EXPECT_THAT(tokenizer.encode_chat({"<s>a"}), ElementsAre(kBos, 'a'));
+  EXPECT_THAT(tokenizer.encode_chat({"\n<s>a"}), ElementsAre('\n', kBos, 'a'));
+  EXPECT_THAT(chat_vocabulary().build().encode_chat({"a"}), ElementsAre('a'));
+}
+
 std::string error_with(const std::string& key, gguf::Value value, const std::string& model = "gpt2") {
   return error_of([&] { VocabularyBuilder(model).set(key, std::move(value)).build(); });
 }
@@ -110,6 +165,15 @@ TEST(Vocabulary, NamesWhatIsUnsupportedOrMissing) {
     metadata.erase(key);
     EXPECT_THAT(error_of([&] { return Tokenizer(metadata); }), HasSubstr(key + " is missing"));
   }
+}
+
+TEST(Vocabulary, NamesAKeyThatNothingReads) {
+  for (const std::string key : {"normalizer.lowercase", "remove_extra_whitespaces", "never_heard_of"}) {
+    EXPECT_THAT(error_with(key, true), HasSubstr("key tokenizer.ggml." + key + " is true"));
+    EXPECT_EQ(error_with(key, false), "(no error)");
+  }
+  EXPECT_EQ(error_with("clean_spaces", true), "(no error)");
+  EXPECT_EQ(error_with("mask_token_id", 5), "(no error)");
 }
 
 TEST(Vocabulary, RejectsInconsistentKeys) {

@@ -112,13 +112,22 @@ ChatTemplate::ChatTemplate(std::string_view source, std::string bos_text, std::s
 }
 
 std::optional<ChatTemplate> ChatTemplate::from_metadata(const gguf::Metadata& metadata) {
-  const auto source = metadata.text("tokenizer.chat_template");
-  if (!source || source->empty()) return std::nullopt;
-  return from_metadata(metadata, *source);
+  if (!has_chat_template(metadata)) return std::nullopt;
+  const std::string_view usual = metadata.text("tokenizer.chat_template").value_or("");
+  const std::string_view for_tools = metadata.text("tokenizer.chat_template.tool_use").value_or("");
+  if (usual.empty()) return from_metadata(metadata, for_tools);
+  ChatTemplate own = from_metadata(metadata, usual);
+  own.tools_source_ = for_tools;
+  return own;
 }
 
 ChatTemplate ChatTemplate::from_metadata(const gguf::Metadata& metadata, std::string_view source) {
-  return {source, token_text(metadata, "bos"), token_text(metadata, "eos")};
+  return {named_chat_template(source).value_or(source), token_text(metadata, "bos"), token_text(metadata, "eos")};
+}
+
+std::optional<ChatTemplate> ChatTemplate::for_tools() const {
+  if (tools_source_.empty()) return std::nullopt;
+  return ChatTemplate(tools_source_, bos_text_, eos_text_);
 }
 
 MarkedText ChatTemplate::render(const Json& messages, const ChatOptions& options) const {
@@ -147,6 +156,11 @@ MarkedText ChatTemplate::render(const Json& messages, const ChatOptions& options
   } catch (const Error& error) {
     fail("the chat template failed: {}", error.what());
   }
+}
+
+bool has_chat_template(const gguf::Metadata& metadata) {
+  return !metadata.text("tokenizer.chat_template").value_or("").empty() ||
+         !metadata.text("tokenizer.chat_template.tool_use").value_or("").empty();
 }
 
 std::optional<std::string_view> named_chat_template(std::string_view name) {

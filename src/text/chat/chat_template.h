@@ -43,8 +43,11 @@ class ChatTemplate {
   // The model file's own template, or nothing if it has none.
   static std::optional<ChatTemplate> from_metadata(const gguf::Metadata& metadata);
 
-  // Another template, with the model file's BOS and EOS texts.
+  // Another template, or the name of one, with the model file's BOS and EOS texts.
   static ChatTemplate from_metadata(const gguf::Metadata& metadata, std::string_view source);
+
+  // The template that the model file keeps for conversations with tools, if this is its usual one and it has another.
+  std::optional<ChatTemplate> for_tools() const;
 
   // `messages` is an array of objects such as {"role": "user", "content": "Hello"}. Text from messages, tools and
   // variables is marked literal in the result. Roles are not, since templates build markers from them.
@@ -56,7 +59,11 @@ class ChatTemplate {
   std::shared_ptr<const jinja::Template> template_;
   std::string bos_text_;
   std::string eos_text_;
+  std::string tools_source_;
 };
+
+// Whether the model file has a template of its own.
+bool has_chat_template(const gguf::Metadata& metadata);
 
 // The source of a template that ships with Quern, or nothing for an unknown name. The only name is "chatml".
 std::optional<std::string_view> named_chat_template(std::string_view name);

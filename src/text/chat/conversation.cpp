@@ -16,9 +16,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// As in Transformers, the template alone decides on BOS and EOS.
-constexpr EncodeOptions kAsRendered = {.add_special = false};
-
 // The start of a reply, written by the client.
 struct Prefill {
   std::optional<std::string> reasoning;
@@ -112,7 +109,7 @@ struct PromptBuilder::Parts {
       : chat_template(std::move(source)), tokenizer(vocabulary), traits(chat_template, tokenizer), fitter(traits) {}
 
   int shared_tokens(const MarkedText& start, const std::vector<Token>& tokens) const {
-    const std::vector<Token> own = tokenizer.encode(start, kAsRendered);
+    const std::vector<Token> own = tokenizer.encode_chat(start);
     return std::ranges::mismatch(tokens, own).in1 - tokens.begin();
   }
 
@@ -147,12 +144,26 @@ struct PromptBuilder::Parts {
 };
 
 PromptBuilder::PromptBuilder(ChatTemplate chat_template, const Tokenizer& tokenizer)
-    : parts_(std::make_shared<const Parts>(std::move(chat_template), tokenizer)) {}
+    : parts_(std::make_shared<const Parts>(std::move(chat_template), tokenizer)) {
+  try {
+    std::optional<ChatTemplate> other = parts_->chat_template.for_tools();
+    tool_parts_ = other ? std::make_shared<const Parts>(std::move(*other), tokenizer) : parts_;
+  } catch (const Error& error) {
+    why_no_tools_ = error.what();
+  }
+}
 
-CallSyntax PromptBuilder::call_syntax() const { return parts_->traits.calls; }
+CallSyntax PromptBuilder::call_syntax() const { return tool_parts_ ? tool_parts_->traits.calls : CallSyntax::kNone; }
+
+const PromptBuilder::Parts& PromptBuilder::parts_for(const PromptOptions& options) const {
+  if (options.tools == nullptr || options.tools->empty() || options.tool_choice == ToolChoice::kNone) return *parts_;
+  if (!tool_parts_) fail("tools cannot be used: tokenizer.chat_template.tool_use: {}", why_no_tools_);
+  return *tool_parts_;
+}
 
 ChatPrompt PromptBuilder::build(const Json& messages, const PromptOptions& options) const {
-  const chat::TemplateTraits& traits = parts_->traits;
+  const Parts& parts = parts_for(options);
+  const chat::TemplateTraits& traits = parts.traits;
   Json history = chat::read_messages(messages);
   const Json* tools = offered_tools(options, traits.calls);
   const Json variables = template_variables(options);
@@ -166,15 +177,15 @@ ChatPrompt PromptBuilder::build(const Json& messages, const PromptOptions& optio
     format.tools = std::make_shared<const Json>(*tools);
   }
   const auto prefill = options.prefill && options.add_generation_prompt ? take_prefill(history, format) : std::nullopt;
-  history = parts_->fitter.fit(std::move(history), tools);
+  history = parts.fitter.fit(std::move(history), tools);
 
   const std::time_t now = options.now.value_or(std::time(nullptr));
   const auto render = [&](bool generation_prompt) {
-    return parts_->fitter.restore_markers(
-        parts_->chat_template.render(history, {.add_generation_prompt = generation_prompt,
-                                               .tools = traits.shows_tools ? tools : nullptr,
-                                               .variables = &variables,
-                                               .now = now}));
+    return parts.fitter.restore_markers(
+        parts.chat_template.render(history, {.add_generation_prompt = generation_prompt,
+                                             .tools = traits.shows_tools ? tools : nullptr,
+                                             .variables = &variables,
+                                             .now = now}));
   };
   const MarkedText before_reply = render(false);
   MarkedText text = options.add_generation_prompt ? render(true) : before_reply;
@@ -187,15 +198,15 @@ ChatPrompt PromptBuilder::build(const Json& messages, const PromptOptions& optio
   if (format.starts_in_reasoning && thinking_is_off) end_reasoning(text, format, true);
   if (prefill) add_prefill(*prefill, text, format);
 
-  prompt.tokens = parts_->tokenizer.encode(text, kAsRendered);
-  prompt.generation_start = parts_->shared_tokens(before_reply, prompt.tokens);
+  prompt.tokens = parts.tokenizer.encode_chat(text);
+  prompt.generation_start = parts.shared_tokens(before_reply, prompt.tokens);
   prompt.reasoning_start = reasoning_at == std::string::npos ? std::ssize(prompt.tokens)
-                                                             : parts_->tokens_before(reasoning_at, text, prompt.tokens);
-  prompt.boundaries = parts_->boundaries(prompt);
+                                                             : parts.tokens_before(reasoning_at, text, prompt.tokens);
+  prompt.boundaries = parts.boundaries(prompt);
 
   const bool may_open_reasoning = traits.reasons && !thinking_is_off && !format.starts_in_reasoning &&
                                   !own_ending(text).ends_with(format.reasoning_end);
-  prompt.grammar = chat::reply_grammar(format, options, traits, parts_->tokenizer, may_open_reasoning);
+  prompt.grammar = chat::reply_grammar(format, options, traits, parts.tokenizer, may_open_reasoning);
   if (prompt.grammar && format.continues && !format.starts_in_reasoning) {
     fail("the last message is the assistant's, but a constrained reply cannot continue one");
   }

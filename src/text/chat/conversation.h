@@ -68,7 +68,12 @@ class PromptBuilder {
 
  private:
   struct Parts;
+  const Parts& parts_for(const PromptOptions& options) const;
+
   std::shared_ptr<const Parts> parts_;
+  std::shared_ptr<const Parts>
+      tool_parts_;  // the same, unless the model has a template for tools; null if that is faulty
+  std::string why_no_tools_;
 };
 
 }  // namespace quern

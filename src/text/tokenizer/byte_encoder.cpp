@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "text/tokenizer/encoder.h"
 #include "text/tokenizer/merger.h"
-#include "text/tokenizer/nfc.h"
 #include "text/tokenizer/word_cache.h"
 #include "text/tokenizer/word_splitter.h"
 #include "text/utf8.h"
@@ -24,10 +23,9 @@ std::array<Token, 256> find_byte_tokens(const Vocabulary& vocabulary) {
   return tokens;
 }
 
-MergeRules read_rules(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
+MergeRules read_rules(const gguf::Metadata& metadata, const Vocabulary& vocabulary, const PreTokenizer& pre) {
+  if (pre.ranks_by_id) return MergeRules::from_scores(vocabulary, nullptr);
   if (const auto* pairs = metadata.texts("tokenizer.ggml.merges")) return MergeRules::from_pairs(vocabulary, *pairs);
-  // Kimi's original tokenizer is tiktoken, in which a token's id is its rank.
-  if (metadata.text("tokenizer.ggml.pre") == "kimi-k2") return MergeRules::from_scores(vocabulary, nullptr);
   fail("the vocabulary has no merges: tokenizer.ggml.merges is missing");
 }
 
@@ -42,10 +40,9 @@ class ByteEncoder final : public Encoder {
   ByteEncoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary, const PreTokenizer& pre)
       : vocabulary_(vocabulary),
         byte_tokens_(find_byte_tokens(vocabulary)),
-        rules_(read_rules(metadata, vocabulary)),
+        rules_(read_rules(metadata, vocabulary, pre)),
         splitter_(pre.pattern),
         ascii_(pre.ascii),
-        nfc_(pre.nfc),
         whole_words_(pre.whole_words) {
     rules_.index_bytes(byte_tokens_);
   }
@@ -54,11 +51,7 @@ class ByteEncoder final : public Encoder {
     Work work{WordSplitter::Scanner(splitter_), Merger(rules_), {}};
     while (!text.empty()) {
       const std::string_view valid = text.substr(0, valid_utf8_length(text));
-      if (nfc_) {
-        append_words(to_nfc(valid), work, tokens);
-      } else {
-        append_words(valid, work, tokens);
-      }
+      append_words(valid, work, tokens);
       text.remove_prefix(valid.size());
 
       // Patterns apply to characters, so a run of bytes that are none counts as a word.
@@ -111,7 +104,6 @@ class ByteEncoder final : public Encoder {
   MergeRules rules_;
   WordSplitter splitter_;
   AsciiRules ascii_;
-  bool nfc_;
   bool whole_words_;
 };
 

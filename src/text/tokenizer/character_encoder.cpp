@@ -81,7 +81,6 @@ class Seams {
 class CharacterEncoder final : public Encoder {
  public:
   struct Options {
-    bool space_prefix = false;
     bool by_line = false;  // lines and runs of newlines are encoded apart
   };
 
@@ -94,7 +93,7 @@ class CharacterEncoder final : public Encoder {
 
   void append(std::string_view text, std::vector<Token>& tokens) const override {
     // The original tokenizers write spaces as U+2581, so they take that character for a space too.
-    std::string plain = options_.space_prefix ? " " : "";
+    std::string plain;
     append_unspelled(plain, text, Spelling::kSpaceMark);
 
     const size_t first = tokens.size();
@@ -160,11 +159,9 @@ class CharacterEncoder final : public Encoder {
 
 }  // namespace
 
-std::unique_ptr<Encoder> make_sentence_piece_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
-                                                     bool space_prefix) {
+std::unique_ptr<Encoder> make_sentence_piece_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
   MergeRules rules = MergeRules::from_scores(vocabulary, metadata.reals("tokenizer.ggml.scores"));
-  return std::make_unique<CharacterEncoder>(metadata, vocabulary, std::move(rules),
-                                            CharacterEncoder::Options{.space_prefix = space_prefix});
+  return std::make_unique<CharacterEncoder>(metadata, vocabulary, std::move(rules), CharacterEncoder::Options{});
 }
 
 std::unique_ptr<Encoder> make_line_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {

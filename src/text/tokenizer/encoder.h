@@ -22,8 +22,7 @@ std::unique_ptr<Encoder> make_byte_encoder(const gguf::Metadata& metadata, const
                                            const PreTokenizer& pre);
 
 // The model `llama`: characters merged by score.
-std::unique_ptr<Encoder> make_sentence_piece_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
-                                                     bool space_prefix);
+std::unique_ptr<Encoder> make_sentence_piece_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary);
 
 // The model `gemma4`: the characters of each line, merged by a list of pairs.
 std::unique_ptr<Encoder> make_line_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary);

@@ -48,12 +48,7 @@ void append_normalized(std::string& normal, std::string_view text, std::vector<i
   for (const int32_t code : codes) append_utf8(normal, code);
 }
 
-}  // namespace
-
-std::string to_nfc(std::string_view text) {
-  std::string normal;
-  normal.reserve(text.size());
-  std::vector<int32_t> codes;
+void append_valid(std::string& normal, std::string_view text, std::vector<int32_t>& codes) {
   size_t copied = 0;
   size_t base = 0;  // the last character that stands alone, to which marks may attach
   for (size_t at = 0; at < text.size();) {
@@ -71,7 +66,22 @@ std::string to_nfc(std::string_view text) {
     append_normalized(normal, text.substr(base, at - base), codes);
     copied = at;
   }
-  return normal += text.substr(copied);
+  normal += text.substr(copied);
+}
+
+}  // namespace
+
+std::string to_nfc(std::string_view text) {
+  std::string normal;
+  normal.reserve(text.size());
+  std::vector<int32_t> codes;
+  while (!text.empty()) {
+    const size_t valid = valid_utf8_length(text);
+    append_valid(normal, text.substr(0, valid), codes);
+    normal += text.substr(valid, 1);
+    text.remove_prefix(std::min(valid + 1, text.size()));
+  }
+  return normal;
 }
 
 }  // namespace quern::tokenizer

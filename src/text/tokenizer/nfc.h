@@ -5,7 +5,7 @@
 
 namespace quern::tokenizer {
 
-// Unicode's normalization form C, of valid UTF-8.
+// Unicode's normalization form C. Bytes that are not valid UTF-8 stay as they are.
 std::string to_nfc(std::string_view text);
 
 }  // namespace quern::tokenizer

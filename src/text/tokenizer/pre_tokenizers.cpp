@@ -34,6 +34,11 @@ PreTokenizer with_nfc(PreTokenizer pre) {
   return pre;
 }
 
+PreTokenizer with_whole_words(PreTokenizer pre) {
+  pre.whole_words = true;
+  return pre;
+}
+
 PreTokenizer with_whole_words_and_bos(PreTokenizer pre) {
   pre.whole_words = pre.adds_bos = true;
   return pre;
@@ -57,13 +62,26 @@ std::string kimi_pattern() {
   return R"(\p{Han}+|)" + words + R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|)" + std::string(kSpaces);
 }
 
-// Files from before the key existed, and some converters since, name no pre-tokenizer.
+// The original cuts around each run of line feeds and then applies Qwen's pattern.
+PreTokenizer laguna() {
+  return {fmt::format(R"({}|{}\p{{L}}+|\p{{N}}| ?[^\s\p{{L}}\p{{N}}]+\r*|\n+|[\h]*\r+|[\h]+(?![^\s])|[\h]+)",
+                      kContraction, kLead),
+          {.most_digits = 1, .lines_apart = true}};
+}
+
+// Files from before the key existed, and some converters since, name no pre-tokenizer. The family or the markers then
+// give it away, or else the tokens do, since none can span what the pattern cuts.
 std::string_view likely_name(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
   const std::string_view family = metadata.text("general.architecture").value_or("");
+  const auto has = [&](std::string_view text) { return vocabulary.find(text) != kNoToken; };
   if (family.starts_with("qwen35")) return "qwen35";
   if (family.starts_with("qwen")) return "qwen2";
-  if (family.starts_with("lfm2") || vocabulary.find("<|begin_of_text|>") != kNoToken) return "llama-bpe";
-  return "gpt-2";
+  if (family.starts_with("kimi")) return "kimi-k2";
+  if (family.starts_with("lfm2") || has("<|begin_of_text|>")) return "llama-bpe";
+  const bool joins_digits = has("00") || has("11");
+  if (!has(".\n")) return joins_digits || family == "gpt2" ? "gpt-2" : "smollm";
+  if (joins_digits) return "dbrx";
+  return has("[INST]") ? "tekken" : "qwen2";
 }
 
 }  // namespace
@@ -84,20 +102,24 @@ PreTokenizer find_pre_tokenizer(const gguf::Metadata& metadata, const Vocabulary
           "mellum2"})) {
     return {std::string(kSmolLm), {.like_gpt2 = true, .most_digits = 1}};
   }
-  if (is({"llama-bpe", "llama3", "llama-v3", "lfm2", "falcon3", "falcon-h1", "pixtral", "midm-2.0", "laguna",
-          "jina-v5-nano"})) {
+  if (is({"llama-bpe", "llama3", "llama-v3", "lfm2", "falcon3", "falcon-h1", "midm-2.0", "jina-v5-nano"})) {
     return with_whole_words_and_bos(like_llama3(R"(\p{L})", 3));
   }
-  if (is({"dbrx", "smaug-bpe", "glm4", "chatglm-bpe"})) return like_llama3(R"(\p{L})", 3);
+  if (is({"dbrx", "smaug-bpe", "chatglm-bpe"})) return like_llama3(R"(\p{L})", 3);
+  if (is({"glm4", "glm5"})) return with_whole_words(like_llama3(R"(\p{L})", 3));
+  if (name == "laguna") return laguna();
   if (is({"qwen2", "deepseek-r1-qwen"})) return with_nfc(like_llama3(R"(\p{L})", 1));
   if (is({"stablelm2", "hunyuan", "solar-open", "megrez", "kormo", "openpangu", "f2llmv2", "grok-2"})) {
     return like_llama3(R"(\p{L})", 1);
   }
   if (name == "qwen35") return with_nfc(like_llama3(R"(\p{L}\p{M})", 1));
-  if (name == "tekken") {
+  if (is({"tekken", "pixtral"})) {
     return with_whole_words_and_bos({tekken_pattern(), {.most_digits = 1, .split_case = true, .slash_trails = true}});
   }
-  if (name == "kimi-k2") return {kimi_pattern(), {.most_digits = 3, .split_case = true}};
+  if (name == "kimi-k2") {
+    return with_whole_words(
+        {.pattern = kimi_pattern(), .ascii = {.most_digits = 3, .split_case = true}, .ranks_by_id = true});
+  }
   fail("the pre-tokenizer {} (tokenizer.ggml.pre) is not supported", gguf::describe(std::string(name)));
 }
 

@@ -12,9 +12,10 @@ namespace quern::tokenizer {
 struct PreTokenizer {
   std::string pattern;       // for PCRE2; it matches at every character
   AsciiRules ascii;          // must agree with the pattern
-  bool nfc = false;          // normalize the text first
+  bool nfc = false;          // normalize the text first, unless the file says otherwise
   bool whole_words = false;  // a word that is a token needs no merges
   bool adds_bos = false;     // unless the file says otherwise
+  bool ranks_by_id = false;  // as in tiktoken: any two tokens merge into one that spells them, the lowest id first
 };
 
 PreTokenizer find_pre_tokenizer(const gguf::Metadata& metadata, const Vocabulary& vocabulary);

@@ -4,6 +4,9 @@
 
 #include "base/error.h"
 #include "text/tokenizer/encoder.h"
+#include "text/tokenizer/endings.h"
+#include "text/tokenizer/leftovers.h"
+#include "text/tokenizer/nfc.h"
 #include "text/tokenizer/special_tokens.h"
 #include "text/tokenizer/vocabulary.h"
 
@@ -13,48 +16,71 @@ namespace {
 using tokenizer::Kind;
 using tokenizer::kNoToken;
 using tokenizer::Spelling;
+using Level = tokenizer::SpecialTokens::Level;
 
 // Encoders count in 32 bits, and normalization can triple a text's length.
 constexpr size_t kLongestText = size_t{1} << 30;
-
-// Many files name only one of the tokens with which their model stops.
-constexpr std::string_view kEndingTexts[] = {"<|eot_id|>", "<|eom_id|>",    "<|end_of_text|>",
-                                             "<|im_end|>", "<|endoftext|>", "<end_of_turn>",
-                                             "<eos>",      "<turn|>",       "<|tool_response>"};
 
 enum class Model { kGpt2, kLlama, kGemma4 };
 
 Model find_model(const gguf::Metadata& metadata) {
   const auto name = metadata.text("tokenizer.ggml.model");
   if (!name) fail("the file has no tokenizer: tokenizer.ggml.model is missing");
+  // Ollama's files name Gemma 4's tokenizer in the second key.
+  if (name == "gemma4" || metadata.text("tokenizer.ggml.pre") == "gemma4") return Model::kGemma4;
   if (name == "llama") return Model::kLlama;
-  if (name == "gemma4") return Model::kGemma4;
-  if (name == "gpt2") return metadata.text("tokenizer.ggml.pre") == "gemma4" ? Model::kGemma4 : Model::kGpt2;
+  if (name == "gpt2") return Model::kGpt2;
   fail("the tokenizer {} (tokenizer.ggml.model) is not supported; gpt2, llama and gemma4 are",
        gguf::describe(std::string(*name)));
+}
+
+// Which stretches of text between special tokens get a space in front.
+enum class SpacePrefix {
+  kNone,
+  kEach,
+  kEachWithout,   // unless it has one
+  kFirstWithout,  // the same, but only at the very start
+};
+
+SpacePrefix read_space_prefix(const gguf::Metadata& metadata, Model model) {
+  const auto scheme = metadata.text("tokenizer.ggml.metaspace.prepend_scheme");
+  if (scheme && scheme != "always" && scheme != "first" && scheme != "never") {
+    fail("tokenizer.ggml.metaspace.prepend_scheme is {}, but must be always, first or never",
+         gguf::describe(std::string(*scheme)));
+  }
+  const auto wanted = metadata.flag("tokenizer.ggml.add_space_prefix");
+  if (scheme == "never" || !wanted.value_or(model == Model::kLlama || scheme)) return SpacePrefix::kNone;
+  if (scheme) return scheme == "first" ? SpacePrefix::kFirstWithout : SpacePrefix::kEachWithout;
+  if (model != Model::kGpt2) return SpacePrefix::kEach;
+  // Converters copy the setting from any checkpoint, but of the byte-level tokenizers only GPT-2's obeys it.
+  return metadata.text("tokenizer.ggml.pre") == "gpt-2" ? SpacePrefix::kEachWithout : SpacePrefix::kNone;
 }
 
 }  // namespace
 
 struct Tokenizer::Parts {
   Parts(const gguf::Metadata& metadata, Model model)
-      : vocabulary(metadata, model == Model::kGpt2 ? Spelling::kByteLevel : Spelling::kSpaceMark) {
+      : vocabulary(metadata, model == Model::kGpt2 ? Spelling::kByteLevel : Spelling::kSpaceMark),
+        suppressed(vocabulary.listed(metadata, "tokenizer.ggml.suppress_tokens")),
+        space_prefix(read_space_prefix(metadata, model)) {
+    tokenizer::refuse_leftovers(metadata);
     find_boundary_tokens(metadata, model);
-    specials.emplace(vocabulary);
+    specials.emplace(vocabulary, metadata.text("tokenizer.chat_template").value_or(""));
 
     const auto wants_bos = metadata.flag("tokenizer.ggml.add_bos_token");
     if (model == Model::kGpt2) {
       const auto pre = tokenizer::find_pre_tokenizer(metadata, vocabulary);
       encoder = tokenizer::make_byte_encoder(metadata, vocabulary, pre);
       adds_bos = wants_bos.value_or(pre.adds_bos && bos);
+      nfc = pre.nfc;
     } else if (model == Model::kLlama) {
-      space_prefix = metadata.flag("tokenizer.ggml.add_space_prefix").value_or(true);
-      encoder = tokenizer::make_sentence_piece_encoder(metadata, vocabulary, space_prefix);
+      encoder = tokenizer::make_sentence_piece_encoder(metadata, vocabulary);
       adds_bos = wants_bos.value_or(bos.has_value());
     } else {
       encoder = tokenizer::make_line_encoder(metadata, vocabulary);
       adds_bos = true;  // Gemma 4 needs it, though some of its files say otherwise
     }
+    nfc = metadata.flag("tokenizer.ggml.normalizer.nfc").value_or(nfc);
     adds_eos = metadata.flag("tokenizer.ggml.add_eos_token").value_or(false);
     if (adds_bos && !bos) fail("texts must start with a BOS token, but tokenizer.ggml.bos_token_id is missing");
     if (adds_eos && !eos) fail("texts must end with an EOS token, but tokenizer.ggml.eos_token_id is missing");
@@ -66,14 +92,12 @@ struct Tokenizer::Parts {
     if (!bos && model != Model::kGpt2) bos = find(model == Model::kLlama ? "<s>" : "<bos>");
     if (!eos && model != Model::kGpt2) eos = find(model == Model::kLlama ? "</s>" : "<eos>");
 
-    for (const auto token : {eos, vocabulary.named(metadata, "eot"), vocabulary.named(metadata, "eom")}) {
-      if (token) endings.push_back(*token);
+    endings = tokenizer::mark_endings(metadata, vocabulary);
+    if (eos) endings.push_back(*eos);
+    for (const auto token : {bos, eos, vocabulary.named(metadata, "fim_pre"), vocabulary.named(metadata, "fim_suf"),
+                             vocabulary.named(metadata, "fim_mid")}) {
+      if (token) vocabulary.treat_as_control(*token);
     }
-    for (const std::string_view text : kEndingTexts) {
-      if (const auto token = find(text)) endings.push_back(*token);
-    }
-    for (const Token token : endings) vocabulary.treat_as_control(token);
-    if (bos) vocabulary.treat_as_control(*bos);
   }
 
   std::optional<Token> find(std::string_view text) const {
@@ -81,27 +105,51 @@ struct Tokenizer::Parts {
     return token == kNoToken ? std::nullopt : std::optional(token);
   }
 
-  std::vector<Token> encode(std::string_view text, std::span<const MarkedText::Range> literal,
-                            EncodeOptions options) const {
+  void append_plain(std::string_view text, bool at_start, std::vector<Token>& tokens) const {
+    std::string changed;
+    if (nfc) text = changed = tokenizer::to_nfc(text);
+    const bool lacks_space = !text.starts_with(' ') && !text.starts_with("\u2581");
+    if (space_prefix == SpacePrefix::kEach || (space_prefix == SpacePrefix::kEachWithout && lacks_space) ||
+        (space_prefix == SpacePrefix::kFirstWithout && lacks_space && at_start)) {
+      text = changed = std::string(" ").append(text);
+    }
+    encoder->append(text, tokens);
+  }
+
+  struct Ends {
+    bool bos;
+    bool eos;
+  };
+
+  std::vector<Token> encode(std::string_view text, std::span<const MarkedText::Range> literal, Level level,
+                            Ends ends) const {
     if (text.size() > kLongestText) fail("the text has {} bytes; the limit is {}", text.size(), kLongestText);
-    const auto matches = specials->find_all(text, literal, options.parse_special);
+    const auto matches = specials->find_all(text, literal, level);
 
     std::vector<Token> tokens;
     tokens.reserve(text.size() / 2 + 2);
-    const bool has_bos = !matches.empty() && matches.front().begin == 0 && matches.front().token == bos;
-    if (options.add_special && adds_bos && !has_bos) tokens.push_back(*bos);
+    // Some templates leave a blank line in front of theirs.
+    const bool has_bos = !matches.empty() && matches.front().token == bos &&
+                         matches.front().begin <= (level == Level::kLostMarkers ? text.find_first_not_of(" \n") : 0);
+    if (ends.bos && adds_bos && !has_bos) tokens.push_back(*bos);
 
     size_t done = 0;
     for (const auto& match : matches) {
-      if (match.begin > done) encoder->append(text.substr(done, match.begin - done), tokens);
+      if (match.begin > done) append_plain(text.substr(done, match.begin - done), done == 0, tokens);
       tokens.push_back(match.token);
       done = match.end;
     }
-    if (done < text.size()) encoder->append(text.substr(done), tokens);
+    if (done < text.size()) append_plain(text.substr(done), done == 0, tokens);
 
     const bool has_eos = !matches.empty() && done == text.size() && matches.back().token == eos;
-    if (options.add_special && adds_eos && !has_eos) tokens.push_back(*eos);
+    if (ends.eos && adds_eos && !has_eos) tokens.push_back(*eos);
     return tokens;
+  }
+
+  std::vector<Token> encode(std::string_view text, std::span<const MarkedText::Range> literal,
+                            EncodeOptions options) const {
+    return encode(text, literal, options.parse_special ? Level::kControl : Level::kUserDefined,
+                  {options.add_special, options.add_special});
   }
 
   tokenizer::Vocabulary vocabulary;
@@ -110,9 +158,11 @@ struct Tokenizer::Parts {
   std::optional<Token> bos;
   std::optional<Token> eos;
   std::vector<Token> endings;
+  std::vector<Token> suppressed;
+  SpacePrefix space_prefix;
   bool adds_bos = false;
   bool adds_eos = false;
-  bool space_prefix = false;
+  bool nfc = false;
 };
 
 Tokenizer::Tokenizer(const gguf::Metadata& metadata)
@@ -129,6 +179,10 @@ std::vector<Token> Tokenizer::encode(const MarkedText& marked, EncodeOptions opt
   return parts_->encode(marked.text, marked.literal, options);
 }
 
+std::vector<Token> Tokenizer::encode_chat(const MarkedText& marked) const {
+  return parts_->encode(marked.text, marked.literal, Level::kLostMarkers, {.bos = true, .eos = false});
+}
+
 std::string_view Tokenizer::piece(Token token, bool show_control) const {
   const auto& vocabulary = parts_->vocabulary;
   if (!vocabulary.contains(token)) return {};
@@ -138,15 +192,17 @@ std::string_view Tokenizer::piece(Token token, bool show_control) const {
 
 std::string Tokenizer::decode(std::span<const Token> tokens, bool show_control) const {
   std::string text;
-  bool after_special = true;
+  const SpacePrefix prefix = parts_->space_prefix;
+  bool prefixed = prefix != SpacePrefix::kNone;
   for (const Token token : tokens) {
     if (!parts_->vocabulary.contains(token)) continue;
     const Kind kind = parts_->vocabulary.kind(token);
     const bool special = kind != Kind::kNormal && kind != Kind::kByte;
     std::string_view bytes = piece(token, show_control);
-    if (parts_->space_prefix && after_special && !special && bytes.starts_with(' ')) bytes.remove_prefix(1);
+    if (prefixed && !special && bytes.starts_with(' ')) bytes.remove_prefix(1);
     text += bytes;
-    after_special = special;
+    prefixed = special &&
+               (prefix == SpacePrefix::kFirstWithout ? prefixed && token == parts_->bos : prefix != SpacePrefix::kNone);
   }
   return text;
 }
@@ -156,6 +212,7 @@ int Tokenizer::size() const { return parts_->vocabulary.size(); }
 std::optional<Token> Tokenizer::bos() const { return parts_->bos; }
 std::optional<Token> Tokenizer::eos() const { return parts_->eos; }
 bool Tokenizer::adds_bos() const { return parts_->adds_bos; }
+std::span<const Token> Tokenizer::suppressed() const { return parts_->suppressed; }
 
 bool Tokenizer::is_control(Token token) const {
   return parts_->vocabulary.contains(token) && parts_->vocabulary.kind(token) == Kind::kControl;

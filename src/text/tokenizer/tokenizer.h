@@ -33,6 +33,10 @@ class Tokenizer {
   // Markers such as `<|im_end|>` and `</think>` count as ordinary characters where they touch a literal range.
   std::vector<Token> encode(const MarkedText& marked, EncodeOptions options = {}) const;
 
+  // For what a chat template has rendered. It gets a BOS token if the model wants one and the template wrote none, and
+  // never an EOS token.
+  std::vector<Token> encode_chat(const MarkedText& marked) const;
+
   // The bytes a token stands for, which may be part of a character. Hidden control tokens give none, and so do ids
   // outside the vocabulary, since a model's output matrix may have rows of padding.
   std::string_view piece(Token token, bool show_control = false) const;
@@ -49,6 +53,8 @@ class Tokenizer {
   bool adds_bos() const;
   bool is_control(Token token) const;
   bool ends_generation(Token token) const;
+  // Tokens that the model must never be allowed to choose.
+  std::span<const Token> suppressed() const;
 
  private:
   struct Parts;

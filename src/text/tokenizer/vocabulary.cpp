@@ -79,8 +79,7 @@ Vocabulary::Vocabulary(const gguf::Metadata& metadata, Spelling spelling) : spel
     fail("tokenizer.ggml.token_type has {} entries for {} tokens", types->size(), count);
   }
 
-  // Only where a vocabulary covers HTML is <s> a tag. Elsewhere it starts a sequence.
-  const bool has_html = std::ranges::find(*texts, std::string_view("<blockquote>")) != texts->end();
+  covers_html_ = std::ranges::find(*texts, std::string_view("<blockquote>")) != texts->end();
 
   arena_.reserve(bytes);
   starts_.reserve(count + 1);
@@ -91,7 +90,7 @@ Vocabulary::Vocabulary(const gguf::Metadata& metadata, Spelling spelling) : spel
   std::vector<Token> second_choices;
   for (const std::string& text : *texts) {
     const Token token = size();
-    const Kind kind = kind_of(token, types ? (*types)[token] : likely_type(text, spelling), text, has_html);
+    const Kind kind = kind_of(token, types ? (*types)[token] : likely_type(text, spelling), text, covers_html_);
     bool regular = false;
     if (kind == Kind::kByte) {
       arena_ += *byte_named(text);
@@ -166,6 +165,24 @@ std::optional<Token> Vocabulary::named(const gguf::Metadata& metadata, std::stri
   const auto id = metadata.integer(key);
   if (id && !contains(*id)) fail("{} is {}, but the vocabulary has {} tokens", key, *id, size());
   return id;
+}
+
+std::vector<Token> Vocabulary::listed(const gguf::Metadata& metadata, std::string_view key) const {
+  std::vector<Token> tokens;
+  for (const int64_t id : metadata.integers(key).value_or(std::vector<int64_t>())) {
+    if (contains(id)) tokens.push_back(id);
+  }
+  return tokens;
+}
+
+bool Vocabulary::is_lost_marker(Token token) const {
+  const std::string_view text = piece(token);
+  if (kind(token) != Kind::kNormal || text.size() < 3) return false;
+  const auto is_upper = [](char c) { return c >= 'A' && c <= 'Z'; };
+  const auto is_letter = [&](char c) { return is_upper(c) || (c >= 'a' && c <= 'z'); };
+  if (text.front() == '[' && text.back() == ']') return std::ranges::count_if(text, is_upper) >= 2;
+  return text.front() == '<' && text.back() == '>' && std::ranges::any_of(text, is_letter) &&
+         !(covers_html_ && is_html_tag(text));
 }
 
 void Vocabulary::treat_as_control(Token token) {

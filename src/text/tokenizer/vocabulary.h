@@ -53,6 +53,16 @@ class Vocabulary {
   // The token that the key `tokenizer.ggml.<name>_token_id` names.
   std::optional<Token> named(const gguf::Metadata& metadata, std::string_view name) const;
 
+  // The tokens under a key that holds a list. Converters copy such lists whole, so ids of no token are dropped.
+  std::vector<Token> listed(const gguf::Metadata& metadata, std::string_view key) const;
+
+  // Whether HTML's tags are tokens, as in Gemma. Only then is <s> a tag; elsewhere it starts a sequence.
+  bool covers_html() const { return covers_html_; }
+
+  // Whether a token of the type "normal" has the form of <start_of_turn> or [INST]. Some fine-tuning tools lose the
+  // types of such tokens.
+  bool is_lost_marker(Token token) const;
+
   // For files that give the type "normal" or "user-defined" to a token that is known to be a control token.
   void treat_as_control(Token token);
 
@@ -61,6 +71,7 @@ class Vocabulary {
   void add_to_index(std::span<const Token> tokens);
 
   Spelling spelling_;
+  bool covers_html_ = false;
   std::string arena_;
   std::vector<uint32_t> starts_;
   std::vector<Kind> kinds_;

@@ -31,8 +31,9 @@ void replace_all(std::string& text, std::string_view from, std::string_view to) 
 // Undoes two differences from the engines that the original tokenizers use: PCRE2 counts U+180E as white space, and
 // since 10.40 its \p{Han} includes the punctuation that Chinese shares with other scripts.
 std::string in_pcre2_dialect(std::string pattern) {
-  replace_all(pattern, R"(\s)",
-              R"(\t-\r \x{85}\x{A0}\x{1680}\x{2000}-\x{200A}\x{2028}\x{2029}\x{202F}\x{205F}\x{3000})");
+  replace_all(pattern, R"(\s)", R"(\n\h)");
+  replace_all(pattern, R"(\h)",
+              R"(\t\x{B}-\r \x{85}\x{A0}\x{1680}\x{2000}-\x{200A}\x{2028}\x{2029}\x{202F}\x{205F}\x{3000})");
   if constexpr (PCRE2_MAJOR * 100 + PCRE2_MINOR >= 1040) replace_all(pattern, R"(\p{Han})", R"(\p{sc:Han})");
   return pattern;
 }

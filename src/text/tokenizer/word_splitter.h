@@ -8,7 +8,7 @@ namespace quern::tokenizer {
 // A pre-tokenizer's pattern, compiled.
 class WordSplitter {
  public:
-  // In `pattern`, \s may stand only inside brackets.
+  // In `pattern`, \h is any white space but a line feed. It and \s may stand only inside brackets.
   explicit WordSplitter(std::string_view pattern);
   ~WordSplitter();
 

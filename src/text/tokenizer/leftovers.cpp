@@ -1,0 +1,30 @@
+#include "text/tokenizer/leftovers.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace quern::tokenizer {
+namespace {
+
+constexpr std::string_view kPrefix = "tokenizer.ggml.";
+
+constexpr std::string_view kKnown[] = {
+    "model", "pre", "tokens", "token_type", "scores", "merges", "add_bos_token", "add_eos_token", "add_space_prefix",
+    "metaspace.prepend_scheme", "normalizer.nfc", "suppress_tokens",
+    // These concern pairs of texts, padded batches, and Transformers' optional tidying of decoded text.
+    "token_type_count", "add_sep_token", "add_seperator_token", "add_padding_token", "clean_spaces"};
+
+}  // namespace
+
+void refuse_leftovers(const gguf::Metadata& metadata) {
+  for (const auto& [name, value] : metadata.entries()) {
+    if (!name.starts_with(kPrefix) || gguf::is_off(value)) continue;
+    const std::string_view key = std::string_view(name).substr(kPrefix.size());
+    if (key.ends_with("_token_id") || key.ends_with("_token_ids") || std::ranges::count(kKnown, key) > 0) continue;
+    fail("key {} is {}, but Quern does not support it, and without it the tokens could be wrong", name,
+         gguf::describe(value));
+  }
+}
+
+}  // namespace quern::tokenizer
