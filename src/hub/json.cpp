@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <unordered_set>
 
 #include "base/error.h"
 #include "base/mapped_file.h"
@@ -11,6 +12,7 @@ namespace quern::hub {
 struct Json::Document {
   std::string source;
   nlohmann::json root;
+  mutable std::unordered_set<const nlohmann::json*> read;
 };
 
 Json Json::parse(std::string_view text, std::string source) {
@@ -37,14 +39,25 @@ Json Json::read_optional(const std::filesystem::path& path) {
 
 bool Json::is_text() const { return value_ != nullptr && value_->is_string(); }
 bool Json::is_array() const { return value_ != nullptr && value_->is_array(); }
+bool Json::is_object() const { return value_ != nullptr && value_->is_object(); }
+bool Json::is_number() const { return value_ != nullptr && value_->is_number(); }
+bool Json::was_read() const { return document_->read.contains(value_); }
+
+bool Json::is_off() const {
+  if (value_ == nullptr || value_->empty()) return true;
+  return is_text() ? text().empty() : is_number() ? real() == 0 : value_->is_boolean() && !flag();
+}
 
 Json Json::operator[](std::string_view key) const {
   Json own = child(nullptr, key);
   if (value_ != nullptr) {
     if (const auto found = value_->find(std::string(key)); found != value_->end()) own = child(&*found, key);
   }
-  if (own || !behind_) return own;
-  return (*behind_)[key].otherwise(own);
+  if (own) document_->read.insert(own.value_);
+  if (!behind_) return own;
+  // A value that this one hides counts as read too.
+  const Json hidden = (*behind_)[key];
+  return own ? own : hidden.otherwise(own);
 }
 
 Json Json::over(const Json& behind) const {

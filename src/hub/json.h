@@ -23,6 +23,12 @@ class Json {
   explicit operator bool() const { return value_ != nullptr; }
   bool is_text() const;
   bool is_array() const;
+  bool is_object() const;
+  bool is_number() const;
+  // Absent, false, 0 or empty.
+  bool is_off() const;
+  // Whether anything has looked this value up by its key.
+  bool was_read() const;
 
   // Absent unless this is an object with that key.
   Json operator[](std::string_view key) const;

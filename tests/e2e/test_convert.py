@@ -172,15 +172,19 @@ def ids_of(model: Path, text: str) -> list[int]:
     return ids
 
 
+def reference_ids(folder: Path, text: str) -> list[int]:
+    reference: Any = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    if hasattr(reference, "compile"):  # a step that tokenizers 1.0 added
+        reference = reference.compile()
+    return list(reference.encode(text).ids)
+
+
 @pytest.mark.parametrize(
     "name", ["gpt2", "smollm", "llama3", "qwen2", "mistral", "lfm2moe", "qwen35", "gemma3-vision", "gemma4"]
 )
 def test_tokens_match_tokenizer_json(name: str, tmp_path: Path) -> None:
     folder = make(name, tmp_path)
-    reference: Any = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-    if hasattr(reference, "compile"):  # a step that tokenizers 1.0 added
-        reference = reference.compile()
-    assert ids_of(convert(folder), TEXT) == list(reference.encode(TEXT).ids)
+    assert ids_of(convert(folder), TEXT) == reference_ids(folder, TEXT)
 
 
 def test_tokens_match_sentencepiece(tmp_path: Path) -> None:
@@ -213,9 +217,125 @@ def test_limits_the_context_to_a_window_that_gguf_lacks(tmp_path: Path) -> None:
     assert keys_in(convert(make("mistral", tmp_path, sliding_window=100)))["llama.context_length"] == 100
 
 
-def test_warns_of_tensors_that_are_left_out(tmp_path: Path) -> None:
-    done = quern("convert", make("qwen2", tmp_path, num_hidden_layers=1), "-o", tmp_path / "out.gguf")
-    assert "leaving out 12 tensor(s)" in done.stderr
+def test_names_a_tensor_that_nothing_uses(tmp_path: Path) -> None:
+    assert "12 tensor(s), such as model.layers.1." in refusal(make("qwen2", tmp_path / "a", num_hidden_layers=1))
+    weights = checkpoints.make_weights("qwen2")
+    head = weights["lm_head.weight"][:2]
+    assert "score.weight" in refusal(make("qwen2", tmp_path / "b", {**weights, "score.weight": head}))
+    spare = {"v_head.summary.weight": head, "model.layers.2.eh_proj.weight": head}
+    assert_same_file(
+        make("qwen2", tmp_path / "c"), make("qwen2", tmp_path / "d", weights | spare, num_nextn_predict_layers=1)
+    )
+
+
+# Of the kinds that published checkpoints and fine-tuning tools write.
+NOTES = {
+    "_name_or_path": "mill/stone",
+    "architectures": ["SomethingForCausalLM"],
+    "attention_dropout": 0.1,
+    "initializer_range": 0.02,
+    "pretraining_tp": 1,
+    "max_window_layers": 28,
+    "rope_interleaved": False,
+    "unsloth_fixed": True,
+    "trained_by": "someone",
+    "transformers.js_config": {"kv_cache_dtype": {"q4f16": "float16"}},
+    "id2label": {"0": "LABEL_0"},
+    "label2id": {"LABEL_0": 0},
+    "num_beams": 1,
+    "top_k": 50,
+    "image_token_id": 7,
+    "router_aux_loss_coef": 0.001,
+}
+
+
+@pytest.mark.parametrize("name", ["llama2", "gpt2", "lfm2", "kimi-linear"])
+def test_passes_over_what_cannot_change_the_result(name: str, tmp_path: Path) -> None:
+    assert_same_file(make(name, tmp_path / "a"), make(name, tmp_path / "b", **NOTES))
+
+
+def test_copies_the_makers_advice_on_sampling(tmp_path: Path) -> None:
+    folder = make("qwen2", tmp_path)
+    advice = {"temperature": 0.25, "top_k": 7, "top_p": 0.5, "min_p": 0.125, "repetition_penalty": 1.5}
+    change_json(folder / "generation_config.json", **advice, suppress_tokens=[0, 9])
+    keys = keys_in(convert(folder))
+    names = ["temp", "top_k", "top_p", "min_p", "penalty_repeat"]
+    assert [keys[f"general.sampling.{name}"] for name in names] == list(advice.values())
+    assert keys["tokenizer.ggml.suppress_tokens"] == [0, 9]
+    change_json(folder / "generation_config.json", do_sample=False)
+    assert keys_in(convert(folder))["general.sampling.temp"] == 0
+
+
+def test_keeps_every_ending_and_the_template_for_tools(tmp_path: Path) -> None:
+    folder = make("qwen2", tmp_path)
+    change_json(folder / "generation_config.json", eos_token_id=[318, 5, 6, 7])
+    (folder / "additional_chat_templates").mkdir()
+    (folder / "additional_chat_templates/tool_use.jinja").write_text("{{ tools }}", encoding="utf-8-sig")
+    keys = keys_in(convert(folder))
+    assert keys["tokenizer.ggml.eos_token_ids"] == [5, 6, 7]
+    assert keys["tokenizer.chat_template.tool_use"] == "{{ tools }}"
+
+
+def make_embedder(parent: Path, pooling: Json, *more_modules: str) -> Path:
+    """Its tokenizer appends <|endoftext|>, though its EOS is <|im_end|>."""
+    folder = make("qwen3", parent)
+    single = [{"Sequence": {"id": "A", "type_id": 0}}, {"SpecialToken": {"id": "<|endoftext|>", "type_id": 0}}]
+    pair = [*single, {"Sequence": {"id": "B", "type_id": 1}}]
+    tokens = {"<|endoftext|>": {"id": "<|endoftext|>", "ids": [316], "tokens": ["<|endoftext|>"]}}
+    appends = {"type": "TemplateProcessing", "single": single, "pair": pair, "special_tokens": tokens}
+    change_json(folder / "tokenizer.json", post_processor=appends)
+    modules = enumerate(["Transformer", "Pooling", "Normalize", *more_modules])
+    listed = [{"path": f"{i}_{name}", "type": f"sentence_transformers.models.{name}"} for i, name in modules]
+    checkpoints.write_json(folder / "modules.json", listed)
+    (folder / "1_Pooling").mkdir()
+    checkpoints.write_json(folder / "1_Pooling/config.json", {"word_embedding_dimension": 256, **pooling})
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("pooling", "expected"),
+    [
+        ({"pooling_mode_mean_tokens": False, "pooling_mode_lasttoken": True}, 3),
+        ({"pooling_mode": "lasttoken"}, 3),
+        ({"pooling_mode_mean_tokens": True}, 1),
+    ],
+)
+def test_an_embedder_ends_and_pools_as_its_files_say(pooling: Json, expected: int, tmp_path: Path) -> None:
+    folder = make_embedder(tmp_path, pooling)
+    assert keys_in(convert(folder))["qwen3.pooling_type"] == expected
+    assert ids_of(folder.with_suffix(".gguf"), TEXT) == reference_ids(folder, TEXT)
+    assert reference_ids(folder, TEXT)[-1] == 316
+
+
+def test_names_a_step_of_an_embedder_that_quern_lacks(tmp_path: Path) -> None:
+    assert "pooling_mode_cls_token" in refusal(make_embedder(tmp_path / "a", {"pooling_mode_cls_token": True}))
+    assert "models.Dense" in refusal(make_embedder(tmp_path / "b", {"pooling_mode": "mean"}, "Dense"))
+
+
+def test_warns_of_a_token_that_swallows_spaces(tmp_path: Path) -> None:
+    folder = make("qwen2", tmp_path)
+    change_json(folder / "tokenizer.json", added_tokens=[{"id": 318, "content": "<|im_end|>", "rstrip": True}])
+    assert "such as <|im_end|>, swallow" in quern("convert", folder, "-o", tmp_path).stderr
+
+
+METASPACE = {"type": "Metaspace", "replacement": "▁", "split": False}
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("qwen2", {"normalizer": None}),
+        ("llama3", {"normalizer": {"type": "NFC"}}),
+        ("mistral", {"normalizer": None, "pre_tokenizer": METASPACE | {"prepend_scheme": "first"}}),
+        ("mistral", {"normalizer": None, "pre_tokenizer": METASPACE | {"prepend_scheme": "always"}}),
+    ],
+)
+def test_text_is_prepared_as_tokenizer_json_says(name: str, changes: Json, tmp_path: Path) -> None:
+    folder = make(name, tmp_path)
+    change_json(folder / "tokenizer.json", **changes)
+    model = convert(folder)
+    for text in ("the cafe\u0301</s>the</s> mill", " the mill"):
+        assert ids_of(model, text) == reference_ids(folder, text)
 
 
 @pytest.mark.parametrize(
@@ -234,6 +354,12 @@ def test_warns_of_tensors_that_are_left_out(tmp_path: Path) -> None:
             "gate_proj.weight has shape [352, 128], but config.json implies [64, 128]",
         ),
         ("llama2", {"hidden_act": "relu"}, "hidden_act"),
+        ("llama2", {"is_causal": False}, "is_causal"),
+        ("llama2", {"never_heard_of": 0.5}, "never_heard_of is not supported"),
+        ("llama2", {"no_rope_layers": [1, 0]}, "no_rope_layers is not supported"),
+        ("llama2", {"use_qk_norm": True}, "use_qk_norm is not supported"),
+        ("llama2", {"rope_parameters": {"llama_4_scaling_beta": 0.1}}, "rope_parameters.llama_4_scaling_beta"),
+        ("qwen35", {"output_gate_type": "sigmoid"}, "output_gate_type"),
         ("llama2", {"rope_scaling": {"rope_type": "longrope"}}, "longrope"),
         ("llama2", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ("llama2", {"quantization_config": {"quant_method": "awq"}}, "already quantized (awq)"),

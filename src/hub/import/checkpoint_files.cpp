@@ -25,6 +25,9 @@ Names files_in(const std::filesystem::path& folder) {
     if (entry.is_regular_file(ignored)) names.insert(entry.path().filename().string());
   }
   if (error) fail("cannot read the folder {}: {}", folder.string(), error.message());
+  for (const char* name : {kPoolingFile, kToolTemplateFile}) {
+    if (std::filesystem::is_regular_file(folder / name, error)) names.insert(name);
+  }
   return {names.begin(), names.end()};
 }
 
@@ -32,9 +35,10 @@ bool has_safetensors(const Names& files) { return std::ranges::any_of(files, is_
 
 Names description_files(const Names& files) {
   Names found;
-  for (const char* name : {"config.json", "generation_config.json", "tokenizer.json", "tokenizer.model",
-                           "tiktoken.model", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-                           "chat_template.jinja", "chat_template.json", kIndex}) {
+  for (const char* name :
+       {"config.json", "generation_config.json", "tokenizer.json", "tokenizer.model", "tiktoken.model",
+        "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja",
+        "chat_template.json", kToolTemplateFile, "modules.json", kPoolingFile, kIndex}) {
     if (contains(files, name)) found.emplace_back(name);
   }
   return found;

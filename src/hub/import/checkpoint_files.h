@@ -7,7 +7,10 @@
 
 namespace quern::hub {
 
-// The names of the files directly in `folder`, sorted.
+inline constexpr const char* kPoolingFile = "1_Pooling/config.json";
+inline constexpr const char* kToolTemplateFile = "additional_chat_templates/tool_use.jinja";
+
+// The names of the files directly in `folder`, and of the two above if it has them, sorted.
 Names files_in(const std::filesystem::path& folder);
 
 bool has_safetensors(const Names& files);

@@ -5,7 +5,9 @@
 #include "base/overwrite.h"
 #include "hub/import/checkpoint_files.h"
 #include "hub/import/families.h"
+#include "hub/import/leftovers.h"
 #include "hub/import/tokenizer.h"
+#include "hub/import/usage.h"
 #include "hub/quantize/quantizer.h"
 
 namespace quern::hub {
@@ -49,7 +51,10 @@ Mix conversion_type(std::string_view name) {
   return *mix;
 }
 
-void check_convertible(const std::filesystem::path& folder) { family_of(read_config(folder)); }
+void check_convertible(const std::filesystem::path& folder) {
+  family_of(read_config(folder));
+  read_pooling_type(folder);
+}
 
 void convert_checkpoint(const std::filesystem::path& folder, const std::filesystem::path& output, const Mix& mix,
                         std::string_view name) {
@@ -66,10 +71,9 @@ void convert_checkpoint(const std::filesystem::path& folder, const std::filesyst
 
   Plan plan(weights, std::string(family.architecture), mix.type);
   family.plan(text_config(config), plan);
-  if (!plan.unused().empty()) {
-    fmt::print(stderr, "warning: leaving out {} tensor(s) that config.json does not call for, such as {}\n",
-               plan.unused().size(), *plan.unused().begin());
-  }
+  refuse_leftovers(config["text_config"].otherwise(config), plan);
+  if (const uint32_t pooling = read_pooling_type(folder)) plan.set("pooling_type", pooling);
+  import_sampling(folder, plan.metadata());
   plan.metadata().set("general.name", std::string(name));
   import_tokenizer(folder, config.over(config["text_config"]), plan.vocabulary(), plan.metadata());
   const Quantizer quantizer(plan.metadata(), plan.tensors(),

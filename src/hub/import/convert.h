@@ -13,7 +13,7 @@ inline constexpr std::string_view kDefaultConversion = "Q8_0";
 // The mix that `name` stands for, in either case. Fails unless a checkpoint can be converted to it.
 Mix conversion_type(std::string_view name);
 
-// Fails if config.json in `folder` shows that the checkpoint cannot be converted. Needs no weights.
+// Fails if the small files in `folder` show that the checkpoint cannot be converted. Needs no weights.
 void check_convertible(const std::filesystem::path& folder);
 
 // Writes the Hugging Face checkpoint in `folder` as a GGUF file with the types of `mix`. The file appears only

@@ -31,6 +31,7 @@ void add_attention(const Layer& layer, const Heads& heads, const DecoderOptions&
 
 void plan_decoder(const Json& config, const DecoderOptions& options, Plan& plan) {
   config["hidden_act"].require_text("silu");
+  if (options.qk_norm) config["use_qk_norm"].require_flag(true);
   const Heads heads = read_heads(config);
   const int64_t ffn = config["intermediate_size"].count();
   const int64_t context = plan_rope(config, heads.size, plan);

@@ -37,7 +37,7 @@ Plan::Plan(const Safetensors& weights, std::string architecture, WeightType type
   metadata_.set("general.architecture", architecture_);
   const bool has_towers = model_.find("language_model.") != std::string::npos;
   for (const auto& [name, tensor] : weights_.tensors()) {
-    if (!has_towers || name.starts_with(model_)) unused_.insert(name);
+    if (!has_towers || name.starts_with(model_) || name.starts_with("score.")) unused_.insert(name);
   }
 }
 

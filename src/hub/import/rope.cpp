@@ -36,6 +36,8 @@ int64_t plan_yarn(const Json& rope, int64_t context, Plan& plan) {
   rope["attention_factor"].require_real(1 + 0.1 * std::log(factor));
   if (rope["mscale_all_dim"].real_or(0) != 0) rope["mscale_all_dim"].reject("is not supported");
   rope["truncate"].require_flag(true);
+  rope["extrapolation_factor"].require_real(1);
+  if (const Json more = rope["attn_factor"]) plan.set("rope.scaling.attn_factor", more.positive());
   plan.set("rope.scaling.type", std::string("yarn"));
   plan.set("rope.scaling.factor", factor);
   plan.set_count("rope.scaling.original_context_length", original);

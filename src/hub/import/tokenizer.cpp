@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/mapped_file.h"
+#include "hub/import/checkpoint_files.h"
 #include "hub/import/vocabulary.h"
 #include "hub/names.h"
 
@@ -66,8 +67,14 @@ void place_added_tokens(const Sources& sources, std::vector<Piece>& pieces) {
   for (const auto& [text, id] : Json::read_optional(sources.folder / "added_tokens.json").members()) {
     place(id.integer(), text, false);
   }
+  Names stripping;
   for (const Json& token : sources.tokenizer["added_tokens"].items()) {
     place(token["id"].integer(), token["content"].text(), token["special"].flag_or(false));
+    if (token["lstrip"].flag_or(false) || token["rstrip"].flag_or(false)) stripping.push_back(token["content"].text());
+  }
+  if (!stripping.empty()) {
+    fmt::print(stderr, "warning: {} token(s), such as {}, swallow the spaces beside them, which GGUF cannot express\n",
+               stripping.size(), stripping[0]);
   }
   for (const auto& [number, token] : sources.settings["added_tokens_decoder"].members()) {
     int64_t id = -1;
@@ -125,20 +132,16 @@ std::optional<uint32_t> special_id(const Sources& sources, const std::vector<Pie
   return ids.empty() ? std::nullopt : std::optional(ids[0]);
 }
 
-// GGUF has keys for only two more tokens that end a reply, so those that readers know by their text take none.
-void set_other_endings(const Sources& sources, const std::vector<Piece>& pieces, gguf::Metadata& metadata) {
+// llama.cpp has keys for only two more tokens that end a reply, so those that it knows by their text take none. Quern
+// and Ollama also read a list.
+void set_other_endings(std::vector<uint32_t> ids, const std::vector<Piece>& pieces, gguf::Metadata& metadata) {
   const Names known = {"<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|im_end|>", "<|endoftext|>", "<end_of_turn>"};
-  Names free_keys = {"tokenizer.ggml.eom_token_id", "tokenizer.ggml.eot_token_id"};
-  const Json endings = sources.generation["eos_token_id"].otherwise(sources.config["eos_token_id"]);
-  for (const uint32_t id : ids_in(endings, std::ssize(pieces))) {
-    if (metadata.integer("tokenizer.ggml.eos_token_id") == id || contains(known, pieces[id].text)) continue;
-    if (free_keys.empty()) {
-      fmt::print(stderr, "warning: GGUF has no room to mark {} as a token that ends a reply\n", pieces[id].text);
-      continue;
-    }
-    metadata.set(free_keys.back(), id);
-    free_keys.pop_back();
-  }
+  std::erase_if(ids, [&](uint32_t id) {
+    return metadata.integer("tokenizer.ggml.eos_token_id") == id || contains(known, pieces[id].text);
+  });
+  if (!ids.empty()) metadata.set("tokenizer.ggml.eot_token_id", ids[0]);
+  if (ids.size() > 1) metadata.set("tokenizer.ggml.eom_token_id", ids[1]);
+  if (ids.size() > 2) metadata.set("tokenizer.ggml.eos_token_ids", std::vector<int32_t>(ids.begin(), ids.end()));
 }
 
 // What tokenizer.json puts around a text, as a list of special tokens and the text itself.
@@ -150,32 +153,82 @@ std::vector<Json> text_template(const Json& tokenizer) {
   return processor["single"].items();
 }
 
-void set_special_tokens(const Sources& sources, const Vocabulary& vocabulary, gguf::Metadata& metadata) {
-  for (const auto& [role, name] : {std::pair{"bos", "bos"}, {"eos", "eos"}, {"unk", "unknown"}, {"pad", "padding"}}) {
-    if (const auto id = special_id(sources, vocabulary.pieces, role)) {
-      metadata.set(fmt::format("tokenizer.ggml.{}_token_id", name), *id);
-    }
-  }
-  set_other_endings(sources, vocabulary.pieces, metadata);
+// The tokens that tokenizer.json puts before and after each text.
+struct Frame {
+  bool stated = false;
+  std::optional<uint32_t> first;
+  std::optional<uint32_t> last;
+};
 
-  const std::vector<Json> around = text_template(sources.tokenizer);
-  const bool usually_bos = vocabulary.scheme != Scheme::kByteLevel && !sources.tokenizer;
-  const bool bos = around.empty() ? usually_bos : static_cast<bool>(around.front()["SpecialToken"]);
-  const bool eos = !around.empty() && around.back()["SpecialToken"];
-  metadata.set("tokenizer.ggml.add_bos_token",
-               vocabulary.scheme == Scheme::kGemma4 || sources.settings["add_bos_token"].flag_or(bos));
-  metadata.set("tokenizer.ggml.add_eos_token", sources.settings["add_eos_token"].flag_or(eos));
-  if (vocabulary.scheme != Scheme::kByteLevel) {
-    metadata.set("tokenizer.ggml.add_space_prefix",
-                 sources.settings["add_prefix_space"].flag_or(vocabulary.add_space_prefix));
+Frame read_frame(const Json& tokenizer, const std::vector<Piece>& pieces) {
+  Frame frame;
+  for (const Json& part : text_template(tokenizer)) {
+    const Json name = part["SpecialToken"]["id"];
+    if (!name) {
+      frame.stated = true;
+      continue;
+    }
+    std::optional<uint32_t>& place = frame.stated ? frame.last : frame.first;
+    if (place) name.reject("is a second token at one end of each text, which GGUF cannot express");
+    const auto found = std::ranges::find(pieces, name.text(), &Piece::text);
+    if (found == pieces.end()) name.reject("is not in the vocabulary");
+    place = found - pieces.begin();
   }
+  return frame;
+}
+
+void set_special_tokens(const Sources& sources, const Vocabulary& vocabulary, gguf::Metadata& metadata) {
+  const std::vector<Piece>& pieces = vocabulary.pieces;
+  for (const auto& [role, name] : {std::pair{"bos", "bos"}, {"eos", "eos"}, {"unk", "unknown"}, {"pad", "padding"}}) {
+    if (const auto id = special_id(sources, pieces, role))
+      metadata.set(fmt::format("tokenizer.ggml.{}_token_id", name), *id);
+  }
+  const Frame frame = read_frame(sources.tokenizer, pieces);
+  const bool usually_bos = vocabulary.scheme != Scheme::kByteLevel && !sources.tokenizer;
+  const bool bos = vocabulary.scheme == Scheme::kGemma4 ||
+                   sources.settings["add_bos_token"].flag_or(frame.stated ? frame.first.has_value() : usually_bos);
+  const bool eos = sources.settings["add_eos_token"].flag_or(frame.last.has_value());
+  metadata.set("tokenizer.ggml.add_bos_token", bos);
+  metadata.set("tokenizer.ggml.add_eos_token", eos);
+
+  // GGUF can put only BOS and EOS around a text, so other tokens take those roles. The former EOS still ends a reply.
+  std::vector<uint32_t> endings =
+      ids_in(sources.generation["eos_token_id"].otherwise(sources.config["eos_token_id"]), std::ssize(pieces));
+  if (bos && frame.first) metadata.set("tokenizer.ggml.bos_token_id", *frame.first);
+  if (eos && frame.last) {
+    const auto former = special_id(sources, pieces, "eos");
+    if (former && std::ranges::count(endings, *former) == 0) endings.push_back(*former);
+    metadata.set("tokenizer.ggml.eos_token_id", *frame.last);
+  }
+  set_other_endings(std::move(endings), pieces, metadata);
+}
+
+void set_text_changes(const Sources& sources, const Vocabulary& vocabulary, gguf::Metadata& metadata) {
+  if (vocabulary.scheme == Scheme::kByteLevel) {
+    if (sources.tokenizer) metadata.set("tokenizer.ggml.normalizer.nfc", normalizes_to_nfc(sources.tokenizer));
+    return;
+  }
+  metadata.set("tokenizer.ggml.add_space_prefix",
+               sources.settings["add_prefix_space"].flag_or(vocabulary.add_space_prefix));
+  if (const std::string scheme = prepend_scheme(sources.tokenizer); !scheme.empty()) {
+    metadata.set("tokenizer.ggml.metaspace.prepend_scheme", scheme);
+  }
+}
+
+std::string read_template(const std::filesystem::path& path) {
+  constexpr std::string_view kByteOrderMark = "\uFEFF";
+  const MappedFile file(path);
+  const std::string text(file.bytes().begin(), file.bytes().end());
+  return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
 }
 
 void set_chat_templates(const Sources& sources, gguf::Metadata& metadata) {
   const std::string key = "tokenizer.chat_template";
+  if (const auto path = sources.folder / kToolTemplateFile; std::filesystem::exists(path)) {
+    metadata.set(key + ".tool_use", read_template(path));
+  }
   if (const auto path = sources.folder / "chat_template.jinja"; std::filesystem::exists(path)) {
-    const MappedFile file(path);
-    return metadata.set(key, std::string(file.bytes().begin(), file.bytes().end()));
+    return metadata.set(key, read_template(path));
   }
   const Json templates = sources.settings["chat_template"].otherwise(
       Json::read_optional(sources.folder / "chat_template.json")["chat_template"]);
@@ -196,6 +249,7 @@ void import_tokenizer(const std::filesystem::path& folder, const Json& config, i
   if (vocabulary.scheme == Scheme::kGemma4) show_reply_markers(vocabulary.pieces);
   set_tokens(vocabulary, metadata);
   set_special_tokens(sources, vocabulary, metadata);
+  set_text_changes(sources, vocabulary, metadata);
   set_chat_templates(sources, metadata);
 }
 

@@ -61,6 +61,8 @@ std::string name_pre_tokenizer(const Json& tokenizer) {
   for (const Json& step : steps_of(tokenizer["normalizer"])) {
     if (step["type"].text() != "NFC") step.reject("is " + step["type"].text() + ", which is not supported");
   }
+  // Llama 3's name also says that a word that is a token needs no merges.
+  if (known->name == "llama-bpe" && !tokenizer["model"]["ignore_merges"].flag_or(false)) return "dbrx";
   return std::string(known->name);
 }
 
@@ -122,11 +124,26 @@ bool is_byte_level(const Json& tokenizer) {
                              [](const Json& step) { return step["type"].text() == "ByteLevel"; });
 }
 
+bool normalizes_to_nfc(const Json& tokenizer) {
+  return std::ranges::any_of(steps_of(tokenizer["normalizer"]),
+                             [](const Json& step) { return step["type"].text() == "NFC"; });
+}
+
+std::string prepend_scheme(const Json& tokenizer) {
+  for (const Json& step : steps_of(tokenizer["pre_tokenizer"])) {
+    if (step["type"].text() == "Metaspace") return step["prepend_scheme"].text_or("always");
+  }
+  return "";
+}
+
 Vocabulary read_tokenizer_json(const Json& tokenizer, Scheme scheme, int64_t rows) {
   const Json model = tokenizer["model"];
   if (model["type"].text_or("BPE") != "BPE")
     model["type"].reject("is " + model["type"].text() + "; only BPE is supported");
   if (!model["vocab"]) model["vocab"].reject("is missing");
+  for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+    if (!model[affix].is_off()) model[affix].reject("is not supported");
+  }
 
   Vocabulary vocabulary = {.scheme = scheme};
   for (auto& [text, entry] : model["vocab"].members()) {

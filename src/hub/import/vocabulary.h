@@ -34,6 +34,9 @@ struct Vocabulary {
 };
 
 bool is_byte_level(const Json& tokenizer);
+bool normalizes_to_nfc(const Json& tokenizer);
+// Where a Metaspace step puts a space: "always", "first" or "never". Empty if there is no such step.
+std::string prepend_scheme(const Json& tokenizer);
 
 // From the contents of tokenizer.json. Every id must be below `rows`.
 Vocabulary read_tokenizer_json(const Json& tokenizer, Scheme scheme, int64_t rows);

@@ -53,7 +53,7 @@ void add_attention(const Layer& layer, const Heads& heads, float factor, Plan& p
 
 void plan_gemma3(const Json& given, Plan& plan) {
   const Json config = given.with_defaults(kDefaultSettings);
-  config["hidden_activation"].require_text("gelu_pytorch_tanh");
+  config["hidden_activation"].otherwise(config["hidden_act"]).require_text("gelu_pytorch_tanh");
   config["attention_bias"].require_flag(false);
   config["use_bidirectional_attention"].require_flag(false);
   if (const Json cap = config["attn_logit_softcapping"]) cap.reject("is not supported");

@@ -141,7 +141,7 @@ void plan_per_layer_embeddings(const Json& config, const std::vector<Layer>& lay
 
 void plan_gemma4(const Json& given, Plan& plan) {
   const Json config = given.with_defaults(kDefaultSettings);
-  config["hidden_activation"].require_text("gelu_pytorch_tanh");
+  config["hidden_activation"].otherwise(config["hidden_act"]).require_text("gelu_pytorch_tanh");
   config["attention_bias"].require_flag(false);
   config["use_bidirectional_attention"].require_text("vision");
   if (const Json cap = config["final_logit_softcapping"]) plan.set("final_logit_softcapping", cap.positive());

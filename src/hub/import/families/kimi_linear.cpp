@@ -48,6 +48,7 @@ Kda plan_kda(const Json& config, Plan& plan) {
 // GGUF describes it as attention with one key head, which is the latent vector.
 Mla plan_mla(const Json& config, Plan& plan) {
   config["mla_use_nope"].require_flag(true);
+  config["rope_parameters"]["rope_type"].require_text("default");  // there is no RoPE to scale
   config["attention_bias"].require_flag(false);
   const Mla mla = {config["num_attention_heads"].count(), config["q_lora_rank"].count_or(0),
                    config["kv_lora_rank"].count(),        config["qk_nope_head_dim"].count(),

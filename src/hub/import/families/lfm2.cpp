@@ -53,6 +53,7 @@ void plan_layers(const Json& given, int64_t ffn, Plan& plan,
                  const std::function<void(const Layer&)>& add_feed_forward) {
   const Json config = given.with_defaults(kDefaultSettings);
   config["conv_bias"].require_flag(false);
+  config["hidden_act"].require_text("silu");
   const Heads heads = read_heads(config);
   const std::vector<bool> attends = attention_layers(config);
   const int64_t taps = config["conv_L_cache"].count();

@@ -7,6 +7,8 @@ namespace quern::hub {
 void plan_llama(const Json& config, Plan& plan) {
   const bool attention_bias = config["attention_bias"].flag_or(false);
   const bool windowed = config["model_type"].text() == "mistral";
+  // Without this key, a model that looks like the first Mistral is taken to have its window.
+  if (windowed) plan.set_count("attention.sliding_window", config["sliding_window"].count_or(0));
   plan_decoder(config,
                {.adjacent_rope = true,
                 .qkv_bias = attention_bias,

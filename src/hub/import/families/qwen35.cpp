@@ -110,6 +110,7 @@ void plan_layers(const Json& given, Plan& plan, const std::function<void(const L
   config["hidden_act"].require_text("silu");
   config["attention_bias"].require_flag(false);
   config["attn_output_gate"].require_flag(true);
+  if (const Json gate = config["output_gate_type"]; gate.text_or("") != "silu") gate.require_text("swish");
   const Heads heads = read_heads(config);
   const DeltaNet net = plan_delta_net(config, plan);
   const std::vector<bool> attends =
