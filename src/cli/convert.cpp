@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/shared_flags.h"
+#include "hub/model_name.h"
 
 namespace quern::cli {
 
@@ -30,16 +31,13 @@ void convert(Arguments arguments) {
   if (source.empty() == request.repo.empty()) fail("name one checkpoint: a folder, or OWNER/REPO");
   if (!source.empty() && !fs::is_directory(source)) {
     if (fs::exists(source)) fail("{} is a file; give the folder that holds config.json and the weights", source);
-    // A mistyped path must not be taken for a repository.
-    const fs::path path = source;
-    if (std::ranges::count(source, '/') != 1 || !path.has_filename() || fs::exists(path.parent_path())) {
+    if (!hub::parse_model_name_unless_path(source))
       fail("there is no folder {}; to name a repository, use -hf OWNER/REPO", source);
-    }
     request.repo = source;
   }
-  if (const size_t colon = request.repo.find(':'); colon != std::string::npos) {
-    type = hub::conversion_type(request.repo.substr(colon + 1));
-    request.repo.resize(colon);
+  if (const auto model = hub::parse_model_name(request.repo)) {
+    if (!model->quant.empty()) type = hub::conversion_type(model->quant);
+    request.repo = model->repo;
   }
 
   const std::string name = (request.repo.empty() ? fs::canonical(source) : fs::path(request.repo)).filename();

@@ -17,9 +17,9 @@ void list(Arguments arguments) {
   flags.parse(arguments);
 
   int64_t total = 0;
-  for (const auto& [name, bytes, models] : hub::holdings()) {
-    print(fmt::format("{:48} {:>10}  {}\n", name, size_text(bytes),
-                      models.empty() ? "(none ready)" : hub::joined(models)));
+  for (const auto& [name, bytes, models, has_safetensors] : hub::holdings()) {
+    const char* unready = has_safetensors ? "(safetensors, not converted)" : "(unfinished download)";
+    print(fmt::format("{:48} {:>10}  {}\n", name, size_text(bytes), models.empty() ? unready : hub::joined(models)));
     total += bytes;
   }
   note(fmt::format("{} in {}", total > 0 ? size_text(total) : "No models", hub::cache_folder().string()));

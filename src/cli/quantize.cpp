@@ -9,6 +9,7 @@
 #include "cli/values.h"
 #include "hub/choose.h"
 #include "hub/quantize/quantizer.h"
+#include "hub/resolve.h"
 
 namespace quern::cli {
 namespace {
@@ -77,8 +78,8 @@ void read_operands(const Names& words, Job& job) {
   if (const hub::Mix* mix = hub::find_mix(words[at])) job.options.mix = *mix;
   job.type_name = job.options.mix ? job.options.mix->name : "COPY";
   job.input = words[0];
-  job.output =
-      at == 2 ? fs::path(words[1]) : job.input.parent_path() / fmt::format("ggml-model-{}.gguf", job.type_name);
+  const fs::path beside = fs::exists(job.input) ? job.input.parent_path() : "";
+  job.output = at == 2 ? fs::path(words[1]) : beside / fmt::format("ggml-model-{}.gguf", job.type_name);
   if (words.size() == at + 1) return;
   try {
     job.threads = to_integer(words[at + 1], 0, kMostThreads);
@@ -180,6 +181,7 @@ void quantize(Arguments arguments) {
   if (fs::is_directory(job.input)) {
     fail("{} is a folder; for a safetensors checkpoint, use `quern convert --outtype TYPE`", job.input.string());
   }
+  job.input = hub::resolve_path(job.input);
   const gguf::File file(job.input);
   if (file.tensors().empty()) fail("{} has no tensors", job.input.string());
   if (!file.metadata().text("general.architecture")) {

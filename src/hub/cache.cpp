@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -11,6 +12,7 @@
 #include "base/atomic_file.h"
 #include "base/error.h"
 #include "base/overwrite.h"
+#include "hub/choose.h"
 
 namespace quern::hub {
 
@@ -29,19 +31,35 @@ void make_folder(const fs::path& folder) {
   if (error) fail("cannot make {}: {}; QUERN_CACHE can name another folder", folder.string(), error.message());
 }
 
-FolderLock::FolderLock(const fs::path& folder) {
+FolderLock::FolderLock(const fs::path& folder) : folder_(folder) {
   reserve_standard_streams();  // a program that uses the library may have closed them
-  make_folder(folder);
   const fs::path path = folder / "lock";
-  descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (descriptor_ < 0) {
-    fail("cannot write {}: {}; QUERN_CACHE can name another folder", path.string(), std::strerror(errno));
+  for (;;) {
+    make_folder(folder);
+    descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (descriptor_ < 0) {
+      fail("cannot write {}: {}; QUERN_CACHE can name another folder", path.string(), std::strerror(errno));
+    }
+    // On a file system with no locks this fails otherwise, and one process alone can still do its work.
+    if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      std::fputs("Waiting for another process that is preparing this model\n", stderr);
+      while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) continue;
+    }
+    // The last holder may have removed the folder, and a lock on a file with no name keeps nobody out.
+    struct stat status = {};
+    if (fstat(descriptor_, &status) == 0 && status.st_nlink > 0) return;
+    close(descriptor_);
   }
-  // On a file system with no locks this fails otherwise, and one process alone can still do its work.
-  if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    std::fputs("Waiting for another process that is preparing this model\n", stderr);
-    while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) continue;
+}
+
+void FolderLock::remove_folder() const {
+  // The lock's file goes last, since from then on another process may start afresh here.
+  std::error_code error;
+  for (const auto& entry : fs::directory_iterator(folder_, error)) {
+    if (entry.path().filename() != "lock") fs::remove_all(entry.path(), error);
+    if (error) fail("cannot remove {}: {}", entry.path().string(), error.message());
   }
+  for (const fs::path& path : {folder_ / "lock", folder_, folder_.parent_path()}) fs::remove(path, error);
 }
 
 FolderLock::~FolderLock() { close(descriptor_); }
@@ -67,6 +85,16 @@ bool CachedRepo::has(const std::string& path) const {
 
 bool CachedRepo::has_all(const Names& paths) const {
   return std::ranges::all_of(paths, [&](const std::string& path) { return has(path); });
+}
+
+bool CachedRepo::has_weights() const {
+  std::error_code absent;
+  for (const auto& entry : fs::recursive_directory_iterator(folder_, absent)) {
+    const fs::path& path = entry.path();
+    if (is_gguf(path.string()) || path.extension() == ".safetensors" || path.parent_path() == folder_ / "partial")
+      return true;
+  }
+  return false;
 }
 
 void CachedRepo::update(Listing fresh, const Names& wanted) {

@@ -1,6 +1,6 @@
 //   models/OWNER/REPO/
 //     listing               the hash, size and path of each of the repository's files
-//     files/PATH            whole downloads that matched their hashes
+//     files/PATH            whole downloads that matched their hashes, or links to such files in the shared cache
 //     partial/HASH          downloads in progress
 //     converted/TYPE.gguf   made from the safetensors in files/
 //   folders/NAME-ID/STATE-TYPE.gguf   made from a local folder
@@ -27,7 +27,11 @@ class FolderLock {
   FolderLock(const FolderLock&) = delete;
   FolderLock& operator=(const FolderLock&) = delete;
 
+  // Removes the folder with all that is in it, and its parent if that is then empty.
+  void remove_folder() const;
+
  private:
+  std::filesystem::path folder_;
   int descriptor_ = -1;
 };
 
@@ -45,6 +49,9 @@ class CachedRepo {
   const Listing& listing() const { return listing_; }
   bool has(const std::string& path) const;
   bool has_all(const Names& paths) const;
+
+  // Whether it holds weights, or a part of some, and not just files that describe them.
+  bool has_weights() const;
 
   // Takes on the hub's present listing. Outdated files among `wanted` are removed, so that no model mixes two
   // revisions; other downloads stay usable as they are. Needs the lock.

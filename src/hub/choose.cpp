@@ -10,9 +10,10 @@ namespace {
 
 constexpr size_t kNone = std::string::npos;
 
-// After llama.cpp's default, the types that Quern runs, from the usual trade of size for quality upward.
-constexpr std::string_view kDefaults[] = {"Q4_K_M", "Q4_K_S", "Q4_0", "Q5_K_M", "Q5_K_S", "Q6_K", "Q8_0",
-                                          "Q5_0",   "Q4_1",   "Q5_1", "F16",    "FP16",   "BF16", "F32"};
+// As in llama.cpp, so that a name means the same file to both.
+constexpr std::string_view kDefaults[] = {"Q4_K_M", "Q8_0"};
+
+constexpr std::string_view kDraftMarks[] = {"MTP-", "DFLASH-", "EAGLE3-", "DSPARK-"};
 
 // Whether `text` starts like `shape`, in which '#' stands for any digit.
 bool starts_like(std::string_view text, std::string_view shape) {
@@ -47,7 +48,7 @@ std::string quant_of(const std::string& path) {
 }
 
 // The shortest name has the fewest extra words, so it is the plainest variant.
-std::optional<std::string> find_model(const Names& models, std::string_view quant) {
+std::optional<std::string> find_word(const Names& models, std::string_view quant) {
   std::optional<std::string> best;
   for (const std::string& model : models) {
     if (has_word(model, quant) && (!best || model.size() < best->size())) best = model;
@@ -75,13 +76,18 @@ Split split_of(std::string_view path) {
 
 bool is_gguf(std::string_view path) { return upper_case(path).ends_with(".GGUF"); }
 
+std::string_view without_extension(std::string_view name) {
+  return is_gguf(name) ? name.substr(0, name.rfind('.')) : name;
+}
+
 Names model_files(const Names& paths) {
   Names models;
   for (const std::string& path : paths) {
     const std::string name = upper_case(path.substr(path.rfind('/') + 1));
-    // An image projector, a draft head and quantization statistics all come as GGUF files too.
-    const bool companion = name.find("MMPROJ") != kNone || name.starts_with("MTP-") ||
-                           (name.find("IMATRIX") != kNone && quant_of(path) == path);
+    // An image projector, a draft and quantization statistics all come as GGUF files too.
+    const bool companion =
+        name.find("MMPROJ") != kNone || (name.find("IMATRIX") != kNone && quant_of(path) == path) ||
+        std::ranges::any_of(kDraftMarks, [&](std::string_view mark) { return name.starts_with(mark); });
     const Split split = split_of(path);
     const std::string first = split.parts > 0 ? split.part(1) : path;
     if (is_gguf(path) && !companion && !contains(models, first)) models.push_back(first);
@@ -89,14 +95,24 @@ Names model_files(const Names& paths) {
   return models;
 }
 
-std::string choose_model(const Names& models, std::string_view quant, std::string_view place) {
-  if (quant.empty()) {
-    for (const std::string_view usual : kDefaults) {
-      if (const auto model = find_model(models, usual)) return *model;
-    }
-    return models.front();
+Names whole_models(const Names& paths) {
+  Names models = model_files(paths);
+  std::erase_if(models, [&](const std::string& model) {
+    return !std::ranges::all_of(parts_of(model), [&](const std::string& part) { return contains(paths, part); });
+  });
+  return models;
+}
+
+std::optional<std::string> find_model(const Names& models, std::string_view quant) {
+  if (!quant.empty()) return find_word(models, upper_case(without_extension(quant)));
+  for (const std::string_view usual : kDefaults) {
+    if (auto model = find_word(models, usual)) return model;
   }
-  if (const auto model = find_model(models, upper_case(quant))) return *model;
+  return models.empty() ? std::nullopt : std::optional(models.front());
+}
+
+std::string choose_model(const Names& models, std::string_view quant, std::string_view place) {
+  if (const auto model = find_model(models, quant)) return *model;
   Names quants;
   for (const std::string& model : models) {
     if (!contains(quants, quant_of(model))) quants.push_back(quant_of(model));

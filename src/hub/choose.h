@@ -1,6 +1,7 @@
 // Picks one model among a repository's GGUF files, which are told apart only by their names.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "hub/names.h"
@@ -8,12 +9,18 @@
 namespace quern::hub {
 
 bool is_gguf(std::string_view path);
+// Less `.gguf`, so that a file's whole name serves as a QUANT.
+std::string_view without_extension(std::string_view name);
 
 // The GGUF files that hold a language model. A split model is listed once, by its first part.
 Names model_files(const Names& paths);
 
-// The one of `models`, which is not empty, whose name holds `quant` as a word. With no `quant`, the best default.
-// `place` says in errors where the models are.
+// Those whose parts are all among `paths`.
+Names whole_models(const Names& paths);
+
+// The one of `models` whose name holds `quant` as a word. With no `quant`, the default.
+std::optional<std::string> find_model(const Names& models, std::string_view quant);
+// The same, or an error, in which `place` says where the models are.
 std::string choose_model(const Names& models, std::string_view quant, std::string_view place);
 
 // All parts, in order, of the model that `path` belongs to.

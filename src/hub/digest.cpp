@@ -12,6 +12,12 @@ Digest::Digest(Kind kind) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
   }
 }
 
+Digest Digest::of(const RemoteFile& file) {
+  Digest digest(file.has_git_hash() ? Kind::kSha1 : Kind::kSha256);
+  if (file.has_git_hash()) digest.add(fmt::format("blob {}", file.size) + '\0');
+  return digest;
+}
+
 void Digest::add(std::string_view bytes) { EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()); }
 
 std::string Digest::finish() {

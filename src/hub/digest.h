@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "hub/listing.h"
+
 struct evp_md_ctx_st;
 
 namespace quern::hub {
@@ -14,6 +16,8 @@ class Digest {
   enum class Kind { kSha1, kSha256 };
 
   explicit Digest(Kind kind);
+  // One that gives the file's listed hash once all its bytes have been added.
+  static Digest of(const RemoteFile& file);
 
   void add(std::string_view bytes);
   // In lower-case hexadecimal. Nothing may be added afterwards.

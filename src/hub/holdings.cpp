@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "hub/cache.h"
 #include "hub/choose.h"
+#include "hub/model_name.h"
 
 namespace quern::hub {
 namespace {
@@ -28,7 +29,7 @@ int64_t bytes_in(const fs::path& folder) {
   for (const fs::path& path : paths_in<fs::recursive_directory_iterator>(folder)) {
     std::error_code no_file;
     const uintmax_t size = fs::file_size(path, no_file);
-    bytes += no_file ? 0 : size;
+    bytes += no_file || fs::is_symlink(path, no_file) ? 0 : size;
   }
   return bytes;
 }
@@ -36,13 +37,11 @@ int64_t bytes_in(const fs::path& folder) {
 // As paths from `folder`.
 Names models_in(const fs::path& folder) {
   Names paths;
-  for (const fs::path& path : paths_in<fs::recursive_directory_iterator>(folder))
-    paths.push_back(path.lexically_relative(folder).string());
-  Names models = model_files(paths);
-  std::erase_if(models, [&](const std::string& model) {
-    return !std::ranges::all_of(parts_of(model), [&](const std::string& part) { return contains(paths, part); });
-  });
-  return models;
+  for (const fs::path& path : paths_in<fs::recursive_directory_iterator>(folder)) {
+    std::error_code gone;
+    if (fs::exists(path, gone)) paths.push_back(path.lexically_relative(folder).string());
+  }
+  return whole_models(paths);
 }
 
 // Names are only ever looked up here, so none can lead out of the cache.
@@ -63,34 +62,41 @@ std::vector<Holding> holdings() {
   for (const auto& [name, folder] : held_folders()) {
     Holding& holding = all.emplace_back(Holding{name, bytes_in(folder)});
     for (const std::string& model : models_in(folder)) holding.models.push_back(fs::path(model).filename().string());
+    holding.has_safetensors = std::ranges::count(paths_in(folder / "files"), ".safetensors", &fs::path::extension) > 0;
   }
   return all;
+}
+
+std::optional<fs::path> held_conversions(const std::string& name) {
+  for (const fs::path& folder : paths_in(cache_folder() / "folders")) {
+    if (folder.filename() == name) return folder;
+  }
+  return std::nullopt;
 }
 
 int64_t remove_holding(const std::string& name) {
   const std::map<std::string, fs::path> folders = held_folders();
   const size_t colon = folders.contains(name) ? std::string::npos : name.rfind(':');
-  const auto found = folders.find(name.substr(0, colon));
-  if (found == folders.end() || colon + 1 == name.size())
+  const ModelName model = parse_model_name(name).value_or(
+      ModelName{.repo = name.substr(0, colon), .quant = colon == std::string::npos ? "" : name.substr(colon + 1)});
+  const auto found = folders.find(model.repo);
+  if (found == folders.end() || name.ends_with(':'))
     fail("{} holds no model named '{}'; 'quern list' shows what it has", cache_folder().string(), name);
   const fs::path& folder = found->second;
 
-  // The lock's own file stays, since another process may be waiting on it.
   const FolderLock lock(folder);
-  std::vector<fs::path> doomed;
-  if (colon == std::string::npos) {
-    doomed = paths_in(folder);
-    std::erase(doomed, folder / "lock");
-  } else {
-    for (const std::string& part : parts_of(choose_model(models_in(folder), name.substr(colon + 1), found->first)))
-      doomed.push_back(folder / part);
-  }
   const int64_t before = bytes_in(folder);
-  for (const fs::path& path : doomed) {
-    std::error_code error;
-    fs::remove_all(path, error);
-    if (error) fail("cannot remove {}: {}", path.string(), error.message());
+  if (model.quant.empty() && model.file.empty()) {
+    lock.remove_folder();
+    return before;
   }
+  const std::string which = model.file.empty() ? model.quant : model.file;
+  for (const std::string& part : parts_of(choose_model(models_in(folder), which, found->first))) {
+    std::error_code error;
+    fs::remove(folder / part, error);
+    if (error) fail("cannot remove {}: {}", (folder / part).string(), error.message());
+  }
+  if (model.repo.find('/') != std::string::npos && !CachedRepo(model.repo).has_weights()) lock.remove_folder();
   return before - bytes_in(folder);
 }
 

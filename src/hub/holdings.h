@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,10 +13,14 @@ struct Holding {
   std::string name;  // OWNER/REPO, or for conversions of a local folder, the name of their folder in the cache
   int64_t bytes;     // with safetensors and unfinished downloads
   std::vector<std::string> models;  // the GGUF files that are ready
+  bool has_safetensors = false;
 };
 
 // In the order of their names.
 std::vector<Holding> holdings();
+
+// The folder of the conversions that `holdings` lists as `name`, if that is a local folder's.
+std::optional<std::filesystem::path> held_conversions(const std::string& name);
 
 // Removes a holding, or with OWNER/REPO:QUANT one of its models, and returns the bytes freed.
 int64_t remove_holding(const std::string& name);

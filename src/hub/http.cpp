@@ -106,7 +106,10 @@ HttpReply http_get(const HttpRequest& request, const BodySink& sink) {
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
   trust_certificates(curl);
-  if (request.offset > 0) curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", request.offset).c_str());
+  if (request.offset > 0 || request.end) {
+    const std::string last = request.end ? std::to_string(*request.end - 1) : "";
+    curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-{}", request.offset, last).c_str());
+  }
   if (!request.token.empty()) {
     // libcurl keeps credentials to the first host unless it is told otherwise.
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
@@ -128,6 +131,13 @@ std::string url_encoded(std::string_view path) {
     encoded += plain ? std::string(1, c) : fmt::format("%{:02X}", c);
   }
   return encoded;
+}
+
+std::string url_decoded(std::string_view path) {
+  const std::unique_ptr<char, void (*)(void*)> decoded(
+      curl_easy_unescape(nullptr, std::string(path).c_str(), 0, nullptr), curl_free);
+  if (!decoded) throw std::bad_alloc();
+  return decoded.get();
 }
 
 }  // namespace quern::hub

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -10,8 +11,9 @@ namespace quern::hub {
 
 struct HttpRequest {
   std::string url;
-  std::string token;   // not passed on by a redirect to another host, port or scheme
-  int64_t offset = 0;  // of the first byte wanted
+  std::string token;           // not passed on by a redirect to another host, port or scheme
+  int64_t offset = 0;          // of the first byte wanted
+  std::optional<int64_t> end;  // just past the last
 };
 
 // The last reply, after redirects.
@@ -31,5 +33,6 @@ HttpReply http_get(const HttpRequest& request, const BodySink& sink);
 
 // Percent-encodes a path, leaving its slashes.
 std::string url_encoded(std::string_view path);
+std::string url_decoded(std::string_view path);
 
 }  // namespace quern::hub

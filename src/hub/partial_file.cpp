@@ -11,8 +11,7 @@
 namespace quern::hub {
 
 PartialFile::PartialFile(std::filesystem::path path, RemoteFile expected)
-    : path_(std::move(path)), expected_(std::move(expected)) {
-  restart_digest();
+    : path_(std::move(path)), expected_(std::move(expected)), digest_(Digest::of(expected_)) {
   std::string buffer(1 << 20, '\0');
   descriptor_ = open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   if (descriptor_ < 0) fail_to_write();
@@ -40,7 +39,7 @@ void PartialFile::append(std::string_view bytes) {
 void PartialFile::clear() {
   if (ftruncate(descriptor_, 0) != 0) fail_to_write();
   size_ = 0;
-  restart_digest();
+  digest_ = Digest::of(expected_);
 }
 
 bool PartialFile::finish(const std::filesystem::path& target) {
@@ -50,11 +49,6 @@ bool PartialFile::finish(const std::filesystem::path& target) {
   }
   if (fsync(descriptor_) != 0 || std::rename(path_.c_str(), target.c_str()) != 0) fail_to_write();
   return true;
-}
-
-void PartialFile::restart_digest() {
-  digest_ = Digest(expected_.has_git_hash() ? Digest::Kind::kSha1 : Digest::Kind::kSha256);
-  if (expected_.has_git_hash()) digest_.add(fmt::format("blob {}", expected_.size) + '\0');
 }
 
 void PartialFile::fail_to_write() const { fail("cannot write {}: {}", path_.string(), std::strerror(errno)); }

@@ -24,12 +24,11 @@ class PartialFile {
   bool finish(const std::filesystem::path& target);
 
  private:
-  void restart_digest();
   [[noreturn]] void fail_to_write() const;
 
   std::filesystem::path path_;
   RemoteFile expected_;
-  Digest digest_{Digest::Kind::kSha256};
+  Digest digest_;
   int descriptor_ = -1;
   int64_t size_ = 0;
 };

@@ -9,20 +9,16 @@
 #include "base/progress.h"
 #include "hub/json.h"
 #include "hub/partial_file.h"
+#include "hub/settings.h"
 
 namespace quern::hub {
 namespace {
 
 constexpr int kTries = 4;
-constexpr int kLongestWaitSeconds = 30;
+// The hub counts requests in windows of five minutes.
+constexpr int kLongestWaitSeconds = 5 * 60 + 1;
 constexpr int kMostPages = 1000;
 constexpr size_t kLargestPage = 64 << 20;
-
-std::string read_endpoint() {
-  std::string endpoint = environment("HF_ENDPOINT");
-  while (endpoint.ends_with('/')) endpoint.pop_back();
-  return endpoint.empty() ? "https://huggingface.co" : endpoint;
-}
 
 // A token read from a file often brings its line ending along.
 std::string clean_token(std::string token) {
@@ -62,10 +58,32 @@ std::string next_page(std::string_view link) {
   return "";
 }
 
+std::optional<int> asked_wait(const HttpReply& reply) {
+  const auto number_at = [](std::string_view text) -> std::optional<int> {
+    uint16_t number = 0;
+    if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) return std::nullopt;
+    return number;
+  };
+  // "api";r=0;t=55 says that no requests remain, and that the count starts afresh within the 56th second.
+  std::string limit = reply.header("RATELIMIT");
+  std::erase(limit, ' ');
+  constexpr std::string_view kSpent = ";r=0;t=";
+  if (const size_t at = limit.find(kSpent); reply.status == 429 && at != std::string::npos) {
+    if (const auto seconds = number_at(std::string_view(limit).substr(at + kSpent.size()))) return *seconds + 1;
+  }
+  return number_at(reply.header("RETRY-AFTER"));
+}
+
+std::optional<int64_t> range_end(int64_t offset, int64_t size) {
+  // The hub's storage sends at most 50 GB in one reply, and so a larger file only in ranges.
+  constexpr int64_t kLargestWhole = 50'000'000'000;
+  constexpr int64_t kRangeBytes = 10'000'000'000;
+  if (size <= kLargestWhole) return std::nullopt;
+  return std::min(size, offset + kRangeBytes);
+}
+
 Remote::Remote(std::string repo, const std::string& token)
-    : repo_(std::move(repo)),
-      endpoint_(read_endpoint()),
-      token_(clean_token(token.empty() ? environment("HF_TOKEN") : token)) {}
+    : repo_(std::move(repo)), endpoint_(hub_endpoint()), token_(clean_token(token.empty() ? hub_token() : token)) {}
 
 Listing Remote::list() const {
   const std::string what = "the list of files in " + repo_;
@@ -119,7 +137,8 @@ void Remote::download(const std::string& path, const RemoteFile& file, const std
   for (int chances = part.size() > 0 ? 2 : 1; chances > 0; --chances) {
     int failures = 0;
     for (int64_t furthest = part.size(); part.size() < file.size;) {
-      HttpReply reply = http_get({.url = url, .token = token_, .offset = part.size()}, receive);
+      HttpReply reply = http_get(
+          {.url = url, .token = token_, .offset = part.size(), .end = range_end(part.size(), file.size)}, receive);
       progress.reset();
       if (part.size() > furthest) {
         furthest = part.size();
@@ -139,9 +158,7 @@ void Remote::download(const std::string& path, const RemoteFile& file, const std
 // Returns only if another try is worth making.
 void Remote::wait_to_retry(const HttpReply& reply, int failures, const std::string& what) const {
   const bool passing = reply.status == 429 || reply.status >= 500 || reply.status / 100 == 2;
-  int seconds = 1 << (failures - 1);
-  const std::string asked = reply.header("RETRY-AFTER");
-  std::from_chars(asked.data(), asked.data() + asked.size(), seconds);
+  const int seconds = asked_wait(reply).value_or(1 << (failures - 1));
   if (!passing || failures >= kTries || seconds > kLongestWaitSeconds) explain(reply, what);
   fmt::print(stderr, "Cannot get {} ({}); trying again in {} s\n", what,
              reply.failure.empty() ? fmt::format("HTTP {}", reply.status) : reply.failure, seconds);
@@ -154,7 +171,7 @@ void Remote::explain(const HttpReply& reply, const std::string& what) const {
   if (reply.status == 401) {
     // The hub does not tell strangers whether a repository exists.
     advice = token_.empty() ? "check the name; if the repository is private or gated, set HF_TOKEN"
-                            : "the hub refused the token; check HF_TOKEN and the name";
+                            : "the hub refused the token; check HF_TOKEN or `hf auth login`, and the name";
   } else if (reply.status == 403) {
     advice = fmt::format("access is denied; if the repository is gated, accept its terms at {}/{}", endpoint_, repo_);
   } else if (reply.status == 404) {

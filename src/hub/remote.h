@@ -11,7 +11,7 @@ namespace quern::hub {
 // The main branch of a repository on the hub that HF_ENDPOINT names.
 class Remote {
  public:
-  // An empty `token` means HF_TOKEN.
+  // An empty `token` means the environment's.
   Remote(std::string repo, const std::string& token);
 
   Listing list() const;
@@ -31,5 +31,11 @@ class Remote {
 
 // The address of the next page in a Link header, or nothing.
 std::string next_page(std::string_view link);
+
+// How many seconds a reply asks the client to wait before it tries again.
+std::optional<int> asked_wait(const HttpReply& reply);
+
+// Where a request for a file of `size` bytes from `offset` on must stop, if it may not run to the end.
+std::optional<int64_t> range_end(int64_t offset, int64_t size);
 
 }  // namespace quern::hub

@@ -8,9 +8,9 @@ namespace quern::hub {
 
 // A model on a Hugging Face hub. HF_ENDPOINT names the hub.
 struct Request {
-  std::string repo;      // OWNER/REPO or OWNER/REPO:QUANT
+  std::string repo;      // OWNER/REPO[:QUANT], or a web address
   std::string file;      // an exact GGUF file in the repository; overrides QUANT
-  std::string token;     // HF_TOKEN if empty
+  std::string token;     // the environment's if empty
   bool offline = false;  // also set by HF_HUB_OFFLINE
 };
 
@@ -18,8 +18,9 @@ struct Request {
 std::filesystem::path resolve_repo(const Request& request);
 
 // A file stands for itself. A folder of safetensors, written FOLDER or FOLDER:QUANT, is converted into the cache, and
-// again whenever it changes.
-std::filesystem::path resolve_path(const std::filesystem::path& path);
+// again whenever it changes. What is no local path may be a name that `quern list` shows, or one for `resolve_repo`, to
+// which `rest` then gives the other fields.
+std::filesystem::path resolve_path(const std::filesystem::path& path, Request rest = {});
 
 // Downloads the repository's safetensors checkpoint and returns its folder.
 std::filesystem::path fetch_checkpoint(const Request& request);

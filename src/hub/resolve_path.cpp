@@ -2,8 +2,10 @@
 #include "hub/cache.h"
 #include "hub/choose.h"
 #include "hub/digest.h"
+#include "hub/holdings.h"
 #include "hub/import/checkpoint_files.h"
 #include "hub/import/convert.h"
+#include "hub/model_name.h"
 #include "hub/resolve.h"
 
 namespace quern::hub {
@@ -42,14 +44,20 @@ fs::path convert_into_cache(const fs::path& folder, const Names& files, const Mi
   for (const std::string& older : files_in(home)) {
     if (is_gguf(older) && !older.starts_with(state)) fs::remove(home / older, ignored);
   }
-  convert_checkpoint(folder, output, mix, name);
+  try {
+    convert_checkpoint(folder, output, mix, name);
+  } catch (const Error&) {
+    if (model_files(files_in(home)).empty()) lock.remove_folder();
+    throw;
+  }
   return output;
 }
 
 fs::path resolve_folder(const fs::path& folder, const std::string& quant) {
   const Names files = files_in(folder);
   if (has_safetensors(files)) {
-    return convert_into_cache(folder, files, conversion_type(quant.empty() ? kDefaultConversion : quant));
+    return convert_into_cache(folder, files,
+                              conversion_type(quant.empty() ? kDefaultConversion : without_extension(quant)));
   }
   const Names models = model_files(files);
   if (models.empty()) fail("{} is a folder with neither a GGUF model nor safetensors", folder.string());
@@ -58,7 +66,7 @@ fs::path resolve_folder(const fs::path& folder, const std::string& quant) {
 
 }  // namespace
 
-fs::path resolve_path(const fs::path& path) {
+fs::path resolve_path(const fs::path& path, Request rest) {
   std::error_code absent;
   if (fs::is_directory(path, absent)) return resolve_folder(path, "");
   if (fs::exists(path, absent)) {
@@ -67,8 +75,15 @@ fs::path resolve_path(const fs::path& path) {
   }
   const std::string text = path.string();
   const size_t colon = text.rfind(':');
-  if (colon == std::string::npos || !fs::is_directory(text.substr(0, colon), absent)) return path;
-  return resolve_folder(text.substr(0, colon), text.substr(colon + 1));
+  const std::string stem = text.substr(0, colon);
+  const std::string quant = colon == std::string::npos ? "" : text.substr(colon + 1);
+  if (fs::is_directory(stem, absent)) return resolve_folder(stem, quant);
+  if (parse_model_name_unless_path(text)) {
+    rest.repo = text;
+    return resolve_repo(rest);
+  }
+  const auto held = is_gguf(stem) ? std::nullopt : held_conversions(stem);
+  return held ? resolve_folder(*held, quant) : path;
 }
 
 }  // namespace quern::hub

@@ -3,36 +3,30 @@
 #include "base/error.h"
 #include "hub/cache.h"
 #include "hub/choose.h"
+#include "hub/holdings.h"
 #include "hub/import/checkpoint_files.h"
 #include "hub/import/convert.h"
+#include "hub/model_name.h"
 #include "hub/remote.h"
 #include "hub/resolve.h"
+#include "hub/settings.h"
+#include "hub/shared_cache.h"
 
 namespace quern::hub {
 namespace {
 
 namespace fs = std::filesystem;
 
-struct Wish {
-  std::string repo;
-  std::string quant;
-  std::string file;
+struct Wish : ModelName {
+  std::string token;
   bool offline = false;
 };
 
 Wish read_wish(const Request& request) {
-  const size_t colon = request.repo.find(':');
-  Wish wish = {.repo = request.repo.substr(0, colon),
-               .quant = colon == std::string::npos ? "" : upper_case(request.repo.substr(colon + 1)),
-               .file = request.file};
-  const std::string_view allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._/";
-  if (std::ranges::count(wish.repo, '/') != 1 || !stays_inside(wish.repo) ||
-      upper_case(wish.repo).find_first_not_of(allowed) != std::string::npos) {
-    fail("\"{}\" is not a model's name; write OWNER/REPO or OWNER/REPO:QUANT", request.repo);
-  }
-  if (wish.quant == "LATEST") wish.quant.clear();  // llama.cpp's word for the default
-  wish.offline = request.offline || contains({"1", "ON", "YES", "TRUE"}, upper_case(environment("HF_HUB_OFFLINE")));
-  return wish;
+  std::optional<ModelName> name = parse_model_name(request.repo);
+  if (!name) fail("\"{}\" is not a model's name; write OWNER/REPO, OWNER/REPO:QUANT or its web address", request.repo);
+  if (!request.file.empty()) name->file = request.file;
+  return {std::move(*name), request.token, request.offline || hub_is_offline()};
 }
 
 // The parts of the GGUF model that the user means; none if the repository has no such models.
@@ -77,22 +71,43 @@ bool has_checkpoint(const CachedRepo& cache) {
          cache.has_all(weight_files(paths, cache.files()));
 }
 
+Names held_paths(const CachedRepo& cache) {
+  Names paths = paths_of(cache.listing());
+  std::erase_if(paths, [&](const std::string& path) { return !cache.has(path); });
+  return paths;
+}
+
+// Without the hub's listing, the choice is among the models that either cache holds.
+std::optional<fs::path> find_offline(const Wish& wish, const CachedRepo& cache) {
+  const SharedRepo shared(wish.repo);
+  const Names own = held_paths(cache);
+  const Names others = shared.paths();
+  Names models = whole_models(own);
+  for (const std::string& model : whole_models(others)) models.push_back(model);
+  const std::optional<std::string> model = wish.file.empty() ? find_model(models, wish.quant) : parts_of(wish.file)[0];
+  if (model && contains(models, *model))
+    return (contains(whole_models(own), *model) ? cache.files() : shared.snapshot()) / *model;
+  if (!wish.file.empty() || has_checkpoint(cache) || !has_safetensors(others)) return std::nullopt;
+  return resolve_path(fmt::format("{}:{}", shared.snapshot().string(), wish.quant));
+}
+
 void require_network(const Wish& wish, const CachedRepo& cache) {
   if (!wish.offline) return;
-  Names held;
-  for (const std::string& model : model_files(paths_of(cache.listing()))) {
-    if (cache.has_all(parts_of(model))) held.push_back(model);
-  }
+  const Names held = whole_models(held_paths(cache));
   fail("offline mode is on, and this model of {} is not in {}{}{}", wish.repo, cache_folder().string(),
        held.empty() ? "" : ", which holds ", joined(held));
 }
 
-void download_missing(const Remote& remote, const CachedRepo& cache, const Names& paths) {
+void download_missing(const Wish& wish, const Remote& remote, const CachedRepo& cache, const Names& paths) {
+  const SharedRepo shared(wish.repo);
   for (const std::string& path : paths) {
     if (cache.has(path)) continue;
     const RemoteFile& file = cache.listing().at(path);
-    make_folder(cache.partial(file).parent_path());
     make_folder((cache.files() / path).parent_path());
+    std::error_code no_link;
+    if (const auto copy = shared.find(path, file)) fs::create_symlink(*copy, cache.files() / path, no_link);
+    if (cache.has(path)) continue;
+    make_folder(cache.partial(file).parent_path());
     remote.download(path, file, cache.partial(file), cache.files() / path);
   }
 }
@@ -104,29 +119,21 @@ void download_checkpoint(const Wish& wish, const Remote& remote, const Listing& 
   std::erase_if(checkpoint, is_gguf);
   cache.update(fresh, checkpoint);
   // The small files come first, so that a model that cannot be converted costs no large download.
-  download_missing(remote, cache, description_files(paths));
+  download_missing(wish, remote, cache, description_files(paths));
   check_convertible(cache.files());
-  download_missing(remote, cache, weight_files(paths, cache.files()));
+  download_missing(wish, remote, cache, weight_files(paths, cache.files()));
 }
 
-}  // namespace
-
-fs::path resolve_repo(const Request& request) {
-  const Wish wish = read_wish(request);
-  CachedRepo cache(wish.repo);
-  if (const auto model = find_cached_model(wish, cache)) return *model;
-  if (cache.listing().empty()) require_network(wish, cache);
-  const FolderLock lock(cache.folder());
-  cache = CachedRepo(wish.repo);
+fs::path prepare_model(const Wish& wish, CachedRepo& cache) {
   if (const auto model = find_cached_model(wish, cache)) return *model;
 
   if (!wish.file.empty() || !model_files(paths_of(cache.listing())).empty() || !has_checkpoint(cache)) {
     require_network(wish, cache);
-    const Remote remote(wish.repo, request.token);
+    const Remote remote(wish.repo, wish.token);
     const Listing fresh = remote.list();
     if (const Names parts = wanted_parts(wish, paths_of(fresh)); !parts.empty()) {
       cache.update(fresh, parts);
-      download_missing(remote, cache, parts);
+      download_missing(wish, remote, cache, parts);
       return cache.files() / parts[0];
     }
     if (!has_safetensors(paths_of(fresh))) fail("{} has neither a GGUF model nor safetensors", wish.repo);
@@ -140,16 +147,43 @@ fs::path resolve_repo(const Request& request) {
   return output;
 }
 
-fs::path fetch_checkpoint(const Request& request) {
-  const Wish wish = read_wish(request);
-  CachedRepo cache(wish.repo);
-  if (has_checkpoint(cache)) return cache.files();
-  require_network(wish, cache);
-  const FolderLock lock(cache.folder());
-  cache = CachedRepo(wish.repo);
-  const Remote remote(wish.repo, request.token);
+fs::path prepare_checkpoint(const Wish& wish, CachedRepo& cache) {
+  const Remote remote(wish.repo, wish.token);
   if (!has_checkpoint(cache)) download_checkpoint(wish, remote, remote.list(), cache);
   return cache.files();
+}
+
+// After a failure, only weights are worth keeping.
+fs::path under_lock(const Wish& wish, fs::path (*prepare)(const Wish&, CachedRepo&)) {
+  const FolderLock lock(CachedRepo(wish.repo).folder());
+  CachedRepo cache(wish.repo);
+  try {
+    return prepare(wish, cache);
+  } catch (const Error&) {
+    if (!cache.has_weights()) lock.remove_folder();
+    throw;
+  }
+}
+
+}  // namespace
+
+fs::path resolve_repo(const Request& request) {
+  if (held_conversions(request.repo.substr(0, request.repo.rfind(':')))) return resolve_path(request.repo);
+  const Wish wish = read_wish(request);
+  const CachedRepo cache(wish.repo);
+  if (const auto model = find_cached_model(wish, cache)) return *model;
+  if (const auto model = wish.offline ? find_offline(wish, cache) : std::nullopt) return *model;
+  if (!has_checkpoint(cache)) require_network(wish, cache);
+  return under_lock(wish, prepare_model);
+}
+
+fs::path fetch_checkpoint(const Request& request) {
+  const Wish wish = read_wish(request);
+  const CachedRepo cache(wish.repo);
+  if (has_checkpoint(cache)) return cache.files();
+  if (const SharedRepo shared(wish.repo); wish.offline && has_safetensors(shared.paths())) return shared.snapshot();
+  require_network(wish, cache);
+  return under_lock(wish, prepare_checkpoint);
 }
 
 }  // namespace quern::hub

@@ -30,6 +30,7 @@ class Fault:
     stop_after: int | None = None  # bytes of the body
     hang: bool = False  # after those bytes, until the hub is released
     body: bytes | None = None  # in place of the file
+    headers: dict[str, str] = field(default_factory=lambda: {"Retry-After": "0"})  # with a status
 
 
 @dataclass
@@ -48,7 +49,7 @@ class Hub:
     released: threading.Event = field(default_factory=threading.Event)
 
     def add_folder(self, folder: Path) -> None:
-        self.files |= {path.name: path.read_bytes() for path in folder.iterdir()}
+        self.files |= {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
     def downloads(self) -> list[str]:
         return [request.file for request in self.requests if request.file != LISTING]
@@ -108,7 +109,7 @@ class Handler(BaseHTTPRequestHandler):
         if hub.token and self.headers.get("Authorization") != f"Bearer {hub.token}":
             self.reply(401)
         elif fault.status:
-            self.reply(fault.status, b"<html>sorry</html>", {"Retry-After": "0"})
+            self.reply(fault.status, b"<html>sorry</html>", fault.headers)
         elif is_listing and fault.body is not None:
             self.reply(200, fault.body)
         elif is_listing:

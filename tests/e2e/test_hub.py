@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 import time
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import checkpoints
 import pytest
-from mock_hub import LISTING, REPO, Fault, Hub, running_hub
+from mock_hub import LISTING, REPO, Fault, Hub, entry, running_hub
 from programs import QUERN, quern, quern_error, run
 
 import gguf
@@ -43,8 +44,11 @@ def hub(model: bytes, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterat
         monkeypatch.setenv("HF_ENDPOINT", hub.url + "/")
         monkeypatch.setenv("QUERN_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.delenv("HF_TOKEN", raising=False)
-        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "shared"))
+        for name in ("TOKEN", "TOKEN_PATH", "HUB_OFFLINE", "HUB_CACHE", "HUB_DISABLE_IMPLICIT_TOKEN"):
+            monkeypatch.delenv(f"HF_{name}", raising=False)
+        for name in ("LLAMA_CACHE", "HUGGINGFACE_HUB_CACHE"):
+            monkeypatch.delenv(name, raising=False)
         hub.files = {FILE: model, "README.md": b"A model."}
         yield hub
 
@@ -315,3 +319,109 @@ def test_lists_and_removes_what_it_holds(checkpoint_hub: Hub, cache: Path, tmp_p
     assert quern("list").stdout == ""
     assert (tmp_path / "checkpoint/config.json").exists()
     quern("info", "-hf", REPO)
+
+
+def test_waits_as_long_as_the_rate_limit_asks(hub: Hub) -> None:
+    hub.faults[LISTING] = [Fault(status=429, headers={"RateLimit": '"api";r=0;t=1'})]
+    assert "trying again in 2 s" in quern("info", "-hf", REPO).stderr
+
+
+def test_uses_the_token_that_the_hubs_client_stored(hub: Hub, tmp_path: Path) -> None:
+    hub.token = "secret"
+    (tmp_path / "shared").mkdir()
+    (tmp_path / "shared/token").write_text("secret\r\n")
+    assert "set HF_TOKEN" in quern_error("info", "-hf", REPO, env={"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"})
+    assert "refused the token" in quern_error("info", "-hf", REPO, env={"HF_TOKEN": "stale"})
+    quern("info", "-hf", REPO)
+    assert hub.downloads() == [FILE]
+
+
+def share(hub: Hub, tmp_path: Path) -> Path:
+    """Lays out the hub's files as its own client does, and returns the folder of their contents."""
+    folder = tmp_path / "shared/hub" / f"models--{REPO.replace('/', '--')}"
+    for name in ("blobs", "refs", "snapshots/c0ffee"):
+        (folder / name).mkdir(parents=True)
+    (folder / "refs/main").write_text("c0ffee")
+    for name, data in hub.files.items():
+        listed = entry(name, data)
+        blob = folder / "blobs" / listed.get("lfs", listed)["oid"]
+        blob.write_bytes(data)
+        (folder / "snapshots/c0ffee" / name).symlink_to(f"../../blobs/{blob.name}")
+    return folder / "blobs"
+
+
+def test_uses_a_file_in_the_shared_cache_and_never_removes_it(hub: Hub, tmp_path: Path, model: bytes) -> None:
+    blobs = share(hub, tmp_path)
+    quern("info", "-hf", REPO, "--offline")
+    assert hub.requests == []
+    quern("info", "-hf", REPO)
+    assert hub.downloads() == []
+    assert FILE in quern("list").stdout
+    quern("rm", REPO)
+    assert model in [blob.read_bytes() for blob in blobs.iterdir()]
+
+    quern("info", "-hf", REPO)
+    shutil.rmtree(blobs)
+    quern("info", "-hf", REPO)
+    assert hub.downloads() == [FILE]
+
+
+def test_passes_over_a_damaged_file_in_the_shared_cache(hub: Hub, tmp_path: Path) -> None:
+    for blob in share(hub, tmp_path).iterdir():
+        blob.write_bytes(bytes(blob.stat().st_size))
+    quern("info", "-hf", REPO)
+    assert hub.downloads() == [FILE]
+
+
+def test_converts_safetensors_in_the_shared_cache(checkpoint_hub: Hub, tmp_path: Path) -> None:
+    share(checkpoint_hub, tmp_path)
+    assert "Converting" in quern("info", "-hf", REPO, "--offline").stderr
+    quern("convert", REPO, "--offline", "-o", tmp_path / "out.gguf")
+    assert "Converting" in quern("info", "-hf", f"{REPO}:F16").stderr
+    assert checkpoint_hub.downloads() == []
+
+
+def test_offline_the_default_is_a_model_that_is_held(hub: Hub, model: bytes) -> None:
+    hub.files["stone-Q4_0.gguf"] = model
+    quern("info", "-hf", f"{REPO}:Q4_0")
+    assert "stone-Q4_0.gguf" in quern("info", "-hf", REPO, "--offline").stdout
+
+
+def test_a_failure_leaves_nothing(checkpoint_hub: Hub, cache: Path) -> None:
+    hub = checkpoint_hub
+    hub.files["config.json"] = json.dumps({"model_type": "bert"}).encode()
+    quern_error("info", "-hf", REPO)
+    quern_error("convert", REPO)
+    quern_error("info", "-hf", "mill/pebble")
+    hub.files, hub.faults = {FILE: b"GGUF"}, {FILE: [Fault(status=403)]}
+    quern_error("info", "-hf", REPO)
+    assert quern("list").stdout == ""
+    assert list(cache.parents[1].iterdir()) == []
+
+
+def test_downloads_the_files_that_say_how_to_pool(checkpoint_hub: Hub) -> None:
+    checkpoint_hub.files["1_Pooling/config.json"] = b'{"pooling_mode_lasttoken": true}'
+    assert ["llama.pooling_type", "3"] in map(str.split, quern("info", "-hf", REPO).stdout.splitlines())
+
+
+def test_what_is_listed_or_browsed_names_a_model(hub: Hub, model_path: Path, tmp_path: Path) -> None:
+    page = f"{hub.url}/{REPO}"
+    quern("info", model_path.parent)
+    for name in (REPO, f"{REPO}:{FILE}", page, f"{page}/blob/main/{FILE}"):
+        assert FILE in quern("info", name).stdout
+        assert FILE in quern("info", "-hf", name).stdout
+    for name, *_, file in map(str.split, quern("list").stdout.splitlines()):
+        for words in ([name], ["-m", f"{name}:{file}"], ["-hf", name]):
+            assert file in quern("info", *words).stdout
+    quern("quantize", REPO, tmp_path / "copy.gguf", "COPY")
+    assert hub.downloads() == [FILE]
+    quern("rm", f"{page}/blob/main/{FILE}")
+    assert REPO not in quern("list").stdout
+
+
+def test_a_mistyped_path_is_not_sent_to_the_hub(hub: Hub, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "models").mkdir()
+    for path in ("models/stone", "modles/stone.gguf", "./stone"):
+        assert "No such file" in quern_error("info", path)
+    assert hub.requests == []
