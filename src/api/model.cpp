@@ -66,7 +66,7 @@ EngineOptions with_draft_model(EngineOptions options, const DraftModel* draft) {
 std::filesystem::path ModelSource::resolve() const {
   if (path.empty() && hub.repo.empty()) fail("no model was named; give -m FILE or -hf OWNER/REPO");
   if (!path.empty() && !hub.repo.empty()) fail("-m and -hf both name a model; give only one");
-  return path.empty() ? hub::resolve_repo(hub) : hub::resolve_path(path);
+  return path.empty() ? hub::resolve_repo(hub) : hub::resolve_path(path, hub);
 }
 
 void serve_layers(const ModelOptions& options) {

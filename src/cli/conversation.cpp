@@ -51,8 +51,7 @@ std::vector<Token> Conversation::encode(size_t first_turn, const std::string& me
   }
   add("user", message);
   const MarkedText text = template_.render(messages, {.variables = &options_.variables, .trust_assistant = true});
-  // As in Transformers, the template alone decides on BOS and EOS.
-  return model_.tokenizer().encode(text, {.add_special = false});
+  return model_.tokenizer().encode_chat(text);
 }
 
 }  // namespace quern::cli

@@ -144,7 +144,7 @@ void Flags::parse(Arguments arguments) const {
     *operands_ = operands;
     return;
   }
-  const size_t wanted = operand_ == nullptr ? 0 : 1;
+  const size_t wanted = operand_ != nullptr && operand_->empty() ? 1 : 0;
   if (operands.size() > wanted) fail("unexpected argument '{}'; usage: {}", operands[wanted], usage_);
   if (!operands.empty()) *operand_ = operands[0];
 }

@@ -59,9 +59,8 @@ void print_needs(const gguf::File& file, const ModelOptions& options) {
 void info(Arguments arguments) {
   LoadFlags load;
   Flags flags(
-      "quern info (FILE | -m FILE | -hf OWNER/REPO) [flags]",
+      "quern info (MODEL | -m FILE | -hf OWNER/REPO) [flags]",
       "Shows a model's keys and tensors, the memory it needs with these flags, and the kernels that would run.");
-  flags.operand(load.model.source.path);
   add_load_flags(flags, load);
   flags.parse(arguments);
 

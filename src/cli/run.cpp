@@ -19,6 +19,7 @@ struct RunFlags {
   TextFlags system;
   TemplateFlags chat_template;
   ConstraintFlags constraint;
+  SamplingFlags sampling;
   Escapes escapes;
   ReplyOptions reply;
   ConversationOptions conversation;
@@ -74,11 +75,9 @@ std::optional<std::string> read_prompt(const TextFlags& flags, const Escapes& es
 std::optional<ChatTemplate> choose_template(const RunFlags& run, const gguf::Metadata& metadata) {
   if (run.converse == false) return std::nullopt;
   if (const auto source = run.chat_template.read()) return ChatTemplate::from_metadata(metadata, *source);
-  std::optional<ChatTemplate> own = ChatTemplate::from_metadata(metadata);
-  if (!own && run.converse == true) {
-    fail("this model has no chat template; give one, such as --chat-template chatml, or use -no-cnv");
-  }
-  return own;
+  if (run.converse == true && !has_chat_template(metadata))
+    return ChatTemplate::from_metadata(metadata, fallback_template());
+  return ChatTemplate::from_metadata(metadata);
 }
 
 void ban_endings(const Model& model, SamplingOptions& sampling) {
@@ -97,7 +96,7 @@ void run(Arguments arguments) {
               "Chats with a model. With -p, -f or a pipe, prints one answer and leaves.");
   add_reply_flags(flags, run);
   add_chat_flags(flags, run);
-  add_sampling_flags(flags, run.reply.sampling);
+  run.sampling.add_to(flags, run.reply.sampling);
   add_speculation_flags(flags, run.load.model);
   add_load_flags(flags, run.load);
   flags.parse(arguments);
@@ -126,6 +125,7 @@ void run(Arguments arguments) {
   } else if (run.ignore_eos) {
     ban_endings(model, run.reply.sampling);
   }
+  run.sampling.add_model_defaults(model, run.reply.sampling);
 
   std::optional<Conversation> conversation;
   if (auto chat_template = choose_template(run, model.file().metadata())) {

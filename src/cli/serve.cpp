@@ -13,6 +13,7 @@
 #include "cli/values.h"
 #include "cli/weights_summary.h"
 #include "server/service.h"
+#include "text/chat/chat_template.h"
 #include "text/text_file.h"
 
 namespace quern::cli {
@@ -27,6 +28,7 @@ constexpr int64_t kProgramBytes = 64 << 20;
 
 struct ServeFlags {
   LoadFlags load;
+  SamplingFlags sampling;
   server::HttpOptions http;
   server::ServiceOptions service;
   TemplateFlags chat_template;
@@ -112,7 +114,7 @@ ServeFlags read_flags(Arguments arguments) {
   add_network_flags(flags, serve);
   add_batching_flags(flags, serve);
   add_reply_flags(flags, serve);
-  add_sampling_flags(flags, serve.service.sampling, &serve.service.random_seed);
+  serve.sampling.add_to(flags, serve.service.sampling, &serve.service.random_seed);
   add_speculation_flags(flags, serve.load.model);
   add_load_flags(flags, serve.load);
   flags.parse(arguments);
@@ -172,6 +174,9 @@ void serve(Arguments arguments) {
   server::HttpServer http(serve.http);
   Model model(options);
   note(model.description());
+  serve.sampling.add_model_defaults(model, serve.service.sampling);
+  if (!serve.service.chat_template && !has_chat_template(model.file().metadata()))
+    serve.service.chat_template = fallback_template();
   if (serve.service.name.empty()) {
     const std::string& repo = serve.load.model.source.hub.repo;
     serve.service.name = repo.empty() ? model.path().filename().string() : repo;

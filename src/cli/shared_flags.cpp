@@ -64,6 +64,7 @@ void add_hub_flags(Flags& flags, hub::Request& request) {
 
 void add_source_flags(Flags& flags, ModelSource& source) {
   flags.heading("Model");
+  flags.operand(source.path);
   flags.add("-m, --model PATH", "a GGUF file, or a safetensors FOLDER[:QUANT]", source.path);
   flags.add("-hf, -hfr, --hf-repo NAME", "OWNER/REPO[:QUANT] on Hugging Face", source.hub.repo);
   add_hub_flags(flags, source.hub);

@@ -16,4 +16,7 @@ struct TemplateFlags {
   std::optional<std::string> read() const;
 };
 
+// The Jinja for a chat with a model that has no template. Warns that it is only a guess.
+std::string fallback_template();
+
 }  // namespace quern::cli

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "api/model.h"
+#include "api/suppressed.h"
 #include "base/version.h"
 #include "library/shared_engine.h"
 #include "text/chat/conversation.h"
@@ -162,6 +163,7 @@ quern_outcome reply_to(quern_model& model, ChatPrompt prompt, bool starts_messag
   Speaker speaker(model.model.tokenizer(), prompt.format, std::move(stops), required(on_text, "on_text"), user);
   const auto prompt_tokens = static_cast<int32_t>(prompt.tokens.size());
   Request request = request_for(prompt, options);
+  ban_suppressed(model.model, request.sampling);
   request.on_token = [&](Token token) { return speaker.take(token, std::exchange(starts_message, false)); };
 
   const Outcome outcome = model.engine.run(std::move(request), flag_of(options.cancel));

@@ -413,6 +413,7 @@ def test_what_is_listed_or_browsed_names_a_model(hub: Hub, model_path: Path, tmp
     for name, *_, file in map(str.split, quern("list").stdout.splitlines()):
         for words in ([name], ["-m", f"{name}:{file}"], ["-hf", name]):
             assert file in quern("info", *words).stdout
+    quern("run", REPO, "-p", "Hi", "-n", 1)
     quern("quantize", REPO, tmp_path / "copy.gguf", "COPY")
     assert hub.downloads() == [FILE]
     quern("rm", f"{page}/blob/main/{FILE}")
@@ -424,4 +425,5 @@ def test_a_mistyped_path_is_not_sent_to_the_hub(hub: Hub, tmp_path: Path, monkey
     (tmp_path / "models").mkdir()
     for path in ("models/stone", "modles/stone.gguf", "./stone"):
         assert "No such file" in quern_error("info", path)
+    assert "offline" in quern_error("info", REPO, "--offline")
     assert hub.requests == []

@@ -117,7 +117,6 @@ def test_the_kernels_are_named(model):
 
 def test_a_model_with_no_template(tiny):
     assert answer(tiny("gpt2"), "-p", PROMPT).startswith(PROMPT)
-    assert "no chat template" in quern_error("run", "-m", tiny("gpt2"), "-p", PROMPT, "-cnv")
     rendered = turn("user", PROMPT) + "<|im_start|>assistant\n"
     assert answer(tiny("gpt2"), "-p", PROMPT, "--chat-template", "chatml") == continuation(tiny("gpt2"), rendered)
 

@@ -91,10 +91,6 @@ def test_a_model_without_a_template_still_completes_text(tiny):
         assert (
             server.json("/completion", {"prompt": "the", "n_predict": 2, "ignore_eos": True})["tokens_predicted"] == 2
         )
-        assert (
-            "--chat-template"
-            in server.json("/v1/chat/completions", {"messages": [user("Hi")]}, 400)["error"]["message"]
-        )
 
 
 def test_bad_flags_are_named(scripted, scripted_model):
