@@ -1,4 +1,4 @@
-#include <fstream>
+#include <sstream>
 
 #include "base/error.h"
 #include "base/overwrite.h"
@@ -10,6 +10,7 @@
 #include "hub/choose.h"
 #include "hub/quantize/quantizer.h"
 #include "hub/resolve.h"
+#include "text/text_file.h"
 
 namespace quern::cli {
 namespace {
@@ -48,9 +49,8 @@ QuantizeOptions::Override to_override(const std::string& text) {
 }
 
 void read_overrides(const std::string& path, QuantizeOptions& options) {
-  std::ifstream file(path);
+  std::istringstream file(read_text_file(path));
   for (std::string word; file >> word;) options.overrides.push_back(to_override(word));
-  if (!file.eof()) fail("cannot read {}", path);
 }
 
 void set_key(const std::string& text, gguf::Metadata& keys) {

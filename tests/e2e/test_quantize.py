@@ -222,7 +222,7 @@ def test_flags_choose_types(source, weights, flags, changes):
 
 
 def test_takes_types_from_a_file_and_sets_keys(source):
-    (source.parent / "types.txt").write_text("ffn_up=q8_0\nexps=f16 missing=q4_0\n")
+    (source.parent / "types.txt").write_text("ffn_up=q8_0\nexps=f16 missing=q4_0\n", "utf-8-sig", newline="\r\n")
     flags = ["--tensor-type-file", source.parent / "types.txt", "--override-kv", "general.name=str:a:b"]
     done = quern("quantize", *flags, "--override-kv", "llama.block_count=int:7", source, "q4_k", 2)
     assert "no tensor's name matches 'missing'" in done.stderr
@@ -310,7 +310,7 @@ def test_names_a_bad_weight(weights, tmp_path, name, value, complaint):
         ("Q4_0 --tensor-type up", "PATTERN=TYPE"),
         ("Q4_0 --tensor-type (=q8_0", "not a regular expression"),
         ("Q4_0 --tensor-type up=iq1_s", f"{UP} cannot be given type IQ1_S"),
-        ("Q4_0 --tensor-type-file missing.txt", "cannot read missing.txt"),
+        ("Q4_0 --tensor-type-file missing.txt", "missing.txt: No such file"),
         ("Q4_0 --override-kv general.name", "KEY=TYPE:VALUE"),
         ("Q4_0 --override-kv general.alignment=int:0", "describes the file"),
     ],
