@@ -76,6 +76,9 @@ void AtomicFile::commit() {
   if (std::rename(temporary_.c_str(), path_.c_str()) != 0) fail_to_write();
 }
 
+// A file system without modes refuses this, and its mount decides who may read.
+void AtomicFile::make_private() { fchmod(fileno(file_), S_IRUSR | S_IWUSR); }
+
 void AtomicFile::fail_to_write() const { fail("cannot write {}: {}", path_.string(), std::strerror(errno)); }
 
 }  // namespace quern

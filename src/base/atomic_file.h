@@ -18,6 +18,8 @@ class AtomicFile {
 
   void write(const void* data, size_t bytes);
   void commit();
+  // Lets only its owner read it. Call it before anything is written.
+  void make_private();
 
  private:
   [[noreturn]] void fail_to_write() const;
