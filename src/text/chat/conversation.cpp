@@ -198,6 +198,7 @@ ChatPrompt PromptBuilder::build(const Json& messages, const PromptOptions& optio
   if (format.starts_in_reasoning && thinking_is_off) end_reasoning(text, format, true);
   if (prefill) add_prefill(*prefill, text, format);
 
+  if (options.check_text) options.check_text(text.text);
   prompt.tokens = parts.tokenizer.encode_chat(text);
   prompt.generation_start = parts.shared_tokens(before_reply, prompt.tokens);
   prompt.reasoning_start = reasoning_at == std::string::npos ? std::ssize(prompt.tokens)

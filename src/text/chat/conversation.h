@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <ctime>
+#include <functional>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -33,6 +34,9 @@ struct PromptOptions {
   bool add_generation_prompt = true;
   bool prefill = true;  // a last message from the assistant, without tool calls, is continued
   std::optional<std::time_t> now;
+
+  // If set, sees the prompt before it is tokenized, and may throw.
+  std::function<void(std::string_view)> check_text;
 };
 
 struct ChatPrompt {
