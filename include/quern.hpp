@@ -118,6 +118,7 @@ class Model {
         return !self.on_text || self.on_text({text, length}, is_reasoning != 0) ? 0 : 1;
       } catch (...) {
         self.thrown = std::current_exception();
+        if (!self.thrown) throw;  // the thread is exiting
         return 1;
       }
     }

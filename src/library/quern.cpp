@@ -7,6 +7,7 @@
 
 #include "api/model.h"
 #include "api/suppressed.h"
+#include "base/float_mode.h"
 #include "base/version.h"
 #include "library/shared_engine.h"
 #include "text/chat/conversation.h"
@@ -47,7 +48,7 @@ constexpr std::string_view kHubPrefix = "hf:";
 quern_error out_of_memory{"out of memory"};  // short enough to need none itself
 
 template <class Action>
-quern_error* attempt(const Action& action) noexcept {
+quern_error* attempt(const Action& action) {
   try {
     try {
       action();
@@ -58,6 +59,8 @@ quern_error* attempt(const Action& action) noexcept {
       return new quern_error{error.what()};
     }
   } catch (...) {
+    // A thread that exits inside a callback, as Python's daemon threads do, unwinds with no C++ exception.
+    if (!std::current_exception()) throw;
     return &out_of_memory;
   }
 }
@@ -201,11 +204,16 @@ void quern_error_free(quern_error* error) {
 quern_error* quern_load(const char* name, const quern_load_options* options, quern_model** model) {
   return attempt([&] {
     *required(model, "model") = nullptr;
+    // All later arithmetic is done by the threads that start here.
+    const quern::DefaultFloatMode mode;
     *model = new quern_model(model_options(required(name, "name"), read_options(options)));
   });
 }
 
-void quern_free(quern_model* model) { delete model; }
+void quern_free(quern_model* model) {
+  // After a fork, there are no threads to stop and join.
+  if (model != nullptr && !model->engine.is_forked()) delete model;
+}
 
 int32_t quern_context_size(const quern_model* model) { return model != nullptr ? model->model.context() : 0; }
 

@@ -30,6 +30,7 @@ SharedEngine::~SharedEngine() {
 }
 
 Outcome SharedEngine::run(Request request, const std::atomic<bool>* cancelled) {
+  if (is_forked()) fail("the model was loaded before a fork; load it again in this process");
   const std::function<bool(Token)> on_token = std::move(request.on_token);
   Call call{std::move(request), cancelled};
   call.request.on_token = [&](Token token) {
@@ -54,7 +55,6 @@ Outcome SharedEngine::run(Request request, const std::atomic<bool>* cancelled) {
 
   // The engine may be ahead, so the outcome is put back to what the caller saw.
   std::optional<Finish> finish;
-  std::exception_ptr thrown;
   int seen = 0;
   try {
     for (std::optional<Token> token; !finish && (token = next_token(call));) {
@@ -66,16 +66,20 @@ Outcome SharedEngine::run(Request request, const std::atomic<bool>* cancelled) {
       }
     }
   } catch (...) {
-    thrown = std::current_exception();
+    withdraw(call);
+    throw;
   }
-  std::unique_lock lock(mutex_);
-  call.dropped = true;
-  call.changed.wait(lock, [&] { return call.released; });
-  if (thrown) std::rethrow_exception(thrown);
+  withdraw(call);
   if (call.error && !finish) std::rethrow_exception(call.error);
   call.outcome->finish = finish.value_or(call.outcome->finish);
   call.outcome->generated_tokens = seen;
   return *call.outcome;
+}
+
+void SharedEngine::withdraw(Call& call) {
+  std::unique_lock lock(mutex_);
+  call.dropped = true;
+  call.changed.wait(lock, [&] { return call.released; });
 }
 
 std::optional<Token> SharedEngine::next_token(Call& call) {

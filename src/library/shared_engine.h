@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
@@ -20,14 +22,19 @@ class SharedEngine {
   // called on the engine's. `cancelled` may be null.
   Outcome run(Request request, const std::atomic<bool>* cancelled);
 
+  // Whether this process is a child of the one that has the engine's threads.
+  bool is_forked() const { return getpid() != process_; }
+
  private:
   struct Call;
 
   void work();
+  void withdraw(Call& call);
   void tend(Call& call);
   std::optional<Token> next_token(Call& call);
 
   Engine& engine_;
+  pid_t process_ = getpid();
   std::mutex mutex_;  // guards the calls, and all that is in them
   std::condition_variable changed_;
   std::vector<Call*> calls_;

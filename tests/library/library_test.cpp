@@ -1,6 +1,11 @@
 // The public API, through its C++ wrapper and directly.
 #include <gmock/gmock.h>
 
+#include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cfenv>
 #include <future>
 
 #include "library/tiny_chat_model.h"
@@ -111,6 +116,43 @@ TEST_F(Library, ACallbackMayStopThrowOrCallAgain) {
     return true;
   });
   EXPECT_EQ(inner, outer.text);
+}
+
+TEST_F(Library, AThreadMayExitInsideACallback) {
+  const auto talk = [](void* model) -> void* {
+    static_cast<Model*>(model)->complete("a", at_most(50),
+                                         [](std::string_view, bool) -> bool { pthread_exit(nullptr); });
+    return model;
+  };
+  pthread_t thread = {};
+  void* result = &thread;
+  ASSERT_EQ(pthread_create(&thread, nullptr, talk, &model_), 0);
+  pthread_join(thread, &result);
+  EXPECT_EQ(result, nullptr);
+  EXPECT_EQ(model_.complete("a", at_most(3)).reply_tokens, 3);
+}
+
+TEST_F(Library, TheHostsFloatModeChangesNoBitAndIsLeftAsItWas) {
+  const std::vector<int32_t> tokens = model_.tokenize("the miller turns the stone");
+  std::fesetround(FE_TOWARDZERO);
+  const std::vector<float> logits = Model(path_, small()).logits(tokens);
+  EXPECT_EQ(std::fegetround(), FE_TOWARDZERO);
+  std::fesetround(FE_TONEAREST);
+  EXPECT_EQ(logits, model_.logits(tokens));
+}
+
+TEST_F(Library, AForkedChildGetsAnErrorInsteadOfWaiting) {
+  const pid_t child = fork();
+  if (child == 0) {
+    const bool refused = ::testing::Value([&] { model_.complete("a", at_most(3)); }, fails_with("before a fork"));
+    {
+      const Model freed = std::move(model_);
+    }
+    _exit(refused ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
 }
 
 TEST_F(Library, AnotherThreadCancels) {
