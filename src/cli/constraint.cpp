@@ -5,19 +5,17 @@
 #include "base/error.h"
 #include "text/grammar/json_schema.h"
 #include "text/grammar/schema_document.h"
+#include "text/json_size.h"
 
 namespace quern::cli {
 namespace {
 
 nlohmann::ordered_json parse_schema(const std::string& text) {
   using Json = nlohmann::ordered_json;
-  const auto limit_depth = [](int depth, Json::parse_event_t, const Json&) {
-    if (depth > grammar::kMaxJsonDepth)
-      fail("the schema is nested deeper than the limit of {}", grammar::kMaxJsonDepth);
-    return true;
-  };
+  if (measure_json(text, grammar::kMaxJsonDepth).too_deep)
+    fail("the schema is nested deeper than the limit of {}", grammar::kMaxJsonDepth);
   try {
-    return Json::parse(text, limit_depth);
+    return Json::parse(text);
   } catch (const Json::exception& error) {
     fail("the schema is not valid JSON: {}", error.what());
   }

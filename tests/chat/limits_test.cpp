@@ -25,6 +25,23 @@ TEST(Limits, StopEndlessWork) {
   EXPECT_THAT(error_in(loops, {.steps = 100'000}), HasSubstr("limit of 100000 steps"));
 }
 
+TEST(Limits, AllowALookAtEveryPairOfMessages) {
+  const jinja::Template pairs(
+      "{% for a in messages %}{% for b in messages %}{% if a == b %}{% endif %}{% endfor %}{% endfor %}");
+  const jinja::Entries variables = {{jinja::Value::of_string("messages"), jinja::Value(jinja::Items(100))}};
+  EXPECT_EQ(error_of([&] { pairs.render(variables, {.steps = 1000}); }), "(no error)");
+  EXPECT_THAT(error_of([&] { pairs.render(variables, {.steps = 1000, .most_paired_items = 10}); }),
+              HasSubstr("limit of 2600 steps"));
+}
+
+TEST(Limits, StopWorkThatNobodyWaitsFor) {
+  int looks = 0;
+  const jinja::Budget::Watch watch([&looks] { return ++looks < 2; });
+  EXPECT_THAT(error_in(repeated("{% for i in range(1000) %}", 5) + repeated("{% endfor %}", 5)),
+              HasSubstr("nobody waits"));
+  EXPECT_EQ(looks, 2);
+}
+
 TEST(Limits, StopEndlessRecursion) {
   for (const char* source :
        {"{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "{% for x in [1] recursive %}{{ loop([1]) }}{% endfor %}",

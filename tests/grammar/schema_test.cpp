@@ -32,6 +32,21 @@ TEST(Schema, ALengthBoundCostsTheSameWhateverItIs) {
   EXPECT_EQ(size(5), size(500'000));
 }
 
+TEST(Schema, AChoiceAmongThousandsOfConstantsWorksAsAnEnumDoes) {
+  for (const char* keyword : {"anyOf", "oneOf"}) {
+    std::string options;
+    for (int i = 0; i < 5000; ++i) options += fmt::format(R"({{"const": "v{}", "title": "t"}}, )", i);
+    const Grammar grammar = compile(fmt::format(R"({{"{}": [{}{{"type": "null"}}]}})", keyword, options));
+    for (const char* text : {R"("v0")", R"("v4999")", "null"}) EXPECT_TRUE(matches(grammar, text)) << keyword << text;
+    EXPECT_FALSE(matches(grammar, R"("v5000")"));
+    GrammarMatcher matcher = matcher_for(grammar);
+    ASSERT_TRUE(feed(matcher, "\""));
+    EXPECT_THAT(unmasked(matcher, 300), ElementsAre('v'));
+  }
+  expect_values(R"({"oneOf": [{"enum": [0, 1, 1, "2", 3]}, {"const": -0.0}, {"const": 2}, {"const": 3.0}]})",
+                {"1", "2", R"("2")"}, {"0", "3", "3.0"});
+}
+
 TEST(Schema, LengthCountsCharacters) {
   expect_values(R"({"minLength": 2, "maxLength": 2})", {R"("é😀")", R"("\n\ud83d\ude00")"},
                 {R"("é")", R"("abc")", R"("a\ud83d")", "\"a\n\""});

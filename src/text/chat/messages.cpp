@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "text/chat/call_markers.h"
 #include "text/grammar/schema_document.h"
+#include "text/json_size.h"
 
 namespace quern::chat {
 namespace {
@@ -75,11 +76,9 @@ Json read_arguments(const Json* arguments, const std::string& path) {
   const auto& source = arguments->get_ref<const std::string&>();
   if (std::ranges::all_of(source, is_space)) return Json::object();
   // An ordered object copies its members as it grows, so depth cannot wait until the end.
-  const auto limit_depth = [&](int depth, Json::parse_event_t, const Json&) {
-    if (depth > grammar::kMaxJsonDepth) fail("{} is nested deeper than the limit of {}", path, grammar::kMaxJsonDepth);
-    return true;
-  };
-  Json parsed = Json::parse(source, limit_depth, false);
+  if (measure_json(source, grammar::kMaxJsonDepth).too_deep)
+    fail("{} is nested deeper than the limit of {}", path, grammar::kMaxJsonDepth);
+  Json parsed = Json::parse(source, nullptr, false);
   if (!parsed.is_object()) fail("{} must hold a JSON object", path);
   return parsed;
 }

@@ -129,7 +129,8 @@ class SchemaCompiler {
           Goal narrower = goal;
           narrower.decisions.push_back({schema, exclusive, option});
           document_.add(narrower.schemas, (*options)[option]);
-          rules.push_back(rule_for(std::move(narrower)));
+          // Listed values need no rule of their own, so a choice among constants is matched as quickly as an enum.
+          rules.push_back(listed_values(narrower.schemas) ? body(narrower) : rule_for(std::move(narrower)));
         }
         return builder_.choice(std::move(rules));
       }

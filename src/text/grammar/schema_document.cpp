@@ -71,6 +71,12 @@ bool is_count(const Json& value) {
   return value.is_number() && value.get<double>() >= 0 && value.get<double>() == std::floor(value.get<double>());
 }
 
+// The same for equal values, and seldom for others.
+std::string key_of(const Json& value) {
+  if (value.is_string()) return value.get_ref<const std::string&>();
+  return value.is_number() ? fmt::format("{}", value.get<double>() + 0.0) : value.type_name();  // -0 becomes 0
+}
+
 // Undoes the escapes of a URI and then those of a JSON pointer.
 std::string unescape(std::string_view step) {
   std::string name;
@@ -253,6 +259,34 @@ Schemas SchemaDocument::flatten(const Json& schema) {
   Schemas schemas;
   add(schemas, schema);
   return schemas;
+}
+
+SchemaDocument::OptionIndex SchemaDocument::index_of(const Json& options) {
+  OptionIndex index;
+  for (const Json& option : options) {
+    const auto values = listed_values(flatten(option));
+    if (!values) {
+      index.others.push_back(&option);
+      continue;
+    }
+    spend(values->size());
+    for (const Json* value : *values) {
+      Schemas& listing = index.by_value[key_of(*value)];
+      if (listing.empty() || listing.back() != &option) listing.push_back(&option);
+    }
+  }
+  return index;
+}
+
+Schemas SchemaDocument::options_for(const Json& options, const Json& value) {
+  auto found = indexes_.find(&options);
+  if (found == indexes_.end()) found = indexes_.emplace(&options, index_of(options)).first;
+  const OptionIndex& index = found->second;
+  const auto listing = index.by_value.find(key_of(value));
+  Schemas candidates = listing != index.by_value.end() ? listing->second : Schemas();
+  candidates.insert(candidates.end(), index.others.begin(), index.others.end());
+  spend(candidates.size() / 32);
+  return candidates;
 }
 
 const Automaton& SchemaDocument::pattern(const std::string& source, const Json& schema, std::string_view keyword) {

@@ -41,6 +41,9 @@ class SchemaDocument {
   // The texts that a pattern matches. `schema` and `keyword` are for errors.
   const Automaton& pattern(const std::string& source, const Json& schema, std::string_view keyword);
 
+  // Those of the options of an anyOf or oneOf that may accept `value`: all but those that list only other values.
+  Schemas options_for(const Json& options, const Json& value);
+
   // Choices multiply, so all work on a document draws on one allowance.
   void spend(size_t steps);
 
@@ -52,6 +55,12 @@ class SchemaDocument {
     int height = 0;  // of the chain of schemas that apply to the same value; 0 until known, -1 while being found
   };
 
+  struct OptionIndex {
+    std::map<std::string, Schemas> by_value;
+    Schemas others;
+  };
+
+  OptionIndex index_of(const Json& options);
   void reach(const Json& schema, const Json* parent, std::string step);
   void check_keyword(const Json& schema, const std::string& keyword, const Json& value);
   int check_chain(const Json& schema, int depth);
@@ -62,6 +71,7 @@ class SchemaDocument {
   Schemas reached_;
   std::unordered_map<const Json*, Place> places_;
   std::map<std::string, Automaton> patterns_;
+  std::unordered_map<const Json*, OptionIndex> indexes_;
   size_t steps_ = 0;
 };
 

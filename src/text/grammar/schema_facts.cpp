@@ -83,7 +83,7 @@ bool accepts_object(SchemaDocument& document, const Schemas& schemas, const Json
 
 bool accepts_choices(SchemaDocument& document, const Json& schema, const Json& value) {
   const auto same = [&](const Json& other) { return same_value(value, other); };
-  const auto fits = [&](const Json& option) { return accepts(document, document.flatten(option), value); };
+  const auto fits = [&](const Json* option) { return accepts(document, document.flatten(*option), value); };
   if (const Json* only = find_member(schema, "const"); only != nullptr && !same(*only)) return false;
   if (const Json* list = find_member(schema, "enum")) {
     // Comparisons are cheap, and a value taken from this very list needs none.
@@ -95,8 +95,8 @@ bool accepts_choices(SchemaDocument& document, const Json& schema, const Json& v
   }
   const Json* any = find_member(schema, "anyOf");
   const Json* one = find_member(schema, "oneOf");
-  return (any == nullptr || std::any_of(any->begin(), any->end(), fits)) &&
-         (one == nullptr || std::count_if(one->begin(), one->end(), fits) == 1);
+  return (any == nullptr || std::ranges::any_of(document.options_for(*any, value), fits)) &&
+         (one == nullptr || std::ranges::count_if(document.options_for(*one, value), fits) == 1);
 }
 
 }  // namespace

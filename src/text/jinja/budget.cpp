@@ -1,11 +1,16 @@
 #include "text/jinja/budget.h"
 
+#include <utility>
+
 #include "base/error.h"
 
 namespace quern::jinja {
 namespace {
 
+constexpr size_t kStepsBetweenLooks = 1 << 20;
+
 thread_local Budget* current = nullptr;
+thread_local std::function<bool()> is_wanted;
 
 }  // namespace
 
@@ -18,8 +23,14 @@ void Budget::spend(size_t steps) {
   if (steps > current->limits_.steps - current->steps_) {
     fail("rendering takes more than the limit of {} steps", current->limits_.steps);
   }
+  const bool looks = current->steps_ % kStepsBetweenLooks + steps >= kStepsBetweenLooks;
   current->steps_ += steps;
+  if (looks && is_wanted && !is_wanted()) fail("nobody waits for the result any more");
 }
+
+Budget::Watch::Watch(std::function<bool()> wanted) : outer_(std::exchange(is_wanted, std::move(wanted))) {}
+
+Budget::Watch::~Watch() { is_wanted = std::move(outer_); }
 
 void Budget::check_text_size(size_t bytes) {
   if (current != nullptr && bytes > current->limits_.text_bytes) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 
 namespace quern::jinja {
 
@@ -16,6 +17,10 @@ struct Limits {
   int depth = 1000;                         // expressions, blocks and macro calls in progress
   size_t text_bytes = size_t{64} << 20;     // any one string, the output included
   size_t memory_bytes = size_t{512} << 20;  // all values alive at one time
+  // Some templates look at every message for each message, so the longest list given adds this many steps for each
+  // pair of its items.
+  size_t steps_per_pair = 16;
+  size_t most_paired_items = 10'000;
 };
 
 // While a Budget exists, work on its thread is charged to it. It is found through the thread, not passed around, since
@@ -32,6 +37,18 @@ class Budget {
   static void spend_on_scan(size_t bytes) { spend(1 + bytes / 8); }
   static void check_text_size(size_t bytes);
   static void check_room(size_t bytes);
+
+  // While one exists, a long rendering on its thread asks `wanted` now and then, and fails once that says no.
+  class Watch {
+   public:
+    explicit Watch(std::function<bool()> wanted);
+    ~Watch();
+    Watch(const Watch&) = delete;
+    Watch& operator=(const Watch&) = delete;
+
+   private:
+    std::function<bool()> outer_;
+  };
 
   // One level of recursion.
   class Level {
