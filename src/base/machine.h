@@ -43,7 +43,9 @@ ArmFeatures arm_features();
 // For each CPU by its number, the SME unit that it would use. Units are numbered from 0.
 std::vector<int> matrix_unit_of_each_cpu(const std::filesystem::path& root = "/");
 
-// Bytes that can be taken without swapping or passing the control group's limit.
+// Bytes that can still be mapped, touched or not, under `ulimit -v` and `ulimit -d`.
+int64_t available_address_space(const std::filesystem::path& root = "/");
+// Bytes that can be taken without swapping, or passing those limits or the control group's.
 int64_t available_memory(const std::filesystem::path& root = "/");
 
 // Makes `free` give large blocks straight back to the system.

@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <sched.h>
 #include <sys/auxv.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <charconv>
@@ -162,11 +163,22 @@ std::vector<int> matrix_unit_of_each_cpu(const fs::path& root) {
   return units;
 }
 
+int64_t available_address_space(const fs::path& root) {
+  int64_t bytes = std::numeric_limits<int64_t>::max();
+  for (const auto& [resource, label] : {std::pair(RLIMIT_AS, "VmSize:"), std::pair(RLIMIT_DATA, "VmData:")}) {
+    rlimit limit = {};
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur > std::numeric_limits<int64_t>::max()) continue;
+    const int64_t used = number_after(root / "proc/self/status", label).value_or(0) * 1024;
+    bytes = std::min(bytes, static_cast<int64_t>(limit.rlim_cur) - used);
+  }
+  return std::max<int64_t>(bytes, 0);
+}
+
 int64_t available_memory(const fs::path& root) {
   const auto kib = number_after(root / "proc/meminfo", "MemAvailable:");
   int64_t bytes = kib ? *kib * 1024 : std::numeric_limits<int64_t>::max();
   for (const fs::path& group : control_groups(root)) bytes = std::min(bytes, memory_left(group).value_or(bytes));
-  return std::max<int64_t>(bytes, 0);
+  return std::clamp<int64_t>(bytes, 0, available_address_space(root));
 }
 
 void return_large_blocks() {

@@ -67,6 +67,9 @@ std::vector<int> matrix_unit_of_each_cpu(const std::filesystem::path& /*root*/) 
   return units;
 }
 
+// macOS does not hold mappings to these limits.
+int64_t available_address_space(const std::filesystem::path& /*root*/) { return INT64_MAX; }
+
 int64_t available_memory(const std::filesystem::path& /*root*/) {
   static const mach_port_t host = mach_host_self();
   vm_statistics64_data_t pages = {};

@@ -1,6 +1,7 @@
 #include "base/region.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/bits.h"
 #include "base/error.h"
@@ -24,6 +25,18 @@ Region::Region(int64_t bytes, std::string_view purpose) {
 
 Region::~Region() {
   if (mapping_ != nullptr) munmap(mapping_, mapped_bytes_);
+}
+
+void Region::discard(int64_t offset, int64_t bytes) const {
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const int64_t first = round_up(offset, page);
+  const int64_t end = (offset + bytes) / page * page;
+  if (first >= end) return;
+#ifdef MADV_NOHUGEPAGE
+  // Linux would otherwise fill the hole again to make a huge page. Those that are whole stay huge.
+  madvise(mapping_, mapped_bytes_, MADV_NOHUGEPAGE);
+#endif
+  madvise(data_ + first, end - first, MADV_DONTNEED);
 }
 
 }  // namespace quern

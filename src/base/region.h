@@ -24,6 +24,9 @@ class Region {
   uint8_t* data() const { return data_; }
   float* floats() const { return reinterpret_cast<float*>(data_); }
 
+  // Gives the system back the whole pages within these bytes. What they held is lost.
+  void discard(int64_t offset, int64_t bytes) const;
+
  private:
   void* mapping_ = nullptr;
   size_t mapped_bytes_ = 0;

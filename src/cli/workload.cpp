@@ -32,7 +32,7 @@ double Workload::time(const std::vector<std::vector<Token>>& prompts, int cached
 
 void Workload::prefill(const std::vector<Token>& tokens) {
   if (tokens.empty()) return;
-  model_.engine().submit({.prompt = tokens, .max_tokens = 0});
+  model_.engine().submit({.prompt = tokens, .max_tokens = 0, .cache_reply = false});
   model_.engine().run();
 }
 

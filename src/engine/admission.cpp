@@ -26,13 +26,14 @@ void Engine::admit() {
   int places = capacity_.sequences - std::ssize(running_);
   for (auto next = waiting_.begin(); next != waiting_.end() && places > 0; --places) {
     const auto sequence = next++;
+    const Owner& owner = sequence->request.owner;
     const std::span<const Token> reusable = sequence->reusable();
-    const PrefixCache::Match match = cache_.match(reusable);
+    const PrefixCache::Match match = cache_.match(owner, reusable);
     int start = match.resumable;
-    const Sequence* source = best_running_start(reusable, start);
+    const Sequence* source = best_running_start(*sequence, start);
     if (waits_for_another(*sequence, start)) continue;
 
-    sequence->state = source != nullptr ? store_.fork(source->state, start) : cache_.resume(reusable);
+    sequence->state = source != nullptr ? store_.fork(source->state, start) : cache_.resume(owner, reusable);
     if (!pages_suffice_for(*sequence)) return store_.release(sequence->state);
     if (!std::exchange(sequence->started, true)) sequence->outcome.cached_tokens = start;
     if (start == sequence->length()) sequence->done = true;
@@ -41,11 +42,12 @@ void Engine::admit() {
   }
 }
 
-// The running sequence from which `tokens` can start later than at `length`, which is then moved on; or null.
-const Engine::Sequence* Engine::best_running_start(std::span<const Token> tokens, int& length) const {
+// The running sequence from which `sequence` can start later than at `length`, which is then moved on; or null.
+const Engine::Sequence* Engine::best_running_start(const Sequence& sequence, int& length) const {
   const Sequence* best = nullptr;
   for (const Sequence& other : running_) {
-    const int point = store_.resume_point(other.state, common_start(other.tokens, tokens));
+    if (other.request.owner != sequence.request.owner || other.spoiled) continue;
+    const int point = store_.resume_point(other.state, common_start(other.tokens, sequence.reusable()));
     if (point <= length) continue;
     best = &other;
     length = point;
@@ -55,6 +57,7 @@ const Engine::Sequence* Engine::best_running_start(std::span<const Token> tokens
 
 bool Engine::waits_for_another(const Sequence& sequence, int resumable) {
   for (Sequence& other : running_) {
+    if (other.request.owner != sequence.request.owner) continue;
     const int common = common_start(other.tokens, sequence.reusable());
     if (other.done || common <= other.state.length || common - resumable < kTokensWorthWaitingFor) continue;
     std::vector<int>& due = other.snapshots_due;
@@ -84,10 +87,12 @@ bool Engine::pages_suffice_for(const Sequence& sequence) const {
 void Engine::plan_snapshots_of(Sequence& sequence, int seen) {
   const Request& request = sequence.request;
   sequence.snapshots_due.clear();
-  // A request that generates nothing or sets its own limit on reuse is no turn of a conversation.
-  if (store_.kinds().rewindable() || request.max_tokens == 0 || request.reuse_limit < sequence.length()) return;
+  // A request that embeds, scores its prompt or sets its own limit on reuse is no turn of a conversation.
+  const bool scores = request.max_tokens == 0 && request.prompt_outputs > 1;
+  if (store_.kinds().rewindable() || request.embeddings || scores || request.reuse_limit < sequence.length()) return;
   if (!request.cache_reply) {
-    if (sequence.state.length < sequence.prompt_length()) sequence.snapshots_due = {sequence.prompt_length()};
+    if (request.max_tokens != 0 && sequence.state.length < sequence.prompt_length())
+      sequence.snapshots_due = {sequence.prompt_length()};
     return;
   }
   const int64_t snapshot_bytes = need_.slot + need_.window_page * ceil_div(program_.window, kPageTokens);
@@ -105,7 +110,7 @@ bool Engine::make_room(const Sequence& sequence, int tokens) {
     Sequence& youngest = running_.back();
     if (youngest.flights > 0) return false;
     if (running_.size() == 1) fail("the pages of the context ran out");
-    cache_.keep(youngest.tokens, std::exchange(youngest.state, {}));
+    cache_.keep(youngest.request.owner, youngest.tokens, std::exchange(youngest.state, {}));
     waiting_.splice(waiting_.begin(), running_, --running_.end());
     if (&youngest == &sequence) return false;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <fstream>
 
 #include "base/atomic_file.h"
 #include "base/bits.h"
@@ -13,25 +14,10 @@ namespace quern {
 namespace {
 
 constexpr std::array<char, 8> kMagic = {'Q', 'U', 'E', 'R', 'N', 'K', 'V', '\0'};
-constexpr uint32_t kVersion = 1;
-
-// Of all that decides what the bytes of a state mean. A row of each matrix tells fine-tunes and quantisations apart.
-uint64_t fingerprint(const Program& program, const Backend& backend, const Capacity& capacity) {
-  Hash hash;
-  hash.add(backend.state_format()).add(program.family).add(std::array{program.window, kPageTokens});
-  hash.add(std::array{capacity.key_type, capacity.value_type});
-  for (const NamedVector& vector : program.vectors) hash.add(vector.values);
-  for (const Rope& rope : program.ropes) hash.add(rope.turns_per_position).add(std::array{rope.magnitude});
-  for (const Op& op : program.ops) {
-    for (const auto& tensors : {tables_of(op), matrices_of(op)}) {
-      for (const Tensor& tensor : tensors) {
-        hash.add(tensor.shape).add(std::span(tensor.row(tensor.rows() / 2), tensor.row_bytes()));
-        tensor.release();
-      }
-    }
-  }
-  return hash.value();
-}
+constexpr uint32_t kVersion = 2;
+// Reading more would hold up a shutdown for too long. A larger model's cache is tied to its very files.
+constexpr int64_t kMostHashedBytes = int64_t{16} << 30;
+constexpr uint64_t kNotHashed = 0;
 
 class Reader {
  public:
@@ -39,13 +25,16 @@ class Reader {
 
   [[noreturn]] void fail_damaged() const { fail("{} is cut off or damaged", file_.path().string()); }
 
-  // The bytes leave resident memory at the next call, so the file is never in it as a whole.
+  // Earlier bytes leave resident memory as it goes, so the file is never in it as a whole.
   std::span<const uint8_t> bytes(size_t count) {
     if (count > rest_.size()) fail_damaged();
-    if (last_.size() >= kSmall) file_.release(last_);
-    last_ = rest_.first(count);
-    rest_ = rest_.subspan(count);
-    return last_;
+    if (const size_t done = file_.bytes().size() - rest_.size(); done >= released_ + kPart) {
+      // The system maps the neighbours of a page that is read, which may have brought some back.
+      const size_t first = released_ - std::min(released_, kPart);
+      file_.release(file_.bytes().subspan(first, done - first));
+      released_ = done;
+    }
+    return std::exchange(rest_, rest_.subspan(count)).first(count);
   }
   template <class T>
   T number() {
@@ -53,7 +42,6 @@ class Reader {
   }
 
   void check_sum() const {
-    constexpr size_t kPart = 4 << 20;
     if (file_.bytes().size() < sizeof(uint64_t)) fail_damaged();
     const auto body = file_.bytes().first(file_.bytes().size() - sizeof(uint64_t));
     Hash hash;
@@ -66,11 +54,11 @@ class Reader {
   }
 
  private:
-  static constexpr size_t kSmall = 16 << 10;
+  static constexpr size_t kPart = 4 << 20;
 
   MappedFile file_;
   std::span<const uint8_t> rest_;
-  std::span<const uint8_t> last_;
+  size_t released_ = 0;
 };
 
 // The pieces that have been read, by their numbers in the file. Each is held until the end, when its states have it.
@@ -92,16 +80,56 @@ struct ReadPieces {
 
 }  // namespace
 
-CacheFile::CacheFile(const Program& program, const Capacity& capacity, Backend& backend, StateStore& store,
-                     PrefixCache& cache)
-    : context_(capacity.context),
-      backend_(backend),
-      store_(store),
-      cache_(cache),
-      fingerprint_(fingerprint(program, backend, capacity)) {}
+bool is_cache_file(const std::filesystem::path& path) {
+  std::array<char, kMagic.size()> start = {};
+  return std::ifstream(path, std::ios::binary).read(start.data(), start.size()) && start == kMagic;
+}
 
-void CacheFile::save(const std::filesystem::path& path) const {
+CacheFile::CacheFile(const Program& program, const WeightFiles& files, const Capacity& capacity, Backend& backend,
+                     StateStore& store, PrefixCache& cache)
+    : program_(program), files_(files), capacity_(capacity), backend_(backend), store_(store), cache_(cache) {}
+
+// Version 1's fingerprint, so it must not change.
+uint64_t CacheFile::layout_and_rows() {
+  files_.check_unchanged();
+  if (layout_and_rows_) return *layout_and_rows_;
+  Hash hash;
+  hash.add(backend_.state_format()).add(program_.family).add(std::array{program_.window, kPageTokens});
+  hash.add(std::array{capacity_.key_type, capacity_.value_type});
+  for (const NamedVector& vector : program_.vectors) hash.add(vector.values);
+  for (const Rope& rope : program_.ropes) hash.add(rope.turns_per_position).add(std::array{rope.magnitude});
+  for (const Op& op : program_.ops) {
+    for (const auto& tensors : {tables_of(op), matrices_of(op)}) {
+      for (const Tensor& tensor : tensors) {
+        hash.add(tensor.shape).add(std::span(tensor.row(tensor.rows() / 2), tensor.row_bytes()));
+        tensor.release();
+      }
+    }
+  }
+  files_.check_unchanged();
+  return layout_and_rows_.emplace(hash.value());
+}
+
+uint64_t CacheFile::fingerprint() { return Hash().add(std::array{layout_and_rows(), settings_hash(program_)}).value(); }
+
+uint64_t CacheFile::weights_hash() {
+  if (weights_hash_) return *weights_hash_;
+  const uint64_t hash = files_.weight_bytes() <= kMostHashedBytes ? files_.weights_hash() : kNotHashed;
+  files_.check_unchanged();
+  return weights_hash_.emplace(hash);
+}
+
+// The weights are read only if the model's files are not those that the cache was saved with.
+bool CacheFile::has_weights(uint64_t saved_stamp, uint64_t saved_hash) {
+  if (saved_stamp != stamp()) return saved_hash != kNotHashed && saved_hash == weights_hash();
+  weights_hash_ = saved_hash;
+  return true;
+}
+
+void CacheFile::save(const std::filesystem::path& path) {
+  const std::array identity = {fingerprint(), stamp(), weights_hash()};
   AtomicFile file(path);
+  file.make_private();
   Hash hash;
   const auto write = [&](const auto& numbers) {
     file.write(numbers.data(), std::span(numbers).size_bytes());
@@ -111,12 +139,13 @@ void CacheFile::save(const std::filesystem::path& path) const {
   const std::vector<PrefixCache::Entry> entries = cache_.list();
   write(kMagic);
   write_number(kVersion);
-  write(std::array{fingerprint_});
+  write(identity);
   write_number(entries.size());
 
   std::array<std::map<int32_t, size_t>, kPools.size()> numbers;
   std::vector<uint8_t> bytes;
   for (const PrefixCache::Entry& entry : entries) {
+    write(entry.owner);
     write_number(entry.shared);
     write_number(entry.tokens.size());
     write(entry.tokens);
@@ -134,19 +163,24 @@ void CacheFile::save(const std::filesystem::path& path) const {
   file.commit();
 }
 
-void CacheFile::load(const std::filesystem::path& path) const {
+void CacheFile::load(const std::filesystem::path& path) {
   Reader reader(path);
   if (reader.number<std::array<char, 8>>() != kMagic) fail("{} is not a saved cache", path.string());
   const auto version = reader.number<uint32_t>();
-  if (version != kVersion)
-    fail("{} has format version {}, but this Quern reads version {}", path.string(), version, kVersion);
+  if (version < 1 || version > kVersion)
+    fail("{} has format version {}, but this Quern reads versions up to {}", path.string(), version, kVersion);
   reader.check_sum();
-  if (reader.number<uint64_t>() != fingerprint_)
+  if (reader.number<uint64_t>() != (version == 1 ? layout_and_rows() : fingerprint()))
     fail("{} was saved with another model, back end or type of cache", path.string());
+  if (version > 1) {
+    const auto [saved_stamp, saved_hash] = reader.number<std::array<uint64_t, 2>>();
+    if (!has_weights(saved_stamp, saved_hash)) fail("{} was saved with another model's weights", path.string());
+  }
 
   ReadPieces read(store_);
   std::vector<Token> tokens;
   for (auto entries = reader.number<uint32_t>(); entries > 0; --entries) {
+    const Owner owner = version == 1 ? Owner() : reader.number<Owner>();
     const size_t shared = reader.number<uint32_t>();
     const size_t further = reader.number<uint32_t>();
     if (shared > tokens.size() || further == 0) reader.fail_damaged();
@@ -165,12 +199,13 @@ void CacheFile::load(const std::filesystem::path& path) const {
         fits = taken.has_value();
         if (!fits) return;
         ids.push_back(*taken);
+        for (const PieceRun& run : store_.trim({})) backend_.discard(run.pool, run.first, run.end);
         if (store_.piece_bytes(pool) > 0) backend_.restore(pool, *taken, reader.bytes(store_.piece_bytes(pool)));
       }
       id = ids[number];
     });
     if (!fits) return;
-    if (state.length <= context_) cache_.keep(tokens, store_.fork(state, state.length));
+    if (state.length <= capacity_.context) cache_.keep(owner, tokens, store_.fork(state, state.length));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/bits.h"
 #include "base/error.h"
+#include "base/machine.h"
 #include "engine/engine.h"
 
 namespace quern {
@@ -51,6 +52,24 @@ Capacity capacity_for(int64_t context, const Program& program, const EngineOptio
   }
   if (kinds.recurrent) capacity.slots = sequences + snapshots;
   return capacity;
+}
+
+// A back end that moves memory lets every pool reach all of the prefix cache's bytes. In any other, each gets an equal
+// share for good, so that none can starve.
+void add_cache_room(Capacity& capacity, int64_t bytes, const MemoryNeed& need, const Backend& backend) {
+  const int64_t pools = std::ranges::count_if(kPools, [&](Pool pool) { return capacity.sure_pieces(pool) > 0; });
+  if (bytes <= 0) return;
+  // Half of what a limit leaves is for threads' stacks and heaps, and for requests.
+  const int64_t addresses = (available_address_space() - need.weights - need.buffers - state_bytes(need, capacity)) / 2;
+  if (backend.moves_memory()) {
+    capacity.spare_bytes = std::clamp<int64_t>(addresses / pools, 0, bytes);
+    return;
+  }
+  Capacity shared = capacity;
+  shared.spare_bytes = std::clamp<int64_t>(addresses, 0, bytes) / pools;
+  capacity.pages = shared.most_pieces(Pool::kPages, need.page);
+  capacity.window_pages = shared.most_pieces(Pool::kWindowPages, need.window_page);
+  capacity.slots = shared.most_pieces(Pool::kSlots, need.slot);
 }
 
 }  // namespace
@@ -110,7 +129,7 @@ Capacity plan_capacity(const Program& program, const Backend& backend, const Eng
       left -= draft_slots * need.slot;
     }
     // The prefix cache is a convenience, so it leaves some of the memory to other programs.
-    capacity.spare_bytes = std::min(options.cache_bytes, copies_all ? left / 4 * 3 : left / 8);
+    add_cache_room(capacity, std::min(options.cache_bytes, copies_all ? left / 4 * 3 : left / 8), need, backend);
     if (left >= 0) return capacity;
     if (!automatic || context <= kMinAutomaticContext) {
       fail(

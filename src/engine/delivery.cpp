@@ -21,8 +21,10 @@ void Engine::land() {
   Logits logits;
   try {
     logits = backend_.finish();
+    files_.check_unchanged();
   } catch (...) {
-    for (Sequence* member : members) member->end(Finish::kFailed);
+    for (Sequence* member : members) member->spoil();
+    cache_.clear();  // it has the step's snapshots already
     throw;
   }
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - flight.start;
@@ -49,7 +51,8 @@ void Engine::land() {
   }
   roll_all_back();
   for (const Sequence* member : reading) {
-    if (!member->done) speculator_->read_ahead(std::span(member->tokens).first(member->state.length));
+    if (!member->done)
+      speculator_->read_ahead(member->request.owner, std::span(member->tokens).first(member->state.length));
   }
 }
 

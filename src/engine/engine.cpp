@@ -7,7 +7,6 @@
 
 #include "base/bits.h"
 #include "base/error.h"
-#include "engine/cache_file.h"
 
 namespace quern {
 namespace {
@@ -20,13 +19,16 @@ constexpr int kShortStepTokens = 128;
 
 Engine::Engine(const Program& program, Backend& backend, const EngineOptions& options)
     : program_(program),
+      files_(program),
       backend_(backend),
       capacity_(plan_capacity(program, backend, options)),
       need_(backend.memory_need(program, capacity_)),
       store_(StateKinds::of(program), capacity_, need_),
       cache_(store_),
-      draft_budget_(store_.kinds().recurrent ? capacity_.slots - options.sequences - options.snapshots
-                                             : options.speculation.step_tokens(program, options.sequences)) {
+      cache_file_(program, files_, capacity_, backend, store_, cache_),
+      draft_budget_(options.speculation.step_tokens(program, options.sequences)) {
+  if (store_.kinds().recurrent)
+    draft_budget_ = std::min(draft_budget_, capacity_.slots - options.sequences - options.snapshots);
   backend_.load(program_, capacity_);
   speculator_.emplace(program_, backend_, options);
 }
@@ -46,7 +48,7 @@ RequestId Engine::submit(Request request) {
   const int first_output = length - (needs_logits ? std::clamp<int64_t>(request.prompt_outputs, 1, length) : 0);
   std::vector<Token> tokens = std::move(request.prompt);
   waiting_.push_back({next_id_, std::move(request), std::move(sampler), std::move(tokens), first_output});
-  waiting_.back().drafting = speculator_->start();
+  waiting_.back().drafting = speculator_->start(waiting_.back().request.owner);
   return next_id_++;
 }
 
@@ -72,10 +74,12 @@ bool Engine::step() {
 void Engine::launch(std::vector<Sequence*> members) {
   const auto start = std::chrono::steady_clock::now();
   try {
+    // Reading a file that has been cut short would raise a signal.
+    files_.check_unchanged();
+    for (const PieceRun& run : store_.trim(step_.copies)) backend_.discard(run.pool, run.first, run.end);
     backend_.start(step_);
   } catch (...) {
-    // Their tokens are booked as computed, so they could never go on.
-    for (Sequence* member : members) member->end(Finish::kFailed);
+    for (Sequence* member : members) member->spoil();
     throw;
   }
   for (size_t i = 0; i < members.size(); ++i) after_launch(*members[i], step_.spans[i]);
@@ -175,7 +179,7 @@ void Engine::reserve_snapshots(Sequence& sequence, Span& span) {
 void Engine::after_launch(Sequence& sequence, const Span& span) {
   ++sequence.flights;
   for (const auto [tokens, slot] : sequence.snapshots)
-    cache_.keep(sequence.tokens, store_.snapshot(sequence.state, span.position + tokens, slot));
+    cache_.keep(sequence.request.owner, sequence.tokens, store_.snapshot(sequence.state, span.position + tokens, slot));
   // After a draft, the window slides only once it is known where the sequence ends.
   if (sequence.drafting.draft.empty()) store_.slide(sequence.state);
   if (sequence.state.length == sequence.length() && sequence.first_output == sequence.length()) sequence.done = true;
@@ -184,11 +188,15 @@ void Engine::after_launch(Sequence& sequence, const Span& span) {
 // A model that cannot go back has left its prompt as a snapshot already.
 void Engine::leave_state(Sequence& sequence) {
   SequenceState state = std::move(sequence.state);
-  if (!sequence.request.cache_reply && state.length > sequence.prompt_length()) {
+  // An embedding needs the rows that it pools, so it can start only from a state that can be cut back to before them.
+  const Request& request = sequence.request;
+  const bool useless = request.embeddings && (request.prompt_outputs > 1 || !store_.kinds().rewindable());
+  if (useless || sequence.spoiled) return store_.release(state);
+  if (!request.cache_reply && state.length > sequence.prompt_length()) {
     if (!store_.kinds().rewindable()) return store_.release(state);
     store_.cut(state, sequence.prompt_length());
   }
-  cache_.keep(sequence.tokens, std::move(state));
+  cache_.keep(request.owner, sequence.tokens, std::move(state));
 }
 
 void Engine::retire() {
@@ -203,14 +211,6 @@ void Engine::retire() {
   for (const Sequence& sequence : finished) {
     if (sequence.request.on_finish) sequence.request.on_finish(sequence.outcome);
   }
-}
-
-void Engine::save_cache(const std::filesystem::path& path) {
-  CacheFile(program_, capacity_, backend_, store_, cache_).save(path);
-}
-
-void Engine::load_cache(const std::filesystem::path& path) {
-  CacheFile(program_, capacity_, backend_, store_, cache_).load(path);
 }
 
 }  // namespace quern

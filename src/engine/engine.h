@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "engine/cache_file.h"
 #include "engine/prefix_cache.h"
 #include "engine/sampler.h"
 #include "engine/scheduler.h"
@@ -55,7 +56,8 @@ struct Outcome {
 };
 
 // Callbacks run inside Engine::step. They may submit and cancel. With `max_tokens` 0 and no `on_logits`, a request only
-// leaves its prompt for later ones to start from. With speculation, one step may call them for several tokens in turn.
+// leaves its prompt for later ones to start from, itself included. With speculation, one step may call them for several
+// tokens in turn.
 struct Request {
   std::vector<Token> prompt;
   int max_tokens = -1;  // negative for no limit
@@ -67,6 +69,7 @@ struct Request {
   std::vector<int> boundaries;  // lengths of the prompt at which later prompts are likely to part from it
   bool cache_reply = true;      // if false, later requests can start from the prompt but not from what was generated
   int max_draft = std::numeric_limits<int>::max();  // lowers SpeculationOptions::most for this request
+  Owner owner = {};
 
   std::function<void(int position, std::span<const float> logits)> on_logits;
   std::function<Token(std::span<const float> logits)> choose;  // if set, picks each token in place of the sampler
@@ -100,6 +103,10 @@ class Engine {
 
   const Capacity& capacity() const { return capacity_; }
   const StateStore& store() const { return store_; }
+  const PrefixCache& cache() const { return cache_; }
+  CacheFile& cache_file() { return cache_file_; }
+  // Once one of them has been written to, every step fails.
+  const WeightFiles& files() const { return files_; }
   EngineStats stats() const;
   // The weights, the buffers, and every page and slot: the back end never takes more.
   int64_t memory_limit() const {
@@ -121,10 +128,10 @@ class Engine {
 
   void clear_cache() { cache_.clear(); }
   // Writes the prefix cache to a file, which appears only when it is whole.
-  void save_cache(const std::filesystem::path& path);
+  void save_cache(const std::filesystem::path& path) { cache_file_.save(path); }
   // Adds as much of a saved cache as fits. Fails if it is damaged or comes from another model, back end or type of
   // cache.
-  void load_cache(const std::filesystem::path& path);
+  void load_cache(const std::filesystem::path& path) { cache_file_.load(path); }
 
  private:
   struct Sequence {
@@ -142,9 +149,14 @@ class Engine {
     int flights = 0;             // that it is a member of; until they have landed it stays where it is
     bool started = false;
     bool done = false;
+    bool spoiled = false;  // by a step that failed, whose tokens are booked as computed
 
     void end(Finish reason) {
       if (!std::exchange(done, true)) outcome.finish = reason;
+    }
+    void spoil() {
+      spoiled = true;
+      end(Finish::kFailed);
     }
     int length() const { return static_cast<int>(tokens.size()); }
     int prompt_length() const { return length() - outcome.generated_tokens; }
@@ -162,7 +174,7 @@ class Engine {
   // admission.cpp: which requests run, and from where.
   void admit();
   bool waits_for_another(const Sequence& sequence, int resumable);
-  const Sequence* best_running_start(std::span<const Token> tokens, int& length) const;
+  const Sequence* best_running_start(const Sequence& sequence, int& length) const;
   bool pages_suffice_for(const Sequence& sequence) const;
   void plan_snapshots_of(Sequence& sequence, int seen);
   bool make_room(const Sequence& sequence, int tokens);
@@ -192,11 +204,13 @@ class Engine {
   void retire();
 
   const Program& program_;
+  WeightFiles files_;
   Backend& backend_;
   Capacity capacity_;
   MemoryNeed need_;
   StateStore store_;
   PrefixCache cache_;
+  CacheFile cache_file_;
   std::optional<Speculator> speculator_;  // made once the back end has loaded
   int draft_budget_;                      // the most drafted tokens in one step
   RequestId next_id_ = 0;

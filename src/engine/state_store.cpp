@@ -19,8 +19,9 @@ std::vector<Piece> pieces_of(const SequenceState& state) {
 }
 
 int32_t SharedPool::take() {
+  if (returned_.empty() && !discarded_.empty()) returned_.push_back(discarded_.extract(discarded_.begin()).value());
   if (returned_.empty()) {
-    returned_.push_back(touched());
+    returned_.push_back(std::ssize(users_));
     users_.push_back(0);
   }
   const int32_t id = returned_.back();
@@ -33,6 +34,17 @@ void SharedPool::release(int32_t id) {
   if (--users_[id] == 0) returned_.push_back(id);
 }
 
+std::optional<int32_t> SharedPool::discard_one(std::span<const int32_t> needed) {
+  for (size_t at = returned_.size(); at-- > 0;) {
+    const int32_t id = returned_[at];
+    if (std::ranges::count(needed, id) > 0) continue;
+    returned_.erase(returned_.begin() + at);
+    discarded_.insert(id);
+    return id;
+  }
+  return std::nullopt;
+}
+
 StateStore::StateStore(StateKinds kinds, const Capacity& capacity, const MemoryNeed& need)
     : kinds_(kinds), capacity_(capacity), need_(need) {}
 
@@ -42,23 +54,41 @@ int64_t StateStore::bytes_in_use() const {
   return bytes;
 }
 
+int64_t StateStore::spare_for(Pool kind, int pieces) const {
+  return std::max(0, pieces - capacity_.sure_pieces(kind)) * Capacity::charged_bytes(piece_bytes(kind));
+}
+
 int64_t StateStore::spare_left() const {
   int64_t left = capacity_.spare_bytes;
-  for (const Pool kind : kPools)
-    left -=
-        std::max(0, pool(kind).touched() - capacity_.sure_pieces(kind)) * Capacity::charged_bytes(piece_bytes(kind));
+  for (const Pool kind : kPools) left -= spare_for(kind, in_use(kind));
   return left;
 }
 
 int64_t StateStore::spare_needed(Pool kind, int count) const {
-  const int paid_for = std::max(pool(kind).touched(), capacity_.sure_pieces(kind));
-  return std::max(0, in_use(kind) + count - paid_for) * Capacity::charged_bytes(piece_bytes(kind));
+  return spare_for(kind, in_use(kind) + count) - spare_for(kind, in_use(kind));
 }
 
-int StateStore::reach(Pool kind) const {
-  const int64_t more = spare_left() / Capacity::charged_bytes(piece_bytes(kind));
-  return std::min<int64_t>(std::max(pool(kind).touched(), capacity_.sure_pieces(kind)) + more,
-                           capacity_.most_pieces(kind, piece_bytes(kind)));
+std::vector<PieceRun> StateStore::trim(std::span<const Copy> pending) {
+  int64_t excess = -capacity_.spare_bytes;
+  for (const Pool kind : kPools) excess += spare_for(kind, pool(kind).resident());
+  std::vector<PieceRun> runs;
+  if (excess <= 0) return runs;
+  for (const Pool kind : kPools) {
+    std::vector<int32_t> needed;
+    for (const Copy& copy : pending) {
+      if (copy.pool == kind) needed.insert(needed.end(), {copy.from, copy.to});
+    }
+    SharedPool& pieces = pool(kind);
+    while (excess > 0 && pieces.resident() > capacity_.sure_pieces(kind)) {
+      const std::optional<int32_t> id = pieces.discard_one(needed);
+      if (!id) break;
+      excess -= Capacity::charged_bytes(piece_bytes(kind));
+      // With its neighbours, so that a page of the system's which lies across two pieces goes too.
+      runs.push_back(
+          {kind, *id - (pieces.is_discarded(*id - 1) ? 1 : 0), *id + (pieces.is_discarded(*id + 1) ? 2 : 1)});
+    }
+  }
+  return runs;
 }
 
 int StateStore::first_window_page(int position) const {
@@ -112,7 +142,7 @@ std::optional<Pool> StateStore::shortage(const SequenceState& state, int tokens)
 }
 
 std::optional<int32_t> StateStore::take(Pool kind) {
-  if (in_use(kind) == reach(kind)) return std::nullopt;
+  if (in_use(kind) == reach(kind) || spare_needed(kind, 1) > spare_left()) return std::nullopt;
   return pool(kind).take();
 }
 

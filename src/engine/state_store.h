@@ -2,6 +2,7 @@
 
 #include <array>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "program/backend.h"
@@ -49,26 +50,37 @@ struct StateKinds {
 // Hands out numbered pieces of a back end's memory and counts their users.
 class SharedPool {
  public:
-  // Pieces that have ever been handed out, and so take memory.
-  int touched() const { return static_cast<int>(users_.size()); }
-  int in_use() const { return touched() - static_cast<int>(returned_.size()); }
+  // Pieces that take memory: those in use, and those that have been and were not discarded.
+  int resident() const { return static_cast<int>(users_.size() - discarded_.size()); }
+  int in_use() const { return resident() - static_cast<int>(returned_.size()); }
   bool is_shared(int32_t id) const { return users_[id] > 1; }
+  bool is_discarded(int32_t id) const { return discarded_.contains(id); }
 
-  // Prefers a piece that has been used before, since untouched ones cost no memory.
+  // Prefers a piece that is resident, since the others cost no memory.
   int32_t take();
   void share(int32_t id) { ++users_[id]; }
   void release(int32_t id);
+  // Books as discarded a piece that is neither in use nor among `needed`, if there is one.
+  std::optional<int32_t> discard_one(std::span<const int32_t> needed);
 
  private:
   std::vector<int32_t> users_;
   std::vector<int32_t> returned_;
+  std::set<int32_t> discarded_;
+};
+
+// Consecutive pieces of one pool.
+struct PieceRun {
+  Pool pool;
+  int32_t first;
+  int32_t end;
 };
 
 // The books on which sequence holds which pages and slots. It never touches a device: the copies it needs go into a
 // Step. A snapshot is just a fork that is not extended.
 //
-// Each pool is sure of the pieces that the Capacity counts. Beyond those, the spare bytes go to whichever pool asks
-// first, and stay with it, since memory that has been touched is not given back.
+// Each pool is sure of the pieces that the Capacity counts. Beyond those, the spare bytes go to whichever pool asks,
+// for as long as it uses them.
 class StateStore {
  public:
   StateStore(StateKinds kinds, const Capacity& capacity, const MemoryNeed& need);
@@ -77,8 +89,9 @@ class StateStore {
   int in_use(Pool kind) const { return pools_[static_cast<int>(kind)].in_use(); }
   int64_t piece_bytes(Pool kind) const { return need_.piece(kind); }
   int64_t bytes_in_use() const;
-  // The most pieces of a kind that could be in use from now on.
-  int reach(Pool kind) const;
+  // The most pieces of a kind that could be in use at once.
+  int reach(Pool kind) const { return capacity_.most_pieces(kind, piece_bytes(kind)); }
+  bool uses_spare(Pool kind) const { return in_use(kind) > capacity_.sure_pieces(kind); }
 
   // The longest start of `state`, of at most `limit` tokens, from which every layer can go on. May be 0.
   int resume_point(const SequenceState& state, int limit) const;
@@ -103,12 +116,17 @@ class StateStore {
   std::optional<int32_t> take(Pool kind);
   void release(Piece piece) { pool(piece.pool).release(piece.id); }
   void release(SequenceState& state);
+  // The unused pieces that the back end must discard, since other pools have taken over their bytes. Those that the
+  // `pending` copies name are left for a later call.
+  std::vector<PieceRun> trim(std::span<const Copy> pending);
 
  private:
   SharedPool& pool(Pool kind) { return pools_[static_cast<int>(kind)]; }
   const SharedPool& pool(Pool kind) const { return pools_[static_cast<int>(kind)]; }
   // The first window page that the token at `position` reads.
   int first_window_page(int position) const;
+  // The spare bytes that a pool of this many pieces takes.
+  int64_t spare_for(Pool kind, int pieces) const;
   // Spare bytes that would be needed for `count` more pieces.
   int64_t spare_needed(Pool kind, int count) const;
   int64_t spare_left() const;

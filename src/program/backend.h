@@ -21,7 +21,7 @@ struct Capacity {
   int slots = 0;
   WeightType key_type = WeightType::kF16;  // how the pages hold keys and values: F16 or Q8_0
   WeightType value_type = WeightType::kF16;
-  int64_t spare_bytes = 0;  // for further pages and slots of any kind
+  int64_t spare_bytes = 0;  // for further pages and slots of any kind; 0 unless the back end moves memory
   // Weights beyond this many bytes are not copied but read from the file's pages at each use. The bits are the same.
   int64_t copied_weight_bytes = std::numeric_limits<int64_t>::max();
 
@@ -115,6 +115,11 @@ class Backend {
   // The bytes of one piece of state, as many as `memory_need` says.
   virtual void save(Pool pool, int32_t id, std::span<uint8_t> bytes) const = 0;
   virtual void restore(Pool pool, int32_t id, std::span<const uint8_t> bytes) = 0;
+
+  // Whether a piece takes memory only from its first use until `discard`, so that the pools can share spare bytes.
+  virtual bool moves_memory() const { return false; }
+  // The pieces from `first` up to `end` are not in use, and their bytes may go. Never called while a step is in flight.
+  virtual void discard(Pool /*pool*/, int32_t /*first*/, int32_t /*end*/) {}
 
   // An entry for each op, counted since the last call; none from a back end that does not count.
   virtual std::vector<OpCost> take_profile() { return {}; }

@@ -49,11 +49,12 @@ class Loaded {
   explicit Loaded(const std::string& name) : Loaded(make_tiny_model(name)) {}
 
   const Program& program() const { return program_; }
+  std::filesystem::path path() const { return folder_ / "model.gguf"; }
 
  private:
   std::filesystem::path written(const TinyModel& model) const {
-    model.write(folder_ / "model.gguf");
-    return folder_ / "model.gguf";
+    model.write(path());
+    return path();
   }
 
   TempFolder folder_;
@@ -89,7 +90,10 @@ struct Runner {
     return rows;
   }
 
-  int prefill(const Tokens& prompt) { return run({.prompt = prompt, .max_tokens = 0}).cached_tokens; }
+  // Leaves one state, at the prompt's end.
+  int prefill(const Tokens& prompt) {
+    return run({.prompt = prompt, .max_tokens = 0, .cache_reply = false}).cached_tokens;
+  }
 
   std::unique_ptr<Backend> backend;
   Engine engine;

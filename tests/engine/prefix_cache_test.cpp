@@ -35,6 +35,44 @@ TEST_P(Reuse, ARepeatedRequestRecomputesAtMostFourTokens) {
   }
 }
 
+TEST_P(Reuse, APromptThatOnlyFillsTheCacheServesTheSameRequest) {
+  Runner warm = runner();
+  warm.run({.prompt = random_tokens(100), .max_tokens = 0});
+  EXPECT_LE(recomputed(warm, random_tokens(100)), 4);
+}
+
+TEST_P(Reuse, AnEmbeddingLeavesOnlyWhatAnotherCanStartFrom) {
+  Runner warm = runner();
+  Rows rows;
+  const auto embed = [&](int pooled) {
+    Request request = Runner::asking(random_tokens(30), pooled, rows);
+    request.embeddings = true;
+    return warm.run(request).cached_tokens;
+  };
+  embed(30);
+  EXPECT_EQ(warm.engine.stats().cached_bytes, 0);
+  embed(1);
+  EXPECT_EQ(warm.engine.stats().cached_bytes > 0, GetParam() == "llama");
+  EXPECT_EQ(embed(1), GetParam() == "llama" ? 29 : 0);
+}
+
+TEST_P(Reuse, OwnersShareNothingWhileRunningCachedOrSaved) {
+  const auto cached = [](Runner& runner, uint8_t owner) {
+    return runner.run({.prompt = random_tokens(100), .max_tokens = 2, .owner = {owner}}).cached_tokens;
+  };
+  Runner warm = runner({.sequences = 2, .step_tokens = 40, .cache_bytes = kAmple});
+  warm.engine.submit({.prompt = random_tokens(100), .max_tokens = 50, .owner = {1}});
+  EXPECT_EQ(cached(warm, 2), 0);
+  EXPECT_EQ(cached(warm, 0), 0);
+  EXPECT_GE(cached(warm, 1), 96);
+  warm.engine.save_cache(folder_ / "cache");
+
+  Runner after = runner();
+  after.engine.load_cache(folder_ / "cache");
+  for (const uint8_t owner : {0, 1, 2}) EXPECT_GE(cached(after, owner), 96);
+  EXPECT_EQ(cached(after, 3), 0);
+}
+
 TEST_P(Reuse, PromptsThatDifferNearTheirEndShareTheRest) {
   Runner warm = runner();
   const Tokens opening = random_tokens(900);
@@ -180,7 +218,7 @@ TEST(CacheFile, IsRefusedIfDamagedOrForeign) {
   EXPECT_THAT(error(Runner(model), good.substr(0, good.size() - 1)), HasSubstr("cut off"));
   EXPECT_THAT(error(Runner(model), ""), HasSubstr("cut off"));
   EXPECT_THAT(error(Runner(model), changed(0)), HasSubstr("not a saved cache"));
-  EXPECT_THAT(error(Runner(model), changed(8)), HasSubstr("version 3"));
+  EXPECT_THAT(error(Runner(model), changed(9)), HasSubstr("version 514"));
   EXPECT_THAT(error(Runner(model, {.key_type = WeightType::kQ8_0}), good), HasSubstr("another model"));
   EXPECT_THAT(error(Runner(Loaded("mixtral")), good), HasSubstr("another model"));
 }

@@ -83,6 +83,7 @@ class Simulation {
       ASSERT_LE(window_pages, kinds_.window / kPageTokens + 2);
     }
     for (const Pool pool : kPools) ASSERT_EQ(store_.in_use(pool), std::ssize(held[pool]));
+    ASSERT_LE(spare_touched(), kCapacity.spare_bytes);
   }
 
   // A saved state is restored piece for piece into what `outline` gives.
@@ -96,12 +97,8 @@ class Simulation {
   void finish() {
     for (Sequence& sequence : sequences_) release(sequence);
     for (const Pool pool : kPools) EXPECT_EQ(store_.in_use(pool), 0);
-    int64_t spare_touched = 0;
-    for (const Pool pool : kPools)
-      spare_touched +=
-          std::max<int64_t>(0, std::ssize(memory_[pool]) - kCapacity.sure_pieces(pool)) * kNeed.piece(pool);
-    EXPECT_GT(spare_touched, 0);
-    EXPECT_LE(spare_touched, kCapacity.spare_bytes);
+    EXPECT_GT(spare_touched(), 0);
+    EXPECT_TRUE(discards_ > 0 || !kinds_.recurrent);
     EXPECT_GT(forks_, 50);
     EXPECT_GT(refusals_, 0);
   }
@@ -113,6 +110,13 @@ class Simulation {
   };
 
   int below(size_t limit) { return static_cast<int>(random_() % limit); }
+
+  int64_t spare_touched() {
+    int64_t bytes = 0;
+    for (const Pool pool : kPools)
+      bytes += std::max<int64_t>(0, std::ssize(memory_[pool]) - kCapacity.sure_pieces(pool)) * kNeed.piece(pool);
+    return bytes;
+  }
 
   int& cell(Pool pool, const std::vector<int32_t>& pages, int position) {
     return memory_[pool][pages.at(position / kPageTokens)][position % kPageTokens];
@@ -131,6 +135,9 @@ class Simulation {
       return;
     }
     store_.extend(state, tokens, step);
+    for (const auto [pool, first, end] : store_.trim(step.copies)) {
+      for (int32_t id = first; id < end; ++id) discards_ += static_cast<int>(memory_[pool].erase(id));
+    }
     for (const Copy& copy : step.copies) memory_[copy.pool][copy.to] = memory_[copy.pool].at(copy.from);
     for (int at = state.length - tokens; at < state.length; ++at) {
       sequence.stamps.push_back(++last_stamp_);
@@ -149,6 +156,7 @@ class Simulation {
   int last_stamp_ = 0;
   int forks_ = 0;
   int refusals_ = 0;
+  int discards_ = 0;
 };
 
 TEST(StateStore, KeepsEverySequenceWholeAndLeaksNothing) {

@@ -102,6 +102,9 @@ class CpuBackend : public Backend {
     std::ranges::copy(bytes, plan_->workspace.state.piece(pool, id));
   }
 
+  bool moves_memory() const override { return true; }
+  void discard(Pool pool, int32_t first, int32_t end) override { plan_->workspace.state.discard(pool, first, end); }
+
   std::vector<OpCost> take_profile() override {
     std::vector<OpCost> costs = std::exchange(plan_->profile, std::vector<OpCost>(plan_->stages.size()));
     for (size_t i = 0; i < costs.size(); ++i) costs[i].name = plan_->stages[i]->name();

@@ -23,6 +23,10 @@ class StateMemory {
   }
   uint8_t* piece(Pool pool, int32_t id) const { return of(pool).memory.data() + id * piece_bytes(pool); }
 
+  void discard(Pool pool, int32_t first, int32_t end) const {
+    of(pool).memory.discard(first * piece_bytes(pool), (end - first) * piece_bytes(pool));
+  }
+
   void allocate(const Capacity& capacity) {
     for (const Pool pool : kPools) {
       of(pool).memory = Region(piece_bytes(pool) * capacity.most_pieces(pool, piece_bytes(pool)), "the context");

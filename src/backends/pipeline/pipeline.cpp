@@ -5,22 +5,16 @@
 #include "backends/chain.h"
 #include "backends/pipeline/message.h"
 #include "base/error.h"
-#include "base/hash.h"
 #include "base/version.h"
 #include "program/cut.h"
+#include "program/identity.h"
 
 namespace quern::pipeline {
 namespace {
 
 // Reads no matrix, since a rank must not load the others' shares. The norms' weights tell fine-tunes apart.
 std::string signature_of(const Program& program) {
-  Hash hash;
-  for (const NamedVector& vector : program.vectors) hash.add(vector.values);
-  for (const Rope& rope : program.ropes) hash.add(rope.turns_per_position);
-  for (const Op& op : program.ops) {
-    for (const Tensor& matrix : matrices_of(op)) hash.add(matrix.shape).add(std::span(&matrix.type, 1));
-  }
-  return fmt::format("Quern {} with {} model {:016x}", kQuernVersion, program.family, hash.value());
+  return fmt::format("Quern {} with {} model {:016x}", kQuernVersion, program.family, settings_hash(program));
 }
 
 PartMemory memory_of(const Stage& stage, const Capacity& capacity) {
@@ -127,7 +121,8 @@ class Leader final : public Backend {
 
 class Follower {
  public:
-  Follower(Ring& ring, const Stage& stage) : ring_(ring), stage_(stage), backend_(*stage.backend) {}
+  Follower(Ring& ring, const Stage& stage)
+      : ring_(ring), stage_(stage), backend_(*stage.backend), files_(stage.program) {}
 
   // Returns whether more will come.
   bool pass_on(Message message) {
@@ -162,6 +157,7 @@ class Follower {
     message.read_step(step_, input_width(stage_));
     make_hand_on(step_);
     const Logits rows = backend_.run(step_);
+    files_.check_unchanged();
     message.drop_last(message.unread().size());
     for (int row = 0; row < std::ssize(step_.tokens); ++row) message.append(rows.row(row));
   }
@@ -183,6 +179,7 @@ class Follower {
   Ring& ring_;
   const Stage& stage_;
   Backend& backend_;
+  WeightFiles files_;
   Capacity capacity_;
   MemoryNeed need_;
   Step step_;

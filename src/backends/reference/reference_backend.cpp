@@ -66,6 +66,11 @@ class ReferenceBackend : public Backend {
     std::ranges::copy(bytes, reinterpret_cast<uint8_t*>(state_->piece(pool, id).data()));
   }
 
+  bool moves_memory() const override { return true; }
+  void discard(Pool pool, int32_t first, int32_t end) override {
+    for (int32_t id = first; id < end; ++id) state_->discard(pool, id);
+  }
+
  private:
   void run_to_embedding(reference::TokenPass& pass, const float* draft_input) const {
     const std::optional<DraftBlock>& block = program_->draft_block;

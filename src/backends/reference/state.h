@@ -17,6 +17,7 @@ class State {
 
   int64_t piece_bytes(Pool pool) const { return sizes_[static_cast<int>(pool)] * static_cast<int64_t>(sizeof(double)); }
   std::span<double> piece(Pool pool, int32_t id);
+  void discard(Pool pool, int32_t id) { pieces_[static_cast<int>(pool)].erase(id); }
 
   // One position's keys of all heads, followed by its values.
   std::span<double> cached(int cache, const Span& span, int position);

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/owner.h"
 #include "engine/sampler.h"
 #include "engine/speculation/lookup.h"
 #include "engine/state_store.h"
@@ -19,6 +20,7 @@ struct Drafting {
   Lookup lookup;
   Tally drafter_tally;
   std::vector<float> embedding;  // the row of Program::embedding that led to the last token, for a draft block
+  Owner owner = {};
 };
 
 // A sequence that is about to run its last token, and could check a draft with it.
@@ -40,7 +42,7 @@ class Drafter {
   // they are done here, they are cleared.
   virtual void draft(std::span<const DraftJob> jobs, std::vector<Copy>& copies) = 0;
   // Tells of a prompt as it is computed, so that a first draft has no long text to catch up on.
-  virtual void read_ahead(std::span<const Token> /*text*/) {}
+  virtual void read_ahead(const Owner& /*owner*/, std::span<const Token> /*text*/) {}
   // What it takes besides the engine's own back end.
   virtual int64_t memory_limit() const { return 0; }
 };

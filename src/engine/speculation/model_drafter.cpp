@@ -26,7 +26,8 @@ class ModelDrafter : public Drafter {
       Request request{.prompt = {job.text.begin(), job.text.end()},
                       .max_tokens = job.length,
                       .sampling = job.sampler->options(),
-                      .cache_reply = false};
+                      .cache_reply = false,
+                      .owner = job.drafting->owner};
       std::erase_if(request.sampling.logit_bias, [&](const auto& bias) { return bias.first >= vocabulary_; });
       request.on_token = [&job](Token token) {
         job.drafting->draft.push_back(token);
@@ -37,9 +38,9 @@ class ModelDrafter : public Drafter {
     run();
   }
 
-  void read_ahead(std::span<const Token> text) override {
+  void read_ahead(const Owner& owner, std::span<const Token> text) override {
     if (!can_read(text)) return;
-    engine_.submit({.prompt = {text.begin(), text.end()}, .max_tokens = 0});
+    engine_.submit({.prompt = {text.begin(), text.end()}, .max_tokens = 0, .cache_reply = false, .owner = owner});
     run();
   }
 

@@ -34,8 +34,8 @@ Speculator::Speculator(const Program& program, Backend& backend, const EngineOpt
   }
 }
 
-void Speculator::read_ahead(std::span<const Token> text) {
-  if (drafter_) drafter_->read_ahead(text);
+void Speculator::read_ahead(const Owner& owner, std::span<const Token> text) {
+  if (drafter_) drafter_->read_ahead(owner, text);
 }
 
 // Each sequence offers the source whose first guess is likelier.

@@ -15,8 +15,8 @@ class Speculator {
   Speculator(const Program& program, Backend& backend, const EngineOptions& options);
 
   // For a new sequence, which starts from what the last one learned about the drafter.
-  Drafting start() const { return {.drafter_tally = last_tally_}; }
-  void read_ahead(std::span<const Token> text);
+  Drafting start(const Owner& owner) const { return {.drafter_tally = last_tally_, .owner = owner}; }
+  void read_ahead(const Owner& owner, std::span<const Token> text);
 
   // Cuts each job's length to what pays in a step of `tokens` that has room for `budget` more.
   void plan(std::span<DraftJob> jobs, int tokens, int budget);
