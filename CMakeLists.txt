@@ -79,7 +79,7 @@ endif()
 quern_layer(engine quern_program)
 quern_layer(hub quern_gguf nlohmann_json::nlohmann_json CURL::libcurl OpenSSL::Crypto PkgConfig::PCRE2)
 quern_layer(api quern_backends quern_engine quern_hub quern_models quern_text)
-quern_layer(server quern_engine quern_text Boost::headers)
+quern_layer(server quern_engine quern_text Boost::headers OpenSSL::Crypto)
 include(cmake/chat_page.cmake)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)

@@ -81,7 +81,11 @@ Model::Model(const ModelOptions& options)
       program_(build_main_program(options, file_, draft_ != nullptr)),
       tokenizer_(options.with_tokenizer ? start_tokenizer(file_.metadata()) : std::shared_future<Tokenizer>()),
       backend_(make_backend(program_, options)),
-      engine_(program_, *backend_, with_draft_model(options.engine, draft_.get())) {}
+      engine_(program_, *backend_, with_draft_model(options.engine, draft_.get())) {
+  // Whoever changes the RoPE settings means to go further.
+  if (context() > program_.trained_context && options.overrides.entries().empty())
+    options.warn(fmt::format("the model was trained on only {} tokens of context", program_.trained_context));
+}
 
 void Model::check_fits(std::span<const Token> prompt) const {
   if (std::ssize(prompt) > context())

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <future>
 #include <memory>
 #include <string>
@@ -44,6 +45,7 @@ struct ModelOptions {
   bool with_tokenizer = true;
   pipeline::Ring* ring = nullptr;  // if the layers are shared with other processes; it must outlive the model
   int ranks_on_machine = 1;
+  std::function<void(std::string_view)> warn = [](std::string_view) {};
 };
 
 // For every rank of `options.ring` but the first, which makes a Model: runs its layers until it is dismissed.

@@ -1,5 +1,7 @@
 #include "cli/chat.h"
 
+#include <random>
+
 #include "base/error.h"
 #include "cli/console.h"
 #include "text/text_file.h"
@@ -53,6 +55,7 @@ Finish Chat::answer(const std::string& message, std::vector<Token> prompt) {
   if (!conversation_ && echo_) print(message);
   const ReplyKind kind = conversation_ ? ReplyKind::kMessage : ReplyKind::kContinuation;
   const Reply reply = stream_reply(model_, std::move(prompt), reply_, kind);
+  if (reply_.random_seed) reply_.sampling.seed = std::random_device()();
   // A message that was stopped before any answer came was probably a mistake.
   const bool withdrawn = reply.finish == Finish::kCancelled && reply.text.empty();
   if (conversation_ && !withdrawn) conversation_->record(message, reply.text);

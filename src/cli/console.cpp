@@ -1,14 +1,17 @@
 #include "cli/console.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
 
 #include "base/error.h"
 
@@ -69,9 +72,29 @@ void note(std::string_view line) {
   if (!notes_are_silent) say(std::string(line) + "\n");
 }
 
+void note_if_room(std::string_view line) {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  pollfd room = {.fd = STDERR_FILENO, .events = POLLOUT};
+  if (poll(&room, 1, 0) > 0) note(line);
+}
+
 void silence_notes() { notes_are_silent = true; }
 
+void warn(std::string_view line) { say(fmt::format("warning: {}\n", line)); }
+
 bool input_is_terminal() { return isatty(STDIN_FILENO) != 0; }
+
+PipedInput await_piped_input(std::chrono::steady_clock::time_point deadline) {
+  // nohup leaves stdin open for writing only.
+  const int mode = fcntl(STDIN_FILENO, F_GETFL);
+  if (mode < 0 || (mode & O_ACCMODE) == O_WRONLY) return PipedInput::kNone;
+  if (input_is_terminal() || lseek(STDIN_FILENO, 0, SEEK_CUR) > 0) return PipedInput::kNone;
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+  pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+  if (poll(&input, 1, static_cast<int>(std::max<int64_t>(left.count(), 0))) <= 0) return PipedInput::kSilent;
+  return (input.revents & POLLIN) != 0 ? PipedInput::kReady : PipedInput::kNone;
+}
 
 std::optional<std::string> read_line() {
   std::string line;

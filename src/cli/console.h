@@ -1,6 +1,7 @@
 // The process's streams and signals. Results go to stdout, and all that is said about them to stderr.
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,9 +17,21 @@ void print(std::string_view text);
 void say(std::string_view text);
 // Writes a line to stderr, unless `silence_notes` was called.
 void note(std::string_view line);
+// The same from any thread, but the line is dropped if it would have to wait, as for a pipe that nobody reads.
+void note_if_room(std::string_view line);
 void silence_notes();
+// Writes "warning: " and a line to stderr.
+void warn(std::string_view line);
 
 bool input_is_terminal();
+
+enum class PipedInput {
+  kNone,    // a terminal, a pipe that closed empty, or a file that someone else is in the middle of reading
+  kReady,   // reading it would begin at once
+  kSilent,  // it is still open, and has been silent until the deadline
+};
+PipedInput await_piped_input(std::chrono::steady_clock::time_point deadline);
+
 // The next line of stdin without its end, or nothing once there are no more.
 std::optional<std::string> read_line();
 

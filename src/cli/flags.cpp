@@ -37,6 +37,7 @@ void Flags::add(std::string_view spelling, std::string help, Handler handler) {
 
 void Flags::add(std::string_view spelling, std::string help, std::string& target) {
   add(spelling, std::move(help), [&target](const std::string& text) { target = text; });
+  keeps_one_value();
 }
 
 void Flags::add(std::string_view spelling, std::string help, float& target) {
@@ -60,6 +61,13 @@ void Flags::ignore(std::string_view spelling) {
   flags_.back().heading.clear();
 }
 
+void Flags::ignore_with_warning(std::string_view spelling, std::string reason) {
+  ignore(spelling);
+  flags_.back().handler = [name = flags_.back().names.front(), reason = std::move(reason)](const std::string&) {
+    warn(fmt::format("{} has no effect, since {}", name, reason));
+  };
+}
+
 const Flags::Flag* Flags::find(std::string_view name) const {
   for (const Flag& flag : flags_) {
     if (std::ranges::find(flag.names, name) != flag.names.end()) return &flag;
@@ -67,12 +75,13 @@ const Flags::Flag* Flags::find(std::string_view name) const {
   return nullptr;
 }
 
-std::vector<std::string> Flags::translate(Arguments arguments) const {
+std::vector<std::string> Flags::translate(Arguments arguments, Given& given) const {
   std::vector<std::string> words;
   for (size_t at = 0; at < arguments.size(); ++at) {
     const std::string word = arguments[at];
     if (!word.starts_with('-')) {
       words.push_back(word);
+      if (operand_ != nullptr) given.try_emplace(find("--model"), word);  // a lone operand names the model
       continue;
     }
     const size_t equals = word.starts_with("--") ? word.find('=') : std::string::npos;
@@ -97,8 +106,47 @@ std::vector<std::string> Flags::translate(Arguments arguments) const {
     } else {
       fail("{} needs a value: {}", name, flag->spelling);
     }
+    if (flag->one_value && given.contains(flag) && given[flag] != words.back())
+      warn(fmt::format("{} is given more than once, and only the last counts", name));
+    given[flag] = words.back();
   }
   return words;
+}
+
+// Returns whether a flag honours it.
+bool Flags::apply(const Variable& variable, const Given& given) const {
+  const Flag* on = find("--" + variable.flag);
+  const Flag* off = find("--no-" + variable.flag);
+  if (on != nullptr && !on->value.empty()) {
+    if (variable.negated) return false;
+    const auto is_given = [&](const std::string& name) { return given.contains(find("--" + name)); };
+    if (given.contains(on) || std::ranges::any_of(variable.rivals, is_given)) {
+      warn(fmt::format("{} is overridden by the command line", variable.name));
+    } else {
+      on->handler(variable.value);
+    }
+    return true;
+  }
+  if (variable.value.empty() && !variable.negated) return true;
+  if (on == nullptr && off == nullptr) return false;
+  if (variable.negated || !to_switch(variable.value)) {
+    if (off != nullptr) off->handler("");
+    return true;
+  }
+  if (on != nullptr) on->handler("");
+  return on != nullptr;
+}
+
+void Flags::apply_environment(const Given& given) const {
+  for (const Variable& variable : variables_for(reach_)) {
+    try {
+      if (apply(variable, given)) continue;
+    } catch (const Error& error) {
+      fail("{}: {}", variable.name, error.what());
+    }
+    if (!variable.harmless) fail("{} is set, but Quern cannot honour it; unset it to go on without", variable.name);
+    warn(fmt::format("{} has no effect here", variable.name));
+  }
 }
 
 std::string Flags::help() const {
@@ -132,7 +180,10 @@ void Flags::parse(Arguments arguments) const {
   }
   app.allow_extras();
 
-  std::vector<std::string> words = translate(arguments);
+  Given given;
+  std::vector<std::string> words = translate(arguments, given);
+  given.erase(nullptr);
+  apply_environment(given);
   std::ranges::reverse(words);  // as CLI11 wants them
   try {
     app.parse(words);

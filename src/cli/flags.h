@@ -1,13 +1,17 @@
 // Declares and reads a command's flags. The parser library stays in flags.cpp, since it is slow to compile.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "cli/environment.h"
 
 namespace quern::cli {
 
@@ -39,7 +43,15 @@ class Flags {
   void set(std::string_view spelling, std::string help, T& target, Value value = true) {
     add(spelling, std::move(help), [&target, value](const std::string&) { target = value; });
   }
+  // For a flag of llama.cpp's that can change no result here.
   void ignore(std::string_view spelling);
+  // For one from which a user might expect more. `reason` completes "has no effect, since ...".
+  void ignore_with_warning(std::string_view spelling, std::string reason);
+  // The flag added last keeps one value, so giving it two gets a warning. Flags with a string for a target do already.
+  void keeps_one_value() { flags_.back().one_value = true; }
+
+  // Makes `parse` begin with llama.cpp's variables. It fails for one that matters and that no flag honours.
+  void read_environment(Reach reach) { reach_ = std::max(reach_, reach); }
 
   // Takes one word that is not a flag.
   void operand(std::string& target) { operand_ = &target; }
@@ -57,16 +69,22 @@ class Flags {
     std::string heading;
     std::string help;
     Handler handler;
+    bool one_value = false;
   };
+  // The flags on a command line, each with its last value.
+  using Given = std::map<const Flag*, std::string>;
 
   const Flag* find(std::string_view name) const;
-  std::vector<std::string> translate(Arguments arguments) const;
+  std::vector<std::string> translate(Arguments arguments, Given& given) const;
+  bool apply(const Variable& variable, const Given& given) const;
+  void apply_environment(const Given& given) const;
   std::string help() const;
 
   std::string usage_;
   std::string summary_;
   std::string heading_ = "Flags";
   std::vector<Flag> flags_;
+  Reach reach_ = Reach::kNothing;
   std::string* operand_ = nullptr;
   std::vector<std::string>* operands_ = nullptr;
 };

@@ -24,7 +24,9 @@ void TextFlags::add_to(Flags& flags, std::string_view text_spelling, std::string
     };
   };
   flags.add(text_spelling, what, take(text));
+  flags.keeps_one_value();
   flags.add(file_spelling, what + ", from a file", take(file));
+  flags.keeps_one_value();
 }
 
 std::optional<std::string> TextFlags::read(const Escapes& escapes) const {

@@ -12,6 +12,7 @@ namespace quern::cli {
 struct ReplyOptions {
   int max_tokens = -1;
   SamplingOptions sampling;
+  bool random_seed = true;  // each reply gets a new one
   std::vector<std::string> stops;
   std::optional<Constraint> constraint;
   bool show_control = false;

@@ -13,6 +13,9 @@
 namespace quern::cli {
 namespace {
 
+// Counted from the start, so loading a model usually takes it up.
+constexpr std::chrono::seconds kPatienceForPipe{1};
+
 struct RunFlags {
   LoadFlags load;
   TextFlags prompt;
@@ -29,11 +32,13 @@ struct RunFlags {
   bool multiline = false;
   bool echo = true;
   bool ignore_eos = false;
+  bool awaits_pipe = false;
 };
 
 void add_reply_flags(Flags& flags, RunFlags& run) {
   flags.heading("Prompt and reply");
   run.prompt.add_to(flags, "-p, --prompt TEXT", "-f, --file FILE", "the prompt");
+  flags.set("--stdin", "wait for piped text to put before the prompt, however long it takes", run.awaits_pipe);
   run.escapes.add_to(flags);
   flags.add("-n, --predict, --n-predict N", "the most tokens in a reply (default: -1, no limit)", run.reply.max_tokens,
             -2);
@@ -61,14 +66,31 @@ void add_chat_flags(Flags& flags, RunFlags& run) {
   run.chat_template.add_to(flags);
   flags.heading("");
   flags.set("--no-context-shift", "", run.conversation.forget_oldest, false);
-  for (const char* spelling : {"--jinja, --no-jinja", "--simple-io", "-co, --color [on|off|auto]", "--keep N"}) {
-    flags.ignore(spelling);
-  }
+  for (const char* spelling : {"--simple-io", "-co, --color [on|off|auto]"}) flags.ignore(spelling);
+  add_jinja_flags(flags);
+  flags.ignore_with_warning("--keep N", "--context-shift keeps the system prompt and the latest turns");
 }
 
 std::optional<std::string> read_prompt(const TextFlags& flags, const Escapes& escapes) {
   const std::optional<std::string> text = flags.read(escapes);
   return flags.file ? without_final_newline(*text) : text;
+}
+
+// Piped text comes before a prompt from the flags. A script may hand down a pipe to which it never writes, so beside
+// such a prompt the pipe has only until `deadline` to begin.
+std::string with_piped_text(const RunFlags& run, const std::optional<std::string>& prompt,
+                            std::chrono::steady_clock::time_point deadline) {
+  if (prompt && !run.awaits_pipe) {
+    const PipedInput input = await_piped_input(deadline);
+    if (input == PipedInput::kSilent)
+      warn("standard input is open but silent, and is left out; --stdin waits for it, and </dev/null does not");
+    if (input != PipedInput::kReady) return *prompt;
+  }
+  const std::string piped = without_final_newline(run.escapes.in_file(read_standard_input()));
+  if (!piped.empty()) return prompt && !prompt->empty() ? piped + "\n\n" + *prompt : piped;
+  if (!prompt || run.awaits_pipe)
+    fail("standard input is empty; give a prompt there or with -p, or chat in a terminal");
+  return *prompt;
 }
 
 // Nothing if text is to be continued as it stands.
@@ -91,33 +113,33 @@ void ban_endings(const Model& model, SamplingOptions& sampling) {
 }  // namespace
 
 void run(Arguments arguments) {
+  const auto pipe_deadline = std::chrono::steady_clock::now() + kPatienceForPipe;
   RunFlags run;
   Flags flags("quern run (-m FILE | -hf OWNER/REPO) [flags]",
               "Chats with a model. With -p, -f or a pipe, prints one answer and leaves.");
   add_reply_flags(flags, run);
   add_chat_flags(flags, run);
-  run.sampling.add_to(flags, run.reply.sampling);
+  run.sampling.add_to(flags, run.reply.sampling, &run.reply.random_seed);
   add_speculation_flags(flags, run.load.model);
   add_load_flags(flags, run.load);
+  flags.read_environment(Reach::kReplies);
   flags.parse(arguments);
+  if (run.awaits_pipe && run.interactive) fail("--stdin reads all of standard input, which leaves nothing for -i");
 
   for (std::string& stop : run.reply.stops) stop = run.escapes.in_argument(stop);
   run.conversation.variables = run.chat_template.variables;
   run.conversation.system = read_prompt(run.system, run.escapes);
   std::optional<std::string> prompt = read_prompt(run.prompt, run.escapes);
+  if (run.prompt.file && prompt->empty())
+    fail("{} is empty", run.prompt.file == "-" ? "standard input" : *run.prompt.file);
   const std::optional<Grammar> grammar = run.constraint.read();
 
   ModelOptions options = run.load.options();
   Ranks ranks(options);
   Model model(options);
   note(model.description());
-  if (model.context() > model.program().trained_context && run.load.model.overrides.entries().empty()) {
-    say(fmt::format("warning: the model was trained on only {} tokens of context\n", model.program().trained_context));
-  }
-  if (!prompt && !run.interactive && !input_is_terminal()) {
-    prompt = without_final_newline(run.escapes.in_file(read_standard_input()));
-    if (prompt->empty()) fail("standard input is empty; give a prompt there or with -p, or chat in a terminal");
-  }
+  if (run.awaits_pipe || (!run.interactive && !input_is_terminal()))
+    prompt = with_piped_text(run, prompt, pipe_deadline);
   if (grammar) {
     run.reply.constraint = Constraint{*grammar, GrammarVocabulary(model.tokenizer())};
     // All that is printed must match, which leaves no place for reasoning.
@@ -131,7 +153,7 @@ void run(Arguments arguments) {
   if (auto chat_template = choose_template(run, model.file().metadata())) {
     conversation.emplace(model, std::move(*chat_template), run.conversation);
   } else if (run.conversation.system) {
-    say("warning: the system prompt is not used, since the text is continued without a chat template\n");
+    warn("the system prompt is not used, since the text is continued without a chat template");
   }
   Chat chat(model, std::move(conversation), run.reply, run.echo);
   const bool goes_on = !prompt || (run.interactive && !run.single_turn);

@@ -1,8 +1,7 @@
-#include <cstdlib>
-
 #include "base/bits.h"
 #include "base/error.h"
 #include "base/machine.h"
+#include "cli/api_keys.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/ranks.h"
@@ -12,15 +11,16 @@
 #include "cli/template_flags.h"
 #include "cli/values.h"
 #include "cli/weights_summary.h"
+#include "engine/cache_folder.h"
 #include "server/service.h"
 #include "text/chat/chat_template.h"
-#include "text/text_file.h"
 
 namespace quern::cli {
 namespace {
 
 constexpr int kUsualSequences = 16;
 constexpr int64_t kUsualCacheBytes = int64_t{8192} << 20;
+constexpr int64_t kUsualCacheDirBytes = int64_t{32768} << 20;
 // Mean pooling and the scoring of prompts want an output for every token, so this bounds their steps.
 constexpr int kLeastStepOutputs = 32;
 // Code, libraries, stacks and the model file's keys.
@@ -33,14 +33,8 @@ struct ServeFlags {
   server::ServiceOptions service;
   TemplateFlags chat_template;
   std::string cache_dir;
+  int64_t cache_dir_bytes = kUsualCacheDirBytes;
 };
-
-void add_keys(std::vector<std::string>& keys, const std::vector<std::string>& given) {
-  const size_t before = keys.size();
-  std::ranges::copy_if(given, std::back_inserter(keys), [](const std::string& key) { return !key.empty(); });
-  // An unset shell variable must not leave the server open.
-  if (keys.size() == before) fail("no key was given");
-}
 
 void add_network_flags(Flags& flags, ServeFlags& serve) {
   server::GateOptions& gate = serve.service.gate;
@@ -49,12 +43,13 @@ void add_network_flags(Flags& flags, ServeFlags& serve) {
   flags.add("--port N", "port (default: 8080); 0 takes a free one",
             [&serve](const std::string& text) { serve.http.port = to_integer(text, 0, 65535); });
   flags.add("--api-key KEY,...", "answer only requests with one of these keys (default: LLAMA_API_KEY)",
-            [&gate](const std::string& text) { add_keys(gate.keys, split(text, ',')); });
+            [&gate](const std::string& text) { add_listed_keys(gate.keys, text); });
   flags.add("--api-key-file FILE", "the same, with one key on each line",
-            [&gate](const std::string& path) { add_keys(gate.keys, split(read_text_file(path), '\n')); });
+            [&gate](const std::string& path) { add_keys_of_file(gate.keys, path); });
   flags.add("--allow-origin URL,...", "web pages that may use a server without keys; * for all",
             [&gate](const std::string& text) {
-              for (const std::string& origin : split(text, ',')) {
+              for (const std::string& item : split(text, ',')) {
+                const std::string origin = trimmed(item);
                 if (origin != "*" && origin.find("://") == std::string::npos) {
                   fail("'{}' is not an origin such as http://localhost:3000", origin);
                 }
@@ -67,6 +62,9 @@ void add_network_flags(Flags& flags, ServeFlags& serve) {
   flags.add("--queue N", "requests that may run or wait (default: 1024)", serve.service.most_requests, 1);
   flags.set("--metrics", "serve /metrics", serve.service.metrics);
   flags.set("--no-webui, --no-ui", "do not serve the chat page", serve.service.page, false);
+  flags.set("--no-slots", "do not serve /slots", serve.service.slots, false);
+  // The last name differs from that of the flag which the other commands ignore, so this one takes its place.
+  flags.set("--verbose, -v", "log every request, and not only those that are refused", serve.service.log.every_request);
 }
 
 void add_batching_flags(Flags& flags, ServeFlags& serve) {
@@ -88,6 +86,8 @@ void add_batching_flags(Flags& flags, ServeFlags& serve) {
               engine.cache_bytes = size < 0 ? std::numeric_limits<int64_t>::max() : size << 20;
             });
   flags.add("--cache-dir FOLDER", "keep the prefix cache there between runs", serve.cache_dir);
+  flags.add("--cache-dir-size MIB", "room for all the caches in that folder (default: 32768)",
+            [&serve](const std::string& text) { serve.cache_dir_bytes = to_integer(text, 0) << 20; });
 }
 
 void add_reply_flags(Flags& flags, ServeFlags& serve) {
@@ -100,8 +100,17 @@ void add_reply_flags(Flags& flags, ServeFlags& serve) {
               const bool mean = one_of(text, {"mean", "last"}) == "mean";
               serve.service.pooling = mean ? server::Pooling::kMean : server::Pooling::kLast;
             });
-  for (const char* spelling : {"--jinja, --no-jinja", "--embedding, --embeddings", "-cb, --cont-batching",
-                               "--no-context-shift", "--slots, --no-slots", "--threads-http N", "--cache-reuse N",
+  flags.set("--embedding, --embeddings", "give embeddings even if the model is no embedder", serve.service.embeddings);
+  flags.set("--no-cache-prompt", "compute each prompt whole, unless a request says", serve.service.cache_prompt, false);
+  flags.set("--no-prefill-assistant", "answer a last assistant message instead of continuing it", serve.service.prefill,
+            false);
+  flags.heading("");
+  flags.set("--cache-prompt", "", serve.service.cache_prompt);
+  flags.set("--prefill-assistant", "", serve.service.prefill);
+  flags.set("--webui, --ui", "", serve.service.page);
+  flags.set("--slots", "", serve.service.slots);
+  add_jinja_flags(flags);
+  for (const char* spelling : {"-cb, --cont-batching", "--no-context-shift", "--threads-http N", "--cache-reuse N",
                                "-ctxcp, --swa-checkpoints, --ctx-checkpoints N"}) {
     flags.ignore(spelling);
   }
@@ -117,14 +126,13 @@ ServeFlags read_flags(Arguments arguments) {
   serve.sampling.add_to(flags, serve.service.sampling, &serve.service.random_seed);
   add_speculation_flags(flags, serve.load.model);
   add_load_flags(flags, serve.load);
+  flags.read_environment(Reach::kServer);
   flags.parse(arguments);
 
   server::ServiceOptions& service = serve.service;
   service.template_variables = serve.chat_template.variables.dump();
   service.chat_template = serve.chat_template.read();
-  if (const char* key = std::getenv("LLAMA_API_KEY"); key != nullptr && *key != 0 && service.gate.keys.empty()) {
-    add_keys(service.gate.keys, split(key, ','));
-  }
+  service.log.write = note_if_room;
   return serve;
 }
 
@@ -134,19 +142,12 @@ server::ServedModel served(Model& model) {
           weights.parameters,      weights.bytes};
 }
 
-std::filesystem::path cache_path(const std::filesystem::path& folder, const Model& model) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) fail("--cache-dir: cannot make {}: {}", folder.string(), error.message());
-  return folder / (model.path().filename().string() + ".cache");
-}
-
 // Trouble with the cache's file costs only time, so it never stops the server.
 void warn_on_failure(std::string_view consequence, const std::function<void()>& action) {
   try {
     action();
   } catch (const std::exception& error) {
-    say(fmt::format("warning: {}: {}\n", consequence, error.what()));
+    warn(fmt::format("{}: {}", consequence, error.what()));
   }
 }
 
@@ -156,7 +157,7 @@ void announce(const ServeFlags& serve, Model& model, const server::HttpServer& h
   note(fmt::format("memory: at most {} MiB ({} for the weights, sequences and cache, {} for requests and the program)",
                    ceil_div(engine + rest, 1 << 20), engine >> 20, rest >> 20));
   if (!http.on_loopback() && serve.service.gate.keys.empty()) {
-    say("warning: without --api-key, anyone who can reach this port can use the model\n");
+    warn("without --api-key, anyone who can reach this port can use the model");
   }
   const std::string& host = serve.http.host;
   note(fmt::format("listening on http://{}:{}", host.find(':') == std::string::npos ? host : "[" + host + "]",
@@ -181,17 +182,18 @@ void serve(Arguments arguments) {
     const std::string& repo = serve.load.model.source.hub.repo;
     serve.service.name = repo.empty() ? model.path().filename().string() : repo;
   }
-  const std::filesystem::path cache = serve.cache_dir.empty() ? "" : cache_path(serve.cache_dir, model);
-  warn_on_failure("the saved cache is not used", [&] {
-    if (std::filesystem::exists(cache)) model.engine().load_cache(cache);
-  });
+  std::optional<CacheFolder> cache;
+  if (!serve.cache_dir.empty()) {
+    cache.emplace(model.engine(), serve.cache_dir, model.path().filename().string(), serve.cache_dir_bytes);
+    warn_on_failure("the saved cache is not used", [&] { cache->load(); });
+  }
 
   auto service = server::make_service(served(model), serve.service, serve.http.host, http.on_loopback());
   http.drain_on_signals();
   announce(serve, model, http);
   http.run(*service);
   service.reset();
-  if (!cache.empty()) warn_on_failure("the cache was not saved", [&] { model.engine().save_cache(cache); });
+  if (cache) warn_on_failure("the cache was not saved", [&] { cache->save(); });
   ranks.dismiss();
   exit_now(0);
 }

@@ -79,7 +79,7 @@ void add_general_flags(Flags& flags, std::string& isa) {
     isa = text;
   });
   flags.add("--log-disable", "no status lines on stderr", [](const std::string&) { silence_notes(); });
-  flags.ignore("-v, --verbose");
+  flags.ignore_with_warning("-v, --verbose", "only quern serve has more to say");
 }
 
 void add_repack_flags(Flags& flags, bool& repack) {
@@ -87,11 +87,18 @@ void add_repack_flags(Flags& flags, bool& repack) {
   flags.set("--repack", "copy the weights as far as they fit (default)", repack);
 }
 
+void add_jinja_flags(Flags& flags) {
+  flags.ignore("--jinja");
+  flags.ignore_with_warning("--no-jinja", "every chat template is Jinja here");
+}
+
 void add_load_flags(Flags& flags, LoadFlags& load) {
   const auto cache_type = [](WeightType& target) {
     return [&target](const std::string& text) { target = to_cache_type(text); };
   };
   EngineOptions& engine = load.model.engine;
+  load.model.warn = warn;
+  flags.read_environment(Reach::kModel);
   add_source_flags(flags, load.model.source);
   flags.heading("Engine");
   flags.add("-c, --ctx-size N",

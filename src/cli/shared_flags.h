@@ -35,6 +35,7 @@ void add_source_flags(Flags& flags, ModelSource& source);
 // --isa and --log-disable, which every command takes.
 void add_general_flags(Flags& flags, std::string& isa);
 void add_repack_flags(Flags& flags, bool& repack);
+void add_jinja_flags(Flags& flags);
 // All of the above, the threads, sizes and RoPE settings, and the flags of llama.cpp that mean nothing here.
 void add_load_flags(Flags& flags, LoadFlags& load);
 

@@ -12,6 +12,11 @@ namespace quern::cli {
 
 std::vector<std::string> split(std::string_view text, char separator);
 
+// Without the white space around it.
+std::string trimmed(std::string_view text);
+
+// llama.cpp's words for on and off, in any case.
+bool to_switch(std::string text);
 int64_t to_integer(std::string_view text, int64_t least, int64_t most = std::numeric_limits<int>::max());
 // Infinity is a number here; NaN is not.
 float to_real(const std::string& text);

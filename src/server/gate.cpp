@@ -86,14 +86,14 @@ void Gate::check_origin(const HttpRequest& request, Headers& headers) const {
   }
 }
 
-void Gate::check_key(const HttpRequest& request) const {
-  if (options_.keys.empty()) return;
+std::string_view Gate::check_key(const HttpRequest& request) const {
+  if (options_.keys.empty()) return {};
   constexpr std::string_view kScheme = "bearer ";
   std::string_view bearer = request.header("authorization").value_or("");
   if (lower_case(bearer).starts_with(kScheme)) bearer.remove_prefix(kScheme.size());
   for (const std::string& key : options_.keys) {
     if (key.empty()) continue;
-    if (is_same_secret(bearer, key) || is_same_secret(request.header("x-api-key").value_or(""), key)) return;
+    if (is_same_secret(bearer, key) || is_same_secret(request.header("x-api-key").value_or(""), key)) return key;
   }
   throw Refusal(401, "the API key is missing or wrong; send it as 'Authorization: Bearer KEY' or 'X-Api-Key: KEY'");
 }

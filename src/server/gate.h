@@ -19,7 +19,8 @@ class Gate {
 
   // Throws a Refusal for a web page that may not use the server. For one that may, adds the headers that say so.
   void check_origin(const HttpRequest& request, Headers& headers) const;
-  void check_key(const HttpRequest& request) const;
+  // Gives the key that the request holds, which is empty if the server has none.
+  std::string_view check_key(const HttpRequest& request) const;
 
  private:
   bool is_allowed(std::string_view origin) const;

@@ -6,52 +6,42 @@
 #include <cmath>
 
 #include "server/refusal.h"
+#include "text/json_size.h"
 
 namespace quern::server {
 namespace {
 
-// An ordered object compares each new key with all earlier ones. This allows one object of 16,000 members.
+// This allows one object of 16,000 members.
 constexpr int64_t kMostKeyComparisons = 1 << 27;
 // What a request may take while it is parsed, copied, rendered and tokenized.
 constexpr int64_t kBytesPerByte = 16;
 constexpr int64_t kBytesPerValue = 224;
 
-// Counts values without building them. Malformed text is left for the parser to describe.
-int64_t count_values(std::string_view text) {
-  std::vector<int> members;  // so far, of each open array and object
-  int64_t values = 1;
-  int64_t comparisons = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    if (letter == '"') {
-      for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
-    } else if (letter == '[' || letter == '{') {
-      members.push_back(0);
-      ++values;
-      if (members.size() > kMostJsonDepth) {
-        throw Refusal(400, fmt::format("the body's JSON is nested more than {} deep", kMostJsonDepth));
-      }
-    } else if (members.empty()) {
-      continue;
-    } else if (letter == ']' || letter == '}') {
-      members.pop_back();
-    } else if (letter == ',') {
-      ++values;
-    } else if (letter == ':') {
-      comparisons += members.back()++;
-    }
+// A past call's arguments are JSON inside a string, which is parsed in its turn.
+void add_arguments(const Json& value, JsonSize& size) {
+  if (!value.is_structured()) return;
+  for (auto item = value.begin(); item != value.end(); ++item) {
+    add_arguments(*item, size);
+    if (!value.is_object() || !item->is_string() || item.key() != "arguments") continue;
+    const JsonSize inner = measure_json(item->get_ref<const std::string&>(), kMostJsonDepth);
+    size.values += inner.values;
+    size.key_comparisons += inner.key_comparisons;
   }
-  if (values > kMostJsonValues) throw Refusal(413, fmt::format("the body has more than {} values", kMostJsonValues));
-  if (comparisons > kMostKeyComparisons) throw Refusal(413, "the body's objects have too many members");
-  return values;
+}
+
+void make_room(std::string_view text, const JsonSize& size, Lease& memory) {
+  if (size.too_deep) throw Refusal(400, fmt::format("the body's JSON is nested more than {} deep", kMostJsonDepth));
+  if (size.values > kMostJsonValues)
+    throw Refusal(413, fmt::format("the body has more than {} values", kMostJsonValues));
+  if (size.key_comparisons > kMostKeyComparisons) throw Refusal(413, "the body's objects have too many members");
+  reserve(memory, kBytesPerByte * std::ssize(text) + kBytesPerValue * size.values);
 }
 
 }  // namespace
 
 Json parse_body(std::string_view text, Lease& memory) {
-  if (!memory.resize(kBytesPerByte * std::ssize(text) + kBytesPerValue * count_values(text))) {
-    throw Refusal::out_of_memory();
-  }
+  JsonSize size = measure_json(text, kMostJsonDepth);
+  make_room(text, size, memory);
   Json body;
   try {
     body = Json::parse(text);
@@ -61,6 +51,8 @@ Json parse_body(std::string_view text, Lease& memory) {
     throw Refusal(400, fmt::format("the body is not valid JSON: {}", detail.substr(detail.find("] ") + 2, 200)));
   }
   if (!body.is_object()) throw Refusal(400, "the body must be a JSON object");
+  add_arguments(body, size);
+  make_room(text, size, memory);
   return body;
 }
 

@@ -6,6 +6,7 @@
 #include "engine/engine.h"
 #include "gguf/metadata.h"
 #include "server/gate.h"
+#include "server/request_log.h"
 #include "server/tasks/embedding.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -28,6 +29,9 @@ struct ServiceOptions {
   int most_requests = 1024;  // that run or wait
   bool metrics = false;
   bool page = true;
+  bool slots = true;
+  bool embeddings = false;  // even from a model that is no embedder
+  LogOptions log;
 
   std::optional<std::string> chat_template;  // Jinja, in place of the model's own
   std::string template_variables = "{}";     // a JSON object
@@ -36,6 +40,8 @@ struct ServiceOptions {
   SamplingOptions sampling;
   bool random_seed = true;
   int max_tokens = -1;
+  bool cache_prompt = true;
+  bool prefill = true;
   std::optional<Pooling> pooling;  // the model's own, or else the mean
 };
 

@@ -57,6 +57,13 @@ Refusal Refusal::too_long(const std::string& field, int64_t prompt_tokens, int c
 
 Refusal Refusal::out_of_memory() { return {503, "the server has no memory left for this request; try again later"}; }
 
+void reserve(Lease& memory, int64_t bytes) {
+  if (memory.resize(bytes)) return;
+  if (bytes <= memory.most()) throw Refusal::out_of_memory();
+  throw Refusal(413, fmt::format("the request needs more than the {} MiB that all requests share; divide it",
+                                 memory.most() >> 20));
+}
+
 Refusal Refusal::current() {
   try {
     throw;

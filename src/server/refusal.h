@@ -17,6 +17,7 @@ struct Refusal : std::exception {
 
   static Refusal too_long(const std::string& field, int64_t prompt_tokens, int context);
   static Refusal out_of_memory();
+  static Refusal client_has_left() { return {499, "the client has left"}; }
   // For the exception being handled. An Error is taken to be the client's fault.
   static Refusal current();
 
@@ -32,5 +33,8 @@ struct Refusal : std::exception {
   int64_t prompt_tokens = 0;  // both set if the prompt does not fit
   int context = 0;
 };
+
+// Resizes a request's lease, or throws a Refusal that says whether trying again could help.
+void reserve(Lease& memory, int64_t bytes);
 
 }  // namespace quern::server

@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <array>
 
+#include "server/cache_owner.h"
 #include "server/page.h"
 #include "server/routes/routes.h"
 #include "server/tasks/runner.h"
 #include "server/workers.h"
+#include "text/jinja/budget.h"
 
 namespace quern::server {
 namespace {
@@ -96,32 +98,62 @@ class Service final : public HttpHandler {
     try {
       common.emplace_back("X-Content-Type-Options", "nosniff");
       gate_.check_origin(head, common);
-      if (head.method == "OPTIONS") return preflight_response(head);
-      if (head.method == "GET" || head.method == "HEAD") return get(head);
+      if (head.method == "OPTIONS" || head.method == "GET" || head.method == "HEAD") {
+        HttpResponse response = head.method == "OPTIONS" ? preflight_response(head) : get(head);
+        log_of(head).answered(response.status);
+        return response;
+      }
       gate_.check_key(head);
       if (head.method != "POST" || find_route(head.path) == nullptr) throw no_route(head);
       return std::nullopt;
     } catch (const Refusal& refusal) {
-      return refusal.response(dialect_of(head));
+      return turn_down(head, refusal);
     }
   }
 
   void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override {
     const Route& route = *find_route(request.path);
-    const auto client =
-        std::make_shared<Client>(Client{std::move(exchange), route.dialect, std::move(request.memory), Lease(places_)});
+    const auto client = std::make_shared<Client>(
+        Client{std::move(exchange), route.dialect, std::move(request.memory), Lease(places_), log_of(request)});
     if (!client->place.resize(1)) {
       const auto reason = fmt::format("the queue is full, with {} requests", site_.options.most_requests);
       return client->exchange->send(refuse(request, 429, reason));
     }
-    workers_.post([this, &route, client, body = std::move(request.body)] { prepare(route, body, std::move(*client)); });
+    workers_.post([this, &route, client, key = gate_.check_key(request), body = std::move(request.body)] {
+      prepare(route, key, body, std::move(*client));
+    });
   }
 
   HttpResponse refuse(const HttpRequest& head, int status, const std::string& reason) override {
-    return Refusal(status, reason).response(dialect_of(head));
+    return turn_down(head, {status, reason});
   }
 
  private:
+  RequestLog log_of(const HttpRequest& request) const { return {site_.options.log, request}; }
+
+  HttpResponse turn_down(const HttpRequest& head, const Refusal& refusal) const {
+    log_of(head).refused(refusal);
+    return refusal.response(dialect_of(head));
+  }
+
+  HttpResponse health() const {
+    try {
+      site_.model.engine.files().check_unchanged();
+    } catch (const Error&) {
+      // Anyone may ask, so the path is left out.
+      throw Refusal(503, "the model's file has changed since it was loaded; restart the server");
+    }
+    return {.body = R"({"status":"ok"})"};
+  }
+
+  HttpResponse slots(const HttpRequest& request) const {
+    if (!site_.options.slots) throw Refusal(501, "/slots is off; start the server without --no-slots");
+    const int64_t busy = runner_.metrics().running;
+    if (busy >= site_.sequences && request.query.find("fail_on_no_slot") != std::string::npos)
+      throw Refusal(503, "no slot is free");
+    return {.body = describe_slots(site_, busy)};
+  }
+
   static Refusal no_route(const HttpRequest& request) {
     if (find_route(request.path) != nullptr) return {405, fmt::format("{} takes only POST", request.path)};
     return {404, fmt::format("there is no route {} {}", request.method, request.path)};
@@ -129,30 +161,39 @@ class Service final : public HttpHandler {
 
   HttpResponse get(const HttpRequest& request) const {
     const std::string_view path = without_version(request.path);
-    if (path == "/health") return {.body = R"({"status":"ok"})"};
+    if (path == "/health") return health();
     if (auto page = site_.options.page ? page_response(request.path) : std::nullopt) return std::move(*page);
     gate_.check_key(request);
     if (path == "/props") return {.body = describe_properties(site_)};
     if (path == "/models") return {.body = describe_models(site_)};
     if (path.starts_with("/models/")) return {.body = describe_model(site_)};
+    if (path == "/slots") return slots(request);
     if (path != "/metrics") throw no_route(request);
     if (!site_.options.metrics) throw Refusal(501, "metrics are off; start the server with --metrics");
     return {.body = runner_.metrics().to_text(), .content_type = "text/plain; version=0.0.4"};
   }
 
-  void prepare(const Route& route, const std::string& text, Client client) {
+  void prepare(const Route& route, std::string_view key, const std::string& text, Client client) {
     const std::shared_ptr<Exchange> exchange = client.exchange;
     if (exchange->gone()) return;
+    const RequestLog log = client.log;
+    const jinja::Budget::Watch watch([&exchange] { return !exchange->gone(); });
     try {
       Answer answer = [&] {
         const Json body = parse_body(text, client.memory);
+        client.owner = cache_owner(key, Field(&body)["cache_salt"]);
         return route.answer(site_, Field(&body));
       }();
-      if (!answer.task) return exchange->send({.body = std::move(answer.body)});
-      answer.task->serve(std::move(client), kKeptBytesPerByte * std::ssize(text));
+      if (!answer.task) {
+        log.answered();
+        return exchange->send({.body = std::move(answer.body)});
+      }
+      answer.task->serve(std::move(client), kKeptBytesPerByte * std::ssize(text), site_.sequences);
       runner_.add(std::move(answer.task));
     } catch (const std::exception&) {
-      exchange->send(Refusal::current().response(route.dialect));
+      const Refusal refusal = exchange->gone() ? Refusal::client_has_left() : Refusal::current();
+      log.refused(refusal);
+      exchange->send(refusal.response(route.dialect));
     }
   }
 

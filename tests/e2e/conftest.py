@@ -62,5 +62,5 @@ def scripted_model(tmp_path_factory):
 @pytest.fixture(scope="module")
 def scripted(scripted_model):
     """A server whose model says what scripted_model.py tells it to."""
-    with Server(scripted_model, "--temp", 0, "-c", 4096, "--alias", "scripted") as server:
+    with Server(scripted_model, "--temp", 0, "-c", 4096, "--alias", "scripted", "--embeddings") as server:
         yield server

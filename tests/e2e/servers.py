@@ -3,6 +3,7 @@
 import functools
 import http.client
 import json
+import os
 import re
 import subprocess
 import time
@@ -72,8 +73,8 @@ class Endpoint:
             response.text = response.read().decode()
         return response
 
-    def json(self, path, body=None, status=200):
-        response = self.request(path, body)
+    def json(self, path, body=None, status=200, headers=None):
+        response = self.request(path, body, headers)
         assert response.status == status, response.text
         return json.loads(response.text)
 
@@ -103,9 +104,12 @@ def memory_of(pid, name):
 class Server(Endpoint):
     """Leaving the `with` block sends SIGTERM, after which the server must exit with status 0."""
 
-    def __init__(self, model, *flags, key="none", program=(QUERN,)):
+    def __init__(self, model, *flags, key="none", program=(QUERN,), env=None):
         command = [str(part) for part in (*program, "serve", "-m", model, "--port", 0, "-t", 1, "--metrics", *flags)]
-        self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        variables = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=variables
+        )
         self.log = ""
         while not (found := re.search(r"listening on http://\S+:(\d+)", self.log)):
             line = self.process.stderr.readline()

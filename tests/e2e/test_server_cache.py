@@ -2,9 +2,13 @@
 
 import random
 import re
+import shutil
+import signal
 
 import pytest
 from checkpoints import CORPUS
+from model_files import ModelFile
+from programs import QUERN
 from scripted_model import TEMPLATE
 from servers import WEATHER, Server, thinking, user
 
@@ -106,6 +110,77 @@ def test_the_cache_survives_a_restart_unless_it_is_damaged_or_foreign(tiny, tmp_
     path.write_bytes(damaged)
     assert run()[1:] == (True, choices)
     assert run("--rope-freq-base", 5000)[:2] == (False, True)
+
+
+def cached(server, headers=None, **fields):
+    body = {"prompt": words(30, 9), "n_predict": 1, **fields}
+    return server.json("/completion", body, headers=headers)["timings"]["cache_n"]
+
+
+def test_a_request_for_no_tokens_fills_the_cache_for_itself(server):
+    assert cached(server, n_predict=0) < 5 < cached(server)
+
+
+def test_keys_and_salts_share_no_state_even_across_a_restart(tiny, tmp_path):
+    clients = [(key, salt) for key in ("first-key", "first-key2") for salt in (None, "2", "pepper")]
+
+    def hits():
+        with start(tiny("qwen35"), "--api-key", "first-key,first-key2", "--cache-dir", tmp_path) as server:
+            return [cached(server, {"X-Api-Key": key}, cache_salt=salt) > 0 for key, salt in clients * 2]
+
+    assert hits() == [False] * 6 + [True] * 6
+    assert hits() == [True] * 12
+    (path,) = tmp_path.iterdir()
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert not re.search(b"first-key|pepper", path.read_bytes())
+
+
+@pytest.mark.parametrize("replace", [shutil.copy, shutil.move])
+def test_a_model_that_is_replaced_while_served(tiny, tmp_path, replace):
+    other = ModelFile(tiny("llama2"))
+    other.tensors["token_embd.weight"][-1] += 1
+    other.write(tmp_path / "new.gguf")
+    served = shutil.copy(tiny("llama2"), tmp_path / "model.gguf")
+    with start(served, "--cache-dir", tmp_path / "cache") as server:
+        cached(server)
+        replace(tmp_path / "new.gguf", served)
+        statuses = (
+            server.request("/completion", {"prompt": "a", "n_predict": 1}).status,
+            server.request("/health").status,
+        )
+        assert statuses == ((500, 503) if replace is shutil.copy else (200, 200))
+    with start(served, "--cache-dir", tmp_path / "cache") as server:
+        assert cached(server) == 0
+
+
+def test_a_hangup_saves_the_cache_unless_it_is_ignored(model, tmp_path):
+    server = Server(model, "--cache-dir", tmp_path, program=("env", "--default-signal=HUP", QUERN))
+    cached(server)
+    server.process.send_signal(signal.SIGHUP)
+    assert server.wait() == 0
+    with Server(model, "--cache-dir", tmp_path, program=("env", "--ignore-signal=HUP", QUERN)) as server:
+        server.process.send_signal(signal.SIGHUP)
+        assert min(cached(server), cached(server)) > 0
+
+
+def test_memory_moves_between_pages_and_snapshots_and_a_saved_cache_takes_no_more(tiny, tmp_path):
+    flags = ["--cache-ram", 32, "-np", 2, "--cache-dir", tmp_path]
+    with start(tiny("qwen35"), *flags) as server:
+        at_start = server.memory("VmRSS")
+        engine = int(re.search(r"at most \d+ MiB \((\d+)", server.log)[1])
+        for length, count in [(3000, 40), (20, 600), (3000, 40)]:
+            for number in range(count):
+                prompt = random.Random(f"{length} {number} {server.metrics()['llamacpp:n_decode_total']}").choices(
+                    range(200), k=length
+                )
+                cached(server, prompt=prompt, cache_prompt=length < 100)
+            assert server.metrics()["quern:cache_bytes"] > 28 << 20
+            cached(server, prompt=prompt)
+            assert cached(server, prompt=prompt) >= length - 4
+        assert server.memory("VmHWM") < at_start + engine + 12
+    with start(tiny("qwen35"), *flags) as server:
+        assert server.metrics()["quern:cache_bytes"] > 28 << 20
+        assert server.memory("VmHWM") < at_start + engine + 16
 
 
 @pytest.mark.parametrize("name", ["gemma4", "qwen35"])

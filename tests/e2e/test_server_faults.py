@@ -13,6 +13,7 @@ from pathlib import Path
 import anthropic
 import openai
 import pytest
+from programs import QUERN
 from scripted_model import BLANK_LINE, say
 from servers import AGE, HOST, WEATHER, Server, eventually, user
 
@@ -64,6 +65,7 @@ IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,"}}
         (CHAT, {"max_tokens": 1.5}, "max_tokens"),
         (CHAT, {"max_tokens": 2**64 - 1}, "max_tokens"),
         (CHAT, {"n": 0}, "n"),
+        (CHAT, {"cache_salt": ""}, "cache_salt"),
         (CHAT, {"stop": ["a", 1]}, "stop[1]"),
         (CHAT, {"stream": "yes"}, "stream"),
         (CHAT, {"logit_bias": {"999999": 1}}, "logit_bias.999999"),
@@ -114,6 +116,11 @@ def test_no_wrong_value_is_taken_for_the_servers_fault(scripted, path):
             assert response.status in (200, 400), (body, response.text)
 
 
+def past_call(arguments):
+    call = {"id": "a", "type": "function", "function": {"name": "weather", "arguments": arguments}}
+    return {"messages": [user("Hi"), {"role": "assistant", "tool_calls": [call]}, user("Go on")]}
+
+
 @pytest.mark.parametrize(
     ("body", "status", "words"),
     [
@@ -124,12 +131,75 @@ def test_no_wrong_value_is_taken_for_the_servers_fault(scripted, path):
         (lambda: b'{"messages":' + b"[" * 100_000, 400, "nested more than 128"),
         (lambda: {"x": [0] * 1_000_000}, 413, "more than 1000000 values"),
         (lambda: dict.fromkeys(map(str, range(20_000))), 413, "too many members"),
+        (lambda: past_call(json.dumps({"x": [0] * 1_000_000})), 413, "more than 1000000 values"),
+        (lambda: past_call(json.dumps(dict.fromkeys(range(20_000)))), 413, "too many members"),
         (lambda: b" " * (17 << 20), 413, "limit of 16777216 bytes"),
     ],
 )
 def test_limits_on_the_body(scripted, body, status, words):
     assert words in scripted.json(CHAT, body(), status)["error"]["message"]
     assert scripted.json("/v1/messages", body(), status)["type"] == "error"
+
+
+def test_arguments_in_a_string_are_read_as_those_in_an_object(scripted):
+    arguments = {"rows": [{"a": 1}] * 100_000}
+    assert scripted.json("/apply-template", past_call(json.dumps(arguments))) == scripted.json(
+        "/apply-template", past_call(arguments)
+    )
+    assert "nested deeper" in scripted.json(CHAT, past_call("[" * 100_000), 400)["error"]["message"]
+
+
+def test_a_huge_word_is_refused_before_it_is_tokenized(scripted_model):
+    word = "a" * 7_500_000
+    with Server(scripted_model, "-c", 4096) as server:
+        at_start = server.memory("VmHWM")
+        assert server.json(CHAT, {"messages": [user(word)]}, 400)["error"]["code"] == "context_length_exceeded"
+        assert server.json("/v1/completions", {"prompt": word}, 400)["error"]["code"] == "context_length_exceeded"
+        assert "word of more than" in server.json("/tokenize", {"content": word}, 413)["error"]["message"]
+        assert (
+            server.json("/v1/messages/count_tokens", {"messages": [user("a b " * 300_000)]})["input_tokens"] > 300_000
+        )
+        assert server.memory("VmHWM") < at_start + 16 * 7.5
+
+
+def test_an_idle_server_never_says_to_try_again(scripted, scripted_model):
+    stops = [f"{number:01024}" for number in range(256)]
+    body = {"prompt": ["a", "b"], "n": 128, "stop": stops, "max_tokens": 1}
+    assert len(scripted.json("/v1/completions", body)["choices"]) == 256
+    with Server(scripted_model, "-np", 256, "-c", 256) as server:
+        assert "divide it" in server.json("/v1/completions", body, 413)["error"]["message"]
+
+
+@pytest.mark.parametrize("limit", ["--as", "--data"])
+def test_the_default_cache_shrinks_to_a_limit_on_address_space(tiny, limit):
+    with Server(tiny("qwen35"), program=("prlimit", f"{limit}={4_000_000 << 10}", QUERN)) as server:
+        counts = [
+            server.json("/completion", {"prompt": [5] * 50, "n_predict": 1})["timings"]["cache_n"] for _ in range(2)
+        ]
+    assert counts[0] == 0 < counts[1]
+
+
+def test_each_refusal_gets_a_line_without_the_prompt(scripted_model):
+    with Server(scripted_model, "-c", 64) as server:
+        server.json("/health")
+        server.json("/v1/nothing?secret", {}, 404)
+        server.json(CHAT, b'{"messages": "secret', 400)
+        server.json(CHAT, {"messages": [{"role": "secret", "content": "secret"}]}, 400)
+        server.json("/completion", {"prompt": "secret", "logit_bias": {"secret": "secret"}}, 400)
+        server.json("/completion", {"prompt": "secret " * 100}, 400)
+    lines = server.log.split("listening on")[1].splitlines()[1:]
+    assert [line.split(":")[0] for line in lines] == [
+        "POST /v1/nothing 404",
+        *[f"POST {CHAT} 400"] * 2,
+        *["POST /completion 400"] * 2,
+    ]
+    assert "messages[0].role" in lines[2]
+    assert "secret" not in server.log
+
+
+def test_a_log_that_nobody_reads_holds_up_no_request(scripted_model):
+    with Server(scripted_model) as server:
+        assert {server.request("/" + "x" * 300).status for _ in range(400)} == {404}
 
 
 def test_brackets_in_a_string_are_not_nesting(scripted):
@@ -220,7 +290,7 @@ def test_memory_is_flat_over_ten_thousand_requests(scripted_model):
                 assert response.status in (200, 400), response.read()
                 response.read()
 
-    with Server(scripted_model, "--cache-ram", 1, "-c", 1024) as server, ThreadPoolExecutor(4) as pool:
+    with Server(scripted_model, "--cache-ram", 1, "-c", 1024, "--embeddings") as server, ThreadPoolExecutor(4) as pool:
         list(pool.map(send, range(4), [250] * 4))
         early = server.memory("VmRSS")
         list(pool.map(send, range(4, 8), [2250] * 4))

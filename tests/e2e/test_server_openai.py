@@ -35,7 +35,7 @@ def calls_of(choice):
 
 @pytest.fixture(scope="module")
 def smol(real):
-    with Server(real("smollm2-135m"), "--temp", 0, "-c", 1024, "-t", 2) as server:
+    with Server(real("smollm2-135m"), "--temp", 0, "-c", 1024, "-t", 2, "--embeddings") as server:
         yield server
 
 
@@ -213,7 +213,7 @@ def test_markers_in_a_message_are_text_but_in_a_raw_prompt_are_tokens(scripted):
 
 @pytest.fixture(scope="module")
 def hybrid(tiny):
-    with Server(tiny("qwen35"), "-np", 3, "-c", 512) as server:
+    with Server(tiny("qwen35"), "-np", 3, "-c", 512, "--embeddings") as server:
         yield server
 
 

@@ -10,12 +10,13 @@ namespace quern::server {
 // A number of bytes that any thread may draw on through a Lease.
 class Allowance {
  public:
-  explicit Allowance(int64_t bytes) : left_(bytes) {}
+  explicit Allowance(int64_t bytes) : whole_(bytes), left_(bytes) {}
 
   int64_t left() const { return left_; }
 
  private:
   friend class Lease;
+  int64_t whole_;
   std::atomic<int64_t> left_;
 };
 
@@ -35,6 +36,8 @@ class Lease {
   }
 
   int64_t bytes() const { return bytes_; }
+  // What it could hold if there were no other.
+  int64_t most() const { return allowance_->whole_; }
 
   // False, and nothing changes, if the allowance has too little left.
   [[nodiscard]] bool resize(int64_t bytes) {

@@ -11,6 +11,7 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
+#include <csignal>
 #include <functional>
 #include <unordered_set>
 
@@ -189,6 +190,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     const auto& message = parser_->get();
     request_.method = std::string(message.method_string());
     request_.path = std::string(message.target().substr(0, message.target().find('?')));
+    request_.query = std::string(message.target().substr(request_.path.size()));
     if (std::distance(message.begin(), message.end()) > kMostHeaders) {
       return refuse(431, fmt::format("the request has more than {} headers", kMostHeaders));
     }
@@ -457,6 +459,10 @@ class HttpServer::Listener {
   void watch_signals() {
     signals_.add(SIGTERM);
     signals_.add(SIGINT);
+    // Under nohup it is ignored, and must stay so.
+    struct sigaction hangup = {};
+    sigaction(SIGHUP, nullptr, &hangup);
+    if (hangup.sa_handler != SIG_IGN) signals_.add(SIGHUP);
     signals_.async_wait([this](error_code cancelled, int /*number*/) {
       if (cancelled) return;
       drain();

@@ -20,7 +20,8 @@ struct HttpRequest {
   std::string path;  // without the query
   Headers headers;   // with names in lower case
   std::string body;
-  Lease memory;  // covers the body, and may be grown to cover what is made of it
+  Lease memory;       // covers the body, and may be grown to cover what is made of it
+  std::string query;  // with its question mark
 
   std::optional<std::string_view> header(std::string_view name) const {
     for (const auto& [key, value] : headers) {
@@ -94,7 +95,7 @@ class HttpServer {
   void run(HttpHandler& handler);
   // Takes no more requests, and lets those in progress finish. A second call cuts them off. For any thread.
   void drain();
-  // Makes SIGTERM and SIGINT call `drain`.
+  // Makes SIGTERM, SIGINT and SIGHUP call `drain`.
   void drain_on_signals();
 
  private:

@@ -38,6 +38,14 @@ std::string describe_models(const Site& site) {
   return to_text({{"object", "list"}, {"data", Json::array({model_json(site)})}, {"models", Json::array({listed})}});
 }
 
+// A sequence has no fixed place here, so the busy ones are listed first.
+std::string describe_slots(const Site& site, int64_t busy) {
+  Json slots = Json::array();
+  for (int id = 0; id < site.sequences; ++id)
+    slots.push_back({{"id", id}, {"n_ctx", site.context}, {"is_processing", id < busy}});
+  return to_text(slots);
+}
+
 std::string describe_properties(const Site& site) {
   const Tokenizer& tokenizer = site.model.tokenizer;
   const auto text_of = [&](std::optional<Token> token) { return token ? tokenizer.piece(*token, true) : ""; };
@@ -49,7 +57,7 @@ std::string describe_properties(const Site& site) {
                   {"model_alias", site.options.name},
                   {"model_path", site.model.path},
                   {"modalities", {{"vision", false}, {"audio", false}}},
-                  {"endpoint_slots", false},
+                  {"endpoint_slots", site.options.slots},
                   {"endpoint_props", false},
                   {"endpoint_metrics", site.options.metrics},
                   {"webui", site.options.page},

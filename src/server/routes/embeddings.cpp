@@ -55,6 +55,12 @@ Pooling read_pooling(const Site& site, const Field& body) {
   if (site.options.pooling) return *site.options.pooling;
   const gguf::Metadata& metadata = site.model.metadata;
   const std::string key = fmt::format("{}.pooling_type", metadata.text("general.architecture").value_or(""));
+  // A client that names an embedder would otherwise get a chat model's vectors, which retrieve poorly, and never know.
+  if (metadata.integer(key).value_or(0) <= 0 && !site.options.embeddings) {
+    throw Refusal(501, fmt::format("{} is not an embedding model; serve one, or start the server with --embeddings to "
+                                   "use this one all the same",
+                                   site.options.name));
+  }
   return metadata.integer(key) == kLastTokenPooling ? Pooling::kLast : Pooling::kMean;
 }
 

@@ -116,7 +116,7 @@ Generation read_generation(const Site& site, const Field& body) {
     generation.stops.push_back(each.text());
   }
   generation.stream = body["stream"].flag();
-  generation.use_cache = body["cache_prompt"].flag(true);
+  generation.use_cache = body["cache_prompt"].flag(site.options.cache_prompt);
   return generation;
 }
 
@@ -136,10 +136,11 @@ std::optional<Grammar> read_grammar(const Field& body) {
   if (const Field field = body["json_schema"]) set(field, read_schema(field));
   if (const Field format = body["response_format"]) {
     const std::string& type = format["type"].one_of({"text", "json_object", "json_schema"});
-    if (type != "text" && format["schema"]) {
-      set(format, read_schema(format["schema"]));
-    } else if (type == "json_schema") {
-      set(format, read_schema(format["json_schema"]["schema"]));
+    // OpenAI's place for the schema comes before llama-server's.
+    const Field nested = format["json_schema"]["schema"];
+    const Field schema = nested || !format["schema"] ? nested : format["schema"];
+    if (type == "json_schema" || (type == "json_object" && schema)) {
+      set(format, read_schema(schema));
     } else if (type == "json_object") {
       set(format, grammar_from_schema({{"type", "object"}}));
     }
@@ -150,12 +151,16 @@ std::optional<Grammar> read_grammar(const Field& body) {
 
 Token read_token(const Site& site, const Field& field) { return field.integer(0, site.model.program.vocabulary() - 1); }
 
-std::vector<Token> read_tokens(const Site& site, const Field& field, EncodeOptions options) {
-  if (!field.is_array()) return site.model.tokenizer.encode(field.text(), options);
+std::vector<Token> read_tokens(const Site& site, const Field& field, EncodeOptions options, TextUse use) {
+  const auto encode = [&](const Field& text) {
+    check_text(site, text.path(), text.text(), use);
+    return site.model.tokenizer.encode(text.text(), options);
+  };
+  if (!field.is_array()) return encode(field);
   std::vector<Token> tokens;
   for (const Field& item : field.items()) {
     if (item.is_text()) {
-      std::ranges::copy(site.model.tokenizer.encode(item.text(), options), std::back_inserter(tokens));
+      std::ranges::copy(encode(item), std::back_inserter(tokens));
     } else {
       tokens.push_back(read_token(site, item));
     }
@@ -169,7 +174,7 @@ std::vector<std::vector<Token>> read_prompts(const Site& site, const Field& fiel
       field.is_array() && !field.json().empty() && std::ranges::none_of(field.json(), &Json::is_number);
   std::vector<std::vector<Token>> prompts;
   for (const Field& each : several ? field.items(most) : std::vector{field}) {
-    prompts.push_back(read_tokens(site, each));
+    prompts.push_back(read_tokens(site, each, {}, TextUse::kPrompt));
     check_fits(site, each.path(), prompts.back());
   }
   return prompts;
@@ -195,7 +200,7 @@ void read_tool_choice(const Field& choice, const Field& name, PromptOptions& opt
   }
 }
 
-ChatPrompt build_prompt(const Site& site, const Field& body, Chat& chat) {
+ChatPrompt build_prompt(const Site& site, const Field& body, Chat& chat, TextUse use) {
   if (!site.prompts) throw Refusal(400, site.why_no_chat, chat.field);
   if (chat.messages.empty()) throw Refusal(400, chat.field + " must not be empty", chat.field);
   Json variables = site.template_variables;
@@ -205,6 +210,8 @@ ChatPrompt build_prompt(const Site& site, const Field& body, Chat& chat) {
   }
   PromptOptions options = chat.options;
   options.variables = &variables;
+  options.prefill = options.prefill && site.options.prefill;
+  options.check_text = [&](std::string_view text) { check_text(site, chat.field, text, use); };
   if (!chat.tools.empty()) options.tools = &chat.tools;
   try {
     return site.prompts->build(chat.messages, options);
@@ -219,7 +226,7 @@ ChatPrompt build_prompt(const Site& site, const Field& body, Chat& chat) {
 
 Answer answer_chat(const Site& site, const Field& body, Chat& chat, Generation generation,
                    std::unique_ptr<ReplyWriter> writer) {
-  ChatPrompt prompt = build_prompt(site, body, chat);
+  ChatPrompt prompt = build_prompt(site, body, chat, TextUse::kPrompt);
   check_fits(site, chat.field, prompt.tokens);
   generation.prompts.push_back({std::move(prompt.tokens), std::move(prompt.boundaries)});
   generation.format = std::move(prompt.format);

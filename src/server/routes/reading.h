@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/routes/routes.h"
+#include "server/routes/text_limits.h"
 #include "server/tasks/generation.h"
 
 namespace quern::server {
@@ -19,7 +20,8 @@ Grammar read_schema(const Field& schema);
 
 Token read_token(const Site& site, const Field& field);
 // A text, or an array of token ids and texts. With `add_special`, a text at the start gets the model's BOS.
-std::vector<Token> read_tokens(const Site& site, const Field& field, EncodeOptions options = {});
+std::vector<Token> read_tokens(const Site& site, const Field& field, EncodeOptions options,
+                               TextUse use = TextUse::kTokensOnly);
 // One of those or an array of them, each of which must fit the context.
 std::vector<std::vector<Token>> read_prompts(const Site& site, const Field& field, size_t most);
 
@@ -37,7 +39,7 @@ struct Chat {
 void read_tool_choice(const Field& choice, const Field& name, PromptOptions& options);
 
 // Adds the template's variables from the flags and from `body`, and renders.
-ChatPrompt build_prompt(const Site& site, const Field& body, Chat& chat);
+ChatPrompt build_prompt(const Site& site, const Field& body, Chat& chat, TextUse use = TextUse::kTokensOnly);
 // The task that answers `chat`.
 Answer answer_chat(const Site& site, const Field& body, Chat& chat, Generation generation,
                    std::unique_ptr<ReplyWriter> writer);

@@ -27,5 +27,6 @@ Answer detokenize(const Site& site, const Field& body);
 std::string describe_properties(const Site& site);
 std::string describe_models(const Site& site);
 std::string describe_model(const Site& site);
+std::string describe_slots(const Site& site, int64_t busy);
 
 }  // namespace quern::server

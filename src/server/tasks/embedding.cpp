@@ -17,7 +17,7 @@ class EmbeddingTask final : public Task {
         results_(inputs_.size()) {}
 
  private:
-  int64_t initial_bytes() const override {
+  int64_t initial_bytes(int /*sequences*/) const override {
     int64_t bytes = 0;
     for (const auto& input : inputs_) bytes += kBytesPerValue * width_ + 2 * std::ssize(input) * int{sizeof(Token)};
     return bytes;

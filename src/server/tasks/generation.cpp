@@ -54,11 +54,12 @@ class GenerationTask final : public Task {
  private:
   const Prompt& prompt_of(int index) const { return generation_.prompts[index / generation_.choices]; }
 
-  int64_t initial_bytes() const override {
+  int64_t initial_bytes(int sequences) const override {
     int64_t each = std::ssize(generation_.sampling.logit_bias) * 16;
     for (const std::string& stop : generation_.stops) each += kBytesPerStopByte * std::ssize(stop);
-    int64_t bytes = 0;
-    for (const Reply& reply : replies_) bytes += each + kBytesPerPromptToken * reply.prompt_tokens;
+    // Only the choices that are running have their own copies of these.
+    int64_t bytes = each * std::min<int64_t>(std::ssize(replies_), sequences);
+    for (const Reply& reply : replies_) bytes += kBytesPerPromptToken * reply.prompt_tokens;
     return bytes;
   }
 

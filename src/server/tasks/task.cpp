@@ -11,8 +11,8 @@ constexpr int64_t kResumeBacklog = 16 << 10;
 
 }  // namespace
 
-void Task::serve(Client client, int64_t kept_bytes) {
-  if (!client.memory.resize(kept_bytes + initial_bytes() + 2 * kPauseBacklog)) throw Refusal::out_of_memory();
+void Task::serve(Client client, int64_t kept_bytes, int sequences) {
+  reserve(client.memory, kept_bytes + initial_bytes(sequences) + 2 * kPauseBacklog);
   client_ = std::move(client);
 }
 
@@ -29,12 +29,14 @@ void Task::attempt(const Action& action) {
 bool Task::tend(Engine& engine, Metrics& metrics) {
   engine_ = &engine;
   metrics_ = &metrics;
-  if (exchange().gone()) abandon({499, "the client has left"});
+  if (exchange().gone()) abandon(Refusal::client_has_left());
   if (exchange().backlog() < kResumeBacklog) paused_ = false;
   bool answered = false;
   attempt([&] { answered = !advance(); });
+  if (answered) client_.log.answered();
   if (!refusal_) return !answered;
 
+  client_.log.refused(*refusal_);
   for (const RequestId id : submitted_) engine.cancel(id);
   if (streaming_) {
     exchange().write(refusal_->event(client_.dialect));
@@ -78,13 +80,12 @@ void Task::submit(Request request) {
     self->attempt([&] { inner(outcome); });
   };
   request.on_error = [self](const Error& error) { self->abandon({500, error.what()}); };
+  request.owner = client_.owner;
   *id = engine_->submit(std::move(request));
   submitted_.push_back(*id);
 }
 
-void Task::hold_more(int64_t bytes) {
-  if (!client_.memory.resize(client_.memory.bytes() + bytes)) throw Refusal::out_of_memory();
-}
+void Task::hold_more(int64_t bytes) { reserve(client_.memory, client_.memory.bytes() + bytes); }
 
 void Task::open_events() {
   streaming_ = true;

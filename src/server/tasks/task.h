@@ -7,7 +7,7 @@
 #include "engine/engine.h"
 #include "server/http/http.h"
 #include "server/metrics.h"
-#include "server/refusal.h"
+#include "server/request_log.h"
 
 namespace quern::server {
 
@@ -17,6 +17,8 @@ struct Client {
   Dialect dialect = Dialect::kLlama;
   Lease memory;
   Lease place;  // in the queue
+  RequestLog log;
+  Owner owner = {};
 };
 
 // The work that one HTTP request gives the engine: any number of sequences. Once it has been handed to the Runner, only
@@ -26,7 +28,7 @@ class Task : public std::enable_shared_from_this<Task> {
   virtual ~Task() = default;
 
   // Fails if the client's lease cannot cover the task, and `kept_bytes` for what it has kept of the request.
-  void serve(Client client, int64_t kept_bytes);
+  void serve(Client client, int64_t kept_bytes, int sequences);
 
   // Called between steps. Returns whether the task has more to do.
   bool tend(Engine& engine, Metrics& metrics);
@@ -36,8 +38,8 @@ class Task : public std::enable_shared_from_this<Task> {
   void abandon(Refusal refusal);
 
  protected:
-  // What the task holds before it starts.
-  virtual int64_t initial_bytes() const = 0;
+  // What the task holds before it starts, in an engine that runs this many sequences at once.
+  virtual int64_t initial_bytes(int sequences) const = 0;
   // Submits what is due. Returns false once it has answered the client.
   virtual bool advance() = 0;
 

@@ -1,0 +1,57 @@
+#include "server/routes/text_limits.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "server/refusal.h"
+
+namespace quern::server {
+namespace {
+
+// A request's lease and its worker's allowance cover a word of this length.
+constexpr size_t kLongestWord = 1 << 20;
+
+// Each byte is at least its share of the longest token that has such a byte.
+int64_t fewest_tokens(const Tokenizer& tokenizer, std::string_view text) {
+  constexpr size_t kMostShrinking = 3;  // by normalization, which leaves ASCII alone
+  std::array<size_t, 256> longest = {};
+  for (Token token = 0; token < tokenizer.size(); ++token) {
+    const std::string_view piece = tokenizer.piece(token, true);
+    for (const uint8_t byte : piece) longest[byte] = std::max(longest[byte], piece.size());
+  }
+  std::array<size_t, 256> counts = {};
+  for (const uint8_t byte : text) ++counts[byte];
+  size_t tokens = 0;
+  for (size_t byte = 0; byte < counts.size(); ++byte) {
+    if (longest[byte] > 0) tokens += counts[byte] / (longest[byte] * (byte < 0x80 ? 1 : kMostShrinking));
+  }
+  return static_cast<int64_t>(tokens);
+}
+
+// A word is a run of spaces, of punctuation, or of anything else.
+size_t longest_word(std::string_view text) {
+  const auto kind = [](uint8_t byte) { return std::isspace(byte) != 0 ? 0 : std::ispunct(byte) != 0 ? 1 : 2; };
+  size_t longest = 0;
+  for (size_t at = 0, start = 0; at < text.size(); ++at) {
+    if (kind(text[at]) != kind(text[start])) start = at;
+    longest = std::max(longest, at + 1 - start);
+  }
+  return longest;
+}
+
+}  // namespace
+
+void check_text(const Site& site, const std::string& path, std::string_view text, TextUse use) {
+  if (text.size() <= kLongestWord) return;
+  if (use == TextUse::kPrompt) {
+    const int64_t tokens = fewest_tokens(site.model.tokenizer, text);
+    if (tokens > site.context) throw Refusal::too_long(path, tokens, site.context);
+  }
+  if (longest_word(text) > kLongestWord)
+    throw Refusal(413, fmt::format("{} has a word of more than {} bytes", path, kLongestWord), path);
+}
+
+}  // namespace quern::server
