@@ -10,6 +10,9 @@ device=${1:-cuda}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 status=0
+threads=$(nproc)
+for ((count = 1; count < $(nproc); count *= 2)); do threads+=,$count; done
+threads=$(tr , '\n' <<<"$threads" | sort -n | paste -sd,)
 [[ ! -f $here/sanitizer.tar.gz ]] || tar -C "$work" -xf "$here/sanitizer.tar.gz"
 PATH=$here:$work:$PATH:/usr/local/cuda/bin
 
@@ -20,7 +23,7 @@ quern check --device "$device" || exit 1
 if [[ $device == cuda ]] && command -v compute-sanitizer >/dev/null; then
   for tool in memcheck racecheck synccheck; do
     echo "== compute-sanitizer, $tool"
-    timeout 60 compute-sanitizer --tool $tool --error-exitcode 1 quern check --device cuda | tail -n 20 || status=1
+    timeout 45 compute-sanitizer --tool $tool --error-exitcode 1 quern check --device cuda --repeats 0 | tail -n 20 || status=1
   done
 else
   echo "== compute-sanitizer was not found, and did not run"
@@ -31,8 +34,14 @@ for model in "dense Q4_0" "dense F16" "experts Q4_0"; do
   read -ra words <<<"$model"
   random_lfm2 "${words[@]}" "$work/model.gguf" || exit 1
   flags=(-m "$work/model.gguf" --device "$device" --profile)
-  timeout 40 quern bench "${flags[@]}" -p 512 -n 0 || status=1
-  # The first round records the graphs. Each profile has the share of the memory's bandwidth.
-  timeout 50 quern batched-bench "${flags[@]}" -npp 16 -ntg 4,128 -npl 1,8,16,32,64 || status=1
+  timeout 30 quern bench "${flags[@]}" -p 512,8192 -n 0 -r 3 || status=1
+  # Each profile has the share of the memory's bandwidth.
+  timeout 30 quern batched-bench "${flags[@]}" -npp 128 -ntg 128 -npl 1,8,16,32,64 || status=1
+  if [[ $model == "dense Q4_0" ]]; then
+    echo "== The same on the CPU, from 1 thread to all"
+    timeout 60 quern bench -m "$work/model.gguf" --device none -p 128 -n 32 -r 3 -t "$threads" || status=1
+  fi
 done 2>&1
+echo "== The same with the experts on the CPU"
+timeout 40 quern bench -m "$work/model.gguf" --device "$device" --cpu-moe -p 512 -n 64 -r 3 || status=1
 exit $status

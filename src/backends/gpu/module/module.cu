@@ -58,6 +58,7 @@ class VendorDevice final : public Device {
     info_.total_bytes = properties.totalGlobalMem;
     info_.bytes_per_second = 2e3 * kilohertz * bus_bits / 8;  // two transfers a cycle
     for (const Entry& one : entries_) note(configure(one.function, properties, one.wants_cache));
+    starts_early_ = can_start_early(entries_[0].function);
   }
 
   ~VendorDevice() override {
@@ -101,7 +102,7 @@ class VendorDevice final : public Device {
       const Entry& one = entries_[static_cast<int>(kernel)];
       void* pointers[] = {const_cast<void*>(arguments)};
       note(launch(one.function, dim3(grid.x, grid.y, grid.z), dim3(kBlockThreads), pointers,
-                  one.shared_bytes + shared_bytes, stream_, i > 0));
+                  one.shared_bytes + shared_bytes, stream_, i > 0 && starts_early_));
     }
     QUERN_RUNTIME(Graph_t) graph = nullptr;
     QUERN_RUNTIME(GraphExec_t) runnable = nullptr;
@@ -135,6 +136,7 @@ class VendorDevice final : public Device {
   DeviceInfo info_ = {};
   QUERN_RUNTIME(Stream_t) stream_ = nullptr;
   Status fault_ = kSuccess;
+  bool starts_early_ = false;
   std::vector<Entry> entries_ = entries_of(AllKernels{});
   std::vector<QUERN_RUNTIME(GraphExec_t)> graphs_;
 };

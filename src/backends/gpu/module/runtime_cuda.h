@@ -49,24 +49,32 @@ inline std::string coverage_fault(const DeviceProperties& properties) {
 }
 
 // Kernels can share a multiprocessor only if they divide its memory alike between shared memory and the L1 cache.
+// One that wants the cache leaves the choice to the driver, which gives it just the shared memory that it needs.
 inline cudaError_t configure(const void* kernel, const DeviceProperties& properties, bool wants_cache) {
-  if (wants_cache) return cudaSuccess;
   constexpr int kUsualBytes = 160 << 10;
   const int percent = std::min<int>(100 * kUsualBytes / properties.sharedMemPerMultiprocessor, 100);
-  const cudaError_t status = cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, percent);
+  const cudaError_t status =
+      cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, wants_cache ? -1 : percent);
   if (status != cudaSuccess) return status;
   return cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes_of(properties));
 }
 
-// A kernel may start early only if it was compiled to wait, which the PTX of an architecture before sm_90 was not.
-inline cudaError_t launch(const void* kernel, dim3 grid, dim3 block, void** arguments, int shared_bytes,
-                          cudaStream_t stream, bool may_start_early) {
+// Kernels may start early only if they were compiled to wait, which the PTX of an architecture before sm_90 was not.
+// Graphs allow it from CUDA 12.3 on.
+inline bool can_start_early(const void* kernel) {
   cudaFuncAttributes compiled = {};
-  if (const cudaError_t status = cudaFuncGetAttributes(&compiled, kernel); status != cudaSuccess) return status;
+  int driver = 0;
+  cudaFuncGetAttributes(&compiled, kernel);
+  cudaDriverGetVersion(&driver);
+  return compiled.ptxVersion >= 90 && std::min(driver, CUDART_VERSION) >= 12030;
+}
+
+inline cudaError_t launch(const void* kernel, dim3 grid, dim3 block, void** arguments, int shared_bytes,
+                          cudaStream_t stream, bool starts_early) {
   cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
   early.val.programmaticStreamSerializationAllowed = 1;
   const cudaLaunchConfig_t config = {grid,   block,  static_cast<size_t>(shared_bytes),
-                                     stream, &early, may_start_early && compiled.ptxVersion >= 90 ? 1U : 0U};
+                                     stream, &early, starts_early ? 1U : 0U};
   return cudaLaunchKernelExC(&config, kernel, arguments);
 }
 

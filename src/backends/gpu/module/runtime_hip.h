@@ -46,8 +46,10 @@ inline hipError_t configure(const void* /*kernel*/, const DeviceProperties& /*pr
   return hipSuccess;
 }
 
+inline bool can_start_early(const void* /*kernel*/) { return false; }
+
 inline hipError_t launch(const void* kernel, dim3 grid, dim3 block, void** arguments, int shared_bytes,
-                         hipStream_t stream, bool /*may_start_early*/) {
+                         hipStream_t stream, bool /*starts_early*/) {
   return hipLaunchKernel(kernel, grid, block, arguments, shared_bytes, stream);
 }
 
