@@ -16,7 +16,7 @@ void check_against_cpu(GpuBackend& gpu, const CpuOptions& cpu) {
     if (!difference.agrees()) wrong += (wrong.empty() ? "" : ", ") + difference.op;
   }
   gpu.unload();
-  if (!wrong.empty()) fail("it differs from the CPU in these ops: {}", wrong);
+  if (!wrong.empty()) fail("{} differs from the CPU in these ops: {}", gpu.description(), wrong);
 }
 
 // Unless the user has named it, a device that cannot be used is passed over for the others.
@@ -61,19 +61,27 @@ std::vector<std::unique_ptr<GpuBackend>> open_gpus(const DeviceOptions& device, 
 
 std::unique_ptr<Backend> place(const Program& program, const DeviceOptions& device, const CpuOptions& cpu,
                                const EngineOptions& engine) {
-  bool checking = false;
+  const auto pass_over = [&](const Error& error, bool for_cpu) {
+    device.warn(fmt::format("the GPU is passed over ({}), and {} used", error.what(),
+                            for_cpu ? "the CPU is" : "the others are"));
+  };
   try {
     std::vector<std::unique_ptr<GpuBackend>> gpus = open_gpus(device, cpu);
-    if (gpus.empty()) return make_cpu_backend(cpu);
-    checking = true;
-    for (const std::unique_ptr<GpuBackend>& gpu : gpus) check_against_cpu(*gpu, cpu);
-    checking = false;
-    return share_model(program, std::move(gpus), device, cpu, with_usual_context(engine, program));
+    for (auto gpu = gpus.begin(); gpu != gpus.end();) {
+      try {
+        check_against_cpu(**gpu, cpu);
+        ++gpu;
+      } catch (const Error& error) {
+        pass_over(error, gpus.size() == 1);
+        gpu = gpus.erase(gpu);
+      }
+    }
+    if (!gpus.empty()) return share_model(program, std::move(gpus), device, cpu, with_usual_context(engine, program));
   } catch (const Error& error) {
-    if (device.vendor != "auto" && !checking) throw;
-    device.warn(fmt::format("the GPU is passed over ({}), and the CPU is used", error.what()));
-    return make_cpu_backend(cpu);
+    if (device.vendor != "auto") throw;
+    pass_over(error, true);
   }
+  return make_cpu_backend(cpu);
 }
 
 }  // namespace quern

@@ -1,6 +1,7 @@
 """The commands on an emulated GPU, and the real module's machine code."""
 
 import re
+import shutil
 import sysconfig
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import openai
 import pytest
 import servers
 from model_files import ModelFile
-from programs import BUILD, quern, run
+from programs import BUILD, ROOT, quern, run
 
 EMULATED = BUILD / "gpu-emulated/quern"
 CHECK_STEPS = 7  # of the check before use
@@ -122,9 +123,12 @@ def test_an_old_driver_or_card_is_named_and_passed_over(model, expected):
 
 
 def test_a_gpu_that_miscalculates_is_not_used(model, expected):
-    done = reply(model, "--device", "cuda", wrong=1)
+    done = reply(model, "--device", "cuda", wrong=0)
     assert done.stdout == expected
     assert re.search(r"differs from the CPU.*Q4_0.*the CPU is used", done.stderr)
+    done = reply(model, wrong=0, devices=2)
+    assert done.stdout == expected
+    assert re.search(r"cuda0\) differs.*the others are used.*64, emulated GPU \(cuda1\)", done.stderr, re.S)
 
 
 def test_a_fault_ends_the_reply_with_a_message(model, expected):
@@ -188,3 +192,34 @@ def test_the_server_streams_from_a_gpu_and_reports_its_failure(model, expected, 
         assert content in expected
         with pytest.raises(openai.InternalServerError, match="has failed"):
             server.chat("once", max_tokens=9, ignore_eos=True)
+
+
+def test_a_toolkit_that_is_too_old_is_left_out_with_one_line(tmp_path):
+    refusing = shutil.which("false")
+    done = run("cmake", "-S", ROOT, "-B", tmp_path, "-GNinja", f"-DQUERN_NVCC={refusing}", f"-DQUERN_HIPCC={refusing}")
+    assert len(re.findall(r"The (cuda|hip) module is left out: .*too old", done.stderr)) == 2
+    assert "libquern-cuda" not in (tmp_path / "build.ninja").read_text()
+
+
+def test_the_cuda_module_knows_which_cards_it_covers(tmp_path):
+    if not (BUILD / "libquern-cuda.so").exists():
+        pytest.skip("nvcc was not found")
+    (tmp_path / "cards.cu").write_text(r"""
+        #include "backends/gpu/module/runtime_cuda.h"
+        #include <cstdio>
+        int main() {
+          for (const int card : {61, 75, 80, 89, 90, 120}) {
+            cudaDeviceProp properties = {"Card"};
+            properties.major = card / 10;
+            properties.minor = card % 10;
+            std::puts(quern::gpu::coverage_fault(properties).c_str());
+          }
+        }""")
+    nvcc = re.search(r"QUERN_NVCC:FILEPATH=(.*)", (BUILD / "CMakeCache.txt").read_text())[1]
+    codes = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in (80, 90)]
+    run(nvcc, "-std=c++20", *codes, "-I", ROOT / "src", tmp_path / "cards.cu", "-o", tmp_path / "cards")
+    assert run(tmp_path / "cards").stdout.splitlines() == [
+        "Card is sm_61, and Quern needs sm_75 or later",
+        "Card is sm_75, which QUERN_CUDA_ARCHITECTURES did not name in this build",
+        *[""] * 4,
+    ]

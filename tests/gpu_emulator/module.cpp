@@ -6,7 +6,7 @@
 //   QUERN_EMULATOR_MEMORY   its bytes
 //   QUERN_EMULATOR_UNITS    its multiprocessors, which decide among the kernels
 //   QUERN_EMULATOR_FAULT    it fails at this replay of a graph, counted from 1
-//   QUERN_EMULATOR_WRONG    if 1, it multiplies wrongly
+//   QUERN_EMULATOR_WRONG    the number of one that multiplies wrongly
 #include "gpu_emulator/vendor.h"
 // The kernels are built on the above.
 #include <cstdlib>
@@ -57,6 +57,8 @@ constexpr auto makers_of(KernelList<Bodies...> /*list*/) {
 // Work waits for `finish`, as it may on a GPU, so the host cannot get away with reading a result early.
 class EmulatedDevice : public Device {
  public:
+  explicit EmulatedDevice(int index) : wrong_(index == setting("QUERN_EMULATOR_WRONG", -1)) {}
+
   void enter() override {}
   const DeviceInfo& info() const override { return info_; }
   int64_t free_bytes() override { return info_.total_bytes - used_; }
@@ -120,7 +122,7 @@ class EmulatedDevice : public Device {
                       1e9};
   emulator::Order order_ = static_cast<emulator::Order>(setting("QUERN_EMULATOR_ORDER", 2));
   int64_t failing_replay_ = setting("QUERN_EMULATOR_FAULT", 0);
-  bool wrong_ = setting("QUERN_EMULATOR_WRONG", 0) == 1;
+  bool wrong_;
   int64_t used_ = 0;
   int64_t replays_ = 0;
   const char* fault_ = nullptr;
@@ -137,7 +139,7 @@ int count_devices(const char** reason) {
 
 Device* open_device(int index, const char** reason) {
   *reason = "the emulated card is not covered";
-  return index == setting("QUERN_EMULATOR_UNFIT", -1) ? nullptr : new EmulatedDevice;
+  return index == setting("QUERN_EMULATOR_UNFIT", -1) ? nullptr : new EmulatedDevice(index);
 }
 
 }  // namespace
