@@ -53,7 +53,7 @@ void read_tensor_rules(std::string list, DeviceOptions& device) {
     if (!std::regex_search(list, rule, kRule, std::regex_constants::match_continuous))
       fail("'{}' is not PATTERN=DEVICE, such as exps=CPU", list);
     try {
-      const std::regex checked(rule.str(1));
+      static_cast<void>(std::regex(rule.str(1)));
     } catch (const std::regex_error& error) {
       fail("'{}' is not a regular expression: {}", rule.str(1), error.what());
     }

@@ -312,10 +312,25 @@ def test_names_a_step_of_an_embedder_that_quern_lacks(tmp_path: Path) -> None:
     assert "models.Dense" in refusal(make_embedder(tmp_path / "b", {"pooling_mode": "mean"}, "Dense"))
 
 
-def test_warns_of_a_token_that_swallows_spaces(tmp_path: Path) -> None:
-    folder = make("qwen2", tmp_path)
-    change_json(folder / "tokenizer.json", added_tokens=[{"id": 318, "content": "<|im_end|>", "rstrip": True}])
-    assert "such as <|im_end|>, swallow" in quern("convert", folder, "-o", tmp_path).stderr
+def with_added_tokens(name: str, tmp_path: Path, **flags: bool) -> Path:
+    folder = make(name, tmp_path)
+    added = json.loads((folder / "tokenizer.json").read_text())["added_tokens"]
+    change_json(folder / "tokenizer.json", added_tokens=[token | flags for token in added])
+    return folder
+
+
+@pytest.mark.parametrize(("name", "token"), [("qwen2", "<|im_end|>"), ("mistral", "</s>")])
+@pytest.mark.parametrize("side", ["lstrip", "rstrip"])
+def test_a_token_swallows_the_spaces_beside_it(name: str, token: str, side: str, tmp_path: Path) -> None:
+    folder = with_added_tokens(name, tmp_path, **{side: True})
+    model = convert(folder)
+    text = f"the mill \n\u00a0{token}\u2003\t the {token}  {token} wheel"
+    assert ids_of(model, text) == reference_ids(folder, text)
+    assert ids_of(model, f"a {token} b") == ids_of(model, f"a{token} b" if side == "lstrip" else f"a {token}b")
+
+
+def test_a_token_that_must_be_a_whole_word_is_refused(tmp_path: Path) -> None:
+    assert "single_word" in refusal(with_added_tokens("qwen2", tmp_path, single_word=True))
 
 
 METASPACE = {"type": "Metaspace", "replacement": "▁", "split": False}

@@ -67,14 +67,9 @@ void place_added_tokens(const Sources& sources, std::vector<Piece>& pieces) {
   for (const auto& [text, id] : Json::read_optional(sources.folder / "added_tokens.json").members()) {
     place(id.integer(), text, false);
   }
-  Names stripping;
   for (const Json& token : sources.tokenizer["added_tokens"].items()) {
     place(token["id"].integer(), token["content"].text(), token["special"].flag_or(false));
-    if (token["lstrip"].flag_or(false) || token["rstrip"].flag_or(false)) stripping.push_back(token["content"].text());
-  }
-  if (!stripping.empty()) {
-    fmt::print(stderr, "warning: {} token(s), such as {}, swallow the spaces beside them, which GGUF cannot express\n",
-               stripping.size(), stripping[0]);
+    token["single_word"].require_flag(false);
   }
   for (const auto& [number, token] : sources.settings["added_tokens_decoder"].members()) {
     int64_t id = -1;
@@ -177,6 +172,15 @@ Frame read_frame(const Json& tokenizer, const std::vector<Piece>& pieces) {
   return frame;
 }
 
+// Lists the tokens that swallow the spaces on one side: `side` is "lstrip" or "rstrip".
+void set_stripping_tokens(const Sources& sources, const std::string& side, gguf::Metadata& metadata) {
+  std::vector<int32_t> ids;
+  for (const Json& token : sources.tokenizer["added_tokens"].items()) {
+    if (token[side].flag_or(false)) ids.push_back(token["id"].count_from_zero_or(0));
+  }
+  if (!ids.empty()) metadata.set("tokenizer.ggml." + side + "_token_ids", std::move(ids));
+}
+
 void set_special_tokens(const Sources& sources, const Vocabulary& vocabulary, gguf::Metadata& metadata) {
   const std::vector<Piece>& pieces = vocabulary.pieces;
   for (const auto& [role, name] : {std::pair{"bos", "bos"}, {"eos", "eos"}, {"unk", "unknown"}, {"pad", "padding"}}) {
@@ -188,6 +192,7 @@ void set_special_tokens(const Sources& sources, const Vocabulary& vocabulary, gg
   const bool bos = vocabulary.scheme == Scheme::kGemma4 ||
                    sources.settings["add_bos_token"].flag_or(frame.stated ? frame.first.has_value() : usually_bos);
   const bool eos = sources.settings["add_eos_token"].flag_or(frame.last.has_value());
+  for (const char* side : {"lstrip", "rstrip"}) set_stripping_tokens(sources, side, metadata);
   metadata.set("tokenizer.ggml.add_bos_token", bos);
   metadata.set("tokenizer.ggml.add_eos_token", eos);
 

@@ -1,12 +1,14 @@
 #include "text/tokenizer/tokenizer.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/error.h"
 #include "text/tokenizer/encoder.h"
 #include "text/tokenizer/endings.h"
 #include "text/tokenizer/leftovers.h"
 #include "text/tokenizer/nfc.h"
+#include "text/tokenizer/spaces.h"
 #include "text/tokenizer/special_tokens.h"
 #include "text/tokenizer/vocabulary.h"
 
@@ -65,6 +67,8 @@ struct Tokenizer::Parts {
         space_prefix(read_space_prefix(metadata, model)) {
     tokenizer::refuse_leftovers(metadata);
     find_boundary_tokens(metadata, model);
+    for (const Token token : vocabulary.listed(metadata, "tokenizer.ggml.lstrip_token_ids")) strips_left.insert(token);
+    for (const Token token : vocabulary.listed(metadata, "tokenizer.ggml.rstrip_token_ids")) strips_right.insert(token);
     specials.emplace(vocabulary, metadata.text("tokenizer.chat_template").value_or(""));
 
     const auto wants_bos = metadata.flag("tokenizer.ggml.add_bos_token");
@@ -134,12 +138,20 @@ struct Tokenizer::Parts {
     if (ends.bos && adds_bos && !has_bos) tokens.push_back(*bos);
 
     size_t done = 0;
+    bool strips = false;
+    const auto append_until = [&](size_t end, Token next) {
+      std::string_view plain = text.substr(done, end - done);
+      if (strips) plain = tokenizer::without_leading_spaces(plain);
+      if (strips_left.contains(next)) plain = tokenizer::without_trailing_spaces(plain);
+      if (!plain.empty()) append_plain(plain, done == 0, tokens);
+    };
     for (const auto& match : matches) {
-      if (match.begin > done) append_plain(text.substr(done, match.begin - done), done == 0, tokens);
+      append_until(match.begin, match.token);
       tokens.push_back(match.token);
       done = match.end;
+      strips = strips_right.contains(match.token);
     }
-    if (done < text.size()) append_plain(text.substr(done), done == 0, tokens);
+    append_until(text.size(), kNoToken);
 
     const bool has_eos = !matches.empty() && done == text.size() && matches.back().token == eos;
     if (ends.eos && adds_eos && !has_eos) tokens.push_back(*eos);
@@ -159,6 +171,9 @@ struct Tokenizer::Parts {
   std::optional<Token> eos;
   std::vector<Token> endings;
   std::vector<Token> suppressed;
+  // Tokens that swallow the spaces before them, and after them.
+  std::unordered_set<Token> strips_left;
+  std::unordered_set<Token> strips_right;
   SpacePrefix space_prefix;
   bool adds_bos = false;
   bool adds_eos = false;

@@ -96,7 +96,7 @@ class PageAttention {
         const int left = written_ - (i / 4 * 32 + 8 * part() + i % 4 * 2);
         const uint32_t kept = left >= 2 ? 0xFFFFFFFF : left == 1 ? 0xFFFF : 0;
         QUERN_UNROLL
-        for (int tile = 0; tile < kBlockTiles; ++tile) loaded[tile][i / 4].at[i % 4] &= kept;
+        for (Words<4>(&tile)[2] : loaded) tile[i / 4].at[i % 4] &= kept;
       }
     }
     QUERN_UNROLL
