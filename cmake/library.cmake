@@ -1,9 +1,9 @@
 # libquern, and the files by which CMake and pkg-config find it. Those name no folder, so an installation can be moved.
-file(GLOB library_sources CONFIGURE_DEPENDS src/library/*.cpp)
-set(exports ${PROJECT_SOURCE_DIR}/src/library/exports.map)
+file(GLOB library_sources CONFIGURE_DEPENDS src/capi/*.cpp)
+set(exports ${PROJECT_SOURCE_DIR}/src/capi/exports.map)
 add_library(libquern SHARED ${library_sources})
 target_include_directories(libquern PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
-target_link_libraries(libquern PRIVATE quern_api)
+target_link_libraries(libquern PRIVATE quern_runtime)
 target_link_options(libquern PRIVATE LINKER:--version-script=${exports})
 set_target_properties(
   libquern

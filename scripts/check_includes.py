@@ -13,8 +13,8 @@ ROWS = [
     ["program"],
     ["models", "text", "backends"],
     ["engine", "hub"],
-    ["api"],
-    ["server", "library"],
+    ["runtime"],
+    ["server", "capi"],
     ["cli"],
 ]
 ROW_OF = {folder: index for index, row in enumerate(ROWS) for folder in row}
@@ -28,7 +28,7 @@ def faults_in(path: Path, source: Path) -> Iterator[str]:
         return
     for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
         match = INCLUDE.match(line)
-        if not match or (folder, match[2]) == ("library", "quern.h"):
+        if not match or (folder, match[2]) == ("capi", "quern.h"):
             continue
         bracket, header = match.groups()
         used = header.split("/")[0]

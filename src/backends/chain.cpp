@@ -21,7 +21,8 @@ int64_t joint_free_memory(std::span<const PartMemory> parts) {
   double room = 0x1p60;
   for (const auto& [need, free] : parts) {
     double share = 0x1p-10;
-    for (const Pool pool : kPools) share = std::max(share, need.piece(pool) / std::max<double>(sum.piece(pool), 1));
+    for (const Pool pool : kPools)
+      share = std::max(share, need.state_block(pool) / std::max<double>(sum.state_block(pool), 1));
     room = std::min(room, (free - need.weights - need.buffers) / share);
   }
   return sum.weights + sum.buffers + static_cast<int64_t>(room);
@@ -34,7 +35,7 @@ Capacity handing_on(Capacity capacity) {
 
 void make_hand_on(Step& step) {
   step.embeddings = true;
-  step.likeliest = 0;
+  step.top_k = 0;
   for (Span& span : step.spans) span.outputs = span.tokens;
 }
 

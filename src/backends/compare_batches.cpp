@@ -17,7 +17,7 @@ void add_layer(TrialProgram& made, const BatchTrial& trial) {
   };
   const int kv_heads = std::max(x.width / trial.head_width / 4, 1);
   program.window = trial.positions / 3;
-  program.ropes = {{Rope::Pairing::kHalves, {0.1, 0.02, 0.003, 1e-4}}};
+  program.ropes = {{Rope::Pairing::kNeox, {0.1, 0.02, 0.003, 1e-4}}};
   for (const bool windowed : {false, true}) {
     const int cache = std::ssize(program.caches);
     program.caches.push_back({kv_heads, trial.head_width, trial.head_width, windowed});

@@ -49,7 +49,7 @@ class Trial : public TrialProgram {
 
   void add_stateful_ops(WeightType cache) {
     program.window = 11;
-    program.ropes = {{Rope::Pairing::kHalves, {0.1, 0.02, 0.003, 1e-4}, 1.1}, {Rope::Pairing::kAdjacent, {0.15, 0.01}}};
+    program.ropes = {{Rope::Pairing::kNeox, {0.1, 0.02, 0.003, 1e-4}, 1.1}, {Rope::Pairing::kAdjacent, {0.15, 0.01}}};
     program.caches = {{2, 64, 48, false}, {1, 36, 36, true}};
     for (int i = 0; i < 2; ++i) {
       const auto [heads, key_width, value_width, windowed] = program.caches[i];
@@ -60,13 +60,13 @@ class Trial : public TrialProgram {
           i, x.slice(256, queries * key_width), steps, 0.3F,
           result(windowed ? "windowed attention" : "attention", queries * value_width, attention_limit(cache))});
     }
-    program.ops.emplace_back(Convolve{x.slice(0, 300),
-                                      x.slice(300, 300),
-                                      4,
-                                      vector(4 * 300, -1, 1),
-                                      {Activation::kSilu},
-                                      x.slice(600, 300),
-                                      result("convolution", 300)});
+    program.ops.emplace_back(CausalConv1d{x.slice(0, 300),
+                                          x.slice(300, 300),
+                                          4,
+                                          vector(4 * 300, -1, 1),
+                                          {Activation::kSilu},
+                                          x.slice(600, 300),
+                                          result("convolution", 300)});
     for (const int gates : {2, 96}) {
       program.ops.emplace_back(DeltaRule{48, x.slice(0, 48), x.slice(48, 48), x.slice(96, 96), x.slice(200, 2),
                                          x.slice(300, gates), vector(gates), vector(2, -0.3F, -0.1F),
@@ -125,14 +125,14 @@ class Trial : public TrialProgram {
   }
 
   void add_row_ops() {
-    program.ops.emplace_back(Combine{x.slice(0, 60),
-                                     norm(30),
-                                     30,
-                                     x.slice(60, 60),
-                                     {Activation::kSigmoid},
-                                     x.slice(120, 60),
-                                     0.5F,
-                                     result("combine", 60)});
+    program.ops.emplace_back(Elementwise{x.slice(0, 60),
+                                         norm(30),
+                                         30,
+                                         x.slice(60, 60),
+                                         {Activation::kSigmoid},
+                                         x.slice(120, 60),
+                                         0.5F,
+                                         result("combine", 60)});
     program.ops.emplace_back(Blend{{x.slice(0, 20), x.slice(20, 20), x.slice(40, 20)}, norm(20), result("blend", 20)});
   }
 
@@ -160,10 +160,10 @@ bool selects_well(Backend& backend, Step step) {
   std::vector<float> sorted(row.begin(), row.end());
   const std::vector<float> logits = sorted;
   std::ranges::sort(sorted, std::greater());
-  step.likeliest = 7;
-  const Candidate* chosen = backend.run(step).likeliest;
+  step.top_k = 7;
+  const Candidate* chosen = backend.run(step).candidates;
   if (chosen == nullptr) return false;
-  for (int i = 0; i < step.likeliest; ++i) {
+  for (int i = 0; i < step.top_k; ++i) {
     const auto token = static_cast<size_t>(chosen[i].token);
     if (token >= logits.size() || chosen[i].logit != sorted[i] || logits[token] != sorted[i]) return false;
   }

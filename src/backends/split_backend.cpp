@@ -10,7 +10,7 @@
 namespace quern {
 namespace {
 
-// A piece of state is the first half's bytes and then the second's, under the same id.
+// A state block is the first half's bytes and then the second's, under the same id.
 class SplitBackend : public Backend {
  public:
   SplitBackend(Halves halves, std::unique_ptr<Backend> first, std::unique_ptr<Backend> second, const Capacity& usual,
@@ -18,7 +18,7 @@ class SplitBackend : public Backend {
       : halves_(std::move(halves)),
         first_(std::move(first)),
         second_(std::move(second)),
-        usual_(usual),
+        default_(usual),
         second_name_(std::move(second_name)) {}
 
   std::string kind() const override {
@@ -31,7 +31,7 @@ class SplitBackend : public Backend {
   MemoryNeed memory_need(const Program& /*whole*/, const Capacity& capacity) const override {
     return joint_need(survey(capacity));
   }
-  int64_t free_memory() const override { return joint_free_memory(survey(usual_)); }
+  int64_t free_memory() const override { return joint_free_memory(survey(default_)); }
 
   void load(const Program& /*whole*/, const Capacity& capacity) override {
     first_need_ = survey(capacity)[0].need;
@@ -60,12 +60,12 @@ class SplitBackend : public Backend {
                        second_->state_format());
   }
   void save(Pool pool, int32_t id, std::span<uint8_t> bytes) const override {
-    first_->save(pool, id, bytes.first(first_need_.piece(pool)));
-    second_->save(pool, id, bytes.subspan(first_need_.piece(pool)));
+    first_->save(pool, id, bytes.first(first_need_.state_block(pool)));
+    second_->save(pool, id, bytes.subspan(first_need_.state_block(pool)));
   }
   void restore(Pool pool, int32_t id, std::span<const uint8_t> bytes) override {
-    first_->restore(pool, id, bytes.first(first_need_.piece(pool)));
-    second_->restore(pool, id, bytes.subspan(first_need_.piece(pool)));
+    first_->restore(pool, id, bytes.first(first_need_.state_block(pool)));
+    second_->restore(pool, id, bytes.subspan(first_need_.state_block(pool)));
   }
 
   std::vector<OpCost> take_profile() override {
@@ -84,7 +84,7 @@ class SplitBackend : public Backend {
   Halves halves_;
   std::unique_ptr<Backend> first_;
   std::unique_ptr<Backend> second_;
-  Capacity usual_;
+  Capacity default_;
   std::string second_name_;
   MemoryNeed first_need_;
   Step steps_[2];  // kept for their vectors' memory

@@ -39,7 +39,7 @@ class TrialProgram {
   void finish(Value result) {
     program.embedding = result;
     program.logits = program.add_value(result.width);
-    program.ops.emplace_back(Combine{.in = result, .out = program.logits});
+    program.ops.emplace_back(Elementwise{.in = result, .out = program.logits});
   }
 
   Program program;

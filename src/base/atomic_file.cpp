@@ -26,11 +26,11 @@ int open_unnamed([[maybe_unused]] const std::filesystem::path& folder, [[maybe_u
 
 // What a chain of symbolic links leads to, which need not exist.
 std::filesystem::path link_target(const std::filesystem::path& path) {
-  constexpr int kMostLinks = 40;
+  constexpr int kMaxLinks = 40;
   std::filesystem::path target = path;
   std::error_code absent;
   for (int links = 0; std::filesystem::is_symlink(target, absent); ++links) {
-    if (links == kMostLinks) fail("cannot write {}: {}", path.string(), std::strerror(ELOOP));
+    if (links == kMaxLinks) fail("cannot write {}: {}", path.string(), std::strerror(ELOOP));
     target = target.parent_path() / std::filesystem::read_symlink(target);
   }
   return target;

@@ -20,12 +20,12 @@ std::string cpu_name();
 int default_threads(const std::vector<int>& cpus = allowed_cpus(), const std::filesystem::path& root = "/");
 
 // Keeps the calling thread on some CPUs for as long as it lives. With none, or on macOS, it does nothing.
-class Placement {
+class ScopedAffinity {
  public:
-  explicit Placement(const std::vector<int>& cpus);
-  ~Placement();
-  Placement(const Placement&) = delete;
-  Placement& operator=(const Placement&) = delete;
+  explicit ScopedAffinity(const std::vector<int>& cpus);
+  ~ScopedAffinity();
+  ScopedAffinity(const ScopedAffinity&) = delete;
+  ScopedAffinity& operator=(const ScopedAffinity&) = delete;
 
  private:
   std::vector<int> before_;

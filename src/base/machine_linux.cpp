@@ -137,12 +137,12 @@ int default_threads(const std::vector<int>& cpus, const fs::path& root) {
   return std::max<int64_t>(threads, 1);
 }
 
-Placement::Placement(const std::vector<int>& cpus) {
+ScopedAffinity::ScopedAffinity(const std::vector<int>& cpus) {
   if (!cpus.empty()) before_ = allowed_cpus();
   set_affinity(cpus);
 }
 
-Placement::~Placement() { set_affinity(before_); }
+ScopedAffinity::~ScopedAffinity() { set_affinity(before_); }
 
 ArmFeatures arm_features() {
 #if defined(__aarch64__)

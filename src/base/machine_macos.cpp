@@ -44,8 +44,8 @@ int default_threads(const std::vector<int>& cpus, const std::filesystem::path& /
 }
 
 // The system places threads itself.
-Placement::Placement(const std::vector<int>& /*cpus*/) {}
-Placement::~Placement() = default;
+ScopedAffinity::ScopedAffinity(const std::vector<int>& /*cpus*/) {}
+ScopedAffinity::~ScopedAffinity() = default;
 
 // Apple's CPUs have SME without SVE, so no kernel uses an SVE instruction outside streaming mode.
 ArmFeatures arm_features() {

@@ -6,18 +6,18 @@
 
 namespace quern {
 
-void Pace::set_threads(int threads) {
+void LoadBalancer::set_threads(int threads) {
   if (std::ssize(speeds_) != threads) speeds_.assign(threads, 1);
 }
 
-void Pace::divide(int64_t items, std::span<int64_t> ends) const {
+void LoadBalancer::divide(int64_t items, std::span<int64_t> ends) const {
   const double total = std::accumulate(speeds_.begin(), speeds_.end(), 0.0);
   double before = 0;
   for (size_t thread = 0; thread < speeds_.size(); ++thread)
     ends[thread] = std::llround(items * (before += speeds_[thread]) / total);
 }
 
-void Pace::learn(std::span<const int64_t> done) {
+void LoadBalancer::learn(std::span<const int64_t> done) {
   // An eighth of the way each time follows a thread to another core within a step, and smooths over whole items.
   constexpr float kRate = 0.125F;
   // A thread that was away for a while still gets enough to show that it is back.

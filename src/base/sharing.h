@@ -13,7 +13,7 @@
 namespace quern {
 
 // The threads' relative speeds at one kind of loop, learnt from how many items each ends up doing.
-class Pace {
+class LoadBalancer {
  public:
   // A new number of threads starts them all equal.
   void set_threads(int threads);

@@ -45,14 +45,14 @@ class Backoff {
 
 }  // namespace
 
-std::vector<int> Crew::cpus_of(int thread) const {
+std::vector<int> ThreadConfig::cpus_of(int thread) const {
   return strict && !cpus.empty() ? std::vector{cpus[thread % cpus.size()]} : cpus;
 }
 
-ThreadPool::ThreadPool(std::vector<Crew> crews) : crews_(std::move(crews)), crew_(crews_.data()) {
-  for (Crew& crew : crews_) size_ = std::max(size_, crew.threads = std::max(crew.threads, 1));
+ThreadPool::ThreadPool(std::vector<ThreadConfig> configs) : configs_(std::move(configs)), config_(configs_.data()) {
+  for (ThreadConfig& config : configs_) size_ = std::max(size_, config.threads = std::max(config.threads, 1));
   counts_.resize(size_);
-  pace_.set_threads(size_);
+  balancer_.set_threads(size_);
   shares_ = std::vector<Share>(size_);
   try {
     for (int thread = 1; thread < size_; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
@@ -70,8 +70,8 @@ void ThreadPool::stop() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void ThreadPool::use_crew(int index) {
-  if (crew_.exchange(&crews_[index])->threads < crews_[index].threads) wake_workers();
+void ThreadPool::use_config(int index) {
+  if (config_.exchange(&configs_[index])->threads < configs_[index].threads) wake_workers();
 }
 
 void ThreadPool::wake_workers() {
@@ -79,18 +79,18 @@ void ThreadPool::wake_workers() {
   alarm_.notify_all();
 }
 
-void ThreadPool::run(int64_t items, Pace& pace, const void* context, Call call) {
+void ThreadPool::run(int64_t items, LoadBalancer& balancer, const void* context, Call call) {
   if (items <= 0) return;
   context_ = context;
   call_ = call;
   unfinished_.store(items, std::memory_order_relaxed);
-  const std::span<int64_t> counts = std::span(counts_).first(crew().threads);
-  pace.set_threads(counts.size());
-  pace.divide(items, counts);
+  const std::span<int64_t> counts = std::span(counts_).first(config().threads);
+  balancer.set_threads(counts.size());
+  balancer.divide(items, counts);
   uint64_t start = 0;
   for (size_t i = 0; i < counts.size(); start = counts[i++]) {
     shares_[i].start.store(start, std::memory_order_relaxed);
-    shares_[i].speed.store(pace.speed(i), std::memory_order_relaxed);
+    shares_[i].speed.store(balancer.speed(i), std::memory_order_relaxed);
     shares_[i].unclaimed.store(start | counts[i] << 32, std::memory_order_release);
   }
   ++loops_;
@@ -98,7 +98,7 @@ void ThreadPool::run(int64_t items, Pace& pace, const void* context, Call call) 
   take_part(0);
   for (Backoff backoff; unfinished_.load(std::memory_order_acquire) > 0;) backoff.wait();
   for (size_t i = 0; i < counts.size(); ++i) counts[i] = shares_[i].done.exchange(0, std::memory_order_relaxed);
-  pace.learn(counts);
+  balancer.learn(counts);
 }
 
 // Returns how many items `thread` did.
@@ -126,7 +126,7 @@ int64_t ThreadPool::take_from(int owner, int thread) {
 }
 
 void ThreadPool::take_part(int thread) {
-  const int threads = crew().threads;
+  const int threads = config().threads;
   for (int turn = 0; turn < threads && thread < threads; ++turn) {
     const int64_t done = take_from((thread + turn) % threads, thread);
     if (done == 0) continue;
@@ -138,16 +138,16 @@ void ThreadPool::take_part(int thread) {
 void ThreadPool::serve(int thread) {
   Backoff backoff;
   uint64_t joined = 0;
-  const Crew* placed_for = nullptr;
-  std::optional<Placement> placement;
+  const ThreadConfig* placed_for = nullptr;
+  std::optional<ScopedAffinity> affinity;
   while (true) {
     const uint32_t alarm = alarm_;
     if (stopping_) return;
-    const Crew& now = crew();
+    const ThreadConfig& now = config();
     if (thread >= now.threads) {
       alarm_.wait(alarm);
     } else if (&now != placed_for) {
-      placement.emplace(now.cpus_of(thread));
+      affinity.emplace(now.cpus_of(thread));
       placed_for = &now;
     } else if (const uint64_t loop = loops_; loop != joined) {
       joined = loop;

@@ -10,7 +10,7 @@
 namespace quern {
 
 // Some threads, where they run, and how they wait.
-struct Crew {
+struct ThreadConfig {
   int threads = 0;
   std::vector<int> cpus;  // empty for wherever the process may run
   bool strict = false;    // thread i stays on the i-th of the CPUs, going round
@@ -25,27 +25,28 @@ struct Crew {
 // of an item.
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads) : ThreadPool(std::vector<Crew>{{threads}}) {}
-  // The crews share their threads. The first is on duty.
-  explicit ThreadPool(std::vector<Crew> crews);
+  explicit ThreadPool(int threads) : ThreadPool(std::vector<ThreadConfig>{{threads}}) {}
+  // The thread configs share their threads. The first is on duty.
+  explicit ThreadPool(std::vector<ThreadConfig> configs);
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
 
-  // Of the largest crew.
+  // Of the largest thread config.
   int size() const { return size_; }
-  // Gives later loops to another crew. Workers move to its CPUs; thread 0 is the caller's to move.
-  void use_crew(int index);
-  const Crew& crew() const { return *crew_; }
+  // Gives later loops to another thread config. Workers move to its CPUs; thread 0 is the caller's to move.
+  void use_config(int index);
+  const ThreadConfig& config() const { return *config_; }
 
   // Calls `work(begin, end, thread)` on ranges that cover [0, items). `work` must not throw or start another loop. A
-  // kind of loop at which threads differ in their own way should bring its own `pace`.
+  // kind of loop at which threads differ in their own way should bring its own `balancer`.
   template <class Work>
-  void for_ranges(int64_t items, const Work& work, Pace* pace = nullptr) {
+  void for_ranges(int64_t items, const Work& work, LoadBalancer* balancer = nullptr) {
     if (items == 1 || (items > 0 && size_ == 1)) return work(0, items, 0);
-    run(items, pace != nullptr ? *pace : pace_, &work, [](const void* context, int64_t begin, int64_t end, int thread) {
-      (*static_cast<const Work*>(context))(begin, end, thread);
-    });
+    run(items, balancer != nullptr ? *balancer : balancer_, &work,
+        [](const void* context, int64_t begin, int64_t end, int thread) {
+          (*static_cast<const Work*>(context))(begin, end, thread);
+        });
   }
 
   // Calls `work(item, thread)` for each item in [0, items).
@@ -59,18 +60,18 @@ class ThreadPool {
  private:
   using Call = void (*)(const void* context, int64_t begin, int64_t end, int thread);
 
-  void run(int64_t items, Pace& pace, const void* context, Call call);
+  void run(int64_t items, LoadBalancer& balancer, const void* context, Call call);
   int64_t take_from(int owner, int thread);
   void take_part(int thread);
   void serve(int thread);
   void wake_workers();
   void stop();
 
-  std::vector<Crew> crews_;
+  std::vector<ThreadConfig> configs_;
   int size_ = 1;
   std::vector<std::thread> workers_;
-  Pace pace_;
-  std::vector<int64_t> counts_;  // one for each thread, on their way to or from a pace
+  LoadBalancer balancer_;
+  std::vector<int64_t> counts_;  // one for each thread, on their way to or from a load balancer
 
   struct alignas(64) Share {
     // The items that nobody has claimed: the first in the low half, and the end in the high half.
@@ -86,7 +87,7 @@ class ThreadPool {
   alignas(64) std::atomic<uint64_t> loops_ = 0;
   const void* context_ = nullptr;
   Call call_ = nullptr;
-  std::atomic<const Crew*> crew_;
+  std::atomic<const ThreadConfig*> config_;
   std::atomic<bool> stopping_ = false;
 
   alignas(64) std::atomic<int64_t> unfinished_ = 0;

@@ -84,9 +84,9 @@ std::string result_line(const BatchedFlags& bench, int64_t context, int gpu_laye
       R"("n_threads": {}, "n_threads_batch": {}, "pp": {}, "tg": {}, "pl": {}, "n_kv": {}, "t_pp": {:f}, )"
       R"("speed_pp": {:f}, "t_tg": {:f}, "speed_tg": {:f}, "t": {:f}, "speed": {:f}}}{})",
       context, bench.load.batch.logical, bench.load.batch.physical, bench.shared_prompt, gpu_layers,
-      settled(cpu.crew).threads, settled(cpu.batch_crew.value_or(cpu.crew)).threads, batch.prompt, batch.generated,
-      batch.sequences, batch.tokens(), seconds.prompt, prompt_speed, seconds.generation, generation_speed, total,
-      speed(batch.tokens(), total), '\n');
+      settled(cpu.thread_config).threads, settled(cpu.batch_thread_config.value_or(cpu.thread_config)).threads,
+      batch.prompt, batch.generated, batch.sequences, batch.tokens(), seconds.prompt, prompt_speed, seconds.generation,
+      generation_speed, total, speed(batch.tokens(), total), '\n');
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ struct BenchFlags {
   std::vector<int> threads = {0};
   std::vector<std::string> cpu_masks;
   std::vector<int> strict = {0};
-  std::vector<int> polls = {Crew().poll};
+  std::vector<int> polls = {ThreadConfig().poll};
   std::vector<int> logical_batches = {BatchSizes().logical};
   std::vector<int> physical_batches = {BatchSizes().physical};
   std::vector<WeightType> key_types;
@@ -110,14 +110,15 @@ std::vector<BenchSetting> list_settings(const BenchFlags& bench) {
   vary(settings, bench.value_types, [](BenchSetting& setting, WeightType type) { setting.value_type = type; });
   vary(settings, bench.cpu_masks, [](BenchSetting& setting, const std::string& mask) {
     setting.cpu_mask = mask;
-    setting.crew.cpus = cpus_of_mask(mask);
+    setting.thread_config.cpus = cpus_of_mask(mask);
   });
-  vary(settings, bench.strict, [](BenchSetting& setting, int strict) { setting.crew.strict = strict != 0; });
-  vary(settings, bench.polls, [](BenchSetting& setting, int poll) { setting.crew.poll = std::min(poll, 100); });
+  vary(settings, bench.strict, [](BenchSetting& setting, int strict) { setting.thread_config.strict = strict != 0; });
+  vary(settings, bench.polls,
+       [](BenchSetting& setting, int poll) { setting.thread_config.poll = std::min(poll, 100); });
   vary(settings, bench.threads, [](BenchSetting& setting, int threads) {
-    if (threads > kMostThreads) fail("-t: {} is out of range; the most is {}", threads, kMostThreads);
-    setting.crew.threads = threads;
-    setting.crew = settled(setting.crew);
+    if (threads > kMaxThreads) fail("-t: {} is out of range; the most is {}", threads, kMaxThreads);
+    setting.thread_config.threads = threads;
+    setting.thread_config = settled(setting.thread_config);
   });
   return settings;
 }
@@ -164,7 +165,7 @@ void bench(Arguments arguments) {
   BenchReport report(bench.format, settings);
   for (const BenchSetting& setting : settings) {
     Model model({.source = setting.source,
-                 .cpu = {.crew = setting.crew, .isa = bench.isa},
+                 .cpu = {.thread_config = setting.thread_config, .isa = bench.isa},
                  .device = bench.device,
                  .engine = {.context = longest_context(tests),
                             .step_tokens = setting.batch.step_tokens(),

@@ -41,10 +41,10 @@ Json make_record(const Model& model, const BenchSetting& setting, const BenchTes
   record["model_n_params"] = weights.parameters;
   record["n_batch"] = setting.batch.logical;
   record["n_ubatch"] = setting.batch.physical;
-  record["n_threads"] = setting.crew.threads;
+  record["n_threads"] = setting.thread_config.threads;
   record["cpu_mask"] = setting.cpu_mask;
-  record["cpu_strict"] = setting.crew.strict;
-  record["poll"] = setting.crew.poll;
+  record["cpu_strict"] = setting.thread_config.strict;
+  record["poll"] = setting.thread_config.poll;
   record["type_k"] = cache_type_name(setting.key_type);
   record["type_v"] = cache_type_name(setting.value_type);
   record["n_prompt"] = test.prompt;
@@ -114,8 +114,8 @@ BenchReport::BenchReport(std::string format, const std::vector<BenchSetting>& se
   for (const BenchSetting& setting : settings) {
     show_batch_ |= setting.batch.logical != usual.batch.logical || setting.batch.physical != usual.batch.physical;
     show_cache_types_ |= setting.key_type != usual.key_type || setting.value_type != usual.value_type;
-    show_placement_ |=
-        setting.cpu_mask != usual.cpu_mask || setting.crew.strict || setting.crew.poll != usual.crew.poll;
+    show_placement_ |= setting.cpu_mask != usual.cpu_mask || setting.thread_config.strict ||
+                       setting.thread_config.poll != usual.thread_config.poll;
   }
 }
 

@@ -21,7 +21,7 @@ struct BenchSetting {
   BatchSizes batch;
   WeightType key_type = WeightType::kF16;
   WeightType value_type = WeightType::kF16;
-  Crew crew;
+  ThreadConfig thread_config;
   std::string cpu_mask = "0x0";  // as it was written
 };
 

@@ -71,7 +71,7 @@ void check(Arguments arguments) {
   int checked = 0;
   int different = 0;
   check_kernels(isa, timed, [&](const KernelReport& report) {
-    std::string line = fmt::format("{:13}{:20}{}", report.level, report.kernel, report.same_bits ? "ok" : "DIFFERENT");
+    std::string line = fmt::format("{:13}{:20}{}", report.isa, report.kernel, report.same_bits ? "ok" : "DIFFERENT");
     for (const auto& [label, speed] : report.speeds)
       line += fmt::format("  {}{}{:6.1f}", label, label.empty() ? "" : ":", speed);
     print(line + "\n");

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "api/model.h"
+#include "runtime/model.h"
 #include "text/chat/chat_template.h"
 
 namespace quern::cli {

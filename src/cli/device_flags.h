@@ -1,7 +1,7 @@
 #pragma once
 
-#include "api/devices.h"
 #include "cli/flags.h"
+#include "runtime/devices.h"
 
 namespace quern::cli {
 

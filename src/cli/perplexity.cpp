@@ -19,9 +19,9 @@ struct PerplexityFlags {
   Escapes escapes;
   std::string logits_path;
   bool compare = false;
-  int most_chunks = -1;
+  int max_chunks = -1;
 
-  int chunks_to_run(int available) const { return most_chunks > 0 ? std::min(most_chunks, available) : available; }
+  int chunks_to_run(int available) const { return max_chunks > 0 ? std::min(max_chunks, available) : available; }
 
   ModelOptions options(int context) const {
     ModelOptions result = load.options();
@@ -118,7 +118,7 @@ void perplexity(Arguments arguments) {
               "Cuts a text into chunks of -c tokens and scores the second half of each, as llama-perplexity does.");
   given.input.add_to(flags, "-p, --prompt TEXT", "-f, --file FILE", "the text");
   given.escapes.add_to(flags);
-  flags.add("--chunks N", "score only the first N chunks", given.most_chunks, -1);
+  flags.add("--chunks N", "score only the first N chunks", given.max_chunks, -1);
   flags.add("--save-all-logits, --kl-divergence-base FILE", "write the predictions to FILE", given.logits_path);
   flags.set("--kl-divergence", "read FILE instead, with its text and -c, and compare with it", given.compare);
   add_load_flags(flags, given.load);

@@ -82,7 +82,7 @@ void read_operands(const Names& words, Job& job) {
   job.output = at == 2 ? fs::path(words[1]) : beside / fmt::format("ggml-model-{}.gguf", job.type_name);
   if (words.size() == at + 1) return;
   try {
-    job.threads = to_integer(words[at + 1], 0, kMostThreads);
+    job.threads = to_integer(words[at + 1], 0, kMaxThreads);
   } catch (const Error& error) {
     fail("the number of threads: {}; usage: {}", error.what(), kUsage);
   }
@@ -119,7 +119,7 @@ Job read_job(Arguments arguments) {
             [&](const std::string& text) { set_key(text, job.new_keys); });
   flags.set("--dry-run", "list each tensor's type and size, and write nothing", job.dry_run);
   flags.add("-t, --threads N", "the same as THREADS (default: physical cores)",
-            [&](const std::string& text) { job.threads = to_integer(text, -1, kMostThreads); });
+            [&](const std::string& text) { job.threads = to_integer(text, -1, kMaxThreads); });
   add_general_flags(flags, isa);
   flags.parse(arguments);
   read_operands(operands, job);

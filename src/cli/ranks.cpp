@@ -42,9 +42,9 @@ pipeline::Ring* join_ring() {
 }
 
 // Ranks on one machine share its cores, unless the user has placed them or given a number of threads.
-void share_cores(Crew& crew, int ranks) {
-  const bool placed = !crew.cpus.empty() || std::ssize(allowed_cpus()) < std::thread::hardware_concurrency();
-  if (crew.threads <= 0 && !placed) crew.threads = std::max(1, default_threads() / ranks);
+void share_cores(ThreadConfig& thread_config, int ranks) {
+  const bool placed = !thread_config.cpus.empty() || std::ssize(allowed_cpus()) < std::thread::hardware_concurrency();
+  if (thread_config.threads <= 0 && !placed) thread_config.threads = std::max(1, default_threads() / ranks);
 }
 
 }  // namespace
@@ -54,12 +54,12 @@ Ranks::Ranks(ModelOptions& options) {
   if (is_bound_unasked()) {
     std::vector<int> every_cpu(std::thread::hardware_concurrency());
     std::iota(every_cpu.begin(), every_cpu.end(), 0);
-    placement_.emplace(every_cpu);
+    affinity_.emplace(every_cpu);
   }
   options.ring = ring_ = join_ring();
   options.ranks_on_machine = count_from_mpirun("OMPI_COMM_WORLD_LOCAL_SIZE");
-  share_cores(options.cpu.crew, options.ranks_on_machine);
-  if (options.cpu.batch_crew) share_cores(*options.cpu.batch_crew, options.ranks_on_machine);
+  share_cores(options.cpu.thread_config, options.ranks_on_machine);
+  if (options.cpu.batch_thread_config) share_cores(*options.cpu.batch_thread_config, options.ranks_on_machine);
   if (ring_->rank() == 0) return;
 
   try {

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "api/model.h"
 #include "base/machine.h"
+#include "runtime/model.h"
 
 namespace quern::cli {
 
@@ -17,7 +17,7 @@ class Ranks {
   void dismiss();
 
  private:
-  std::optional<Placement> placement_;
+  std::optional<ScopedAffinity> affinity_;
   pipeline::Ring* ring_ = nullptr;  // never freed by a failure, since that would wait for the others
 };
 

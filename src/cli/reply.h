@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "api/model.h"
 #include "cli/constraint.h"
+#include "runtime/model.h"
 
 namespace quern::cli {
 

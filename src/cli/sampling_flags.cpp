@@ -2,10 +2,10 @@
 
 #include <random>
 
-#include "api/suppressed.h"
 #include "base/error.h"
 #include "cli/console.h"
 #include "cli/values.h"
+#include "runtime/suppressed.h"
 
 namespace quern::cli {
 namespace {

@@ -3,9 +3,9 @@
 #include <set>
 #include <string>
 
-#include "api/model.h"
 #include "cli/flags.h"
 #include "engine/sampler.h"
+#include "runtime/model.h"
 
 namespace quern::cli {
 

@@ -18,9 +18,9 @@
 namespace quern::cli {
 namespace {
 
-constexpr int kUsualSequences = 16;
-constexpr int64_t kUsualCacheBytes = int64_t{8192} << 20;
-constexpr int64_t kUsualCacheDirBytes = int64_t{32768} << 20;
+constexpr int kDefaultSequences = 16;
+constexpr int64_t kDefaultCacheBytes = int64_t{8192} << 20;
+constexpr int64_t kDefaultCacheDirBytes = int64_t{32768} << 20;
 // Mean pooling and the scoring of prompts want an output for every token, so this bounds their steps.
 constexpr int kLeastStepOutputs = 32;
 // Code, libraries, stacks and the model file's keys.
@@ -33,7 +33,7 @@ struct ServeFlags {
   server::ServiceOptions service;
   TemplateFlags chat_template;
   std::string cache_dir;
-  int64_t cache_dir_bytes = kUsualCacheDirBytes;
+  int64_t cache_dir_bytes = kDefaultCacheDirBytes;
 };
 
 void add_network_flags(Flags& flags, ServeFlags& serve) {
@@ -59,7 +59,7 @@ void add_network_flags(Flags& flags, ServeFlags& serve) {
   flags.add("-a, --alias NAME", "the model's name in responses (default: its file's)", serve.service.name);
   flags.add("-to, --timeout SECONDS", "how long a client may stall (default: 60)",
             [&serve](const std::string& text) { serve.http.timeout = std::chrono::seconds(to_integer(text, 1)); });
-  flags.add("--queue N", "requests that may run or wait (default: 1024)", serve.service.most_requests, 1);
+  flags.add("--queue N", "requests that may run or wait (default: 1024)", serve.service.max_requests, 1);
   flags.set("--metrics", "serve /metrics", serve.service.metrics);
   flags.set("--no-webui, --no-ui", "do not serve the chat page", serve.service.page, false);
   flags.set("--no-slots", "do not serve /slots", serve.service.slots, false);
@@ -69,14 +69,14 @@ void add_network_flags(Flags& flags, ServeFlags& serve) {
 
 void add_batching_flags(Flags& flags, ServeFlags& serve) {
   EngineOptions& engine = serve.load.model.engine;
-  engine.sequences = kUsualSequences;
+  engine.sequences = kDefaultSequences;
   engine.step_outputs = kLeastStepOutputs;
-  engine.cache_bytes = kUsualCacheBytes;
+  engine.cache_bytes = kDefaultCacheBytes;
   flags.heading("Batching and cache");
   // The last name differs from that of the flag which the other commands ignore, so this one takes its place.
   flags.add("--parallel, -np N", "sequences that run at once (default: 16)", [&engine](const std::string& text) {
     const int64_t count = to_integer(text, -1, 1024);
-    engine.sequences = count > 0 ? count : kUsualSequences;
+    engine.sequences = count > 0 ? count : kDefaultSequences;
   });
   flags.add("--pool-size N", "positions that running sequences share (default: as -c)",
             [&engine](const std::string& text) { engine.pool_tokens = to_integer(text, 0); });

@@ -51,8 +51,8 @@ constexpr const char* kIgnored[] = {
 ModelOptions LoadFlags::options() const {
   ModelOptions result = model;
   result.engine.step_tokens = batch.step_tokens();
-  result.cpu.crew = crew.over({});
-  result.cpu.batch_crew = batch_crew.over(result.cpu.crew);
+  result.cpu.thread_config = thread_config.over({});
+  result.cpu.batch_thread_config = batch_thread_config.over(result.cpu.thread_config);
   return result;
 }
 
@@ -110,7 +110,7 @@ void add_load_flags(Flags& flags, LoadFlags& load) {
   flags.add("-ctk, --cache-type-k TYPE", "cached keys: f16 (default) or q8_0", cache_type(engine.key_type));
   flags.add("-ctv, --cache-type-v TYPE", "cached values: f16 (default) or q8_0", cache_type(engine.value_type));
   add_repack_flags(flags, engine.repack);
-  add_crew_flags(flags, load.crew, load.batch_crew);
+  add_thread_flags(flags, load.thread_config, load.batch_thread_config);
   add_device_flags(flags, load.model.device);
   add_rope_flags(flags, load.model.overrides);
   add_general_flags(flags, load.model.cpu.isa);

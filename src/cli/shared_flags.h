@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
-#include "api/model.h"
-#include "cli/crew_flags.h"
 #include "cli/device_flags.h"
 #include "cli/flags.h"
+#include "cli/thread_flags.h"
+#include "runtime/model.h"
 
 namespace quern::cli {
 
@@ -22,8 +22,8 @@ struct BatchSizes {
 struct LoadFlags {
   ModelOptions model;
   BatchSizes batch;
-  CrewFlags crew;
-  CrewFlags batch_crew;
+  ThreadFlags thread_config;
+  ThreadFlags batch_thread_config;
 
   ModelOptions options() const;
 };

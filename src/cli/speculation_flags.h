@@ -1,7 +1,7 @@
 #pragma once
 
-#include "api/model.h"
 #include "cli/flags.h"
+#include "runtime/model.h"
 
 namespace quern::cli {
 

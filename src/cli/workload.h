@@ -3,7 +3,7 @@
 #include <random>
 #include <vector>
 
-#include "api/model.h"
+#include "runtime/model.h"
 
 namespace quern::cli {
 

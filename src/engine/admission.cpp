@@ -13,7 +13,7 @@ namespace {
 constexpr int kTokensWorthWaitingFor = 32;
 
 // Sparse snapshots take about as much memory as the pages between them, but lie no further apart than this.
-constexpr int64_t kMostPagesBetweenSnapshots = 8;
+constexpr int64_t kMaxPagesBetweenSnapshots = 8;
 
 }  // namespace
 
@@ -97,7 +97,7 @@ void Engine::plan_snapshots_of(Sequence& sequence, int seen) {
   }
   const int64_t snapshot_bytes = need_.slot + need_.window_page * ceil_div(program_.window, kPageTokens);
   const int64_t pages =
-      std::clamp<int64_t>(snapshot_bytes / std::max<int64_t>(need_.page, 1), 1, kMostPagesBetweenSnapshots);
+      std::clamp<int64_t>(snapshot_bytes / std::max<int64_t>(need_.page, 1), 1, kMaxPagesBetweenSnapshots);
   sequence.snapshots_due = plan_snapshots({sequence.prompt_length(), sequence.state.length, seen, request.boundaries},
                                           static_cast<int>(pages) * kPageTokens);
 }

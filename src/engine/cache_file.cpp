@@ -16,7 +16,7 @@ namespace {
 constexpr std::array<char, 8> kMagic = {'Q', 'U', 'E', 'R', 'N', 'K', 'V', '\0'};
 constexpr uint32_t kVersion = 2;
 // Reading more would hold up a shutdown for too long. A larger model's cache is tied to its very files.
-constexpr int64_t kMostHashedBytes = int64_t{16} << 30;
+constexpr int64_t kMaxHashedBytes = int64_t{16} << 30;
 constexpr uint64_t kNotHashed = 0;
 
 class Reader {
@@ -61,16 +61,17 @@ class Reader {
   size_t released_ = 0;
 };
 
-// The pieces that have been read, by their numbers in the file. Each is held until the end, when its states have it.
-struct ReadPieces {
-  explicit ReadPieces(StateStore& owner) : store(owner) {}
-  ~ReadPieces() {
+// The state blocks that have been read, by their numbers in the file. Each is held until the end, when its states have
+// it.
+struct ReadBlocks {
+  explicit ReadBlocks(StateStore& owner) : store(owner) {}
+  ~ReadBlocks() {
     for (const Pool pool : kPools) {
-      for (const int32_t id : of(pool)) store.release(Piece{pool, id});
+      for (const int32_t id : of(pool)) store.release(StateBlock{pool, id});
     }
   }
-  ReadPieces(const ReadPieces&) = delete;
-  ReadPieces& operator=(const ReadPieces&) = delete;
+  ReadBlocks(const ReadBlocks&) = delete;
+  ReadBlocks& operator=(const ReadBlocks&) = delete;
 
   std::vector<int32_t>& of(Pool pool) { return ids[static_cast<size_t>(pool)]; }
 
@@ -114,7 +115,7 @@ uint64_t CacheFile::fingerprint() { return Hash().add(std::array{layout_and_rows
 
 uint64_t CacheFile::weights_hash() {
   if (weights_hash_) return *weights_hash_;
-  const uint64_t hash = files_.weight_bytes() <= kMostHashedBytes ? files_.weights_hash() : kNotHashed;
+  const uint64_t hash = files_.weight_bytes() <= kMaxHashedBytes ? files_.weights_hash() : kNotHashed;
   files_.check_unchanged();
   return weights_hash_.emplace(hash);
 }
@@ -149,12 +150,12 @@ void CacheFile::save(const std::filesystem::path& path) {
     write_number(entry.shared);
     write_number(entry.tokens.size());
     write(entry.tokens);
-    for (const auto [pool, id] : pieces_of(*entry.state)) {
+    for (const auto [pool, id] : state_blocks_of(*entry.state)) {
       auto& known = numbers[static_cast<size_t>(pool)];
       const auto [number, is_new] = known.try_emplace(id, known.size());
       write_number(number->second);
-      if (!is_new || store_.piece_bytes(pool) == 0) continue;
-      bytes.resize(store_.piece_bytes(pool));
+      if (!is_new || store_.state_block_bytes(pool) == 0) continue;
+      bytes.resize(store_.state_block_bytes(pool));
       backend_.save(pool, id, bytes);
       write(bytes);
     }
@@ -177,7 +178,7 @@ void CacheFile::load(const std::filesystem::path& path) {
     if (!has_weights(saved_stamp, saved_hash)) fail("{} was saved with another model's weights", path.string());
   }
 
-  ReadPieces read(store_);
+  ReadBlocks read(store_);
   std::vector<Token> tokens;
   for (auto entries = reader.number<uint32_t>(); entries > 0; --entries) {
     const Owner owner = version == 1 ? Owner() : reader.number<Owner>();
@@ -189,7 +190,7 @@ void CacheFile::load(const std::filesystem::path& path) {
 
     SequenceState state = store_.outline(std::ssize(tokens));
     bool fits = true;
-    for_each_piece(state, [&](Pool pool, int32_t& id) {
+    for_each_state_block(state, [&](Pool pool, int32_t& id) {
       if (!fits) return;
       std::vector<int32_t>& ids = read.of(pool);
       const size_t number = reader.number<uint32_t>();
@@ -199,8 +200,9 @@ void CacheFile::load(const std::filesystem::path& path) {
         fits = taken.has_value();
         if (!fits) return;
         ids.push_back(*taken);
-        for (const PieceRun& run : store_.trim({})) backend_.discard(run.pool, run.first, run.end);
-        if (store_.piece_bytes(pool) > 0) backend_.restore(pool, *taken, reader.bytes(store_.piece_bytes(pool)));
+        for (const BlockRun& run : store_.trim({})) backend_.discard(run.pool, run.first, run.end);
+        if (store_.state_block_bytes(pool) > 0)
+          backend_.restore(pool, *taken, reader.bytes(store_.state_block_bytes(pool)));
       }
       id = ids[number];
     });

@@ -3,7 +3,8 @@
 //     "QUERNKV\0", u32 version
 //     u64 fingerprint, u64 stamp of the model's files, u64 hash of all its weights or 0, u32 entries
 //     each entry: its owner's 16 bytes, u32 tokens shared with the entry before, u32 further tokens, those as i32,
-//                 then for each of its pieces its u32 number within its pool, and after a new number the piece's bytes
+//                 then for each of its state blocks its u32 number within its pool, and after a new number the state
+//                 block's bytes
 //     u64 checksum of all that
 //
 // Version 1 has no stamp, hash or owners, and its fingerprint leaves out the ops' settings.

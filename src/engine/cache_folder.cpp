@@ -13,8 +13,8 @@ constexpr size_t kLongestName = 180;
 
 }  // namespace
 
-CacheFolder::CacheFolder(Engine& engine, fs::path folder, std::string name, int64_t most_bytes)
-    : engine_(engine), folder_(std::move(folder)), name_(std::move(name)), most_bytes_(most_bytes) {
+CacheFolder::CacheFolder(Engine& engine, fs::path folder, std::string name, int64_t max_bytes)
+    : engine_(engine), folder_(std::move(folder)), name_(std::move(name)), max_bytes_(max_bytes) {
   std::error_code error;
   fs::create_directories(folder_, error);
   if (error) fail("cannot make the cache's folder {}: {}", folder_.string(), error.message());
@@ -88,7 +88,7 @@ void CacheFolder::save() {
     const auto size = static_cast<int64_t>(fs::file_size(path, gone));
     if (path == own || gone) continue;
     bytes += size;
-    if (bytes > most_bytes_) fs::remove(path, ignored);
+    if (bytes > max_bytes_) fs::remove(path, ignored);
   }
 }
 

@@ -14,7 +14,7 @@ namespace quern {
 class CacheFolder {
  public:
   // Makes the folder if need be. `name` is that of the model's file.
-  CacheFolder(Engine& engine, std::filesystem::path folder, std::string name, int64_t most_bytes);
+  CacheFolder(Engine& engine, std::filesystem::path folder, std::string name, int64_t max_bytes);
 
   // Loads the engine's own file, if there is one. Fails if there are only files of that name which it cannot use.
   void load();
@@ -31,7 +31,7 @@ class CacheFolder {
   Engine& engine_;
   std::filesystem::path folder_;
   std::string name_;
-  int64_t most_bytes_;
+  int64_t max_bytes_;
   std::filesystem::path loaded_;
   int64_t uses_at_load_ = 0;
 };

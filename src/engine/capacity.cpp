@@ -57,7 +57,7 @@ Capacity capacity_for(int64_t context, const Program& program, const EngineOptio
 // A back end that moves memory lets every pool reach all of the prefix cache's bytes. In any other, each gets an equal
 // share for good, so that none can starve.
 void add_cache_room(Capacity& capacity, int64_t bytes, const MemoryNeed& need, const Backend& backend) {
-  const int64_t pools = std::ranges::count_if(kPools, [&](Pool pool) { return capacity.sure_pieces(pool) > 0; });
+  const int64_t pools = std::ranges::count_if(kPools, [&](Pool pool) { return capacity.sure_state_blocks(pool) > 0; });
   if (bytes <= 0) return;
   // Half of what a limit leaves is for threads' stacks and heaps, and for requests.
   const int64_t addresses = (available_address_space() - need.weights - need.buffers - state_bytes(need, capacity)) / 2;
@@ -67,16 +67,16 @@ void add_cache_room(Capacity& capacity, int64_t bytes, const MemoryNeed& need, c
   }
   Capacity shared = capacity;
   shared.spare_bytes = std::clamp<int64_t>(addresses, 0, bytes) / pools;
-  capacity.pages = shared.most_pieces(Pool::kPages, need.page);
-  capacity.window_pages = shared.most_pieces(Pool::kWindowPages, need.window_page);
-  capacity.slots = shared.most_pieces(Pool::kSlots, need.slot);
+  capacity.pages = shared.max_state_blocks(Pool::kPages, need.page);
+  capacity.window_pages = shared.max_state_blocks(Pool::kWindowPages, need.window_page);
+  capacity.slots = shared.max_state_blocks(Pool::kSlots, need.slot);
 }
 
 }  // namespace
 
 int64_t state_bytes(const MemoryNeed& need, const Capacity& capacity) {
   int64_t bytes = capacity.spare_bytes;
-  for (const Pool pool : kPools) bytes += need.piece(pool) * capacity.sure_pieces(pool);
+  for (const Pool pool : kPools) bytes += need.state_block(pool) * capacity.sure_state_blocks(pool);
   return bytes;
 }
 

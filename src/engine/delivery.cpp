@@ -76,7 +76,7 @@ void Engine::deliver_rows(Sequence& sequence, const Span& span, const Logits& lo
 
 void Engine::deliver(Sequence& sequence, int position, const Logits& all, int row) {
   if (sequence.done) return;
-  const std::span<const float> logits = all.likeliest != nullptr ? std::span<const float>() : all.row(row);
+  const std::span<const float> logits = all.candidates != nullptr ? std::span<const float>() : all.row(row);
   if (!all_finite(logits)) fail_not_finite(program_);
   const Request& request = sequence.request;
   sequence.first_output = position + 1;
@@ -84,9 +84,9 @@ void Engine::deliver(Sequence& sequence, int position, const Logits& all, int ro
   if (sequence.done || position + 1 < std::ssize(sequence.tokens)) return;
 
   if (request.max_tokens == 0) return sequence.end(Finish::kLength);
-  const Token token = request.choose             ? request.choose(logits)
-                      : all.likeliest == nullptr ? sequence.sampler.sample(logits, sequence.tokens)
-                                                 : sequence.sampler.sample_among(all.likeliest_of(row), position + 1);
+  const Token token = request.choose              ? request.choose(logits)
+                      : all.candidates == nullptr ? sequence.sampler.sample(logits, sequence.tokens)
+                                                  : sequence.sampler.sample_among(all.candidates_of(row), position + 1);
   if (token < 0 || token >= program_.vocabulary()) fail("token {} was chosen, which the model does not have", token);
   sequence.tokens.push_back(token);
   ++sequence.outcome.generated_tokens;

@@ -76,7 +76,7 @@ void Engine::launch(std::vector<Sequence*> members) {
   try {
     // Reading a file that has been cut short would raise a signal.
     files_.check_unchanged();
-    for (const PieceRun& run : store_.trim(step_.copies)) backend_.discard(run.pool, run.first, run.end);
+    for (const BlockRun& run : store_.trim(step_.copies)) backend_.discard(run.pool, run.first, run.end);
     backend_.start(step_);
   } catch (...) {
     for (Sequence* member : members) member->spoil();
@@ -139,16 +139,16 @@ std::vector<Engine::Sequence*> Engine::build_step() {
   // Only now, so that no snapshot takes what a sequence needs.
   for (size_t i = 0; i < members.size(); ++i) reserve_snapshots(*members[i], step_.spans[i]);
   add_drafts(members);
-  step_.likeliest = likeliest_needed(members);
+  step_.top_k = top_k_needed(members);
   return members;
 }
 
-int Engine::likeliest_needed(std::span<Sequence* const> members) const {
+int Engine::top_k_needed(std::span<Sequence* const> members) const {
   int most = 0;
   for (size_t i = 0; i < members.size(); ++i) {
     if (step_.spans[i].outputs == 0) continue;
     const Request& request = members[i]->request;
-    const int needed = request.on_logits || request.choose ? 0 : members[i]->sampler.likeliest_needed();
+    const int needed = request.on_logits || request.choose ? 0 : members[i]->sampler.top_k_needed();
     if (needed == 0) return 0;
     most = std::max(most, needed);
   }
@@ -157,7 +157,7 @@ int Engine::likeliest_needed(std::span<Sequence* const> members) const {
 
 // kNoPiece for a model that needs none.
 std::optional<int32_t> Engine::take_snapshot_slot() {
-  std::optional<int32_t> slot = store_.kinds().recurrent ? store_.take(Pool::kSlots) : kNoPiece;
+  std::optional<int32_t> slot = store_.kinds().recurrent ? store_.take(Pool::kSlots) : kNoBlock;
   while (!slot && cache_.evict(Pool::kSlots)) slot = store_.take(Pool::kSlots);
   return slot;
 }

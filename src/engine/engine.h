@@ -189,7 +189,7 @@ class Engine {
 
   std::vector<Work> share_step();
   std::vector<Sequence*> build_step();
-  int likeliest_needed(std::span<Sequence* const> members) const;
+  int top_k_needed(std::span<Sequence* const> members) const;
   std::optional<int32_t> take_snapshot_slot();
   void reserve_snapshots(Sequence& sequence, Span& span);
   void launch(std::vector<Sequence*> members);

@@ -99,9 +99,9 @@ double PrefixCache::worth(const Node& node) const {
   while (!store_.kinds().rewindable() && fallback->parent != nullptr && !fallback->state) fallback = fallback->parent;
   const int tokens = node.depth - fallback->depth;
   const int64_t bytes =
-      (node.children.empty() ? ceil_div(tokens, kPageTokens) : 0) * store_.piece_bytes(Pool::kPages) +
-      ceil_div(std::min(tokens, store_.kinds().window), kPageTokens) * store_.piece_bytes(Pool::kWindowPages) +
-      store_.piece_bytes(Pool::kSlots);
+      (node.children.empty() ? ceil_div(tokens, kPageTokens) : 0) * store_.state_block_bytes(Pool::kPages) +
+      ceil_div(std::min(tokens, store_.kinds().window), kPageTokens) * store_.state_block_bytes(Pool::kWindowPages) +
+      store_.state_block_bytes(Pool::kSlots);
   return node.clock + static_cast<double>(tokens) / static_cast<double>(bytes + 1);
 }
 

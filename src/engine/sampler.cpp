@@ -57,7 +57,7 @@ Sampler::Sampler(SamplingOptions options, int vocabulary) : options_(std::move(o
 
 Token Sampler::sample(std::span<const float> logits, std::span<const Token> history) {
   logits = adjust(logits, history);
-  keep_likeliest(logits, kept_by_top_k() > 0 ? kept_by_top_k() : logits.size());
+  keep_top_k(logits, kept_by_top_k() > 0 ? kept_by_top_k() : logits.size());
   if (candidates_.empty()) fail("the logit biases ban every token");
   if (candidates_.size() > 1) keep_nucleus(logits);
   return draw(history.size());
@@ -68,14 +68,14 @@ bool Sampler::penalises() const {
 }
 
 // A bias that lowers a token can let in one more from below.
-int Sampler::likeliest_needed() const {
+int Sampler::top_k_needed() const {
   const bool raises = std::ranges::any_of(options_.logit_bias, [](const auto& bias) { return bias.second > 0; });
   const int64_t needed = kept_by_top_k() + std::ssize(options_.logit_bias);
   return penalises() || raises || kept_by_top_k() <= 0 || needed >= vocabulary_ ? 0 : needed;
 }
 
-Token Sampler::sample_among(std::span<const Candidate> likeliest, size_t position) {
-  candidates_.assign(likeliest.begin(), likeliest.end());
+Token Sampler::sample_among(std::span<const Candidate> candidates, size_t position) {
+  candidates_.assign(candidates.begin(), candidates.end());
   for (const auto& [token, bias] : options_.logit_bias) {
     const auto found = std::ranges::find(candidates_, token, &Candidate::token);
     if (found != candidates_.end()) found->logit += bias;
@@ -108,7 +108,7 @@ std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<
 }
 
 // One pass with a rising bar: once the list has been cut back a few times, hardly any logit clears it.
-void Sampler::keep_likeliest(std::span<const float> logits, size_t count) {
+void Sampler::keep_top_k(std::span<const float> logits, size_t count) {
   const auto cut_back = [&] {
     std::nth_element(candidates_.begin(), candidates_.begin() + count - 1, candidates_.end(), likelier);
     candidates_.resize(count);

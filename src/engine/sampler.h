@@ -37,15 +37,15 @@ class Sampler {
   Token sample(std::span<const float> logits, std::span<const Token> history);
 
   // How many of the largest logits decide the choice, or 0 if any might.
-  int likeliest_needed() const;
+  int top_k_needed() const;
   // The same choice as `sample` makes, from at least that many.
-  Token sample_among(std::span<const Candidate> likeliest, size_t position);
+  Token sample_among(std::span<const Candidate> candidates, size_t position);
 
  private:
   int kept_by_top_k() const { return options_.temperature <= 0 ? 1 : options_.top_k; }
   bool penalises() const;
   std::span<const float> adjust(std::span<const float> logits, std::span<const Token> history);
-  void keep_likeliest(std::span<const float> logits, size_t count);
+  void keep_top_k(std::span<const float> logits, size_t count);
   void keep_nucleus(std::span<const float> logits);
   Token draw(uint64_t position);
 

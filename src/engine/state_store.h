@@ -9,17 +9,17 @@
 
 namespace quern {
 
-inline constexpr int32_t kNoPiece = -1;
+inline constexpr int32_t kNoBlock = -1;
 
 // What a back end holds for the first `length` tokens of a sequence.
 struct SequenceState {
   int length = 0;
   std::vector<int32_t> pages;
   std::vector<int32_t> window_pages;  // kNoPiece for those that the window has left behind
-  int32_t slot = kNoPiece;
+  int32_t slot = kNoBlock;
 };
 
-struct Piece {
+struct StateBlock {
   Pool pool;
   int32_t id;
 };
@@ -27,15 +27,15 @@ struct Piece {
 // Calls `visit(pool, id)` for all that a state holds. The order depends only on its length and on how far its window
 // has slid.
 template <class State, class Visit>
-void for_each_piece(State& state, const Visit& visit) {
+void for_each_state_block(State& state, const Visit& visit) {
   const auto held = [&](Pool pool, auto& id) {
-    if (id != kNoPiece) visit(pool, id);
+    if (id != kNoBlock) visit(pool, id);
   };
   for (auto& page : state.pages) held(Pool::kPages, page);
   for (auto& page : state.window_pages) held(Pool::kWindowPages, page);
   held(Pool::kSlots, state.slot);
 }
-std::vector<Piece> pieces_of(const SequenceState& state);
+std::vector<StateBlock> state_blocks_of(const SequenceState& state);
 
 // The kinds of state that a model has besides ordinary pages.
 struct StateKinds {
@@ -47,20 +47,20 @@ struct StateKinds {
   bool rewindable() const { return window == 0 && !recurrent; }
 };
 
-// Hands out numbered pieces of a back end's memory and counts their users.
+// Hands out numbered state blocks of a back end's memory and counts their users.
 class SharedPool {
  public:
-  // Pieces that take memory: those in use, and those that have been and were not discarded.
+  // State blocks that take memory: those in use, and those that have been and were not discarded.
   int resident() const { return static_cast<int>(users_.size() - discarded_.size()); }
   int in_use() const { return resident() - static_cast<int>(returned_.size()); }
   bool is_shared(int32_t id) const { return users_[id] > 1; }
   bool is_discarded(int32_t id) const { return discarded_.contains(id); }
 
-  // Prefers a piece that is resident, since the others cost no memory.
+  // Prefers a state block that is resident, since the others cost no memory.
   int32_t take();
   void share(int32_t id) { ++users_[id]; }
   void release(int32_t id);
-  // Books as discarded a piece that is neither in use nor among `needed`, if there is one.
+  // Books as discarded a state block that is neither in use nor among `needed`, if there is one.
   std::optional<int32_t> discard_one(std::span<const int32_t> needed);
 
  private:
@@ -69,8 +69,8 @@ class SharedPool {
   std::set<int32_t> discarded_;
 };
 
-// Consecutive pieces of one pool.
-struct PieceRun {
+// Consecutive state blocks of one pool.
+struct BlockRun {
   Pool pool;
   int32_t first;
   int32_t end;
@@ -79,24 +79,24 @@ struct PieceRun {
 // The books on which sequence holds which pages and slots. It never touches a device: the copies it needs go into a
 // Step. A snapshot is just a fork that is not extended.
 //
-// Each pool is sure of the pieces that the Capacity counts. Beyond those, the spare bytes go to whichever pool asks,
-// for as long as it uses them.
+// Each pool is sure of the state blocks that the Capacity counts. Beyond those, the spare bytes go to whichever pool
+// asks, for as long as it uses them.
 class StateStore {
  public:
   StateStore(StateKinds kinds, const Capacity& capacity, const MemoryNeed& need);
 
   const StateKinds& kinds() const { return kinds_; }
   int in_use(Pool kind) const { return pools_[static_cast<int>(kind)].in_use(); }
-  int64_t piece_bytes(Pool kind) const { return need_.piece(kind); }
+  int64_t state_block_bytes(Pool kind) const { return need_.state_block(kind); }
   int64_t bytes_in_use() const;
-  // The most pieces of a kind that could be in use at once.
-  int reach(Pool kind) const { return capacity_.most_pieces(kind, piece_bytes(kind)); }
-  bool uses_spare(Pool kind) const { return in_use(kind) > capacity_.sure_pieces(kind); }
+  // The most state blocks of a kind that could be in use at once.
+  int reach(Pool kind) const { return capacity_.max_state_blocks(kind, state_block_bytes(kind)); }
+  bool uses_spare(Pool kind) const { return in_use(kind) > capacity_.sure_state_blocks(kind); }
 
   // The longest start of `state`, of at most `limit` tokens, from which every layer can go on. May be 0.
   int resume_point(const SequenceState& state, int limit) const;
   // A second sequence that starts with the first `length` tokens of `state`, which must be a resume point. The two
-  // share every piece until one of them writes to it.
+  // share every state block until one of them writes to it.
   SequenceState fork(const SequenceState& state, int length);
   // The same for a point within the step just run, whose recurrent state is in `slot`. The result takes the slot over.
   SequenceState snapshot(const SequenceState& state, int length, int32_t slot);
@@ -112,22 +112,22 @@ class StateStore {
   // The shape of a state of `length` tokens whose window has slid. It holds nothing: its ids are all 0, to be filled
   // in.
   SequenceState outline(int length) const;
-  // One unwritten piece, if there is room.
+  // One unwritten state block, if there is room.
   std::optional<int32_t> take(Pool kind);
-  void release(Piece piece) { pool(piece.pool).release(piece.id); }
+  void release(StateBlock state_block) { pool(state_block.pool).release(state_block.id); }
   void release(SequenceState& state);
-  // The unused pieces that the back end must discard, since other pools have taken over their bytes. Those that the
-  // `pending` copies name are left for a later call.
-  std::vector<PieceRun> trim(std::span<const Copy> pending);
+  // The unused state blocks that the back end must discard, since other pools have taken over their bytes. Those that
+  // the `pending` copies name are left for a later call.
+  std::vector<BlockRun> trim(std::span<const Copy> pending);
 
  private:
   SharedPool& pool(Pool kind) { return pools_[static_cast<int>(kind)]; }
   const SharedPool& pool(Pool kind) const { return pools_[static_cast<int>(kind)]; }
   // The first window page that the token at `position` reads.
   int first_window_page(int position) const;
-  // The spare bytes that a pool of this many pieces takes.
-  int64_t spare_for(Pool kind, int pieces) const;
-  // Spare bytes that would be needed for `count` more pieces.
+  // The spare bytes that a pool of this many state blocks takes.
+  int64_t spare_for(Pool kind, int state_blocks) const;
+  // Spare bytes that would be needed for `count` more state blocks.
   int64_t spare_needed(Pool kind, int count) const;
   int64_t spare_left() const;
   bool writes_shared(Pool kind, const SequenceState& state) const;

@@ -39,9 +39,9 @@ constexpr Signed kQ6_K = {
 constexpr Offset kQ4_1 = {{.highest = 15}, {0.2F, 0.3F, 2}, {0.7F, 1, 6}, encode::pack_q4_1};
 constexpr Offset kQ5_1 = {{.highest = 31}, {0.2F, 0.3F, 2}, {1, 0.8F, 6}, encode::pack_q5_1};
 constexpr Offset kQ2_K = {
-    {.group = 16, .highest = 3, .most_scale = 15}, {0.2F, 0.6F, 3}, {0.3F, 0.9F, 4}, encode::pack_q2_k};
-constexpr Offset kQ4_K = {{.highest = 15, .most_scale = 63}, {0.7F, 0.6F, 4}, {0.8F, 1.2F, 6}, encode::pack_q4_k};
-constexpr Offset kQ5_K = {{.highest = 31, .most_scale = 63}, {1, 0.6F, 5}, {1.2F, 1, 6}, encode::pack_q5_k};
+    {.group = 16, .highest = 3, .max_scale = 15}, {0.2F, 0.6F, 3}, {0.3F, 0.9F, 4}, encode::pack_q2_k};
+constexpr Offset kQ4_K = {{.highest = 15, .max_scale = 63}, {0.7F, 0.6F, 4}, {0.8F, 1.2F, 6}, encode::pack_q4_k};
+constexpr Offset kQ5_K = {{.highest = 31, .max_scale = 63}, {1, 0.6F, 5}, {1.2F, 1, 6}, encode::pack_q5_k};
 
 void q8_0(const float* weights, uint8_t* block) {
   constexpr int kBlock = 32;

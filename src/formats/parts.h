@@ -9,13 +9,13 @@ namespace quern::decode {
 // Weight i is scale * group_scales[i / 16] * codes[i] + min_scale * group_mins[i / 16].
 struct Parts {
   static constexpr int kGroup = 16;
-  static constexpr int kMostWeights = 256;
+  static constexpr int kMaxWeights = 256;
 
   float scale = 1;
   float min_scale = 0;
-  int group_scales[kMostWeights / kGroup] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
-  int group_mins[kMostWeights / kGroup] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
-  int8_t codes[kMostWeights];
+  int group_scales[kMaxWeights / kGroup] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+  int group_mins[kMaxWeights / kGroup] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+  int8_t codes[kMaxWeights];
 };
 
 // Each sets the fields that its format has.

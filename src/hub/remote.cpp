@@ -17,7 +17,7 @@ namespace {
 constexpr int kTries = 4;
 // The hub counts requests in windows of five minutes.
 constexpr int kLongestWaitSeconds = 5 * 60 + 1;
-constexpr int kMostPages = 1000;
+constexpr int kMaxPages = 1000;
 constexpr size_t kLargestPage = 64 << 20;
 
 // A token read from a file often brings its line ending along.
@@ -101,7 +101,7 @@ Listing Remote::list() const {
       wait_to_retry(reply, ++failures, what);
       continue;
     }
-    if (++pages > kMostPages) fail("{} does not end", what);
+    if (++pages > kMaxPages) fail("{} does not end", what);
     add_entries(Json::parse(body, fmt::format("{} from {}", what, endpoint_)), listing);
     url = next_page(reply.header("LINK"));
     if (url.starts_with('/')) url.insert(0, endpoint_.substr(0, endpoint_.find('/', endpoint_.find("//") + 2)));

@@ -33,14 +33,14 @@ float read_epsilon(const Keys& keys, std::optional<float> usual) {
 
 }  // namespace
 
-Builder::Builder(const gguf::File& file, const Keys& keys, Program& program, std::optional<float> usual_epsilon)
+Builder::Builder(const gguf::File& file, const Keys& keys, Program& program, std::optional<float> default_epsilon)
     : file_(&file),
       keys_(&keys),
       program_(&program),
       layers_(keys.size("block_count", kCount)),
       width_(keys.size("embedding_length", kWidth)),
       vocabulary_(read_vocabulary()),
-      epsilon_(read_epsilon(keys, usual_epsilon)) {
+      epsilon_(read_epsilon(keys, default_epsilon)) {
   // A model that ran without its last layers would give nonsense.
   if (layer(layers_).has("attn_norm.weight")) {
     keys.reject("block_count", fmt::format("the file also has the tensors of blk.{}", layers_));

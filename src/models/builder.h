@@ -17,7 +17,7 @@ namespace quern::models {
 // gives another one on the same program, whose tensor names are those of one layer.
 class Builder {
  public:
-  Builder(const gguf::File& file, const Keys& keys, Program& program, std::optional<float> usual_epsilon);
+  Builder(const gguf::File& file, const Keys& keys, Program& program, std::optional<float> default_epsilon);
 
   const Keys& keys() const { return *keys_; }
   Program& program() const { return *program_; }

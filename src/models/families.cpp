@@ -12,7 +12,7 @@ namespace {
 struct Family {
   std::string_view name;  // as in general.architecture
   void (*build)(const models::Builder& model);
-  std::optional<float> usual_epsilon;  // set only if all of the family's models agree on it
+  std::optional<float> default_epsilon;  // set only if all of the family's models agree on it
   void (*add_draft_block)(const models::Builder& model) = nullptr;
 };
 
@@ -51,7 +51,7 @@ Program build_program(const gguf::File& file, const KeyOverrides& overrides, boo
   program.family = family.name;
   const models::Keys keys(file.metadata(), overrides, program.family);
   program.trained_context = keys.size("context_length", models::kPositions);
-  const models::Builder model(file, keys, program, family.usual_epsilon);
+  const models::Builder model(file, keys, program, family.default_epsilon);
   family.build(model);
   if (with_draft_block && family.add_draft_block != nullptr &&
       model.layer(model.layers()).has("nextn.eh_proj.weight")) {

@@ -25,16 +25,16 @@ struct Capacity {
   // Weights beyond this many bytes are not copied but read from the file's pages at each use. The bits are the same.
   int64_t copied_weight_bytes = std::numeric_limits<int64_t>::max();
 
-  int sure_pieces(Pool pool) const {
+  int sure_state_blocks(Pool pool) const {
     return pool == Pool::kPages ? pages : pool == Pool::kSlots ? slots : window_pages;
   }
   // Ids in `pool` stay below this. It is reached only if that pool alone takes the spare bytes.
-  int most_pieces(Pool pool, int64_t piece_bytes) const {
-    const int64_t more = sure_pieces(pool) == 0 ? 0 : spare_bytes / charged_bytes(piece_bytes);
-    return sure_pieces(pool) + static_cast<int>(std::min<int64_t>(more, 1 << 29));
+  int max_state_blocks(Pool pool, int64_t state_block_bytes) const {
+    const int64_t more = sure_state_blocks(pool) == 0 ? 0 : spare_bytes / charged_bytes(state_block_bytes);
+    return sure_state_blocks(pool) + static_cast<int>(std::min<int64_t>(more, 1 << 29));
   }
-  // A piece's share of the spare bytes. Even an empty one has to be booked.
-  static int64_t charged_bytes(int64_t piece_bytes) { return std::max<int64_t>(piece_bytes, 1024); }
+  // A state block's share of the spare bytes. At least 1 KiB, so that the number of empty blocks is bounded.
+  static int64_t charged_bytes(int64_t state_block_bytes) { return std::max<int64_t>(state_block_bytes, 1024); }
 };
 
 struct MemoryNeed {
@@ -44,7 +44,9 @@ struct MemoryNeed {
   int64_t window_page = 0;
   int64_t slot = 0;
 
-  int64_t piece(Pool pool) const { return pool == Pool::kPages ? page : pool == Pool::kSlots ? slot : window_page; }
+  int64_t state_block(Pool pool) const {
+    return pool == Pool::kPages ? page : pool == Pool::kSlots ? slot : window_page;
+  }
 };
 
 struct Candidate {
@@ -59,15 +61,13 @@ struct Logits {
   size_t vocabulary = 0;
   const float* embeddings = nullptr;  // the rows of Program::embedding from which the logits were made
   int64_t embedding_stride = 0;
-  // If not null, it stands in for `data`, whose logits were all finite: Step::likeliest for each row, from the largest
+  // If not null, it stands in for `data`, whose logits were all finite: Step::top_k for each row, from the largest
   // down, and equal ones in the order of their tokens.
-  const Candidate* likeliest = nullptr;
-  size_t likeliest_count = 0;
+  const Candidate* candidates = nullptr;
+  size_t top_k = 0;
 
   std::span<const float> row(int index) const { return {data + index * stride, vocabulary}; }
-  std::span<const Candidate> likeliest_of(int index) const {
-    return {likeliest + index * likeliest_count, likeliest_count};
-  }
+  std::span<const Candidate> candidates_of(int index) const { return {candidates + index * top_k, top_k}; }
   const float* embedding(int index) const { return embeddings + index * embedding_stride; }
 };
 
@@ -112,13 +112,15 @@ class Backend {
 
   // Back ends for which this is equal compute the same state, and can exchange its bytes.
   virtual std::string state_format() const = 0;
-  // The bytes of one piece of state, as many as `memory_need` says.
+  // The bytes of one state block, as many as `memory_need` says.
   virtual void save(Pool pool, int32_t id, std::span<uint8_t> bytes) const = 0;
   virtual void restore(Pool pool, int32_t id, std::span<const uint8_t> bytes) = 0;
 
-  // Whether a piece takes memory only from its first use until `discard`, so that the pools can share spare bytes.
+  // Whether a state block takes memory only from its first use until `discard`, so that the pools can share spare
+  // bytes.
   virtual bool moves_memory() const { return false; }
-  // The pieces from `first` up to `end` are not in use, and their bytes may go. Never called while a step is in flight.
+  // The state blocks from `first` up to `end` are not in use, and their bytes may go. Never called while a step is in
+  // flight.
   virtual void discard(Pool /*pool*/, int32_t /*first*/, int32_t /*end*/) {}
 
   // An entry for each op, counted since the last call; none from a back end that does not count.

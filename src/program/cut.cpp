@@ -72,11 +72,11 @@ Halves cut(const Program& program, size_t at) {
   second.input = second.add_value(width);
   int offset = 0;
   for (const Value& value : crossing) {
-    first.ops.emplace_back(Combine{.in = value, .out = first.embedding.slice(offset, value.width)});
-    second.ops.emplace_back(Combine{.in = second.input->slice(offset, value.width), .out = value});
+    first.ops.emplace_back(Elementwise{.in = value, .out = first.embedding.slice(offset, value.width)});
+    second.ops.emplace_back(Elementwise{.in = second.input->slice(offset, value.width), .out = value});
     offset += value.width;
   }
-  first.ops.emplace_back(Combine{.in = first.embedding, .out = first.logits});  // a head, which never runs
+  first.ops.emplace_back(Elementwise{.in = first.embedding, .out = first.logits});  // a head, which never runs
   if (second.draft_block) second.draft_block->first_op += second.ops.size() - at;
   second.ops.insert(second.ops.end(), ops.begin() + at, ops.end());
   keep_own_caches(first);

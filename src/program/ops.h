@@ -77,7 +77,7 @@ struct Linear {
 };
 
 // out = scale * (norm(in) * gate_activation(gate) + plus). `out` may be any of the inputs.
-struct Combine {
+struct Elementwise {
   Value in;
   std::optional<Norm> norm;
   int norm_width = 0;         // if not 0, each run of this many features is normalised alone, by the same weights
@@ -120,7 +120,7 @@ struct Attention {
 };
 
 // out = out_gate * activation(conv(in * in_gate)), each channel alone. A sequence's state is its last inputs.
-struct Convolve {
+struct CausalConv1d {
   Value in;
   std::optional<Value> in_gate;
   int taps = 0;
@@ -183,6 +183,6 @@ struct Experts {
   int hidden() const { return static_cast<int>(down.weights.columns()); }
 };
 
-using Op = std::variant<Embed, Linear, Combine, Blend, StoreKv, Attention, Convolve, DeltaRule, Experts>;
+using Op = std::variant<Embed, Linear, Elementwise, Blend, StoreKv, Attention, CausalConv1d, DeltaRule, Experts>;
 
 }  // namespace quern

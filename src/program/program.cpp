@@ -15,10 +15,10 @@ std::vector<Value> present(std::initializer_list<std::optional<Value>> candidate
 }
 
 std::vector<Value> values(const Embed& op) { return {op.out}; }
-std::vector<Value> values(const Combine& op) { return present({op.in, op.gate, op.plus, op.out}); }
+std::vector<Value> values(const Elementwise& op) { return present({op.in, op.gate, op.plus, op.out}); }
 std::vector<Value> values(const StoreKv& op) { return {op.keys, op.values}; }
 std::vector<Value> values(const Attention& op) { return {op.queries, op.out}; }
-std::vector<Value> values(const Convolve& op) { return present({op.in, op.in_gate, op.out_gate, op.out}); }
+std::vector<Value> values(const CausalConv1d& op) { return present({op.in, op.in_gate, op.out_gate, op.out}); }
 std::vector<Value> values(const DeltaRule& op) { return {op.queries, op.keys, op.values, op.beta, op.gate, op.out}; }
 std::vector<Value> values(const Experts& op) { return {op.in, op.router, op.out}; }
 
@@ -35,7 +35,7 @@ std::vector<Value> values(const Linear& op) {
 }
 
 bool is_recurrence(const Op& op) {
-  return std::holds_alternative<Convolve>(op) || std::holds_alternative<DeltaRule>(op);
+  return std::holds_alternative<CausalConv1d>(op) || std::holds_alternative<DeltaRule>(op);
 }
 bool writes_state(const Op& op) { return is_recurrence(op) || std::holds_alternative<StoreKv>(op); }
 

@@ -23,7 +23,7 @@ struct NamedVector {
 
 // Ops just before a program's last one that guess the token after next, from a token and the embedding before it. An
 // ordinary step runs them only as far as they write state. A draft step runs them all, and then the last op.
-struct DraftBlock {
+struct MtpHead {
   size_t first_op = 0;
   Value previous;  // their input, which an earlier op makes in an ordinary step
 };
@@ -39,7 +39,7 @@ struct Program {
   std::vector<Op> ops;  // the last one makes `logits` from `embedding` and does nothing else
   Value embedding;
   Value logits;
-  std::optional<DraftBlock> draft_block;
+  std::optional<MtpHead> draft_block;
   std::optional<Value> input;  // of the later part of a program that has been cut; steps bring its rows
 
   std::vector<int> buffer_widths;

@@ -9,10 +9,10 @@ namespace quern {
 struct Rope {
   enum class Pairing {
     kAdjacent,  // (2j, 2j + 1)
-    kHalves,    // (j, j + pairs)
+    kNeox,      // (j, j + pairs)
   };
 
-  Pairing pairing = Pairing::kHalves;
+  Pairing pairing = Pairing::kNeox;
   std::vector<double> turns_per_position;  // one for each pair
   double magnitude = 1;
 

@@ -13,7 +13,7 @@ namespace quern {
 // Positions in one page of keys and values.
 inline constexpr int kPageTokens = 64;
 
-// The kinds of numbered pieces in which a back end keeps sequences' state.
+// The kinds of numbered blocks in which a back end keeps sequences' state.
 enum class Pool {
   kPages,        // keys and values of every cache that is not windowed
   kWindowPages,  // those of every windowed cache
@@ -28,7 +28,7 @@ struct Snapshot {
   int32_t slot = 0;
 };
 
-// Consecutive tokens of one sequence. A piece of a prompt and a decoded token differ only in `tokens`.
+// Consecutive tokens of one sequence. A chunk of a prompt and a decoded token differ only in `tokens`.
 struct Span {
   int position = 0;  // of the first token
   int tokens = 0;
@@ -56,7 +56,7 @@ struct Step {
   std::vector<const float*> draft_inputs;
   std::vector<const float*> inputs;  // for each token, its row of Program::input, if there is one
   // If not 0, only this many of each row's largest logits are needed, and a back end may return just those.
-  int likeliest = 0;
+  int top_k = 0;
   // For the CPU, as a GPU's helper: just this op runs, which has no state.
   std::optional<size_t> only_op;
 };

@@ -12,7 +12,7 @@ namespace quern::server {
 namespace {
 
 // This allows one object of 16,000 members.
-constexpr int64_t kMostKeyComparisons = 1 << 27;
+constexpr int64_t kMaxKeyComparisons = 1 << 27;
 // What a request may take while it is parsed, copied, rendered and tokenized.
 constexpr int64_t kBytesPerByte = 16;
 constexpr int64_t kBytesPerValue = 224;
@@ -23,24 +23,23 @@ void add_arguments(const Json& value, JsonSize& size) {
   for (auto item = value.begin(); item != value.end(); ++item) {
     add_arguments(*item, size);
     if (!value.is_object() || !item->is_string() || item.key() != "arguments") continue;
-    const JsonSize inner = measure_json(item->get_ref<const std::string&>(), kMostJsonDepth);
+    const JsonSize inner = measure_json(item->get_ref<const std::string&>(), kMaxJsonDepth);
     size.values += inner.values;
     size.key_comparisons += inner.key_comparisons;
   }
 }
 
 void make_room(std::string_view text, const JsonSize& size, Lease& memory) {
-  if (size.too_deep) throw Refusal(400, fmt::format("the body's JSON is nested more than {} deep", kMostJsonDepth));
-  if (size.values > kMostJsonValues)
-    throw Refusal(413, fmt::format("the body has more than {} values", kMostJsonValues));
-  if (size.key_comparisons > kMostKeyComparisons) throw Refusal(413, "the body's objects have too many members");
+  if (size.too_deep) throw Refusal(400, fmt::format("the body's JSON is nested more than {} deep", kMaxJsonDepth));
+  if (size.values > kMaxJsonValues) throw Refusal(413, fmt::format("the body has more than {} values", kMaxJsonValues));
+  if (size.key_comparisons > kMaxKeyComparisons) throw Refusal(413, "the body's objects have too many members");
   reserve(memory, kBytesPerByte * std::ssize(text) + kBytesPerValue * size.values);
 }
 
 }  // namespace
 
 Json parse_body(std::string_view text, Lease& memory) {
-  JsonSize size = measure_json(text, kMostJsonDepth);
+  JsonSize size = measure_json(text, kMaxJsonDepth);
   make_room(text, size, memory);
   Json body;
   try {

@@ -14,8 +14,8 @@ namespace quern::server {
 
 using Json = nlohmann::ordered_json;
 
-inline constexpr int kMostJsonDepth = 128;
-inline constexpr int kMostJsonValues = 1'000'000;
+inline constexpr int kMaxJsonDepth = 128;
+inline constexpr int kMaxJsonValues = 1'000'000;
 
 // The object in `text`. Its limits are checked, and `memory` is grown to cover it, before anything is built.
 Json parse_body(std::string_view text, Lease& memory);
@@ -40,7 +40,7 @@ class Field {
   Field operator[](std::string_view key) const;
   // The first of several spellings that is there, or else the first.
   Field either(std::initializer_list<std::string_view> keys) const;
-  std::vector<Field> items(size_t most = kMostJsonValues) const;
+  std::vector<Field> items(size_t most = kMaxJsonValues) const;
 
   const Json& json() const;
   const Json& object() const;

@@ -26,7 +26,7 @@ struct ServedModel {
 struct ServiceOptions {
   std::string name;  // of the model, in responses
   GateOptions gate;
-  int most_requests = 1024;  // that run or wait
+  int max_requests = 1024;  // that run or wait
   bool metrics = false;
   bool page = true;
   bool slots = true;

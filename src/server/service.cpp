@@ -90,7 +90,7 @@ class Service final : public HttpHandler {
   Service(const ServedModel& model, ServiceOptions options, std::string_view host, bool on_loopback)
       : site_(model, std::move(options)),
         gate_(site_.options.gate, std::string(host), on_loopback),
-        places_(site_.options.most_requests),
+        places_(site_.options.max_requests),
         runner_(model.engine),
         workers_(kWorkers) {}
 
@@ -116,7 +116,7 @@ class Service final : public HttpHandler {
     const auto client = std::make_shared<Client>(
         Client{std::move(exchange), route.dialect, std::move(request.memory), Lease(places_), log_of(request)});
     if (!client->place.resize(1)) {
-      const auto reason = fmt::format("the queue is full, with {} requests", site_.options.most_requests);
+      const auto reason = fmt::format("the queue is full, with {} requests", site_.options.max_requests);
       return client->exchange->send(refuse(request, 429, reason));
     }
     workers_.post([this, &route, client, key = gate_.check_key(request), body = std::move(request.body)] {

@@ -4,7 +4,7 @@
 
 namespace quern {
 
-JsonSize measure_json(std::string_view text, int most_depth) {
+JsonSize measure_json(std::string_view text, int max_depth) {
   std::vector<int> members;  // so far, of each open array and object
   JsonSize size;
   for (size_t at = 0; at < text.size() && !size.too_deep; ++at) {
@@ -14,7 +14,7 @@ JsonSize measure_json(std::string_view text, int most_depth) {
     } else if (letter == '[' || letter == '{') {
       members.push_back(0);
       ++size.values;
-      size.too_deep = std::ssize(members) > most_depth;
+      size.too_deep = std::ssize(members) > max_depth;
     } else if (members.empty()) {
       continue;
     } else if (letter == ']' || letter == '}') {

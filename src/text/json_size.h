@@ -14,6 +14,6 @@ struct JsonSize {
 };
 
 // Malformed text is left for the parser to describe.
-JsonSize measure_json(std::string_view text, int most_depth);
+JsonSize measure_json(std::string_view text, int max_depth);
 
 }  // namespace quern

@@ -52,21 +52,21 @@ TEST(ThreadPool, SleepingWorkersWakeUp) {
   }
 }
 
-TEST(ThreadPool, CrewsTakeTurns) {
-  ThreadPool pool(std::vector<Crew>{{1}, {.threads = 4, .poll = 0}});
+TEST(ThreadPool, ThreadConfigsTakeTurns) {
+  ThreadPool pool(std::vector<ThreadConfig>{{1}, {.threads = 4, .poll = 0}});
   for (int round = 0; round < 3; ++round) {
-    pool.use_crew(0);
+    pool.use_config(0);
     std::atomic<int> by_caller = 0;
     pool.for_each(100, [&](int64_t, int thread) { by_caller += thread == 0 ? 1 : 0; });
     EXPECT_EQ(by_caller, 100);
-    pool.use_crew(1);
+    pool.use_config(1);
     EXPECT_EQ(items_by_thread(pool, 4), std::vector({1, 1, 1, 1}));
   }
 }
 
-TEST(ThreadPool, AStrictCrewKeepsEachWorkerOnOneCpu) {
+TEST(ThreadPool, AStrictConfigKeepsEachWorkerOnOneCpu) {
   const std::vector<int> cpus = allowed_cpus();
-  ThreadPool pool(std::vector<Crew>{{.threads = 3, .cpus = cpus, .strict = true}});
+  ThreadPool pool(std::vector<ThreadConfig>{{.threads = 3, .cpus = cpus, .strict = true}});
   std::vector<std::vector<int>> masks(3);
   std::latch together(3);
   pool.for_each(3, [&](int64_t, int thread) {
@@ -76,10 +76,10 @@ TEST(ThreadPool, AStrictCrewKeepsEachWorkerOnOneCpu) {
   EXPECT_EQ(masks, (std::vector<std::vector<int>>{cpus, {cpus[1 % cpus.size()]}, {cpus[2 % cpus.size()]}}));
 }
 
-TEST(Placement, IsUndone) {
+TEST(ScopedAffinity, IsUndone) {
   const std::vector<int> cpus = allowed_cpus();
   {
-    const Placement placement({cpus.back()});
+    const ScopedAffinity affinity({cpus.back()});
     EXPECT_EQ(current_cpu(), cpus.back());
   }
   EXPECT_EQ(allowed_cpus(), cpus);

@@ -30,7 +30,7 @@ TEST(Limits, AllowALookAtEveryPairOfMessages) {
       "{% for a in messages %}{% for b in messages %}{% if a == b %}{% endif %}{% endfor %}{% endfor %}");
   const jinja::Entries variables = {{jinja::Value::of_string("messages"), jinja::Value(jinja::Items(100))}};
   EXPECT_EQ(error_of([&] { pairs.render(variables, {.steps = 1000}); }), "(no error)");
-  EXPECT_THAT(error_of([&] { pairs.render(variables, {.steps = 1000, .most_paired_items = 10}); }),
+  EXPECT_THAT(error_of([&] { pairs.render(variables, {.steps = 1000, .max_paired_items = 10}); }),
               HasSubstr("limit of 2600 steps"));
 }
 

@@ -12,7 +12,7 @@ using ::testing::SizeIs;
 const Tokens kPrompt = {1, 2, 3, 4, 5, 6};
 
 Runner on_cpu(const Loaded& model, const EngineOptions& options = {}) {
-  return Runner(model, options, make_cpu_backend({.crew = {1}}));
+  return Runner(model, options, make_cpu_backend({.thread_config = {1}}));
 }
 
 TinyModel with_other_last_embedding(TinyModel model) {
@@ -96,9 +96,9 @@ TEST(CacheIdentity, AModelThatIsReplacedByRenamingGoesOnAndKeepsItsCacheToItself
 class SavedCaches : public ::testing::Test {
  protected:
   // One run of a server, which gives the tokens that its one request found cached.
-  int run(const Loaded& model, const EngineOptions& options = {}, int64_t most_bytes = 1 << 30) {
+  int run(const Loaded& model, const EngineOptions& options = {}, int64_t max_bytes = 1 << 30) {
     Runner runner = on_cpu(model, options);
-    CacheFolder saved(runner.engine, folder_.path(), "Q8_0.gguf", most_bytes);
+    CacheFolder saved(runner.engine, folder_.path(), "Q8_0.gguf", max_bytes);
     trouble_ = error_of([&] { saved.load(); });
     runner.logits(kPrompt, 1);
     saved.save();

@@ -9,7 +9,7 @@ namespace {
 constexpr int64_t kMebibyte = 1 << 20;
 constexpr MemoryNeed kNeed = {.page = kMebibyte, .window_page = 2 * kMebibyte, .slot = 8 * kMebibyte};
 
-// Notes which pieces take memory, and checks that none is read once it has been discarded.
+// Notes which state blocks take memory, and checks that none is read once it has been discarded.
 class Ledger : public Backend {
  public:
   explicit Ledger(bool moves) : moves_(moves) {}
@@ -25,7 +25,7 @@ class Ledger : public Backend {
   bool moves_memory() const override { return moves_; }
   void discard(Pool pool, int32_t first, int32_t end) override {
     EXPECT_TRUE(moves_);
-    for (int32_t id = first; id < end; ++id) bytes_ -= kNeed.piece(pool) * resident_.erase({pool, id});
+    for (int32_t id = first; id < end; ++id) bytes_ -= kNeed.state_block(pool) * resident_.erase({pool, id});
   }
 
   Logits run(const Step& step) override {
@@ -52,9 +52,9 @@ class Ledger : public Backend {
 
  private:
   void write(Pool pool, int32_t id) {
-    if (id == kNoPiece || !resident_.emplace(pool, id).second) return;
-    EXPECT_LT(id, capacity_.most_pieces(pool, kNeed.piece(pool)));
-    bytes_ += kNeed.piece(pool);
+    if (id == kNoBlock || !resident_.emplace(pool, id).second) return;
+    EXPECT_LT(id, capacity_.max_state_blocks(pool, kNeed.state_block(pool)));
+    bytes_ += kNeed.state_block(pool);
   }
 
   bool moves_;
@@ -66,7 +66,7 @@ class Ledger : public Backend {
 
 Program program_with(StateKinds kinds) {
   Program program = {.trained_context = 4096, .window = kinds.window};
-  if (kinds.recurrent) program.ops.emplace_back(Convolve{});
+  if (kinds.recurrent) program.ops.emplace_back(CausalConv1d{});
   program.logits = program.add_value(kTinyVocabulary);
   return program;
 }

@@ -25,7 +25,7 @@ std::vector<float> row_errors(const Rows& a, const Rows& b) {
 std::vector<float> errors_against_reference(const Loaded& model, WeightType cache, int length) {
   const EngineOptions options = {.context = length, .step_outputs = length, .key_type = cache, .value_type = cache};
   const Tokens prompt = random_tokens(length);
-  return row_errors(Runner(model, options, make_cpu_backend({.crew = {1}})).logits(prompt, length),
+  return row_errors(Runner(model, options, make_cpu_backend({.thread_config = {1}})).logits(prompt, length),
                     Runner(model, options).logits(prompt, length));
 }
 
@@ -69,7 +69,7 @@ std::vector<Setting> settings() {
 
 class SameBits : public ::testing::TestWithParam<Setting> {
  protected:
-  Runner runner(EngineOptions options = {}, const CpuOptions& cpu = {.crew = {1}}) const {
+  Runner runner(EngineOptions options = {}, const CpuOptions& cpu = {.thread_config = {1}}) const {
     options.context = 2 * kLength;
     options.step_outputs = kLength;
     options.key_type = options.value_type = GetParam().cache;
@@ -84,14 +84,14 @@ INSTANTIATE_TEST_SUITE_P(Families, SameBits, ::testing::ValuesIn(settings()), ::
 
 TEST_P(SameBits, OnAnyThreads) {
   for (const int threads : {2, 5}) {
-    EXPECT_TRUE(same_bits(runner({}, {.crew = {threads}}).logits(prompt_, kLength), alone_)) << threads;
+    EXPECT_TRUE(same_bits(runner({}, {.thread_config = {threads}}).logits(prompt_, kLength), alone_)) << threads;
   }
 }
 
 TEST_P(SameBits, OnAnyInstructionSet) {
   for (const std::string& isa : isa_names()) {
     if (chosen_isa(isa) != isa) continue;
-    EXPECT_TRUE(same_bits(runner({}, {.crew = {1}, .isa = isa}).logits(prompt_, kLength), alone_)) << isa;
+    EXPECT_TRUE(same_bits(runner({}, {.thread_config = {1}, .isa = isa}).logits(prompt_, kLength), alone_)) << isa;
   }
 }
 
@@ -104,7 +104,7 @@ TEST_P(SameBits, InAnyChunks) {
 
 // Each sequence computes a prompt of its own length and then decodes, so that steps hold every mixture of the two.
 TEST_P(SameBits, Among63Others) {
-  Runner batch = runner({.sequences = 64, .step_tokens = 200, .pool_tokens = 64 * kLength}, {.crew = {2}});
+  Runner batch = runner({.sequences = 64, .step_tokens = 200, .pool_tokens = 64 * kLength}, {.thread_config = {2}});
   Rows rows;
   size_t next = kLength - 20;
   for (int i = 0; i < 64; ++i) {
@@ -146,13 +146,13 @@ TEST_P(SameBits, AfterAFork) {
 }
 
 TEST_P(SameBits, WithWeightsLeftInTheFile) {
-  Runner mapped = runner({.repack = false}, {.crew = {2}});
+  Runner mapped = runner({.repack = false}, {.thread_config = {2}});
   EXPECT_EQ(mapped.backend->memory_need(model_.program(), mapped.engine.capacity()).weights, 0);
   EXPECT_TRUE(same_bits(mapped.logits(prompt_, 3), last_rows(alone_, 3)));
 }
 
 TEST_P(SameBits, FromSnapshotsTakenWithinAStep) {
-  Runner warm = runner({.cache_bytes = 64 << 20}, {.crew = {2}});
+  Runner warm = runner({.cache_bytes = 64 << 20}, {.thread_config = {2}});
   const std::vector<int> boundaries = {1, 33, kLength - 20};
   warm.run({.prompt = prompt_, .max_tokens = 1, .boundaries = boundaries});
   for (const int boundary : boundaries) {
@@ -163,7 +163,7 @@ TEST_P(SameBits, FromSnapshotsTakenWithinAStep) {
 
 TEST_P(SameBits, AfterASaveAndRestore) {
   constexpr int kSaved = kLength - 20;
-  Runner saver = runner({}, {.crew = {3}, .isa = "portable"});
+  Runner saver = runner({}, {.thread_config = {3}, .isa = "portable"});
   saver.prefill(first(prompt_, kSaved));
   Runner restorer = runner({.sequences = 2});
   restorer.prefill(random_tokens(70, 1));

@@ -8,7 +8,7 @@ namespace {
 // What the Linear ops cost in one step over these prompts.
 OpCost linear_cost(const Loaded& model, const std::vector<Tokens>& prompts) {
   Runner runner(model, {.context = 64, .sequences = static_cast<int>(prompts.size()), .pool_tokens = 64 * 64},
-                make_cpu_backend({.crew = {1}}));
+                make_cpu_backend({.thread_config = {1}}));
   for (const Tokens& prompt : prompts) runner.engine.submit({.prompt = prompt, .max_tokens = 1});
   EXPECT_FALSE(runner.engine.step());
   const std::vector<OpCost> profile = runner.backend->take_profile();
@@ -79,7 +79,7 @@ TEST(CpuWork, GivesEachExpertOnePassOverExactlyItsTokens) {
   std::ranges::shuffle(tokens, random);
   const int total = std::ssize(tokens);
 
-  const auto backend = make_cpu_backend({.crew = {2}});
+  const auto backend = make_cpu_backend({.thread_config = {2}});
   backend->load(program, {.step_tokens = total, .step_outputs = total, .context = total});
   const auto run = [&](const Tokens& some) {
     const int count = std::ssize(some);

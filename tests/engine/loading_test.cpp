@@ -349,7 +349,7 @@ TEST(Loading, KimisLatentNormsKeepTheirOwnEpsilon) {
   };
   for (const Op& op : model.program().ops) {
     if (const auto* linear = std::get_if<Linear>(&op)) record(linear->norm);
-    if (const auto* combine = std::get_if<Combine>(&op)) record(combine->norm);
+    if (const auto* combine = std::get_if<Elementwise>(&op)) record(combine->norm);
   }
   EXPECT_EQ(epsilons.at("blk.2.attn_q_a_norm.weight"), 1e-6F);
   EXPECT_EQ(epsilons.at("blk.2.attn_kv_a_norm.weight"), 1e-6F);

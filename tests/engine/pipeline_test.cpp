@@ -15,7 +15,7 @@
 namespace quern::test {
 namespace {
 
-std::unique_ptr<Backend> cpu() { return make_cpu_backend({.crew = {1}}); }
+std::unique_ptr<Backend> cpu() { return make_cpu_backend({.thread_config = {1}}); }
 
 class ThreadRing final : public pipeline::Ring {
  public:
@@ -24,7 +24,7 @@ class ThreadRing final : public pipeline::Ring {
   int rank() const override { return rank_; }
   int ranks() const override { return std::ssize(all_); }
   void send(pipeline::Bytes message) override {
-    most_on_their_way = std::max(most_on_their_way, ++on_their_way_);
+    max_on_their_way = std::max(max_on_their_way, ++on_their_way_);
     ThreadRing& next = all_[(rank_ + 1) % ranks()];
     const std::lock_guard lock(next.mutex_);
     next.inbox_.push_back(std::move(message));
@@ -39,7 +39,7 @@ class ThreadRing final : public pipeline::Ring {
     return message;
   }
 
-  int most_on_their_way = 0;  // of rank 0's messages
+  int max_on_their_way = 0;  // of rank 0's messages
 
  private:
   int rank_;
@@ -118,9 +118,9 @@ TEST_P(PipelineState, KeepsEveryRankBusyWithStreams) {
   Engine& engine = job.runner->engine;
   for (int i = 0; i < 6; ++i) engine.submit({.prompt = random_tokens(2, i), .max_tokens = 30});
   for (int i = 0; i < 10; ++i) engine.step();
-  job.rings[0].most_on_their_way = 0;
+  job.rings[0].max_on_their_way = 0;
   engine.run();
-  EXPECT_EQ(job.rings[0].most_on_their_way, 3);
+  EXPECT_EQ(job.rings[0].max_on_their_way, 3);
 }
 
 // Random arrivals, forks, drafts and cancels, with so few pages that requests give way to each other.

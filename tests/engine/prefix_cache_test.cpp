@@ -11,7 +11,7 @@ constexpr int64_t kAmple = 256 << 20;
 class Reuse : public ::testing::TestWithParam<std::string> {
  protected:
   Runner runner(const EngineOptions& options = {.cache_bytes = kAmple}) const {
-    return Runner(model_, options, make_cpu_backend({.crew = {1}}));
+    return Runner(model_, options, make_cpu_backend({.thread_config = {1}}));
   }
   static int recomputed(Runner& runner, const Tokens& prompt, const std::vector<int>& boundaries = {}) {
     return std::ssize(prompt) - runner.run({.prompt = prompt, .max_tokens = 3, .boundaries = boundaries}).cached_tokens;

@@ -106,12 +106,12 @@ TEST(Sampler, ChoosesTheSameAmongTheLikeliest) {
                      .seed = random()},
                     60);
     const std::vector<Token> history(trial);
-    ASSERT_GT(sampler.likeliest_needed(), 0);
-    sorted.resize(sampler.likeliest_needed());
+    ASSERT_GT(sampler.top_k_needed(), 0);
+    sorted.resize(sampler.top_k_needed());
     EXPECT_EQ(sampler.sample_among(sorted, history.size()), sampler.sample(logits, history)) << trial;
   }
-  EXPECT_EQ(Sampler({.repeat_penalty = 1.1F}, 60).likeliest_needed(), 0);
-  EXPECT_EQ(Sampler({.logit_bias = {{0, 1}}}, 60).likeliest_needed(), 0);
+  EXPECT_EQ(Sampler({.repeat_penalty = 1.1F}, 60).top_k_needed(), 0);
+  EXPECT_EQ(Sampler({.logit_bias = {{0, 1}}}, 60).top_k_needed(), 0);
 }
 
 }  // namespace

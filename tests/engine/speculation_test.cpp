@@ -7,7 +7,7 @@ namespace {
 
 using Weights = TinyModel::Weights;
 
-std::unique_ptr<Backend> cpu() { return make_cpu_backend({.crew = {1}}); }
+std::unique_ptr<Backend> cpu() { return make_cpu_backend({.thread_config = {1}}); }
 
 // The same model a little out of tune, so that it is right often but not always.
 TinyModel detuned(TinyModel model) {
@@ -273,7 +273,7 @@ TEST(Engine, RefusesDraftLengthsOutOfRange) {
 }
 
 // A block that passes on the embedding before its token, and adds nothing, guesses that token again.
-TEST(DraftBlock, ReadsTheEmbeddingThatLedToTheLastToken) {
+TEST(MtpHead, ReadsTheEmbeddingThatLedToTheLastToken) {
   TinyModel echo = with_draft_block(make_tiny_model("qwen35"), 0, 1);
   for (const char* name : {"blk.3.attn_output.weight", "blk.3.ffn_down.weight"}) {
     std::ranges::fill(echo.tensors.at(name).values, 0.0F);
@@ -293,7 +293,7 @@ TEST(DraftBlock, ReadsTheEmbeddingThatLedToTheLastToken) {
 }
 
 // A prompt leaves the block the keys and values that drafting along the same text would, on either back end.
-TEST(DraftBlock, GuessesAlikeAfterAPromptAndAfterDecoding) {
+TEST(MtpHead, GuessesAlikeAfterAPromptAndAfterDecoding) {
   for (const char* name : {"qwen35", "qwen35moe"}) {
     const Loaded model(with_draft_block(make_tiny_model(name), 1, 1), {}, true);
     const Tokens text = random_tokens(12);

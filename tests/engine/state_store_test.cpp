@@ -69,7 +69,7 @@ class Simulation {
   void check() {
     std::map<Pool, std::set<int32_t>> held;
     for (const auto& [state, stamps] : sequences_) {
-      for (const Piece piece : pieces_of(state)) held[piece.pool].insert(piece.id);
+      for (const StateBlock state_block : state_blocks_of(state)) held[state_block.pool].insert(state_block.id);
       ASSERT_EQ(state.length, std::ssize(stamps));
       for (int at = 0; at < state.length; ++at) {
         ASSERT_EQ(cell(Pool::kPages, state.pages, at), stamps[at]);
@@ -79,19 +79,19 @@ class Simulation {
       if (kinds_.recurrent && state.length > 0) {
         ASSERT_EQ(memory_[Pool::kSlots][state.slot][0], stamps.back());
       }
-      const auto window_pages = std::ssize(state.window_pages) - std::ranges::count(state.window_pages, kNoPiece);
+      const auto window_pages = std::ssize(state.window_pages) - std::ranges::count(state.window_pages, kNoBlock);
       ASSERT_LE(window_pages, kinds_.window / kPageTokens + 2);
     }
     for (const Pool pool : kPools) ASSERT_EQ(store_.in_use(pool), std::ssize(held[pool]));
     ASSERT_LE(spare_touched(), kCapacity.spare_bytes);
   }
 
-  // A saved state is restored piece for piece into what `outline` gives.
+  // A saved state is restored block for block into what `outline` gives.
   void check_outline() {
     const SequenceState& state = sequences_[0].state;
     if (state.length == 0) return;
-    ASSERT_TRUE(
-        std::ranges::equal(pieces_of(store_.outline(state.length)), pieces_of(state), {}, &Piece::pool, &Piece::pool));
+    ASSERT_TRUE(std::ranges::equal(state_blocks_of(store_.outline(state.length)), state_blocks_of(state), {},
+                                   &StateBlock::pool, &StateBlock::pool));
   }
 
   void finish() {
@@ -114,7 +114,8 @@ class Simulation {
   int64_t spare_touched() {
     int64_t bytes = 0;
     for (const Pool pool : kPools)
-      bytes += std::max<int64_t>(0, std::ssize(memory_[pool]) - kCapacity.sure_pieces(pool)) * kNeed.piece(pool);
+      bytes +=
+          std::max<int64_t>(0, std::ssize(memory_[pool]) - kCapacity.sure_state_blocks(pool)) * kNeed.state_block(pool);
     return bytes;
   }
 

@@ -1,7 +1,7 @@
 # libFuzzer programs in a sanitized clang build. Any other build only compiles them, for the warnings and the linter.
 file(GLOB fuzzer_sources CONFIGURE_DEPENDS *_fuzzer.cpp)
 add_library(fuzzer_driver OBJECT driver.cpp)
-target_link_libraries(fuzzer_driver PUBLIC quern_api tiny_models GTest::gmock)
+target_link_libraries(fuzzer_driver PUBLIC quern_runtime tiny_models GTest::gmock)
 target_compile_options(fuzzer_driver PUBLIC -O0)
 
 add_custom_target(fuzzers)

@@ -42,7 +42,7 @@ struct Subject {
 
   static Program program_of(int kind) {
     Program made = {.trained_context = 256, .window = kind % 2 * 40};
-    if (kind / 2 != 0) made.ops.emplace_back(Convolve{});
+    if (kind / 2 != 0) made.ops.emplace_back(CausalConv1d{});
     made.logits = made.add_value(kVocabulary);
     return made;
   }

@@ -46,7 +46,7 @@ void feed(std::string_view input) {
   const gguf::File file(as_file(input, kZeros));
   test::error_of([&] { use_tokenizer(file.metadata()); });
   const Program program = build_program(file, {}, true);
-  const std::unique_ptr<Backend> backend = make_cpu_backend({.crew = {1}});
+  const std::unique_ptr<Backend> backend = make_cpu_backend({.thread_config = {1}});
   Engine engine(program, *backend, {.context = 4, .snapshots = 0});
   engine.submit({.prompt = {0}, .max_tokens = 1});
   engine.run();

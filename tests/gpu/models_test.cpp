@@ -25,7 +25,7 @@ TEST_P(GpuFamily, CanBeCutBetweenAnyLayers) {
   const Loaded model(GetParam());
   const EngineOptions options = {.context = 20, .step_tokens = 8, .step_outputs = 3};
   const Tokens prompt = random_tokens(20);
-  const auto cpu = [] { return make_cpu_backend({.crew = {1}}); };
+  const auto cpu = [] { return make_cpu_backend({.thread_config = {1}}); };
   const Rows whole = Runner(model, options, cpu()).logits(prompt, 3);
   ASSERT_GE(layer_cuts(model.program()).size(), 2);
   for (const size_t at : layer_cuts(model.program())) {
@@ -80,7 +80,7 @@ TEST_P(GpuBits, DoNotDependOnTheBatchOrTheCache) {
 TEST(GpuHostExperts, KeepTheBitsOfAnyBatch) {
   constexpr int kLength = 11;
   const Loaded model(make_tiny_model("lfm2moe", WeightType::kQ4_0));
-  HostExpertOptions on_host = {{}, [] { return make_cpu_backend({.crew = {1}}); }};
+  HostExpertOptions on_host = {{}, [] { return make_cpu_backend({.thread_config = {1}}); }};
   for (const Op& op : model.program().ops) {
     if (const auto* experts = std::get_if<Experts>(&op)) on_host.names.insert(experts->down.weights.name);
   }
@@ -110,8 +110,8 @@ Tokens reply(Runner& runner, const SamplingOptions& sampling, bool sees_logits) 
 TEST(GpuSampling, ChoosesWhatTheHostWould) {
   const Loaded model("llama");
   Runner runner(model, {.context = 8}, emulated_gpu());
-  const Token likeliest = reply(runner, {.temperature = 0}, true)[0];
-  for (const SamplingOptions& sampling : {SamplingOptions{.logit_bias = {{likeliest, -100}}, .temperature = 0},
+  const Token candidates = reply(runner, {.temperature = 0}, true)[0];
+  for (const SamplingOptions& sampling : {SamplingOptions{.logit_bias = {{candidates, -100}}, .temperature = 0},
                                           SamplingOptions{.temperature = 2, .seed = 1}}) {
     EXPECT_EQ(reply(runner, sampling, false), reply(runner, sampling, true));
   }

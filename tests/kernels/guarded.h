@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/bits.h"
-#include "kernels/levels.h"
+#include "kernels/isas.h"
 #include "support/testing.h"
 
 namespace quern::test {
@@ -51,13 +51,13 @@ inline std::vector<uint32_t> bits_of(const std::vector<float>& floats) {
   return bits;
 }
 
-// Calls `compute(kernels)` for every level, expects the same bits of all, and returns them.
+// Calls `compute(kernels)` for every ISA, expects the same bits of all, and returns them.
 template <class Compute>
-std::vector<float> on_every_level(const Compute& compute) {
-  std::vector<float> portable = compute(cpu::levels()[0].kernels());
-  for (const cpu::Level& level : cpu::testable_levels()) {
-    if (level.name == "portable") continue;
-    EXPECT_EQ(bits_of(compute(level.kernels())), bits_of(portable)) << level.name;
+std::vector<float> on_every_isa(const Compute& compute) {
+  std::vector<float> portable = compute(cpu::isas()[0].kernels());
+  for (const cpu::Isa& isa : cpu::testable_isas()) {
+    if (isa.name == "portable") continue;
+    EXPECT_EQ(bits_of(compute(isa.kernels())), bits_of(portable)) << isa.name;
   }
   return portable;
 }

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "backends/cpu/check.h"
-#include "backends/cpu/multiplier.h"
+#include "backends/cpu/matmul.h"
 #include "kernels/guarded.h"
 
 namespace quern::test {
@@ -40,11 +40,11 @@ struct Problem {
 
     ThreadPool pool(threads);
     cpu::Scratch scratch(threads);
-    cpu::Multiplier multiplier(kernels, pool, scratch);
+    cpu::Matmul matmul(kernels, pool, scratch);
     scratch.allocate();
     const Guarded<float> out(count * rows);
     const cpu::Job job = {.first = {&matrix, &input}, .tokens = count, .out = out.data(), .out_stride = rows};
-    multiplier.run({&job, 1});
+    matmul.run({&job, 1});
     return out.values();
   }
 
@@ -92,7 +92,7 @@ TEST_P(Matrix, AgreesWithTheDecoderAtEdgeSizes) {
       const Problem p = problem(rows, columns, 3);
       // Rounding unit normal inputs to bytes errs by about 0.008, and to BF16 by about 0.002.
       const double tolerance = block() > 1 ? 0.04 : GetParam() == WeightType::kBF16 ? 0.01 : 1e-4;
-      p.expect_close(on_every_level([&](const cpu::Kernels& kernels) { return p.solve(kernels, 0, 3); }), tolerance);
+      p.expect_close(on_every_isa([&](const cpu::Kernels& kernels) { return p.solve(kernels, 0, 3); }), tolerance);
     }
   }
 }
@@ -111,34 +111,33 @@ TEST(BF16, TinyNumbersHaveTheSameBitsOnEveryLevel) {
     write_as<uint32_t>(&inputs[i], tiny(i));
   }
   const Problem p(WeightType::kBF16, kSide, kColumns, weights, inputs);
-  const std::vector<float> out =
-      on_every_level([&](const cpu::Kernels& kernels) { return p.solve(kernels, 0, kSide); });
+  const std::vector<float> out = on_every_isa([&](const cpu::Kernels& kernels) { return p.solve(kernels, 0, kSide); });
   EXPECT_EQ(out.front(), 0);
   EXPECT_NE(out.back(), 0);
 }
 
 TEST_P(Matrix, GivesATokenTheSameBitsInEveryBatch) {
   const Problem p = problem(37, round_up(600, block()), 70);
-  const std::vector<float> all = p.solve(cpu::levels()[0].kernels(), 0, 70);
-  for (const cpu::Level& level : cpu::testable_levels()) {
-    // Slow levels take each width of tile, and then a few larger batches.
-    const bool slow = level.name == "portable" || !level.supported;
-    const int widest = level.kernels().of(GetParam()).tile_tokens;
+  const std::vector<float> all = p.solve(cpu::isas()[0].kernels(), 0, 70);
+  for (const cpu::Isa& isa : cpu::testable_isas()) {
+    // Slow ISAs take each width of tile, and then a few larger batches.
+    const bool slow = isa.name == "portable" || !isa.supported;
+    const int widest = isa.kernels().of(GetParam()).tile_tokens;
     for (int count = 1; count <= 70; count += slow && count >= widest ? 31 : 1) {
       const std::vector<float> expected(all.end() - count * p.rows, all.end());
-      ASSERT_EQ(bits_of(p.solve(level.kernels(), 70 - count, count)), bits_of(expected))
-          << level.name << ", " << count << " tokens";
+      ASSERT_EQ(bits_of(p.solve(isa.kernels(), 70 - count, count)), bits_of(expected))
+          << isa.name << ", " << count << " tokens";
     }
   }
 }
 
 TEST_P(Matrix, GivesTheSameBitsForLongPromptsOnAnyThreads) {
   const Problem p = problem(70, round_up(1500, block()), 401);
-  const cpu::Kernels& best = cpu::best_level("").kernels();
+  const cpu::Kernels& best = cpu::best_isa("").kernels();
   const std::vector<float> all = p.solve(best, 0, 401);
   EXPECT_EQ(bits_of(p.solve(best, 0, 401, 3)), bits_of(all));
   EXPECT_EQ(bits_of(p.solve(best, 400, 1)), bits_of({all.end() - p.rows, all.end()}));
-  EXPECT_EQ(bits_of(p.solve(cpu::levels()[0].kernels(), 0, 1)), bits_of({all.begin(), all.begin() + p.rows}));
+  EXPECT_EQ(bits_of(p.solve(cpu::isas()[0].kernels(), 0, 1)), bits_of({all.begin(), all.begin() + p.rows}));
 }
 
 // Inputs of one size round without error, so any overflow of a 16-bit sum stands out.
@@ -151,15 +150,15 @@ TEST_P(Matrix, IsExactForExtremeCodesAndInputs) {
   for (int i = 0; i < 256; ++i) inputs.push_back(i % 4 >= 2 && i % 32 >= 12 ? -1.0F : 0.0F);
   for (const uint8_t fill : {0x00, 0xFF, 0x7F, 0x80, 0x77}) {
     const Problem p(GetParam(), 32, 256, random_weights(GetParam(), 32 * 256, random_, fill), inputs);
-    p.expect_close(on_every_level([&](const cpu::Kernels& kernels) { return p.solve(kernels, 0, p.tokens); }), 1e-3);
+    p.expect_close(on_every_isa([&](const cpu::Kernels& kernels) { return p.solve(kernels, 0, p.tokens); }), 1e-3);
   }
 }
 
 TEST_P(Matrix, PassesOnANaN) {
   Problem p = problem(5, 256, 1);
   p.inputs.data()[77] = std::nanf("");
-  for (const cpu::Level& level : cpu::testable_levels()) {
-    EXPECT_THAT(p.solve(level.kernels(), 0, 1), ::testing::Each(::testing::IsNan())) << level.name;
+  for (const cpu::Isa& isa : cpu::testable_isas()) {
+    EXPECT_THAT(p.solve(isa.kernels(), 0, 1), ::testing::Each(::testing::IsNan())) << isa.name;
   }
 }
 

@@ -1,4 +1,4 @@
-// Every kernel on floats: the same bits on each level, nothing touched past the end, and close to the C library.
+// Every kernel on floats: the same bits on each ISA, nothing touched past the end, and close to the C library.
 #include <cmath>
 #include <functional>
 #include <numeric>
@@ -21,7 +21,7 @@ void check_rows(const std::function<void(const Kernels&, Row, Row, Row, int, flo
     const Guarded a(random_floats(random, count, spread));
     const Guarded b(random_floats(random, count));
     const Guarded c(random_floats(random, count));
-    const std::vector<float> result = on_every_level([&](const Kernels& kernels) {
+    const std::vector<float> result = on_every_isa([&](const Kernels& kernels) {
       const Guarded out(a.values());
       kernel(kernels, a.data(), b.data(), c.data(), count, out.data());
       return out.values();
@@ -55,7 +55,7 @@ TEST(Rows, MultiplyAddRoundsOnce) {
   const std::vector<float> a = {1 + 0x1p-12F, 1 + 0x1p-12F, 0x1p-75F + 0x1p-98F};
   const std::vector<float> b = {1 + 0x1p-12F, -1 - 0x1p-12F, 0x1p-75F - 0x1p-98F};
   const std::vector<float> c = {0x1p-80F, -0x1p-80F, 0x1p-127F + 0x1p-149F};
-  const std::vector<float> result = on_every_level([&](const Kernels& kernels) {
+  const std::vector<float> result = on_every_isa([&](const Kernels& kernels) {
     std::vector<float> out(3);
     for (int i = 0; i < 3; ++i) kernels.multiply_add(&a[i], &b[i], &c[i], 1, &out[i]);
     return out;
@@ -135,7 +135,7 @@ TEST(Attention, SmallProductsSumInOrder) {
       const Guarded<uint16_t> halves(depth * columns);
       for (int i = 0; i < depth * columns; ++i)
         floats.data()[i] = f16_to_float(halves.data()[i] = float_to_f16(floats.data()[i]));
-      const std::vector<float> result = on_every_level([&](const Kernels& kernels) {
+      const std::vector<float> result = on_every_isa([&](const Kernels& kernels) {
         const Guarded out(std::vector<float>(rows * columns, 9));
         kernels.times_halves[rows - 1](
             {left.data(), depth, halves.data(), depth, columns, out.data(), columns, false, halves.data()});
@@ -154,13 +154,13 @@ TEST(Attention, SmallProductsSumInOrder) {
   }
 }
 
-TEST(Attention, MergedStretchesMakeOneSoftmax) {
-  constexpr int kTokens = cpu::kStretchTokens;
+TEST(Attention, MergedKvSplitsMakeOneSoftmax) {
+  constexpr int kTokens = cpu::kKvSplitTokens;
   std::mt19937 random(4);
   for (const auto& seen : {std::pair{0, kTokens}, {kTokens - 1, 1}, {17, 50}}) {
     const std::vector<float> scores = random_floats(random, 2 * kTokens, 4);
     // The values are one-hot, so the weighted values are the weights themselves.
-    const std::vector<float> result = on_every_level([&](const Kernels& kernels) {
+    const std::vector<float> result = on_every_isa([&](const Kernels& kernels) {
       const Guarded first(scores);
       const Guarded second(scores);
       std::fill_n(first.data() + kTokens, kTokens, 0.0F);
@@ -188,7 +188,7 @@ TEST(Attention, BytePagesExpand) {
   std::generate_n(codes.data(), kWidth * kPageTokens, [&] { return static_cast<int8_t>(random()); });
   std::generate_n(scales.data(), 2 * kPageTokens, [&] { return random() % 0x7C00; });
   for (const bool keys : {true, false}) {
-    const std::vector<float> result = on_every_level([&](const Kernels& kernels) {
+    const std::vector<float> result = on_every_isa([&](const Kernels& kernels) {
       const Guarded<float> out(kWidth * kPageTokens);
       if (keys) kernels.expand_keys(codes.data(), scales.data(), kWidth, out.data());
       if (!keys) kernels.expand_values(codes.data(), scales.data(), kWidth, kPageTokens, out.data());
@@ -226,8 +226,8 @@ TEST(DeltaRule, FollowsTheRecurrenceHoweverTokensAreGrouped) {
       for (int t = 0; t < kTokens; t += together) kernels.delta_rule({state.data(), width, &tokens[t], together});
       return out.values();
     };
-    const std::vector<float> result = on_every_level([&](const Kernels& kernels) { return run(kernels, kTokens); });
-    EXPECT_EQ(bits_of(on_every_level([&](const Kernels& kernels) { return run(kernels, 1); })), bits_of(result));
+    const std::vector<float> result = on_every_isa([&](const Kernels& kernels) { return run(kernels, kTokens); });
+    EXPECT_EQ(bits_of(on_every_isa([&](const Kernels& kernels) { return run(kernels, 1); })), bits_of(result));
 
     for (int column = 0; column < width; ++column) {
       std::vector<double> state(width);

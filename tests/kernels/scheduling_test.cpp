@@ -27,7 +27,7 @@ class Chip {
  public:
   Chip(std::vector<Core> cores, double unit_rate, const std::vector<int>& unit_of_cpu)
       : cores_(std::move(cores)), unit_rate_(unit_rate), units_(unit_of_cpu, cores_.size()) {
-    pace_.set_threads(cores_.size());
+    balancer_.set_threads(cores_.size());
   }
 
   double settled_rate() {
@@ -54,7 +54,7 @@ class Chip {
   double product() {
     const size_t count = cores_.size();
     std::vector<int64_t> done(count);
-    pace_.divide(kBands, done);
+    balancer_.divide(kBands, done);
     std::vector<Share> shares(count);
     for (size_t i = 0; i < count; ++i) shares[i] = {i == 0 ? 0 : done[i - 1], i == 0 ? 0 : done[i - 1], done[i]};
     std::ranges::fill(done, 0);
@@ -69,11 +69,11 @@ class Chip {
       if (worker->claimed == 0) worker->claimed = claim(thread, (thread + worker->turn) % count, shares);
       worker->turn += worker->claimed == 0 ? 1 : 0;
       const int bands = std::min<int64_t>(worker->claimed, cpu::kSumRows / kBandRows);
-      if (bands > 0) worker->clock += sum_patch(thread, bands);
+      if (bands > 0) worker->clock += sum_macro_tile(thread, bands);
       worker->claimed -= bands;
       done[thread] += bands;
     }
-    pace_.learn(done);
+    balancer_.learn(done);
     for (const auto& [unit, threads] : users_) EXPECT_EQ(threads.size(), 1) << "threads on unit " << unit;
     return std::ranges::max(workers, {}, &Worker::clock).clock;
   }
@@ -82,7 +82,7 @@ class Chip {
     Share& share = shares[owner];
     const int64_t left = share.end - share.first;
     if (left == 0) return 0;
-    const float ratio = pace_.speed(thread) / pace_.speed(owner);
+    const float ratio = balancer_.speed(thread) / balancer_.speed(owner);
     const int64_t count = thread == owner ? own_claim(left) : helper_claim(left, ratio, share.first != share.start);
     if (thread == owner) share.first += count;
     if (thread != owner) share.end -= count;
@@ -90,8 +90,8 @@ class Chip {
   }
 
   // A unit's tile takes two bands, whether or not there are two.
-  double sum_patch(int thread, int bands) {
-    const cpu::PatchShape shape = {WeightType::kQ4_K, bands * kBandRows, cpu::kPatchTokens};
+  double sum_macro_tile(int thread, int bands) {
+    const cpu::MacroTileShape shape = {WeightType::kQ4_K, bands * kBandRows, cpu::kMacroTileTokens};
     const bool on_unit = units_.take(thread, thread, shape);
     const double exact = on_unit ? (bands + bands % 2) / unit_rate_ : bands / cores_[thread].rate;
     const double seconds = exact * std::uniform_real_distribution(0.95, 1.05)(random_);
@@ -104,7 +104,7 @@ class Chip {
   std::vector<Core> cores_;
   double unit_rate_;
   cpu::MatrixUnits units_;
-  Pace pace_;
+  LoadBalancer balancer_;
   std::map<int, std::set<int>> users_;
   int64_t bands_on_units_ = 0;
   std::mt19937 random_{1};
@@ -166,7 +166,7 @@ TEST(Scheduling, AUnitThatDoesNotPayIsLeftAlone) {
 }
 
 TEST(Scheduling, AUnitPassesOnWhenItsThreadLeaves) {
-  const cpu::PatchShape shape = {WeightType::kQ4_0, 64, 64};
+  const cpu::MacroTileShape shape = {WeightType::kQ4_0, 64, 64};
   cpu::MatrixUnits units({0, 0, 1}, 2);
   units.begin_product();
   EXPECT_TRUE(units.take(0, 0, shape));

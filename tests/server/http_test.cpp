@@ -78,7 +78,7 @@ TEST(Http, InvitesABodyThatWaitsForLeave) {
 }
 
 TEST(Http, RefusesWhatIsMalformedOrTooLarge) {
-  Echo echo({.most_body_bytes = 1000});
+  Echo echo({.max_body_bytes = 1000});
   std::string many_headers;
   for (int i = 0; i < 200; ++i) many_headers += "a: b\r\n";
   const std::pair<std::string, int> cases[] = {
@@ -99,7 +99,7 @@ TEST(Http, RefusesWhatIsMalformedOrTooLarge) {
 }
 
 TEST(Http, ARefusalReachesAClientThatSendsItsWholeBodyFirst) {
-  Echo echo({.most_body_bytes = 1000});
+  Echo echo({.max_body_bytes = 1000});
   EXPECT_THAT(Socket(echo.port).post("/a", std::string(8 << 20, 'x')).read().body, HasSubstr("/a:the request's body"));
 }
 
@@ -110,7 +110,7 @@ TEST(Http, RefusesBodiesBeyondTheAllowanceAndGetsItBack) {
 }
 
 TEST(Http, RefusesConnectionsBeyondTheLimit) {
-  Echo echo({.most_connections = 3});
+  Echo echo({.max_connections = 3});
   std::list<Socket> sockets;
   for (int i = 0; i < 3; ++i) EXPECT_EQ(sockets.emplace_back(echo.port).get("/a").read().status, 200);
   EXPECT_EQ(Socket(echo.port).get("/a").read().status, 503);

@@ -43,7 +43,7 @@ class WatchedBackend final : public Backend {
   std::atomic<bool> fails = false;
 
  private:
-  std::unique_ptr<Backend> inner_ = make_cpu_backend({.crew = {2}});
+  std::unique_ptr<Backend> inner_ = make_cpu_backend({.thread_config = {2}});
 };
 
 // Lets a test know that the server has seen a client leave.
@@ -75,11 +75,11 @@ class WatchedService final : public server::HttpHandler {
 };
 
 struct Served {
-  explicit Served(const EngineOptions& engine_options, const std::string& family = "lfm2", int most_requests = 1024)
+  explicit Served(const EngineOptions& engine_options, const std::string& family = "lfm2", int max_requests = 1024)
       : model(family),
         engine(model.program(), backend, engine_options),
         service(server::make_service({metadata, model.program(), tokenizer, engine},
-                                     {.most_requests = most_requests, .metrics = true}, "127.0.0.1", true)),
+                                     {.max_requests = max_requests, .metrics = true}, "127.0.0.1", true)),
         thread([this] { http.run(service); }) {}
   ~Served() {
     backend.release();

@@ -31,7 +31,7 @@ void dump(const std::vector<std::string>& words) {
 
   const gguf::File file(words[0]);
   const Program program = build_program(file);
-  const auto backend = make_cpu_backend({.crew = {std::stoi(word(2, "0"))}, .isa = word(4, "")});
+  const auto backend = make_cpu_backend({.thread_config = {std::stoi(word(2, "0"))}, .isa = word(4, "")});
   const int step_tokens = std::stoi(word(3, "512"));
   Engine engine(program, *backend,
                 {.context = context,

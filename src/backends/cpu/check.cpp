@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "backends/cpu/limits.h"
-#include "backends/cpu/multiplier.h"
+#include "backends/cpu/matmul.h"
 
 namespace quern {
 namespace cpu {
@@ -38,7 +38,7 @@ struct Product {
   Product(const Kernels& kernels, const Tensor& tensor, int tokens)
       : matrix(tensor, kernels.band_rows),
         input(kernels.of(tensor.type), matrix),
-        multiplier(kernels, pool, scratch),
+        matmul(kernels, pool, scratch),
         memory(round_up(matrix.bytes(), 64) + input.bytes(tokens), "a check") {
     scratch.allocate();
     matrix.data = memory.data();
@@ -53,7 +53,7 @@ struct Product {
   Scratch scratch{1};
   PackedMatrix matrix;
   Input input;
-  Multiplier multiplier;
+  Matmul matmul;
   Region memory;
 };
 
@@ -70,7 +70,7 @@ Case matrix_case(const TypeInfo& type) {
                      .tokens = tokens,
                      .out = out->data(),
                      .out_stride = tensor.rows()};
-    return Trial{[product, job] { return product->multiplier.run({&job, 1}).multiply_adds; }, out};
+    return Trial{[product, job] { return product->matmul.run({&job, 1}).multiply_adds; }, out};
   };
   const auto timed = [&](int columns, int tokens) {
     return [=](const Kernels& kernels) { return prepare(kernels, kWeights / columns, columns, tokens); };
@@ -168,13 +168,13 @@ void add_state_cases(std::vector<Case>& cases) {
   cases.push_back(row_case("attention, softmax",
                            [](K k, In a, In b, In, int size, float* out) {
                              SoftmaxSums sums = {0, 1};
-                             k.merge(sums, out + kStretchTokens,
-                                     k.exponentiate(std::copy_n(a, kStretchTokens, out) - kStretchTokens, 3, 100), b,
+                             k.merge(sums, out + kKvSplitTokens,
+                                     k.exponentiate(std::copy_n(a, kKvSplitTokens, out) - kKvSplitTokens, 3, 100), b,
                                      size / 2);
                              out[0] = sums.total;
-                             return kStretchTokens;
+                             return kKvSplitTokens;
                            },
-                           {2 * kStretchTokens}));
+                           {2 * kKvSplitTokens}));
   cases.push_back(row_case("attention, bytes",
                            [](K k, In a, In b, In, int, float* out) {
                              uint16_t scales[2 * kPageTokens];
@@ -236,14 +236,14 @@ void check_kernels(const std::string& cap, bool timed, const std::function<void(
   add_row_cases(cases);
   add_state_cases(cases);
   std::vector<std::vector<float>> portable;
-  for (const Level& level : levels().first(&best_level(cap) - levels().data() + 1)) {
-    for (size_t i = 0; i < cases.size() && level.supported; ++i) {
-      const std::vector<float> result = result_of(cases[i], level.kernels());
+  for (const Isa& isa : isas().first(&best_isa(cap) - isas().data() + 1)) {
+    for (size_t i = 0; i < cases.size() && isa.supported; ++i) {
+      const std::vector<float> result = result_of(cases[i], isa.kernels());
       if (portable.size() == i) portable.push_back(result);
-      KernelReport line = {std::string(level.name), cases[i].name,
+      KernelReport line = {std::string(isa.name), cases[i].name,
                            std::memcmp(result.data(), portable[i].data(), result.size() * sizeof(float)) == 0};
       for (const auto& [label, prepare] : std::span(cases[i].timed).first(timed ? cases[i].timed.size() : 0)) {
-        line.speeds.emplace_back(label, best_rate(prepare(level.kernels()).run, 0.02) / 1e9);
+        line.speeds.emplace_back(label, best_rate(prepare(isa.kernels()).run, 0.02) / 1e9);
       }
       report(line);
     }

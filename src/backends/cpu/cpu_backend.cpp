@@ -47,35 +47,35 @@ struct Plan {
 class CpuBackend : public Backend {
  public:
   explicit CpuBackend(const CpuOptions& options)
-      : level_(best_level(options.isa)),
-        threads_(settled(options.crew).threads),
-        pool_({settled(options.crew), settled(options.batch_crew.value_or(options.crew))}) {}
+      : isa_(best_isa(options.isa)),
+        threads_(settled(options.thread_config).threads),
+        pool_({settled(options.thread_config), settled(options.batch_thread_config.value_or(options.thread_config))}) {}
 
   std::string description() const override {
-    return fmt::format("CPU, {} kernels, {} thread{}", level_.name, threads_, threads_ == 1 ? "" : "s");
+    return fmt::format("CPU, {} kernels, {} thread{}", isa_.name, threads_, threads_ == 1 ? "" : "s");
   }
 
   MemoryNeed memory_need(const Program& program, const Capacity& capacity) const override {
-    return Plan(program, capacity, level_.kernels(), pool_).workspace.memory_need();
+    return Plan(program, capacity, isa_.kernels(), pool_).workspace.memory_need();
   }
   int64_t free_memory() const override { return available_memory(); }
 
   void load(const Program& program, const Capacity& capacity) override {
-    plan_ = std::make_unique<Plan>(program, capacity, level_.kernels(), pool_);
+    plan_ = std::make_unique<Plan>(program, capacity, isa_.kernels(), pool_);
     plan_->workspace.allocate();
   }
 
   Logits run(const Step& step) override {
     Workspace& work = plan_->workspace;
-    pool_.use_crew(step.tokens.size() > 1 ? 1 : 0);
+    pool_.use_config(step.tokens.size() > 1 ? 1 : 0);
     // Only for the step, since threads that the caller starts would inherit it.
-    const Placement placement(pool_.crew().cpus_of(0));
-    for (const Copy& copy : step.copies) copy_piece(copy);
+    const ScopedAffinity affinity(pool_.config().cpus_of(0));
+    for (const Copy& copy : step.copies) copy_state_block(copy);
     if (step.tokens.empty()) return {};
     work.begin(step);
     for (size_t row = 0; row < step.inputs.size(); ++row)
       std::copy_n(step.inputs[row], work.program.input->width, work.buffers[*work.program.input][row]);
-    const std::optional<DraftBlock>& block = work.program.draft_block;
+    const std::optional<MtpHead>& block = work.program.draft_block;
     const bool drafts = block && !step.draft_inputs.empty();
     for (int row = 0; drafts && row < work.batch.rows(); ++row) {
       std::copy_n(step.draft_inputs[row], block->previous.width, work.buffers[block->previous][row]);
@@ -92,14 +92,14 @@ class CpuBackend : public Backend {
             embeddings.stride};
   }
 
-  // Every level computes and lays out the same bytes. The number changes whenever a release does either differently.
+  // Every ISA computes and lays out the same bytes. The number changes whenever a release does either differently.
   std::string state_format() const override { return "cpu 1"; }
 
   void save(Pool pool, int32_t id, std::span<uint8_t> bytes) const override {
-    std::copy_n(plan_->workspace.state.piece(pool, id), bytes.size(), bytes.data());
+    std::copy_n(plan_->workspace.state.state_block(pool, id), bytes.size(), bytes.data());
   }
   void restore(Pool pool, int32_t id, std::span<const uint8_t> bytes) override {
-    std::ranges::copy(bytes, plan_->workspace.state.piece(pool, id));
+    std::ranges::copy(bytes, plan_->workspace.state.state_block(pool, id));
   }
 
   bool moves_memory() const override { return true; }
@@ -111,20 +111,21 @@ class CpuBackend : public Backend {
     return costs;
   }
 
-  Limits measure_limits() override { return cpu::measure_limits(level_.kernels(), pool_); }
+  Limits measure_limits() override { return cpu::measure_limits(isa_.kernels(), pool_); }
 
  private:
-  void copy_piece(const Copy& copy) {
+  void copy_state_block(const Copy& copy) {
     constexpr int64_t kPart = 64 << 10;
     const StateMemory& state = plan_->workspace.state;
-    const int64_t bytes = state.piece_bytes(copy.pool);
+    const int64_t bytes = state.state_block_bytes(copy.pool);
     pool_.for_ranges(ceil_div(bytes, kPart), [&](int64_t first, int64_t end, int /*thread*/) {
-      std::memcpy(state.piece(copy.pool, copy.to) + first * kPart, state.piece(copy.pool, copy.from) + first * kPart,
+      std::memcpy(state.state_block(copy.pool, copy.to) + first * kPart,
+                  state.state_block(copy.pool, copy.from) + first * kPart,
                   std::min(end * kPart, bytes) - first * kPart);
     });
   }
 
-  const Level& level_;
+  const Isa& isa_;
   int threads_;
   mutable ThreadPool pool_;  // planning binds stages to it without running anything
   std::unique_ptr<Plan> plan_;
@@ -133,23 +134,23 @@ class CpuBackend : public Backend {
 }  // namespace
 }  // namespace cpu
 
-Crew settled(Crew crew) {
+ThreadConfig settled(ThreadConfig thread_config) {
   const std::vector<int> allowed = allowed_cpus();
-  const bool placed = !crew.cpus.empty();
-  std::erase_if(crew.cpus, [&](int cpu) { return !std::ranges::binary_search(allowed, cpu); });
-  if (placed && crew.cpus.empty())
+  const bool placed = !thread_config.cpus.empty();
+  std::erase_if(thread_config.cpus, [&](int cpu) { return !std::ranges::binary_search(allowed, cpu); });
+  if (placed && thread_config.cpus.empty())
     fail("the CPU mask has none of the CPUs that this process may use, which are {}", fmt::join(allowed, ","));
-  if (crew.threads <= 0) crew.threads = default_threads(placed ? crew.cpus : allowed);
-  return crew;
+  if (thread_config.threads <= 0) thread_config.threads = default_threads(placed ? thread_config.cpus : allowed);
+  return thread_config;
 }
 
 std::vector<std::string> isa_names() {
   std::vector<std::string> names;
-  for (const cpu::Level& level : cpu::levels()) names.emplace_back(level.name);
+  for (const cpu::Isa& isa : cpu::isas()) names.emplace_back(isa.name);
   return names;
 }
 
-std::string chosen_isa(const std::string& cap) { return std::string(cpu::best_level(cap).name); }
+std::string chosen_isa(const std::string& cap) { return std::string(cpu::best_isa(cap).name); }
 
 std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
   return std::make_unique<cpu::CpuBackend>(options);

@@ -11,13 +11,14 @@
 namespace quern {
 
 struct CpuOptions {
-  Crew crew;                       // with 0 or fewer threads, one for each of its cores that this process may use
-  std::optional<Crew> batch_crew;  // for steps of more than one token, if they have their own
-  std::string isa;                 // the highest instruction set to use; empty for no cap
+  ThreadConfig thread_config;  // with 0 or fewer threads, one for each of its cores that this process may use
+  std::optional<ThreadConfig> batch_thread_config;  // for steps of more than one token, if they have their own
+  std::string isa;                                  // the highest instruction set to use; empty for no cap
 };
 
-// `crew` with its number of threads, and only those of its CPUs that this process may use. Fails if that leaves none.
-Crew settled(Crew crew);
+// `thread config` with its number of threads, and only those of its CPUs that this process may use. Fails if that
+// leaves none.
+ThreadConfig settled(ThreadConfig thread_config);
 
 // The names that `CpuOptions::isa` takes, lowest first.
 std::vector<std::string> isa_names();

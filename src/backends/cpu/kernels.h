@@ -1,4 +1,4 @@
-// The table of kernels that each instruction set fills. Kernels know nothing of threads, and every level's entry gives
+// The table of kernels that each instruction set fills. Kernels know nothing of threads, and every ISA's entry gives
 // the same bits as the portable one's.
 #pragma once
 
@@ -19,7 +19,7 @@ inline constexpr int kSumRows = 256;
 inline constexpr int kSumStride = kSumRows + 16;
 inline constexpr int kMaxTileTokens = 12;
 // Tokens that are swept over one panel. Their sums and a slice of their inputs take 320 KB of the second-level cache.
-inline constexpr int kPatchTokens = 192;
+inline constexpr int kMacroTileTokens = 192;
 // Every weight type's number is below this.
 inline constexpr int kTypeNumbers = 64;
 
@@ -34,7 +34,7 @@ struct Tile {
 };
 
 // Some bands times some tokens over all the columns, for a matrix unit.
-struct UnitPatch {
+struct UnitMacroTile {
   const uint8_t* weights;
   int rows;              // of whole bands
   int blocks;            // in a row
@@ -66,12 +66,12 @@ struct MatrixKernels {
   Method few;  // quicker for up to `few_tokens`
   int few_tokens = 0;
 
-  void (*on_unit)(const UnitPatch&) = nullptr;
+  void (*on_unit)(const UnitMacroTile&) = nullptr;
 };
 
-// Softmax is taken over stretches of this many positions, counted from the start of the sequence, which are then merged
-// in order. So the sums do not depend on how tokens are batched or which thread takes a stretch.
-inline constexpr int kStretchTokens = 2 * kPageTokens;
+// Softmax is taken over KV splits of this many positions, counted from the start of the sequence, which are then merged
+// in order. So the sums do not depend on how tokens are batched or which thread takes a KV split.
+inline constexpr int kKvSplitTokens = 2 * kPageTokens;
 inline constexpr int kAttentionRows = 6;
 
 // out[row][column] (+)= the sum over i < depth of left[row][i] * right[i][column], in the order of i.
@@ -87,13 +87,13 @@ struct SmallProduct {
   const void* ahead;  // as many bytes as `right` has are fetched from here
 };
 
-// Of the scores s in a stretch: their maximum, and the sum of exp(s - maximum).
+// Of the scores s in a KV split: their maximum, and the sum of exp(s - maximum).
 struct SoftmaxSums {
   float largest;
   float total;
 };
 
-// A head's state is [strip][key feature][16 value features] at every level, and has whole groups of four strips. A
+// A head's state is [strip][key feature][16 value features] at every ISA, and has whole groups of four strips. A
 // spare row after each strip keeps the strips apart in the cache.
 inline constexpr int kStripColumns = 16;
 constexpr int strip_floats(int width) { return (width + 1) * kStripColumns; }
@@ -153,9 +153,9 @@ struct Kernels {
   // Entry i takes i + 1 rows.
   std::array<void (*)(const SmallProduct&), kAttentionRows> times_halves;
   std::array<void (*)(const SmallProduct&), kAttentionRows> times_floats;
-  // Turns scores [begin, end) of a stretch into exp(score - maximum), and the others into zero.
+  // Turns scores [begin, end) of a KV split into exp(score - maximum), and the others into zero.
   SoftmaxSums (*exponentiate)(float* scores, int begin, int end);
-  // Adds one stretch's weighted values to the running ones, bringing both to the same maximum.
+  // Adds one KV split's weighted values to the running ones, bringing both to the same maximum.
   void (*merge)(SoftmaxSums& sums, float* values, SoftmaxSums more, const float* more_values, int count);
   // The floats of a page of 8-bit keys or values; see kv_pages.h.
   void (*expand_keys)(const int8_t* codes, const uint16_t* scales, int width, float* out);
@@ -168,20 +168,20 @@ struct Kernels {
   int64_t (*multiply_bytes_only)(int rounds);
   int64_t (*multiply_floats_only)(int rounds);
 
-  // Only at levels with a matrix unit: whether the calling thread can use it now, and the scratch that it needs.
+  // Only at ISAs with a matrix unit: whether the calling thread can use it now, and the scratch that it needs.
   bool (*unit_is_usable)() = nullptr;
   int64_t unit_scratch_bytes = 0;
 };
 
-struct Level {
+struct Isa {
   std::string_view name;
   bool supported;  // by this CPU and its operating system
   const Kernels& (*kernels)();
 };
 
 // Lowest first. The first is portable C++.
-std::span<const Level> levels();
-// The best supported level up to the one named `cap`, or of all if that is empty.
-const Level& best_level(std::string_view cap);
+std::span<const Isa> isas();
+// The best supported ISA up to the one named `cap`, or of all if that is empty.
+const Isa& best_isa(std::string_view cap);
 
 }  // namespace quern::cpu

@@ -25,7 +25,7 @@ class KvPages {
   // One head's keys or values in the page that holds `position`.
   uint8_t* keys(const Span& span, int head, int position) const {
     const auto& pages = pool_ == Pool::kPages ? span.pages : span.window_pages;
-    return memory_.piece(pool_, pages[position / kPageTokens]) + offset_ + head * (key_bytes_ + value_bytes_);
+    return memory_.state_block(pool_, pages[position / kPageTokens]) + offset_ + head * (key_bytes_ + value_bytes_);
   }
   uint8_t* values(const Span& span, int head, int position) const { return keys(span, head, position) + key_bytes_; }
 

@@ -40,7 +40,7 @@ bool MatrixUnits::Record::wants_unit() const {
   return (rates[1] > rates[0]) != try_loser;
 }
 
-MatrixUnits::Record& MatrixUnits::record_of(int thread, PatchShape shape) {
+MatrixUnits::Record& MatrixUnits::record_of(int thread, MacroTileShape shape) {
   const int type = static_cast<int>(shape.type);
   return records_[thread * kShapes + (type * kSizes + size_class(shape.rows)) * kSizes + size_class(shape.tokens)];
 }
@@ -52,7 +52,7 @@ void MatrixUnits::begin_product() {
   ++product_;
 }
 
-bool MatrixUnits::take(int thread, int cpu, PatchShape shape) {
+bool MatrixUnits::take(int thread, int cpu, MacroTileShape shape) {
   if (cpu >= std::ssize(unit_of_cpu_) || !record_of(thread, shape).wants_unit()) return false;
   Unit& unit = units_[unit_of_cpu_[cpu]];
   const uint64_t mine = product_ << 16 | thread;
@@ -66,12 +66,12 @@ bool MatrixUnits::take(int thread, int cpu, PatchShape shape) {
   return false;
 }
 
-void MatrixUnits::record(int thread, PatchShape shape, bool on_unit, double multiply_adds_per_second) {
+void MatrixUnits::record(int thread, MacroTileShape shape, bool on_unit, double multiply_adds_per_second) {
   Record& known = record_of(thread, shape);
   const int way = on_unit ? 1 : 0;
   const bool was_loser = known.rates[way] < known.rates[1 - way];
   known.since_loser = was_loser ? 0 : std::min(known.since_loser + 1, 0xFFFF);
-  // An interruption can only make a patch slower, so a rate rises at once and falls slowly.
+  // An interruption can only make a macro tile slower, so a rate rises at once and falls slowly.
   known.rates[way] = std::max<float>(multiply_adds_per_second, 0.9F * known.rates[way]);
   known.tries[way] = std::min(known.tries[way] + 1, kFirstTries);
 }

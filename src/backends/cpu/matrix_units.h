@@ -16,7 +16,7 @@
 
 namespace quern::cpu {
 
-struct PatchShape {
+struct MacroTileShape {
   WeightType type;
   int rows;
   int tokens;
@@ -28,16 +28,16 @@ class MatrixUnits {
 
   // Before each product, while no thread is at work.
   void begin_product();
-  // Whether `thread`, which is on `cpu`, should sum this patch on its unit.
-  bool take(int thread, int cpu, PatchShape shape);
-  void record(int thread, PatchShape shape, bool on_unit, double multiply_adds_per_second);
+  // Whether `thread`, which is on `cpu`, should sum this macro tile on its unit.
+  bool take(int thread, int cpu, MacroTileShape shape);
+  void record(int thread, MacroTileShape shape, bool on_unit, double multiply_adds_per_second);
 
  private:
   // Index 1 is for the unit, and 0 for the vector pipes.
   struct Record {
     std::atomic<float> rates[2] = {};
     uint8_t tries[2] = {};
-    uint16_t since_loser = 0;  // patches since the slower way was last tried
+    uint16_t since_loser = 0;  // macro tiles since the slower way was last tried
 
     bool wants_unit() const;
   };
@@ -47,7 +47,7 @@ class MatrixUnits {
     std::atomic<int> heir = -1;       // a slower thread, which gets it for the next product
   };
 
-  Record& record_of(int thread, PatchShape shape);
+  Record& record_of(int thread, MacroTileShape shape);
 
   std::vector<int> unit_of_cpu_;
   std::vector<Record> records_;  // a thread writes only its own

@@ -108,7 +108,7 @@ void transpose_square(const uint8_t* from, int64_t from_stride, uint8_t* to, int
   for (int i = 0; i < kSide; ++i) write_as(to + i * to_stride, now[i]);
 }
 
-// Rows go eight at a time, which divides every level's band.
+// Rows go eight at a time, which divides every ISA's band.
 constexpr int kRowsTogether = 8;
 
 // `count` fields of kSize bytes from each of eight rows. `to` is where the first row's first field goes.

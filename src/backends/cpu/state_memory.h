@@ -8,7 +8,7 @@
 
 namespace quern::cpu {
 
-// Pages and slots. Each op that keeps state claims its part of every piece before `allocate`.
+// Pages and slots. Each op that keeps state claims its part of every state block before `allocate`.
 class StateMemory {
  public:
   // Returns the part's offset.
@@ -16,20 +16,21 @@ class StateMemory {
     return std::exchange(of(pool).bytes, of(pool).bytes + round_up(bytes, 64));
   }
 
-  int64_t piece_bytes(Pool pool) const {
+  int64_t state_block_bytes(Pool pool) const {
     // One head's part of successive pages would otherwise compete for the same few sets of the second-level cache.
     const bool crowded = of(pool).bytes >= 512 << 10 && of(pool).bytes % (32 << 10) == 0;
     return of(pool).bytes + (crowded ? 16 << 10 : 0);
   }
-  uint8_t* piece(Pool pool, int32_t id) const { return of(pool).memory.data() + id * piece_bytes(pool); }
+  uint8_t* state_block(Pool pool, int32_t id) const { return of(pool).memory.data() + id * state_block_bytes(pool); }
 
   void discard(Pool pool, int32_t first, int32_t end) const {
-    of(pool).memory.discard(first * piece_bytes(pool), (end - first) * piece_bytes(pool));
+    of(pool).memory.discard(first * state_block_bytes(pool), (end - first) * state_block_bytes(pool));
   }
 
   void allocate(const Capacity& capacity) {
     for (const Pool pool : kPools) {
-      of(pool).memory = Region(piece_bytes(pool) * capacity.most_pieces(pool, piece_bytes(pool)), "the context");
+      of(pool).memory =
+          Region(state_block_bytes(pool) * capacity.max_state_blocks(pool, state_block_bytes(pool)), "the context");
     }
   }
 

@@ -6,7 +6,7 @@
 
 namespace quern::cpu {
 
-Weights::Weights(const Program& program, int band_rows, int64_t most_bytes) {
+Weights::Weights(const Program& program, int band_rows, int64_t max_bytes) {
   for (const bool experts : {false, true}) {
     for (const Op& op : program.ops) {
       if (std::holds_alternative<Experts>(op) != experts) continue;
@@ -14,7 +14,7 @@ Weights::Weights(const Program& program, int band_rows, int64_t most_bytes) {
         if (!index_.emplace(key_of(tensor), entries_.size()).second) continue;
         PackedMatrix matrix(tensor, band_rows);
         const int64_t size = round_up(matrix.bytes(), 64);
-        matrix.resident = size <= most_bytes - bytes_;
+        matrix.resident = size <= max_bytes - bytes_;
         if (!matrix.resident) largest_mapped_band_ = std::max(largest_mapped_band_, matrix.band_bytes());
         entries_.push_back({matrix, std::exchange(bytes_, bytes_ + (matrix.resident ? size : 0))});
       }

@@ -13,8 +13,8 @@ namespace quern::cpu {
 // The one resident copy of a program's matrices.
 class Weights {
  public:
-  // Only plans; `pack` takes the memory. Matrices beyond `most_bytes` stay in the file, experts before others.
-  Weights(const Program& program, int band_rows, int64_t most_bytes);
+  // Only plans; `pack` takes the memory. Matrices beyond `max_bytes` stay in the file, experts before others.
+  Weights(const Program& program, int band_rows, int64_t max_bytes);
 
   int64_t bytes() const { return bytes_; }
   int64_t largest_mapped_band() const { return largest_mapped_band_; }

@@ -4,15 +4,15 @@
 
 namespace quern::cpu {
 
-Workspace::Workspace(const Program& loaded, const Capacity& limits, const Kernels& level, ThreadPool& threads)
+Workspace::Workspace(const Program& loaded, const Capacity& limits, const Kernels& isa, ThreadPool& threads)
     : program(loaded),
       capacity(limits),
-      kernels(level),
+      kernels(isa),
       pool(threads),
       weights(program, kernels.band_rows, capacity.copied_weight_bytes),
       buffers(program, capacity),
       scratch(pool.size()),
-      multiplier(kernels, pool, scratch, weights.largest_mapped_band()) {
+      matmul(kernels, pool, scratch, weights.largest_mapped_band()) {
   for (const KvCache& cache : program.caches) caches.emplace_back(cache, capacity, kernels, state);
   for (const Rope& rope : program.ropes) {
     angle_offsets_.push_back(angle_stride_);
@@ -22,8 +22,8 @@ Workspace::Workspace(const Program& loaded, const Capacity& limits, const Kernel
 
 MemoryNeed Workspace::memory_need() const {
   const int64_t angle_bytes = sizeof(float) * angle_stride_ * capacity.step_tokens;
-  return {weights.bytes(), buffers.bytes() + scratch.bytes() + angle_bytes, state.piece_bytes(Pool::kPages),
-          state.piece_bytes(Pool::kWindowPages), state.piece_bytes(Pool::kSlots)};
+  return {weights.bytes(), buffers.bytes() + scratch.bytes() + angle_bytes, state.state_block_bytes(Pool::kPages),
+          state.state_block_bytes(Pool::kWindowPages), state.state_block_bytes(Pool::kSlots)};
 }
 
 void Workspace::allocate() {

@@ -4,7 +4,7 @@
 
 #include "backends/cpu/buffers.h"
 #include "backends/cpu/kv_pages.h"
-#include "backends/cpu/multiplier.h"
+#include "backends/cpu/matmul.h"
 #include "backends/cpu/weights.h"
 
 namespace quern::cpu {
@@ -27,7 +27,7 @@ struct Batch {
 // needs.
 class Workspace {
  public:
-  Workspace(const Program& loaded, const Capacity& limits, const Kernels& level, ThreadPool& threads);
+  Workspace(const Program& loaded, const Capacity& limits, const Kernels& isa, ThreadPool& threads);
   Workspace(const Workspace&) = delete;
   Workspace& operator=(const Workspace&) = delete;
 
@@ -55,7 +55,7 @@ class Workspace {
   Buffers buffers;
   Scratch scratch;
   StateMemory state;
-  Multiplier multiplier;
+  Matmul matmul;
   std::vector<KvPages> caches;
   Batch batch;
 

@@ -114,14 +114,14 @@ struct Source {
   NormArgs norm;
 };
 
-inline constexpr int kMostJobs = 4;
+inline constexpr int kMaxJobs = 4;
 
 // The grid is (rows, entries of `inputs`).
 struct QuantizeArgs {
   const Batch* batch;
   int rows_per_token;
   Source source;
-  Inputs inputs[kMostJobs];
+  Inputs inputs[kMaxJobs];
 };
 
 struct MatrixArgs {
@@ -195,15 +195,15 @@ struct MatmulArgs {
   int prefetch_chunks;  // that each warp asks for while the kernel before is still running
   bool split_k;         // each block sums one segment into `partial`
   Source source;        // if present, each block quantizes the inputs for itself
-  int end_blocks[kMostJobs];
-  JobArgs jobs[kMostJobs];
+  int end_blocks[kMaxJobs];
+  JobArgs jobs[kMaxJobs];
 };
 
 // Ends a split-K matmul. The grid is (rows, blocks that share a row).
 struct ReduceArgs {
   const Batch* batch;
   int job_count;
-  JobArgs jobs[kMostJobs];
+  JobArgs jobs[kMaxJobs];
   // If present, one block has the whole row, and goes on to quantize the next matmul's inputs.
   Source next_source;
   Inputs next_inputs;
@@ -218,7 +218,7 @@ struct LookupArgs {
   Rows out;
 };
 
-struct CombineArgs {
+struct ElementwiseArgs {
   const Batch* batch;
   Rows in;
   int width;  // of one run that is normalised alone; the grid is (rows, runs)
@@ -231,11 +231,11 @@ struct CombineArgs {
   Rows out;
 };
 
-inline constexpr int kMostCandidates = 32;
+inline constexpr int kMaxCandidates = 32;
 
 struct BlendArgs {
   const Batch* batch;
-  Rows candidates[kMostCandidates];
+  Rows candidates[kMaxCandidates];
   int count;
   int width;
   NormArgs norm;
@@ -248,7 +248,7 @@ struct GatherArgs {
   Rows rows;
 };
 
-inline constexpr int kMostHeadWidth = 640;
+inline constexpr int kMaxHeadWidth = 640;
 
 struct HeadArgs {
   Rows in;
@@ -312,13 +312,13 @@ struct AttentionArgs {
   Output out;
 };
 
-inline constexpr int kMostTaps = 16;
+inline constexpr int kMaxTaps = 16;
 
 // The tokens that each thread takes in one pass of a block over a span.
-inline constexpr int kConvolveTokens = 4;
+inline constexpr int kCausalConv1dTokens = 4;
 
 // The state is [earlier input][channel]. The grid is (spans, channels / block_channels).
-struct ConvolveArgs {
+struct CausalConv1dArgs {
   const Batch* batch;
   int64_t state_offset;
   int channels;
@@ -332,7 +332,7 @@ struct ConvolveArgs {
   Output out;
 };
 
-inline constexpr int kMostDeltaWidth = 128;
+inline constexpr int kMaxDeltaWidth = 128;
 inline constexpr int kDeltaColumns = 32;
 
 // The state is [head][value feature][key feature], and the grid is (spans, heads, columns / kDeltaColumns).
@@ -354,7 +354,7 @@ struct DeltaRuleArgs {
   Rows out;
 };
 
-inline constexpr int kMostExperts = 1024;
+inline constexpr int kMaxExperts = 1024;
 
 struct RouteArgs {
   const Batch* batch;
@@ -381,7 +381,7 @@ struct MixArgs {
   Rows out;
 };
 
-inline constexpr int kMostTopK = 64;
+inline constexpr int kMaxTopK = 64;
 inline constexpr int kLogitGroups = kBlockThreads;
 
 struct Likely {
@@ -404,7 +404,7 @@ enum class Kernel {
   kMatvec,
   kReduce,
   kLookup,
-  kCombine,
+  kElementwise,
   kBlend,
   kGather,
   kHeads,
@@ -412,7 +412,7 @@ enum class Kernel {
   kDecodeAttention128,
   kPrefillAttention64,
   kPrefillAttention128,
-  kConvolve,
+  kCausalConv1d,
   kDeltaRule,
   kRoute,
   kMix,

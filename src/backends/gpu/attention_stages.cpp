@@ -29,14 +29,14 @@ void record_heads(const HeadsArgs& args, int warps, const Bucket& bucket, Record
 
 }  // namespace
 
-Stage stage_of(const StoreKv& op, int /*most_rows*/, Plan& plan) {
+Stage stage_of(const StoreKv& op, int /*max_rows*/, Plan& plan) {
   if (joins_next(plan.stages.size(), plan)) return [](const Bucket&, Recording&) {};
   return [args = heads_of(op.cache, &op, plan), warps = plan.warps](const Bucket& bucket, Recording& recording) {
     record_heads(args, warps, bucket, recording);
   };
 }
 
-Stage stage_of(const Attention& op, int most_rows, Plan& plan) {
+Stage stage_of(const Attention& op, int max_rows, Plan& plan) {
   const KvCache& cache = plan.program.caches[op.cache];
   const auto [keys, values] = plan.caches[op.cache];
   const int heads = op.queries.width / cache.key_width;
@@ -44,7 +44,7 @@ Stage stage_of(const Attention& op, int most_rows, Plan& plan) {
   const bool stores = !plan.stages.empty() && joins_next(before, plan);
   HeadsArgs prepare = heads_of(op.cache, stores ? &std::get<StoreKv>(plan.program.ops[before]) : nullptr, plan);
   prepare.given[2] = plan.head(op.queries, cache.key_width, op.query_steps);
-  prepare.queries = {plan.scratch.take<uint16_t>(int64_t{most_rows} * heads * keys.blocks * 32), heads};
+  prepare.queries = {plan.scratch.take<uint16_t>(int64_t{max_rows} * heads * keys.blocks * 32), heads};
   prepare.query_scale = op.scale;
 
   const int slice = cache.value_width <= 64 ? 64 : 128;
@@ -59,8 +59,8 @@ Stage stage_of(const Attention& op, int most_rows, Plan& plan) {
       .queries = prepare.queries,
       .keys = keys,
       .values = values,
-      .partial = plan.scratch.take<float>(int64_t{plan.most_splits()} * heads * slices * partial_floats),
-      .arrivals = plan.kept<int>(int64_t{most_rows} * tiles * slices),
+      .partial = plan.scratch.take<float>(int64_t{plan.max_splits()} * heads * slices * partial_floats),
+      .arrivals = plan.kept<int>(int64_t{max_rows} * tiles * slices),
       .out = {plan.rows_of(op.out)}};
   const int seen =
       cache.windowed ? std::min(plan.program.window + kSplitPositions, plan.capacity.context) : plan.capacity.context;

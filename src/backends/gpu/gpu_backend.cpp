@@ -27,11 +27,11 @@ class Loaded {
       : device_(site.device),
         plan_(program, capacity, device_.info(), on_host, &site),
         tables_(device_, plan_, site.pool),
-        state_(
-            device_, capacity,
-            {plan_.piece_bytes(Pool::kPages), plan_.piece_bytes(Pool::kWindowPages), plan_.piece_bytes(Pool::kSlots)}),
+        state_(device_, capacity,
+               {plan_.state_block_bytes(Pool::kPages), plan_.state_block_bytes(Pool::kWindowPages),
+                plan_.state_block_bytes(Pool::kSlots)}),
         group_bests_(device_, group_best_bytes(capacity), false, "the top-k search"),
-        host_top_k_(device_, sizeof(Likely) * kMostTopK * capacity.step_outputs, true, "the top-k search"),
+        host_top_k_(device_, sizeof(Likely) * kMaxTopK * capacity.step_outputs, true, "the top-k search"),
         host_logits_(device_, bytes_of(program.logits, capacity.step_outputs), true, "logits"),
         host_embeddings_(device_, bytes_of(program.embedding, capacity.step_outputs), true, "embeddings") {
     if (plan_.host_expert_rows.stride > 0) host_experts_.emplace(program, on_host, capacity);
@@ -55,13 +55,13 @@ class Loaded {
   Logits run(const Step& step) {
     const auto start = std::chrono::steady_clock::now();
     for (const auto [pool, from, to] : step.copies) {
-      const int64_t bytes = state_.piece_bytes(pool);
+      const int64_t bytes = state_.state_block_bytes(pool);
       if (bytes > 0) device_.copy(state_.address(pool, to), state_.address(pool, from), bytes);
     }
     if (step.tokens.empty()) return {};
     const bool drafts = !step.draft_inputs.empty();
     tables_.send(step, state_, drafts ? plan_.program.draft_block->first_op : 0);
-    const bool selects = step.likeliest > 0 && step.likeliest <= kMostTopK && can_select();
+    const bool selects = step.top_k > 0 && step.top_k <= kMaxTopK && can_select();
     Graph& graph = graph_for({tables_.bucket(false), tables_.bucket(true), tables_.rows(true) < tables_.rows(false),
                               drafts, step.embeddings, selects});
     for (const auto [number, host_op] : graph.parts) {
@@ -205,14 +205,14 @@ class Loaded {
                      .embedding_stride = plan_.rows_of(program.embedding).stride};
     if (step.embeddings || program.draft_block) logits.embeddings = download(program.embedding, host_embeddings_);
     if (selects && tables_.rows(true) > 0) {
-      const std::span found(host_top_k_.at<Candidate>(), tables_.rows(true) * step.likeliest);
+      const std::span found(host_top_k_.at<Candidate>(), tables_.rows(true) * step.top_k);
       wait_for(device_);
-      logits.likeliest = found.data();
-      logits.likeliest_count = step.likeliest;
-      for (size_t first = 0; first < found.size(); first += step.likeliest) {
-        if (found[first].token < 0) logits.likeliest = nullptr;
+      logits.candidates = found.data();
+      logits.top_k = step.top_k;
+      for (size_t first = 0; first < found.size(); first += step.top_k) {
+        if (found[first].token < 0) logits.candidates = nullptr;
       }
-      if (logits.likeliest != nullptr) return logits;
+      if (logits.candidates != nullptr) return logits;
     }
     logits.data = step.embeddings ? logits.embeddings : download(result, host_logits_);
     wait_for(device_);
@@ -253,7 +253,8 @@ class DeviceBackend : public GpuBackend {
     const Plan plan(program, capacity, device_->info(), on_host_);
     const Areas areas = plan.areas();
     return {areas.weights, areas.buffers + areas.scratch + StepTables::bytes(plan) + Loaded::group_best_bytes(capacity),
-            plan.piece_bytes(Pool::kPages), plan.piece_bytes(Pool::kWindowPages), plan.piece_bytes(Pool::kSlots)};
+            plan.state_block_bytes(Pool::kPages), plan.state_block_bytes(Pool::kWindowPages),
+            plan.state_block_bytes(Pool::kSlots)};
   }
 
   int64_t free_memory() const override {
@@ -319,7 +320,7 @@ class DeviceBackend : public GpuBackend {
   HostExpertOptions on_host_;
   std::unique_ptr<Device> device_;
   ThreadPool pool_;
-  mutable std::optional<Loaded> loaded_;  // even looking at a piece may give it its place
+  mutable std::optional<Loaded> loaded_;  // even looking at a state block may give it its place
   std::string fault_;
 };
 

@@ -22,9 +22,9 @@ inline constexpr int kPieces = kBandRows * kParts;
 
 enum class Scales {
   kNone,
-  kHalves,  // an F16 for each group, then one for each min
-  kBrains,  // a BF16 for each group
-  kWhole,   // a float, or with mins two F16s; a signed byte for each group; then one for each min
+  kF16,    // an F16 for each group, then one for each min
+  kBf16,   // a BF16 for each group
+  kWhole,  // a float, or with mins two F16s; a signed byte for each group; then one for each min
 };
 
 // Codes of up to 6 bits are handled as a word of eight nibbles for each step, with further bits in a second plane.
@@ -77,31 +77,31 @@ enum LayoutId {
   kWholeFine3,
   kWholeTable4,
   kTable2,
-  kHalves,
-  kScaledHalves,
+  kF16Weights,
+  kScaledF16Weights,
   kScaledPairs,
   kLayoutCount,
 };
 
 inline constexpr Layout kLayouts[kLayoutCount] = {
-    {.bits = 4, .scales = Scales::kHalves},
-    {.bits = 4, .scales = Scales::kHalves, .table = true},
-    {.bits = 4, .scales = Scales::kBrains, .table = true},
-    {.bits = 4, .scales = Scales::kHalves, .group = 16, .table = true},
-    {.bits = 4, .scales = Scales::kHalves, .mins = true},
-    {.bits = 5, .scales = Scales::kHalves},
-    {.bits = 5, .scales = Scales::kHalves, .mins = true},
-    {.bits = 8, .scales = Scales::kHalves},
+    {.bits = 4, .scales = Scales::kF16},
+    {.bits = 4, .scales = Scales::kF16, .table = true},
+    {.bits = 4, .scales = Scales::kBf16, .table = true},
+    {.bits = 4, .scales = Scales::kF16, .group = 16, .table = true},
+    {.bits = 4, .scales = Scales::kF16, .mins = true},
+    {.bits = 5, .scales = Scales::kF16},
+    {.bits = 5, .scales = Scales::kF16, .mins = true},
+    {.bits = 8, .scales = Scales::kF16},
     {.bits = 4, .scales = Scales::kWhole, .mins = true},
     {.bits = 5, .scales = Scales::kWhole, .mins = true},
     {.bits = 6, .scales = Scales::kWhole, .group = 16},
     {.bits = 2, .scales = Scales::kWhole, .group = 16, .table = true, .mins = true},
     {.bits = 3, .scales = Scales::kWhole, .group = 16, .table = true},
     {.bits = 4, .scales = Scales::kWhole, .table = true},
-    {.bits = 2, .scales = Scales::kHalves, .table = true},
+    {.bits = 2, .scales = Scales::kF16, .table = true},
     {.bits = 16, .scales = Scales::kNone},
-    {.bits = 16, .scales = Scales::kBrains},
-    {.bits = 32, .scales = Scales::kBrains},
+    {.bits = 16, .scales = Scales::kBf16},
+    {.bits = 32, .scales = Scales::kBf16},
 };
 
 // A chunk of one token's inputs, with a scale for each step. For block formats they are rounded to signed bytes.

@@ -26,7 +26,7 @@ Source source_of(Value in, const std::optional<Norm>& norm, const Plan& plan) {
 
 }  // namespace
 
-Stage stage_of(const Linear& op, int most_rows, Plan& plan) {
+Stage stage_of(const Linear& op, int max_rows, Plan& plan) {
   Matmuls::Setting setting = {source_of(op.in, op.norm, plan)};
   std::vector<JobArgs> jobs;
   for (const Projection& projection : op.projections) {
@@ -44,7 +44,7 @@ Stage stage_of(const Linear& op, int most_rows, Plan& plan) {
   }
   setting.last_use = !setting.in_place && op.in.buffer != plan.program.embedding.buffer &&
                      plan.buffers.places[op.in.buffer].last_op == std::ssize(plan.stages);
-  return [matmuls = Matmuls(setting, jobs, most_rows, plan)](const Bucket& bucket, Recording& recording) {
+  return [matmuls = Matmuls(setting, jobs, max_rows, plan)](const Bucket& bucket, Recording& recording) {
     matmuls.record(bucket, matmuls.tile_tokens(bucket.rows), recording);
   };
 }
@@ -55,28 +55,28 @@ Stage host_stage_of(const Experts& op, const Plan& plan) {
   const Stage send_input = copy_stage(plan.rows_of(op.in), op.in.width, shared);
   const Stage send_router =
       copy_stage(plan.rows_of(op.router), op.router.width, Plan::columns_from(shared, op.in.width));
-  const CombineArgs receive = {
+  const ElementwiseArgs receive = {
       .in = shared, .width = op.out.width, .plus = op.add ? out : Rows{}, .scale = 1, .out = out};
   return [=](const Bucket& bucket, Recording& recording) {
     send_input(bucket, recording);
     send_router(bucket, recording);
     recording.pause();
-    recording.add(Kernel::kCombine, {bucket.rows}, receive).batch = bucket.batch;
+    recording.add(Kernel::kElementwise, {bucket.rows}, receive).batch = bucket.batch;
   };
 }
 
-Stage stage_of(const Experts& op, int most_rows, Plan& plan) {
+Stage stage_of(const Experts& op, int max_rows, Plan& plan) {
   const int experts = op.router.width;
-  if (experts > kMostExperts) fail("the GPU has no experts op for {} experts; the most is {}", experts, kMostExperts);
+  if (experts > kMaxExperts) fail("the GPU has no experts op for {} experts; the most is {}", experts, kMaxExperts);
   const int chosen = op.routing.chosen;
-  const int most_pairs = most_rows * chosen;
+  const int max_pairs = max_rows * chosen;
   const auto rows_for_pairs = [&](int width) {
-    return Rows{plan.scratch.take<float>(int64_t{most_pairs} * width), width};
+    return Rows{plan.scratch.take<float>(int64_t{max_pairs} * width), width};
   };
   const Rows hidden = rows_for_pairs(op.hidden());
   const Rows results = rows_for_pairs(op.out.width);
-  const ExpertLists lists = {plan.kept<int>(experts + 1), plan.scratch.take<int>(int64_t{experts} * most_rows),
-                             plan.scratch.take<ExpertTile>(most_pairs), experts, most_rows};
+  const ExpertLists lists = {plan.kept<int>(experts + 1), plan.scratch.take<int>(int64_t{experts} * max_rows),
+                             plan.scratch.take<ExpertTile>(max_pairs), experts, max_rows};
 
   const Matmuls inward(
       {.source = source_of(op.in, op.norm, plan), .lists = lists, .chosen = chosen},
@@ -85,7 +85,7 @@ Stage stage_of(const Experts& op, int most_rows, Plan& plan) {
         .rows = op.hidden(),
         .inputs = {nullptr, 0, op.in.width},
         .out = {hidden}}},
-      most_rows, plan);
+      max_rows, plan);
   const Matmuls outward(
       {.source = {hidden, op.hidden()}, .rows_per_token = chosen, .last_use = true, .lists = lists, .chosen = chosen},
       {{.operands = {operand_of(op.down, op.out.width, op, plan)},
@@ -93,7 +93,7 @@ Stage stage_of(const Experts& op, int most_rows, Plan& plan) {
         .rows = op.out.width,
         .inputs = {nullptr, 0, op.hidden()},
         .out = {results}}},
-      most_rows, plan);
+      max_rows, plan);
 
   RouteArgs route = {.lists = lists,
                      .router = plan.rows_of(op.router),
@@ -102,7 +102,7 @@ Stage stage_of(const Experts& op, int most_rows, Plan& plan) {
                      .chosen = chosen,
                      .scale = op.routing.scale,
                      .choice_bias = plan.vector(op.routing.choice_bias),
-                     .weights = plan.scratch.take<float>(most_pairs),
+                     .weights = plan.scratch.take<float>(max_pairs),
                      .experts_read = plan.experts_read != nullptr ? plan.experts_read + plan.stages.size() : nullptr};
   MixArgs mix = {.lists = lists,
                  .chosen = chosen,

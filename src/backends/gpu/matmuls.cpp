@@ -27,30 +27,30 @@ int64_t partial_floats(const JobArgs& job) { return int64_t{job.segments} * band
 
 }  // namespace
 
-Matmuls::Matmuls(const Setting& setting, const std::vector<JobArgs>& jobs, int most_rows, Plan& plan)
+Matmuls::Matmuls(const Setting& setting, const std::vector<JobArgs>& jobs, int max_rows, Plan& plan)
     : setting_(setting), device_(plan.device), warps_(plan.warps) {
   for (JobArgs job : jobs) {
     if (job.operand_count == 2 && job.operands[0].matrix.layout != job.operands[1].matrix.layout) {
       job.operand_count = 1;
-      add(job, most_rows, plan);
+      add(job, max_rows, plan);
       job.operands[0] = job.operands[1];
       job.factor = job.out.rows;
     }
-    add(job, most_rows, plan);
+    add(job, max_rows, plan);
   }
   std::ranges::sort(jobs_, {}, [](const JobArgs& job) { return std::pair(is_late(job), layout_of(job)); });
   choose_segments();
 
   int split_rows = 0;
-  for (int rows = 1; rows < 2 * most_rows; rows *= 2) {
-    const int some = std::min(rows, most_rows);
+  for (int rows = 1; rows < 2 * max_rows; rows *= 2) {
+    const int some = std::min(rows, max_rows);
     if (choose(some, tile_tokens(some)).split_k) split_rows = some;
   }
   for (JobArgs& job : jobs_)
     job.partial = {plan.scratch.take<float>(split_rows * partial_floats(job)), partial_floats(job)};
 }
 
-void Matmuls::add(JobArgs job, int most_rows, Plan& plan) {
+void Matmuls::add(JobArgs job, int max_rows, Plan& plan) {
   Inputs& own = job.inputs;
   own.halves = kLayouts[layout_of(job)].floats;
   job.chunks = blocks_for(own.columns, kChunkColumns);
@@ -61,7 +61,7 @@ void Matmuls::add(JobArgs job, int most_rows, Plan& plan) {
   if (known != inputs_.end()) {
     own = *known;
   } else {
-    own.data = plan.scratch.take(int64_t{most_rows} * setting_.rows_per_token * job.chunks * chunk_bytes(own));
+    own.data = plan.scratch.take(int64_t{max_rows} * setting_.rows_per_token * job.chunks * chunk_bytes(own));
     inputs_.push_back(own);
   }
   jobs_.push_back(job);
@@ -155,8 +155,8 @@ bool Matmuls::take_offer(const Bucket& bucket, Recording& recording) const {
 }
 
 void Matmuls::record_quantizing(const Bucket& bucket, Recording& recording) const {
-  for (size_t first = 0; first < inputs_.size(); first += kMostJobs) {
-    const int count = std::min<size_t>(inputs_.size() - first, kMostJobs);
+  for (size_t first = 0; first < inputs_.size(); first += kMaxJobs) {
+    const int count = std::min<size_t>(inputs_.size() - first, kMaxJobs);
     QuantizeArgs args = {bucket.batch, setting_.rows_per_token, setting_.source};
     std::copy_n(&inputs_[first], count, args.inputs);
     recording.add(Kernel::kQuantize, {bucket.rows * setting_.rows_per_token, count}, args);
@@ -213,7 +213,7 @@ void Matmuls::record(const Bucket& bucket, int tile_tokens, Recording& recording
     const auto joins_first = [&](const JobArgs& job) {
       return is_late(job) == is_late(left[0]) && (!choice.tile || layout_of(job) == layout_of(left[0]));
     };
-    const size_t count = std::min<size_t>(std::ranges::find_if_not(left, joins_first) - left.begin(), kMostJobs);
+    const size_t count = std::min<size_t>(std::ranges::find_if_not(left, joins_first) - left.begin(), kMaxJobs);
     record_jobs(left.first(count), choice, args, bucket, recording);
     left = left.subspan(count);
   }

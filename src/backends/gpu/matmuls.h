@@ -19,7 +19,7 @@ class Matmuls {
   };
 
   // Each job has its operands, rows, `out`, `addend`, and the columns of its `inputs`. The rest is filled in.
-  Matmuls(const Setting& setting, const std::vector<JobArgs>& jobs, int most_rows, Plan& plan);
+  Matmuls(const Setting& setting, const std::vector<JobArgs>& jobs, int max_rows, Plan& plan);
 
   // The most tokens that a block should take.
   int tile_tokens(int rows) const;
@@ -34,7 +34,7 @@ class Matmuls {
     bool split_k;
   };
 
-  void add(JobArgs job, int most_rows, Plan& plan);
+  void add(JobArgs job, int max_rows, Plan& plan);
   void choose_segments();
   int shared_bytes(TileSize tile, int tokens) const;
   int matvec_shared_bytes(int tokens) const;

@@ -65,30 +65,30 @@ class Arena {
 };
 
 // The pages and slots. All their memory is taken at load, so no request can fail for want of it. Any pool may come to
-// use the spare bytes, so a piece gets its place when it is first used, and kernels are given addresses.
+// use the spare bytes, so a state block gets its place when it is first used, and kernels are given addresses.
 class StateMemory {
  public:
-  StateMemory(Device& device, const Capacity& capacity, const std::array<int64_t, 3>& piece_bytes)
-      : piece_bytes_(piece_bytes), bytes_(capacity.spare_bytes) {
-    for (const Pool pool : kPools) bytes_ += capacity.sure_pieces(pool) * this->piece_bytes(pool);
+  StateMemory(Device& device, const Capacity& capacity, const std::array<int64_t, 3>& state_block_bytes)
+      : state_block_bytes_(state_block_bytes), bytes_(capacity.spare_bytes) {
+    for (const Pool pool : kPools) bytes_ += capacity.sure_state_blocks(pool) * this->state_block_bytes(pool);
     memory_ = Memory(device, bytes_, false, "the context");
   }
 
-  int64_t piece_bytes(Pool pool) const { return piece_bytes_[static_cast<int>(pool)]; }
+  int64_t state_block_bytes(Pool pool) const { return state_block_bytes_[static_cast<int>(pool)]; }
 
-  // Null for a piece that is absent or empty.
+  // Null for a state block that is absent or empty.
   uint8_t* address(Pool pool, int32_t id) {
-    if (id < 0 || piece_bytes(pool) == 0) return nullptr;
+    if (id < 0 || state_block_bytes(pool) == 0) return nullptr;
     std::vector<uint8_t*>& places = places_[static_cast<int>(pool)];
     while (id >= std::ssize(places)) {
-      if (used_ + piece_bytes(pool) > bytes_) fail("the GPU was asked for more state than was planned");
-      places.push_back(memory_.at(std::exchange(used_, used_ + piece_bytes(pool))));
+      if (used_ + state_block_bytes(pool) > bytes_) fail("the GPU was asked for more state than was planned");
+      places.push_back(memory_.at(std::exchange(used_, used_ + state_block_bytes(pool))));
     }
     return places[id];
   }
 
  private:
-  std::array<int64_t, 3> piece_bytes_;
+  std::array<int64_t, 3> state_block_bytes_;
   int64_t bytes_;
   int64_t used_ = 0;
   Memory memory_;

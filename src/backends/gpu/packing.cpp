@@ -31,8 +31,8 @@ constexpr Levels kEighths = {-9, -7, -1, 1, 7, 9};
 
 constexpr Choice kChoices[] = {
     {WeightType::kF32, kScaledPairs},
-    {WeightType::kF16, kHalves},
-    {WeightType::kBF16, kScaledHalves},
+    {WeightType::kF16, kF16Weights},
+    {WeightType::kBF16, kScaledF16Weights},
     {WeightType::kQ4_0, kSigned4, decode::q4_0},
     {WeightType::kQ4_1, kMins4, decode::q4_1},
     {WeightType::kQ5_0, kSigned5, decode::q5_0},
@@ -115,7 +115,7 @@ void put_scales(const RowOfChunk& out, const decode::Parts& parts, int from, int
     return;
   }
   const float scale = parts.scale * parts.group_scales[from];
-  write_as(scales + 2 * to, layout.scales == Scales::kBrains ? float_to_bf16(scale) : float_to_f16(scale));
+  write_as(scales + 2 * to, layout.scales == Scales::kBf16 ? float_to_bf16(scale) : float_to_f16(scale));
   if (layout.mins) write_as(scales + 2 * (layout.groups + to), float_to_f16(parts.min_scale));
 }
 
@@ -123,7 +123,7 @@ void put_scales(const RowOfChunk& out, const decode::Parts& parts, int from, int
 // to 2^-31 of that one, and two terms keep 22 of F32's 24 bits.
 void put_floats(const RowOfChunk& out, int step, const std::array<float, kStepColumns>& weights) {
   float factor = 1;
-  if (out.layout.scales == Scales::kBrains) {
+  if (out.layout.scales == Scales::kBf16) {
     float largest = 0x1p-100F;
     for (const float weight : weights) largest = std::max(largest, std::abs(weight));
     const int exponent = std::min(std::ilogb(largest), 127) - 14;
@@ -146,7 +146,7 @@ void put_floats(const RowOfChunk& out, int step, const std::array<float, kStepCo
 Packing::Packing(WeightType type, const DeviceInfo& device) {
   const Choice* choice = std::ranges::find(kChoices, type, &Choice::type);
   if (choice == std::end(kChoices)) fail("the GPU has no kernels for weights of type {}", type_info(type).name);
-  layout = choice->layout == kHalves && device.flushes_subnormals ? kScaledHalves : choice->layout;
+  layout = choice->layout == kF16Weights && device.flushes_subnormals ? kScaledF16Weights : choice->layout;
   paired = device.warp_lanes == 32;
   split = choice->split;
   levels = choice->levels;

@@ -18,7 +18,7 @@ struct Packing {
   // Missing rows and columns are zero.
   void pack_band(const Tensor& matrix, int64_t band, uint8_t* out) const;
 
-  LayoutId layout = kHalves;
+  LayoutId layout = kF16Weights;
   bool paired = false;            // two rows share each plane
   decode::Split split = nullptr;  // null for floats
   std::array<int8_t, 16> levels = {};

@@ -67,8 +67,8 @@ void Plan::plan_host_rows() {
 void Plan::plan_caches() {
   for (const KvCache& cache : program.caches) {
     const auto part = [&](int width, WeightType type) {
-      if (width > kMostHeadWidth)
-        fail("the GPU has no attention op for heads of {} features; the most is {}", width, kMostHeadWidth);
+      if (width > kMaxHeadWidth)
+        fail("the GPU has no attention op for heads of {} features; the most is {}", width, kMaxHeadWidth);
       const bool bytes = type == WeightType::kQ8_0;
       const int blocks = ceil_div(width, 32);
       const int head_bytes = blocks * kPageTokens * (bytes ? 32 + 2 : 2 * 32);
@@ -110,14 +110,14 @@ bool Plan::is_tied(const Embed& op) const {
 }
 
 // Enough for all the pages once, and for a few rows more at the longest context, as when a draft is checked.
-int Plan::most_splits() const {
+int Plan::max_splits() const {
   constexpr int kLongRows = 4;
   return capacity.step_tokens + capacity.pages / kSplitPages +
          kLongRows * blocks_for(capacity.context, kSplitPositions);
 }
 
 int64_t Plan::claim(Pool pool, int64_t bytes) {
-  const int64_t offset = piece_bytes(pool);
+  const int64_t offset = state_block_bytes(pool);
   state_[static_cast<int>(pool)].take(bytes);
   return offset;
 }

@@ -48,7 +48,7 @@ class Plan {
   Plan& operator=(const Plan&) = delete;
 
   Areas areas() const { return {weights_.bytes(), buffers_.bytes(), scratch_bytes_}; }
-  int64_t piece_bytes(Pool pool) const { return state_[static_cast<int>(pool)].bytes(); }
+  int64_t state_block_bytes(Pool pool) const { return state_[static_cast<int>(pool)].bytes(); }
 
   // A row for each token of what the host works out: embeddings, and the inputs that steps bring.
   struct HostRows {
@@ -77,8 +77,8 @@ class Plan {
   // Whether the op's table is the output head's matrix, so that the device can look tokens up.
   bool is_tied(const Embed& op) const;
   // The most KvSplits of a step, for caches of one kind.
-  int most_splits() const;
-  // Returns the offset of a new part of every piece.
+  int max_splits() const;
+  // Returns the offset of a new part of every state block.
   int64_t claim(Pool pool, int64_t bytes);
   // Memory that keeps its contents, and is zero at first.
   template <class T>
@@ -123,11 +123,11 @@ class Plan {
 // These make the stage of op number `plan.stages.size()`. stages.cpp has the first, and the others have files of their
 // kind.
 Stage make_stage(const Op& op, Plan& plan);
-Stage stage_of(const Linear& op, int most_rows, Plan& plan);
-Stage stage_of(const Experts& op, int most_rows, Plan& plan);
+Stage stage_of(const Linear& op, int max_rows, Plan& plan);
+Stage stage_of(const Experts& op, int max_rows, Plan& plan);
 Stage host_stage_of(const Experts& op, const Plan& plan);
-Stage stage_of(const StoreKv& op, int most_rows, Plan& plan);
-Stage stage_of(const Attention& op, int most_rows, Plan& plan);
+Stage stage_of(const StoreKv& op, int max_rows, Plan& plan);
+Stage stage_of(const Attention& op, int max_rows, Plan& plan);
 
 Stage copy_stage(Rows from, int width, Rows to);
 inline ActivationArgs args_of(Activation activation) {

@@ -23,8 +23,7 @@ void add_row(const Tensor& table, int64_t row, int first, float scale, std::span
 int64_t StepTables::bytes(const Plan& plan) {
   const Capacity& capacity = plan.capacity;
   // The splits and runs of all rows, and again of the wanted ones.
-  const int64_t for_attention =
-      2 * (2 * plan.most_splits() * sizeof(KvSplit) + capacity.step_tokens * sizeof(QueryRun));
+  const int64_t for_attention = 2 * (2 * plan.max_splits() * sizeof(KvSplit) + capacity.step_tokens * sizeof(QueryRun));
   return 2 * sizeof(Batch) + for_attention + 2 * capacity.step_tokens * sizeof(RowInfo) +
          capacity.sequences * (sizeof(SpanInfo) + 2 * ceil_div(capacity.context, kPageTokens) * sizeof(uint8_t*)) +
          (capacity.step_tokens + capacity.sequences) * sizeof(SnapshotInfo) + kAlignment;
@@ -80,8 +79,8 @@ void StepTables::list_attention(const Step& step, bool wanted) {
   for (const Span& span : step.spans) {
     const int tokens = wanted ? span.outputs : span.tokens;
     const int end = first_row + tokens;
-    const int64_t most_more = tokens * ceil_div(span.position + span.tokens, kSplitPositions);
-    if (tokens >= kLeastRunTokens || std::ssize(splits[0]) + most_more > plan_.most_splits()) {
+    const int64_t max_more = tokens * ceil_div(span.position + span.tokens, kSplitPositions);
+    if (tokens >= kLeastRunTokens || std::ssize(splits[0]) + max_more > plan_.max_splits()) {
       for (int row = first_row; row < end; row += kQueryRunTokens)
         runs.push_back({row, std::min(end - row, kQueryRunTokens)});
       first_row = end;
@@ -130,7 +129,7 @@ void StepTables::send(const Step& step, StateMemory& state, size_t first_op) {
       if (i >= span.tokens - span.outputs) rows_[1].push_back(row);
     }
   }
-  const Batch common = {.top_k = step.likeliest, .pages = append(pages).at, .spans = append(spans)};
+  const Batch common = {.top_k = step.top_k, .pages = append(pages).at, .spans = append(spans)};
   for (const bool wanted : {false, true}) {
     const List<RowInfo> rows = append(rows_[wanted ? 1 : 0]);
     Batch& sent = batch(wanted) = common;

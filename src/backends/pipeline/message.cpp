@@ -17,7 +17,7 @@ std::string Message::read_text() {
 }
 
 Message& Message::add_step(const Step& step) {
-  add_list(step.copies).add_list(step.tokens).add<int32_t>(step.embeddings ? 1 : 0).add(step.likeliest);
+  add_list(step.copies).add_list(step.tokens).add<int32_t>(step.embeddings ? 1 : 0).add(step.top_k);
   add(step.spans.size());
   for (const Span& span : step.spans) {
     add(span.position).add(span.tokens).add(span.outputs);
@@ -32,7 +32,7 @@ void Message::read_step(Step& step, int input_width) {
   const auto tokens = read_list<Token>();
   step.tokens.assign(tokens.begin(), tokens.end());
   step.embeddings = read<int32_t>() != 0;
-  step.likeliest = read<int>();
+  step.top_k = read<int>();
   step.spans.resize(read<size_t>());
   for (Span& span : step.spans) {
     span = {read<int>(),          read<int>(),     read<int>(),          read_list<int32_t>(),

@@ -4,7 +4,7 @@
 //     kSurvey    | capacity |                       each adds a PartMemory
 //     kLoad      | capacity |
 //     kStep      | step | rows |                    each replaces the rows with its own
-//     kSave      | pool | id |                      each adds its bytes of the piece
+//     kSave      | pool | id |                      each adds its bytes of the state block
 //     kRestore   | pool | id | bytes | bytes ...    each takes its bytes from the end
 //     kStop
 //

@@ -23,10 +23,10 @@ PartMemory memory_of(const Stage& stage, const Capacity& capacity) {
 
 int input_width(const Stage& stage) { return stage.program.input ? stage.program.input->width : 0; }
 
-// A piece of state is the bytes of rank 1, of rank 2, and so on, and last those of rank 0.
+// A state block is the bytes of rank 1, of rank 2, and so on, and last those of rank 0.
 class Leader final : public Backend {
  public:
-  Leader(Ring& ring, Stage stage, const Capacity& usual) : ring_(ring), own_(std::move(stage)), usual_(usual) {
+  Leader(Ring& ring, Stage stage, const Capacity& usual) : ring_(ring), own_(std::move(stage)), default_(usual) {
     Message answers = go_round(Message(Kind::kGreet).add_list(own_.signature));
     answers.read_text();
     for (int rank = 1; rank < ring.ranks(); ++rank) {
@@ -42,7 +42,7 @@ class Leader final : public Backend {
   MemoryNeed memory_need(const Program& /*whole*/, const Capacity& capacity) const override {
     return joint_need(survey(capacity));
   }
-  int64_t free_memory() const override { return joint_free_memory(survey(usual_)); }
+  int64_t free_memory() const override { return joint_free_memory(survey(default_)); }
 
   void load(const Program& /*whole*/, const Capacity& capacity) override {
     go_round(Message(Kind::kLoad).add(handing_on(share_of(capacity))));
@@ -63,7 +63,7 @@ class Leader final : public Backend {
   }
 
   void save(Pool pool, int32_t id, std::span<uint8_t> bytes) const override {
-    const size_t own_bytes = memories_.back().need.piece(pool);
+    const size_t own_bytes = memories_.back().need.state_block(pool);
     const Message answers = go_round(Message(Kind::kSave).add(pool).add(id));
     std::ranges::copy(answers.unread().last(bytes.size() - own_bytes), bytes.begin());
     if (own_bytes > 0) own_.backend->save(pool, id, bytes.last(own_bytes));
@@ -73,7 +73,7 @@ class Leader final : public Backend {
     Message message(Kind::kRestore);
     message.add(pool).add(id);
     for (int rank = ring_.ranks(); rank > 0; --rank) {
-      const auto share = bytes.last(memories_[rank - 1].need.piece(pool));
+      const auto share = bytes.last(memories_[rank - 1].need.state_block(pool));
       bytes = bytes.first(bytes.size() - share.size());
       if (rank < ring_.ranks()) {
         message.append(share);
@@ -112,7 +112,7 @@ class Leader final : public Backend {
 
   Ring& ring_;
   Stage own_;
-  Capacity usual_;
+  Capacity default_;
   std::string descriptions_;
   std::string formats_;
   std::vector<PartMemory> memories_;
@@ -133,7 +133,7 @@ class Follower {
       case Kind::kLoad: capacity_ = message.read<Capacity>(); break;
       case Kind::kStep: run(message); break;
       case Kind::kSave:
-      case Kind::kRestore: move_piece(kind, message); break;
+      case Kind::kRestore: move_state_block(kind, message); break;
       case Kind::kStop: break;
     }
     ring_.send(message.release());
@@ -162,17 +162,17 @@ class Follower {
     for (int row = 0; row < std::ssize(step_.tokens); ++row) message.append(rows.row(row));
   }
 
-  void move_piece(Kind kind, Message& message) {
+  void move_state_block(Kind kind, Message& message) {
     const auto pool = message.read<Pool>();
     const auto id = message.read<int32_t>();
-    Bytes piece(need_.piece(pool));
-    if (piece.empty()) return;
+    Bytes state_block(need_.state_block(pool));
+    if (state_block.empty()) return;
     if (kind == Kind::kSave) {
-      backend_.save(pool, id, piece);
-      message.append(piece);
+      backend_.save(pool, id, state_block);
+      message.append(state_block);
     } else {
-      backend_.restore(pool, id, message.unread().last(piece.size()));
-      message.drop_last(piece.size());
+      backend_.restore(pool, id, message.unread().last(state_block.size()));
+      message.drop_last(state_block.size());
     }
   }
 

@@ -5,7 +5,7 @@
 //                      first layers           middle ones            last ones, and the head
 //
 // As many steps are in flight as there are ranks. Every rank takes them in the same order and uses the same numbers for
-// its pieces of state, so the engine's books hold for all.
+// its state blocks, so the engine's books hold for all.
 #pragma once
 
 #include <memory>

@@ -17,9 +17,9 @@ class ReferenceBackend : public Backend {
   MemoryNeed memory_need(const Program& program, const Capacity& capacity) const override {
     const reference::State state(program, capacity);
     return {.buffers = static_cast<int64_t>(sizeof(float)) * capacity.step_outputs * program.vocabulary(),
-            .page = state.piece_bytes(Pool::kPages),
-            .window_page = state.piece_bytes(Pool::kWindowPages),
-            .slot = state.piece_bytes(Pool::kSlots)};
+            .page = state.state_block_bytes(Pool::kPages),
+            .window_page = state.state_block_bytes(Pool::kWindowPages),
+            .slot = state.state_block_bytes(Pool::kSlots)};
   }
 
   void load(const Program& program, const Capacity& capacity) override {
@@ -30,7 +30,7 @@ class ReferenceBackend : public Backend {
 
   Logits run(const Step& step) override {
     check_fits(step);
-    for (const Copy& copy : step.copies) copy_piece(copy);
+    for (const Copy& copy : step.copies) copy_state_block(copy);
     const Value result = step.embeddings ? program_->embedding : program_->logits;
     results_.clear();
     embeddings_.clear();
@@ -45,7 +45,7 @@ class ReferenceBackend : public Backend {
         run_to_embedding(pass, step.draft_inputs.empty() ? nullptr : step.draft_inputs[row]);
         if (wanted && !step.embeddings) pass.run(program_->ops.size() - 1, program_->ops.size());
         for (const Snapshot& snapshot : span.snapshots) {
-          if (snapshot.tokens == index + 1) copy_piece({Pool::kSlots, span.slot, snapshot.slot});
+          if (snapshot.tokens == index + 1) copy_state_block({Pool::kSlots, span.slot, snapshot.slot});
         }
         if (!wanted) continue;
         for (const double feature : pass.read(result)) results_.push_back(static_cast<float>(feature));
@@ -59,11 +59,11 @@ class ReferenceBackend : public Backend {
   std::string state_format() const override { return "reference"; }
 
   void save(Pool pool, int32_t id, std::span<uint8_t> bytes) const override {
-    std::copy_n(reinterpret_cast<const uint8_t*>(state_->piece(pool, id).data()), bytes.size(), bytes.begin());
+    std::copy_n(reinterpret_cast<const uint8_t*>(state_->state_block(pool, id).data()), bytes.size(), bytes.begin());
   }
 
   void restore(Pool pool, int32_t id, std::span<const uint8_t> bytes) override {
-    std::ranges::copy(bytes, reinterpret_cast<uint8_t*>(state_->piece(pool, id).data()));
+    std::ranges::copy(bytes, reinterpret_cast<uint8_t*>(state_->state_block(pool, id).data()));
   }
 
   bool moves_memory() const override { return true; }
@@ -73,7 +73,7 @@ class ReferenceBackend : public Backend {
 
  private:
   void run_to_embedding(reference::TokenPass& pass, const float* draft_input) const {
-    const std::optional<DraftBlock>& block = program_->draft_block;
+    const std::optional<MtpHead>& block = program_->draft_block;
     const size_t head = program_->ops.size() - 1;
     if (!block) return pass.run(0, head);
     if (draft_input == nullptr) return pass.run(0, first_stateless_op(*program_));
@@ -81,8 +81,8 @@ class ReferenceBackend : public Backend {
     pass.run(block->first_op, head);
   }
 
-  void copy_piece(const Copy& copy) {
-    std::ranges::copy(state_->piece(copy.pool, copy.from), state_->piece(copy.pool, copy.to).begin());
+  void copy_state_block(const Copy& copy) {
+    std::ranges::copy(state_->state_block(copy.pool, copy.from), state_->state_block(copy.pool, copy.to).begin());
   }
 
   void check_fits(const Step& step) const {

@@ -8,7 +8,7 @@ namespace quern::reference {
 namespace {
 
 int64_t recurrent_size(const Op& op) {
-  if (const auto* convolve = std::get_if<Convolve>(&op)) return int64_t{convolve->taps - 1} * convolve->in.width;
+  if (const auto* convolve = std::get_if<CausalConv1d>(&op)) return int64_t{convolve->taps - 1} * convolve->in.width;
   if (const auto* rule = std::get_if<DeltaRule>(&op)) return int64_t{rule->head_width} * rule->values.width;
   return 0;
 }
@@ -21,7 +21,8 @@ State::State(const Program& program, const Capacity& capacity) {
                               int64_t{kPageTokens} * cache.heads * (cache.key_width + cache.value_width)));
   }
   for (const Op& op : program.ops) ops_.push_back(reserve(Pool::kSlots, recurrent_size(op)));
-  for (const Pool pool : kPools) counts_[static_cast<int>(pool)] = capacity.most_pieces(pool, piece_bytes(pool));
+  for (const Pool pool : kPools)
+    counts_[static_cast<int>(pool)] = capacity.max_state_blocks(pool, state_block_bytes(pool));
 }
 
 State::Part State::reserve(Pool pool, int64_t size) {
@@ -30,21 +31,21 @@ State::Part State::reserve(Pool pool, int64_t size) {
   return {pool, total - size, size};
 }
 
-std::span<double> State::piece(Pool pool, int32_t id) {
+std::span<double> State::state_block(Pool pool, int32_t id) {
   const auto index = static_cast<int>(pool);
   if (id < 0 || id >= counts_[index]) fail("a step names piece {} of a pool that has {}", id, counts_[index]);
-  return pieces_[index].try_emplace(id, sizes_[index], std::numeric_limits<double>::quiet_NaN()).first->second;
+  return state_blocks_[index].try_emplace(id, sizes_[index], std::numeric_limits<double>::quiet_NaN()).first->second;
 }
 
 std::span<double> State::cached(int cache, const Span& span, int position) {
   const Part& part = caches_[cache];
   const int32_t page = (part.pool == Pool::kPages ? span.pages : span.window_pages)[position / kPageTokens];
   const int64_t size = part.size / kPageTokens;
-  return piece(part.pool, page).subspan(part.offset + position % kPageTokens * size, size);
+  return state_block(part.pool, page).subspan(part.offset + position % kPageTokens * size, size);
 }
 
 std::span<double> State::recurrent(size_t op, const Span& span) {
-  return piece(Pool::kSlots, span.slot).subspan(ops_[op].offset, ops_[op].size);
+  return state_block(Pool::kSlots, span.slot).subspan(ops_[op].offset, ops_[op].size);
 }
 
 }  // namespace quern::reference

@@ -9,15 +9,17 @@
 
 namespace quern::reference {
 
-// Every page and slot, as plain numbers. What has not been written is NaN, and a piece beyond the Capacity is an error,
-// so that a mistake in the engine's bookkeeping shows.
+// Every page and slot, as plain numbers. What has not been written is NaN, and a state block beyond the Capacity is an
+// error, so that a mistake in the engine's bookkeeping shows.
 class State {
  public:
   State(const Program& program, const Capacity& capacity);
 
-  int64_t piece_bytes(Pool pool) const { return sizes_[static_cast<int>(pool)] * static_cast<int64_t>(sizeof(double)); }
-  std::span<double> piece(Pool pool, int32_t id);
-  void discard(Pool pool, int32_t id) { pieces_[static_cast<int>(pool)].erase(id); }
+  int64_t state_block_bytes(Pool pool) const {
+    return sizes_[static_cast<int>(pool)] * static_cast<int64_t>(sizeof(double));
+  }
+  std::span<double> state_block(Pool pool, int32_t id);
+  void discard(Pool pool, int32_t id) { state_blocks_[static_cast<int>(pool)].erase(id); }
 
   // One position's keys of all heads, followed by its values.
   std::span<double> cached(int cache, const Span& span, int position);
@@ -35,7 +37,7 @@ class State {
 
   std::array<int, 3> counts_;  // by Pool, as are the next two
   std::array<int64_t, 3> sizes_ = {};
-  std::array<std::map<int32_t, std::vector<double>>, 3> pieces_;
+  std::array<std::map<int32_t, std::vector<double>>, 3> state_blocks_;
   std::vector<Part> caches_;
   std::vector<Part> ops_;
 };

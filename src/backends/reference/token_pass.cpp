@@ -90,7 +90,7 @@ void TokenPass::run(const Linear& op) {
   }
 }
 
-void TokenPass::run(const Combine& op) {
+void TokenPass::run(const Elementwise& op) {
   Row x = read_heads(op.in, op.norm_width > 0 ? op.norm_width : op.in.width, {op.norm});
   if (op.gate) {
     const Row gate = read(*op.gate);
@@ -151,7 +151,7 @@ void TokenPass::run(const Attention& op) {
   write(op.out, out);
 }
 
-void TokenPass::run(const Convolve& op) {
+void TokenPass::run(const CausalConv1d& op) {
   const int channels = op.in.width;
   Row newest = read(op.in);
   if (op.in_gate) std::ranges::transform(newest, read(*op.in_gate), newest.begin(), std::multiplies());

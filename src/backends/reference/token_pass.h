@@ -26,11 +26,11 @@ class TokenPass {
 
   void run(const Embed& op);
   void run(const Linear& op);
-  void run(const Combine& op);
+  void run(const Elementwise& op);
   void run(const Blend& op);
   void run(const StoreKv& op);
   void run(const Attention& op);
-  void run(const Convolve& op);
+  void run(const CausalConv1d& op);
   void run(const DeltaRule& op);
   void run(const Experts& op);
 

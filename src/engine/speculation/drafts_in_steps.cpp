@@ -78,7 +78,7 @@ int Engine::reserve_draft(Sequence& sequence, int length) {
 
 void Engine::release_undo(Sequence& sequence, int kept) {
   for (; std::ssize(sequence.undo) > kept; sequence.undo.pop_back()) {
-    if (sequence.undo.back().slot != kNoPiece) store_.release({Pool::kSlots, sequence.undo.back().slot});
+    if (sequence.undo.back().slot != kNoBlock) store_.release({Pool::kSlots, sequence.undo.back().slot});
   }
 }
 

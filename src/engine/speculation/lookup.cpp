@@ -10,7 +10,7 @@ constexpr int kLongestMatch = 64;
 
 struct Grade {
   int shortest_match;
-  double usual_chance;
+  double default_chance;
 };
 constexpr Grade kByMatch[] = {{1, 0.15}, {2, 0.3}, {3, 0.45}, {4, 0.55}, {5, 0.65}, {7, 0.78}, {11, 0.88}, {20, 0.95}};
 
@@ -55,7 +55,7 @@ std::vector<double> Lookup::chances(int count) const {
   std::vector<double> all(matched_ > 0 ? count : 0);
   for (int i = 0; i < std::ssize(all); ++i) {
     const size_t grade = grade_of(matched_ + i);
-    all[i] = tallies_[grade].chance(kByMatch[grade].usual_chance);
+    all[i] = tallies_[grade].chance(kByMatch[grade].default_chance);
   }
   return all;
 }

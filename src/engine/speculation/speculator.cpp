@@ -9,7 +9,7 @@
 namespace quern {
 namespace {
 
-constexpr double kUsualDrafterChance = 0.7;
+constexpr double kDefaultDrafterChance = 0.7;
 // A drafter is judged only when it is used, so its record fades in each step until it gets another try.
 constexpr double kFadeWhileUnused = 0.99;
 
@@ -44,7 +44,7 @@ std::vector<Offer> Speculator::offers(std::span<const DraftJob> jobs, bool with_
   for (const DraftJob& job : jobs) {
     const int length = std::min(job.length, options_.most);
     Offer offer = {job.drafting->lookup.chances(length)};
-    const double chance = job.drafting->drafter_tally.chance(kUsualDrafterChance);
+    const double chance = job.drafting->drafter_tally.chance(kDefaultDrafterChance);
     if (with_drafter && (offer.chances.empty() || offer.chances[0] < chance)) {
       offer = {std::vector(length, chance), true};
     }

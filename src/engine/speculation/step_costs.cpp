@@ -7,11 +7,11 @@ namespace quern {
 namespace {
 
 // A step of a few tokens waits for memory, and one of many for the multipliers.
-constexpr std::array kUsualGrowth = {0.1, 0.17, 0.33, 0.5, 0.6, 0.65, 0.69, 0.69, 0.69, 0.69};
+constexpr std::array kDefaultGrowth = {0.1, 0.17, 0.33, 0.5, 0.6, 0.65, 0.69, 0.69, 0.69, 0.69};
 constexpr double kLeastGrowth = 0.02;
-constexpr double kMostGrowth = 0.8;
+constexpr double kMaxGrowth = 0.8;
 // A step that was interrupted counts only as one that was this much slower than expected.
-constexpr double kMostSurprise = 0.25;
+constexpr double kMaxSurprise = 0.25;
 constexpr double kLeastRate = 0.06;
 // Estimates drift back, so that a bad spell does not rule drafts out for good.
 constexpr double kDrift = 0.001;
@@ -21,7 +21,7 @@ double share(int doubling, int tokens) { return std::clamp(std::log2(tokens) - d
 
 }  // namespace
 
-StepCosts::StepCosts() : growth_(kUsualGrowth) {}
+StepCosts::StepCosts() : growth_(kDefaultGrowth) {}
 
 double StepCosts::of_step(int tokens) const {
   double logarithm = 0;
@@ -33,16 +33,16 @@ void StepCosts::record_step(int tokens, int sequences, double seconds) {
   if (seconds <= 0) return;
   if (sequences == last_sequences_ && tokens != last_tokens_) {
     const double surprise = std::clamp(std::log(seconds / last_seconds_ * of_step(last_tokens_) / of_step(tokens)),
-                                       -kMostSurprise, kMostSurprise);
+                                       -kMaxSurprise, kMaxSurprise);
     const double distance = std::max(1.0, std::abs(std::log2(tokens) - std::log2(last_tokens_)));
     for (int i = 0; i < kDoublings; ++i) {
       const double blame = (share(i, tokens) - share(i, last_tokens_)) / distance;
       evidence_[i] += std::abs(blame);
       const double rate = std::max(kLeastRate, 1 / (evidence_[i] + 1));
-      growth_[i] = std::clamp(growth_[i] + rate * blame * surprise, kLeastGrowth, kMostGrowth);
+      growth_[i] = std::clamp(growth_[i] + rate * blame * surprise, kLeastGrowth, kMaxGrowth);
     }
   }
-  for (int i = 0; i < kDoublings; ++i) growth_[i] += kDrift * (kUsualGrowth[i] - growth_[i]);
+  for (int i = 0; i < kDoublings; ++i) growth_[i] += kDrift * (kDefaultGrowth[i] - growth_[i]);
   pass_ *= 1 - kDrift;
 
   const double unit = seconds / of_step(tokens);

@@ -60,7 +60,7 @@ class Quads {
 
  private:
   int size_;
-  Quad quads_[kMostGroups / kLanes];
+  Quad quads_[kMaxGroups / kLanes];
 };
 
 // Sums over a group, each term times its cost, where a miss is a weight less the value that would stand for it.
@@ -73,7 +73,7 @@ struct Sums {
   Lanes level = {};
 };
 
-inline void store(std::array<float, kMostGroups>& values, int quad, Lanes lanes) {
+inline void store(std::array<float, kMaxGroups>& values, int quad, Lanes lanes) {
   for (int lane = 0; lane < kLanes; ++lane) values[quad * kLanes + lane] = lanes[lane];
 }
 

@@ -51,10 +51,10 @@ class Search {
 
  private:
   // Such a format has one sign for all of a block's offsets, so none may be positive.
-  bool has_units() const { return grid_.most_scale != 0; }
+  bool has_units() const { return grid_.max_scale != 0; }
   Line in_units(const Line& whole) const { return {fit_.unit * whole.scale, fit_.offset_unit * whole.offset}; }
   Lanes level_at(Lanes place) const { return rounded(clamped(place, 0, highest_)); }
-  Lanes storable(Lanes value) const { return rounded(clamped(value, 0, grid_.most_scale)); }
+  Lanes storable(Lanes value) const { return rounded(clamped(value, 0, grid_.max_scale)); }
 
   // Inlined so that each caller pays only for the sums that it reads.
   [[gnu::always_inline]] Sums measure(const Quad& quad, const Line& line) const {
@@ -118,8 +118,8 @@ class Search {
         offset = std::min(offset, lines_[index].offset[lane]);
       }
     }
-    fit_.unit = as_unit(scale / grid_.most_scale);
-    fit_.offset_unit = as_unit(offset / grid_.most_scale);
+    fit_.unit = as_unit(scale / grid_.max_scale);
+    fit_.offset_unit = as_unit(offset / grid_.max_scale);
     for (int index = 0; index < quads_.size(); ++index) {
       const Line line = {ratio(lines_[index].scale, all(fit_.unit)),
                          ratio(lines_[index].offset, all(fit_.offset_unit))};
@@ -170,7 +170,7 @@ class Search {
   const OffsetSweep& sweep_;
   const float highest_;
   const Quads& quads_;
-  Line lines_[kMostGroups / kLanes];
+  Line lines_[kMaxGroups / kLanes];
   Fit fit_;
 };
 

@@ -31,9 +31,9 @@ void put_five_bits(const Fit& fit, int index, uint8_t* to) {
   put_nibbles(fit, index, to + 4);
 }
 
-std::array<uint8_t, kMostGroups> as_bytes(const std::array<float, kMostGroups>& wholes, int plus = 0) {
-  std::array<uint8_t, kMostGroups> bytes;
-  for (int group = 0; group < kMostGroups; ++group) bytes[group] = static_cast<int>(wholes[group]) + plus;
+std::array<uint8_t, kMaxGroups> as_bytes(const std::array<float, kMaxGroups>& wholes, int plus = 0) {
+  std::array<uint8_t, kMaxGroups> bytes;
+  for (int group = 0; group < kMaxGroups; ++group) bytes[group] = static_cast<int>(wholes[group]) + plus;
   return bytes;
 }
 

@@ -9,7 +9,7 @@ namespace quern::encode {
 
 // The weights searched at once: one block of a K format, or up to eight blocks of the others.
 inline constexpr int kStretch = 256;
-inline constexpr int kMostGroups = 16;
+inline constexpr int kMaxGroups = 16;
 
 // Group g stands for unit * scales[g] * level + offset_unit * offsets[g].
 // In a format whose groups are whole blocks, the units are 1 and the scales and offsets are values of F16.
@@ -17,8 +17,8 @@ inline constexpr int kMostGroups = 16;
 struct Fit {
   float unit = 1;
   float offset_unit = 1;
-  std::array<float, kMostGroups> scales = {};
-  std::array<float, kMostGroups> offsets = {};
+  std::array<float, kMaxGroups> scales = {};
+  std::array<float, kMaxGroups> offsets = {};
   std::array<uint8_t, kStretch> codes = {};  // 0 is the lowest level
 };
 
@@ -42,7 +42,7 @@ struct SignedSweep {
 struct OffsetGrid {
   int group = 32;
   int highest = 0;
-  int most_scale = 0;  // group scales and offsets are whole numbers from 0 to this; 0 if they are F16
+  int max_scale = 0;  // group scales and offsets are whole numbers from 0 to this; 0 if they are F16
 };
 
 // Each end of the grid is tried at `tries` places, from `outside` steps beyond the group's last weight to `inside`

@@ -141,7 +141,7 @@ class Search {
   const SignedSweep& sweep_;
   const Levels levels_;
   const Quads& quads_;
-  Lanes scales_[kMostGroups / kLanes] = {};
+  Lanes scales_[kMaxGroups / kLanes] = {};
   Fit fit_;
 };
 

@@ -8,11 +8,11 @@
 namespace quern::hub {
 namespace {
 
-constexpr int64_t kMostLayers = 4096;
+constexpr int64_t kMaxLayers = 4096;
 
 int64_t read_depth(const Json& config) {
   const Json depth = config["num_hidden_layers"];
-  if (depth.count() > kMostLayers) depth.reject(fmt::format("must be at most {}", kMostLayers));
+  if (depth.count() > kMaxLayers) depth.reject(fmt::format("must be at most {}", kMaxLayers));
   return depth.count();
 }
 

@@ -32,12 +32,12 @@ void read_qk_norms(const Builder& layer, Heads& heads) {
   heads.key_steps.norm = layer.rms_norm("attn_k_norm", heads.cache.key_width);
 }
 
-bool is_windowed(const Builder& layer, int usual_distance, int usual_window) {
+bool is_windowed(const Builder& layer, int default_distance, int default_window) {
   constexpr std::string_view kPattern = "attention.sliding_window_pattern";
-  layer.program().window = layer.keys().size("attention.sliding_window", kPositions.or_zero(), usual_window);
+  layer.program().window = layer.keys().size("attention.sliding_window", kPositions.or_zero(), default_window);
   if (layer.program().window == 0) return false;
   if (layer.keys().is_list(kPattern)) return layer.size(kPattern, {0, 1}) == 1;
-  const int distance = layer.keys().size(kPattern, kCount.or_zero(), usual_distance);
+  const int distance = layer.keys().size(kPattern, kCount.or_zero(), default_distance);
   return distance == 0 || (layer.index() + 1) % distance != 0;
 }
 

@@ -19,7 +19,7 @@ struct Heads {
   int value_width() const { return cache.heads * cache.value_width; }
   int out_width() const { return count * cache.value_width; }
 
-  void turn_by(int rope) { query_steps.rope = key_steps.rope = rope; }
+  void set_rope(int rope) { query_steps.rope = key_steps.rope = rope; }
 };
 
 struct Qkv {
@@ -38,7 +38,7 @@ Heads read_heads(const Builder& layer, std::string_view suffix = "");
 void read_qk_norms(const Builder& layer, Heads& heads);
 // Whether the layer attends to a window, to whose length it sets Program::window. `attention.sliding_window_pattern`
 // holds a flag for each layer, or the distance between the layers that see everything; 0 means that none does.
-bool is_windowed(const Builder& layer, int usual_distance = 0, int usual_window = 0);
+bool is_windowed(const Builder& layer, int default_distance = 0, int default_window = 0);
 
 // Stores keys and values in a new cache, and returns its index.
 int store_kv(const Builder& layer, const Heads& heads, Value keys, Value values);

@@ -2,7 +2,8 @@
 
 namespace quern::models {
 
-Convolve read_convolution(const Builder& layer, Value in, int taps, std::initializer_list<std::string_view> kernels) {
+CausalConv1d read_convolution(const Builder& layer, Value in, int taps,
+                              std::initializer_list<std::string_view> kernels) {
   std::vector<float> by_channel;
   for (const std::string_view name : kernels) {
     const std::vector<float> kernel = layer.floats(name, {taps, in.width / std::ssize(kernels)});

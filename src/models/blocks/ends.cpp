@@ -11,7 +11,7 @@ Value embed(const Builder& model, float scale) {
 void add_head(const Builder& model, Value x, const Norm& norm, Activation activation) {
   Program& program = model.program();
   program.embedding = model.value(x.width);
-  model.add(Combine{.in = x, .norm = norm, .out = program.embedding});
+  model.add(Elementwise{.in = x, .norm = norm, .out = program.embedding});
 
   const std::string_view matrix = model.has("output.weight") ? "output" : "token_embd";
   Linear head = {program.embedding};

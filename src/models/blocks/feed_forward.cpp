@@ -30,46 +30,46 @@ void add_dense(const Builder& layer, Value x, const Norm& norm, Gating gating) {
   layer.add_linear(dense_hidden(layer, x, norm, gating), "ffn_down", x);
 }
 
-Mixture read_mixture(const Builder& layer, Routing::Scores usual_scores, std::optional<int> usual_hidden) {
+MoeConfig read_moe_config(const Builder& layer, Routing::Scores default_scores, std::optional<int> default_hidden) {
   const Keys& keys = layer.keys();
-  Mixture mixture;
-  mixture.experts = keys.size("expert_count", kCount);
-  mixture.hidden = layer.size("expert_feed_forward_length", kWidth, usual_hidden);
-  Routing& routing = mixture.routing;
-  routing.chosen = layer.size("expert_used_count", {1, mixture.experts});
+  MoeConfig moe;
+  moe.experts = keys.size("expert_count", kCount);
+  moe.hidden = layer.size("expert_feed_forward_length", kWidth, default_hidden);
+  Routing& routing = moe.routing;
+  routing.chosen = layer.size("expert_used_count", {1, moe.experts});
   const int scores = keys.size("expert_gating_func", {0, 2}, 0);
-  routing.scores = scores == 0 ? usual_scores : scores == 1 ? Routing::kSoftmax : Routing::kSigmoid;
-  routing.choice_bias = layer.vector_if_present("exp_probs_b.bias", mixture.experts);
+  routing.scores = scores == 0 ? default_scores : scores == 1 ? Routing::kSoftmax : Routing::kSigmoid;
+  routing.choice_bias = layer.vector_if_present("exp_probs_b.bias", moe.experts);
   if (keys.real("expert_weights_scale", 0) != 0) routing.scale = keys.positive("expert_weights_scale");
   if (keys.size("expert_group_used_count", kCount.or_zero(), 0) > 0 &&
       keys.size("expert_group_used_count", kCount) < keys.size("expert_group_count", kCount.or_zero(), 0)) {
     keys.reject("expert_group_count", "choosing experts by groups is not supported");
   }
-  return mixture;
+  return moe;
 }
 
-void add_experts(const Builder& layer, const Mixture& mixture, Value router, Value in, std::optional<Norm> norm,
+void add_experts(const Builder& layer, const MoeConfig& moe, Value router, Value in, std::optional<Norm> norm,
                  Value out) {
-  Experts op = {.in = in, .norm = norm, .router = router, .routing = mixture.routing};
+  Experts op = {.in = in, .norm = norm, .router = router, .routing = moe.routing};
   if (layer.has("ffn_gate_up_exps.weight")) {
-    op.gate = op.up = read_matrices(layer, "ffn_gate_up_exps", in.width, 2 * mixture.hidden, mixture.experts);
-    op.up.first_row = mixture.hidden;
+    op.gate = op.up = read_matrices(layer, "ffn_gate_up_exps", in.width, 2 * moe.hidden, moe.experts);
+    op.up.first_row = moe.hidden;
   } else {
-    op.gate = read_matrices(layer, "ffn_gate_exps", in.width, mixture.hidden, mixture.experts);
-    op.up = read_matrices(layer, "ffn_up_exps", in.width, mixture.hidden, mixture.experts);
+    op.gate = read_matrices(layer, "ffn_gate_exps", in.width, moe.hidden, moe.experts);
+    op.up = read_matrices(layer, "ffn_up_exps", in.width, moe.hidden, moe.experts);
   }
-  op.gate.activation = mixture.gating.gate;
-  op.up.activation = mixture.gating.up;
-  op.down = read_matrices(layer, "ffn_down_exps", mixture.hidden, out.width, mixture.experts);
+  op.gate.activation = moe.gating.gate;
+  op.up.activation = moe.gating.up;
+  op.down = read_matrices(layer, "ffn_down_exps", moe.hidden, out.width, moe.experts);
   // Ollama's name for those scales, in Gemma 4.
-  if (!op.down.scales) op.down.scales = layer.vector_if_present("ffn_gate_inp.per_expert_scale", mixture.experts);
+  if (!op.down.scales) op.down.scales = layer.vector_if_present("ffn_gate_inp.per_expert_scale", moe.experts);
   op.add = out.buffer == in.buffer;
   op.out = out;
   layer.add(std::move(op));
 }
 
-void add_mixture(const Builder& layer, const Mixture& mixture, Value x, const Norm& norm) {
-  add_experts(layer, mixture, layer.linear(x, norm, "ffn_gate_inp", mixture.experts), x, norm, x);
+void add_moe(const Builder& layer, const MoeConfig& moe, Value x, const Norm& norm) {
+  add_experts(layer, moe, layer.linear(x, norm, "ffn_gate_inp", moe.experts), x, norm, x);
 }
 
 }  // namespace quern::models

@@ -20,19 +20,20 @@ Value dense_hidden(const Builder& layer, Value in, const Norm& norm, Gating gati
 // x += ffn_down(hidden(norm(x)))
 void add_dense(const Builder& layer, Value x, const Norm& norm, Gating gating = kSwiGlu);
 
-struct Mixture {
+struct MoeConfig {
   int experts = 0;
   int hidden = 0;
   Routing routing;
   Gating gating = kSwiGlu;
 };
 
-// From the layer's keys and its bias for the choice. `usual_hidden` serves files without `expert_feed_forward_length`.
-Mixture read_mixture(const Builder& layer, Routing::Scores usual_scores, std::optional<int> usual_hidden = {});
+// From the layer's keys and its bias for the choice. `default_hidden` serves files without
+// `expert_feed_forward_length`.
+MoeConfig read_moe_config(const Builder& layer, Routing::Scores default_scores, std::optional<int> default_hidden = {});
 // Routed experts on norm(in). They add to `out` if it is `in`.
-void add_experts(const Builder& layer, const Mixture& mixture, Value router, Value in, std::optional<Norm> norm,
+void add_experts(const Builder& layer, const MoeConfig& moe, Value router, Value in, std::optional<Norm> norm,
                  Value out);
 // x += experts(norm(x)), routed by `ffn_gate_inp` on the same input.
-void add_mixture(const Builder& layer, const Mixture& mixture, Value x, const Norm& norm);
+void add_moe(const Builder& layer, const MoeConfig& moe, Value x, const Norm& norm);
 
 }  // namespace quern::models

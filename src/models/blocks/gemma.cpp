@@ -10,7 +10,7 @@ namespace quern::models {
 Value embed_scaled(const Builder& model) { return embed(model, std::sqrt(static_cast<float>(model.width()))); }
 
 void add_normed(const Builder& layer, Value branch, std::string_view norm, Value x, float scale) {
-  layer.add(Combine{.in = branch, .norm = layer.rms_norm(norm), .plus = x, .scale = scale, .out = x});
+  layer.add(Elementwise{.in = branch, .norm = layer.rms_norm(norm), .plus = x, .scale = scale, .out = x});
 }
 
 Value gated_gelu(const Builder& layer, Value x) {

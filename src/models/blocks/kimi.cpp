@@ -30,8 +30,8 @@ Value delta_attention(const Builder& layer, Value x, const Norm& norm, KimiGates
   Value out_gate = low_rank ? layer.project(inputs, "ssm_g_a", head_width) : layer.project(inputs, "ssm_g", width);
   layer.add(std::move(inputs));
 
-  Convolve convolve = read_convolution(layer, qkv, keys.size("ssm.conv_kernel", kTaps),
-                                       {"ssm_conv1d_q.weight", "ssm_conv1d_k.weight", "ssm_conv1d_v.weight"});
+  CausalConv1d convolve = read_convolution(layer, qkv, keys.size("ssm.conv_kernel", kTaps),
+                                           {"ssm_conv1d_q.weight", "ssm_conv1d_k.weight", "ssm_conv1d_v.weight"});
   convolve.activation = {Activation::kSilu};
   layer.add(convolve);
 
@@ -47,12 +47,12 @@ Value delta_attention(const Builder& layer, Value x, const Norm& norm, KimiGates
   layer.add(rule);
 
   if (low_rank) out_gate = layer.linear(out_gate, {}, "ssm_g_b", width);
-  layer.add(Combine{.in = rule.out,
-                    .norm = layer.rms_norm("ssm_norm", head_width),
-                    .norm_width = head_width,
-                    .gate = out_gate,
-                    .gate_activation = {Activation::kSigmoid},
-                    .out = rule.out});
+  layer.add(Elementwise{.in = rule.out,
+                        .norm = layer.rms_norm("ssm_norm", head_width),
+                        .norm_width = head_width,
+                        .gate = out_gate,
+                        .gate_activation = {Activation::kSigmoid},
+                        .out = rule.out});
   return rule.out;
 }
 
@@ -131,9 +131,9 @@ Value latent_attention(const Builder& layer, Value x, const Norm& norm, KimiGate
   layer.add(std::move(inputs));
 
   const Value compressed = latent.slice(0, sizes.rank);
-  layer.add(Combine{.in = compressed, .norm = latent_norm(layer, "attn_kv_a_norm", sizes.rank), .out = compressed});
+  layer.add(Elementwise{.in = compressed, .norm = latent_norm(layer, "attn_kv_a_norm", sizes.rank), .out = compressed});
   const Value out = attend_to_latent(layer, sizes, own, queries, latent);
-  if (gate) layer.add(Combine{.in = out, .gate = gate, .gate_activation = {Activation::kSigmoid}, .out = out});
+  if (gate) layer.add(Elementwise{.in = out, .gate = gate, .gate_activation = {Activation::kSigmoid}, .out = out});
   return out;
 }
 

@@ -68,13 +68,13 @@ void apply_yarn(const Builder& model, double base, double factor, Rope& rope) {
   rope.magnitude = yarn_magnitude(keys, factor);
 }
 
-void apply_scaling(const Builder& model, double base, float usual_factor, Rope& rope) {
+void apply_scaling(const Builder& model, double base, float default_factor, Rope& rope) {
   const Keys& keys = model.keys();
   const std::string_view type = keys.text("rope.scaling.type", "linear");
   if (type == "none") return;
   const std::string_view factor_key = keys.has("rope.scaling.factor") ? "rope.scaling.factor" : "rope.scale_linear";
   // Files write 0 for "not set".
-  const double factor = keys.real(factor_key, 0) == 0 ? usual_factor : keys.positive(factor_key);
+  const double factor = keys.real(factor_key, 0) == 0 ? default_factor : keys.positive(factor_key);
   if (type == "linear") {
     for (double& turns : rope.turns_per_position) turns /= factor;
   } else if (type == "yarn") {
@@ -110,11 +110,11 @@ int add_plain_rope(const Builder& model, Rope::Pairing pairing, int width, float
   return index_of(plain_rope(pairing, width, base), model);
 }
 
-int add_rope(const Builder& model, Rope::Pairing pairing, int head_width, float usual_base, float usual_factor) {
-  const float base = read_rope_base(model.keys(), "rope.freq_base", usual_base);
+int add_rope(const Builder& model, Rope::Pairing pairing, int head_width, float default_base, float default_factor) {
+  const float base = read_rope_base(model.keys(), "rope.freq_base", default_base);
   Rope rope = plain_rope(pairing, read_rope_width(model.keys(), "rope.dimension_count", head_width), base);
   apply_divisors(model, rope);
-  apply_scaling(model, base, usual_factor, rope);
+  apply_scaling(model, base, default_factor, rope);
   return index_of(std::move(rope), model);
 }
 

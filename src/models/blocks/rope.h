@@ -13,7 +13,7 @@ int read_rope_width(const Keys& keys, std::string_view key, int head_width);
 // Pair j turns by base^(-2j / width) radians for each position. These return an index into Program::ropes.
 int add_plain_rope(const Builder& model, Rope::Pairing pairing, int width, float base);
 // The same with the model's own width and base, slowed by its `rope_freqs` and its linear or YaRN scaling.
-int add_rope(const Builder& model, Rope::Pairing pairing, int head_width, float usual_base = 10000,
-             float usual_factor = 1);
+int add_rope(const Builder& model, Rope::Pairing pairing, int head_width, float default_base = 10000,
+             float default_factor = 1);
 
 }  // namespace quern::models

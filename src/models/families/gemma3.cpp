@@ -14,7 +14,7 @@ void build_gemma3(const Builder& model) {
   // Ollama's files, known by their missing epsilon, also leave out the scaling that every long-context model has.
   const bool lacks_scaling =
       !model.keys().has("attention.layer_norm_rms_epsilon") && model.program().trained_context >= 131072;
-  const float usual_factor = lacks_scaling ? 8 : 1;
+  const float default_factor = lacks_scaling ? 8 : 1;
   const float window_base = read_rope_base(model.keys(), "rope.freq_base_swa", 1e4);
 
   const Value x = embed_scaled(model);
@@ -29,9 +29,9 @@ void build_gemma3(const Builder& model) {
     }
     read_qk_norms(layer, heads);
     const int width = read_rope_width(model.keys(), "rope.dimension_count", heads.cache.key_width);
-    heads.turn_by(heads.cache.windowed
-                      ? add_plain_rope(model, Rope::Pairing::kHalves, width, window_base)
-                      : add_rope(model, Rope::Pairing::kHalves, heads.cache.key_width, 1e6, usual_factor));
+    heads.set_rope(heads.cache.windowed
+                       ? add_plain_rope(model, Rope::Pairing::kNeox, width, window_base)
+                       : add_rope(model, Rope::Pairing::kNeox, heads.cache.key_width, 1e6, default_factor));
     const Value attended = self_attention(layer, heads, x, layer.rms_norm("attn_norm"));
     add_normed(layer, layer.linear(attended, {}, "attn_output", x.width), "post_attention_norm", x);
 

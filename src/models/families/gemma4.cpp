@@ -29,12 +29,12 @@ Value layer_inputs(const Builder& model, int width, int first, int end) {
   const Value inputs = model.project(linear, model.rows_of(projection, width * first, looked_up.width));
   model.add(std::move(linear));
 
-  model.add(Combine{.in = inputs,
-                    .norm = model.rms_norm("per_layer_proj_norm", width),
-                    .norm_width = width,
-                    .plus = looked_up,
-                    .scale = std::numbers::sqrt2_v<float> / 2,
-                    .out = inputs});
+  model.add(Elementwise{.in = inputs,
+                        .norm = model.rms_norm("per_layer_proj_norm", width),
+                        .norm_width = width,
+                        .plus = looked_up,
+                        .scale = std::numbers::sqrt2_v<float> / 2,
+                        .out = inputs});
   return inputs;
 }
 
@@ -46,11 +46,11 @@ Heads read_layer_heads(const Builder& model, const Builder& layer) {
   heads.scale = read_score_scale(layer, 1);
   heads.query_steps.norm = layer.rms_norm("attn_q_norm", width);
   if (windowed) {
-    heads.turn_by(add_plain_rope(model, Rope::Pairing::kHalves,
-                                 read_rope_width(model.keys(), "rope.dimension_count_swa", width),
-                                 read_rope_base(model.keys(), "rope.freq_base_swa", 1e4)));
+    heads.set_rope(add_plain_rope(model, Rope::Pairing::kNeox,
+                                  read_rope_width(model.keys(), "rope.dimension_count_swa", width),
+                                  read_rope_base(model.keys(), "rope.freq_base_swa", 1e4)));
   } else {
-    heads.turn_by(add_rope(model, Rope::Pairing::kHalves, width, 1e6));
+    heads.set_rope(add_rope(model, Rope::Pairing::kNeox, width, 1e6));
   }
   return heads;
 }
@@ -99,18 +99,18 @@ Value attend_to_shared_cache(const Builder& layer, const Heads& heads, Value x) 
 
 Value dense_and_experts(const Builder& layer, Value x) {
   const Value sum = gated_gelu(layer, x);
-  layer.add(Combine{.in = sum, .norm = layer.rms_norm("post_ffw_norm_1"), .out = sum});
+  layer.add(Elementwise{.in = sum, .norm = layer.rms_norm("post_ffw_norm_1"), .out = sum});
 
-  Mixture mixture = read_mixture(layer, Routing::kSoftmax);
-  mixture.gating = kGeGlu;
+  MoeConfig moe = read_moe_config(layer, Routing::kSoftmax);
+  moe.gating = kGeGlu;
   // Unlike other tensors of that suffix, this one scales the matrix's input.
   Linear routing = {x, Norm{.weight = layer.vector("ffn_gate_inp.scale", x.width), .epsilon = layer.epsilon()}};
   const Value router =
-      layer.project(routing, {layer.matrix("ffn_gate_inp", x.width, mixture.experts), inverse_root(x.width)});
+      layer.project(routing, {layer.matrix("ffn_gate_inp", x.width, moe.experts), inverse_root(x.width)});
   layer.add(std::move(routing));
 
   const Value routed = layer.value(x.width);
-  add_experts(layer, mixture, router, x, layer.rms_norm("pre_ffw_norm_2"), routed);
+  add_experts(layer, moe, router, x, layer.rms_norm("pre_ffw_norm_2"), routed);
   add_normed(layer, routed, "post_ffw_norm_2", sum);
   return sum;
 }
@@ -120,7 +120,7 @@ Value take_layer_input(const Builder& layer, Value x, Value input) {
   Linear linear = {x};
   const Value gate = layer.project(linear, layer.product("inp_gate", x.width, input.width, {Activation::kGelu}));
   layer.add(std::move(linear));
-  layer.add(Combine{.in = gate, .gate = input, .out = gate});
+  layer.add(Elementwise{.in = gate, .gate = input, .out = gate});
   return layer.linear(gate, {}, "proj", x.width);
 }
 

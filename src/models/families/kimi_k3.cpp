@@ -27,19 +27,19 @@ Value mix(const Builder& layer, std::vector<Value> candidates, Value x, std::str
 
 // x += routed_up(norm(experts(routed_down h))) + shared_expert(h), with h = ffn_norm(in)
 void add_latent_experts(const Builder& layer, Gating gating, Value in, Value x) {
-  Mixture mixture = read_mixture(layer, Routing::kSigmoid);
-  mixture.gating = gating;
-  mixture.routing.renormalize = layer.keys().flag("expert_weights_norm", false);
+  MoeConfig moe = read_moe_config(layer, Routing::kSigmoid);
+  moe.gating = gating;
+  moe.routing.renormalize = layer.keys().flag("expert_weights_norm", false);
   const int width = layer.keys().size("expert_latent_length", kWidth);
 
   Linear inputs = {in, layer.rms_norm("ffn_norm")};
-  const Value router = layer.project(inputs, "ffn_gate_inp", mixture.experts);
+  const Value router = layer.project(inputs, "ffn_gate_inp", moe.experts);
   const Value latent = layer.project(inputs, "ffn_routed_down", width);
-  const Value hidden = project_hidden(layer, inputs, shared_expert_width(layer, mixture.hidden), gating, "_shexp");
+  const Value hidden = project_hidden(layer, inputs, shared_expert_width(layer, moe.hidden), gating, "_shexp");
   layer.add(std::move(inputs));
 
   const Value routed = layer.value(width);
-  add_experts(layer, mixture, router, latent, {}, routed);
+  add_experts(layer, moe, router, latent, {}, routed);
   layer.add(Linear{routed,
                    layer.rms_norm("ffn_routed_norm", width),
                    {{.product = layer.product("ffn_routed_up", width, x.width), .add = true, .out = x}}});

@@ -8,12 +8,12 @@ namespace quern::models {
 namespace {
 
 void add_routed_and_shared(const Builder& layer, Value x, const Norm& norm) {
-  const Mixture mixture = read_mixture(layer, Routing::kSigmoid);
+  const MoeConfig moe = read_moe_config(layer, Routing::kSigmoid);
   Linear inputs = {x, norm};
-  const Value router = layer.project(inputs, "ffn_gate_inp", mixture.experts);
-  const Value hidden = project_hidden(layer, inputs, shared_expert_width(layer, mixture.hidden), kSwiGlu, "_shexp");
+  const Value router = layer.project(inputs, "ffn_gate_inp", moe.experts);
+  const Value hidden = project_hidden(layer, inputs, shared_expert_width(layer, moe.hidden), kSwiGlu, "_shexp");
   layer.add(std::move(inputs));
-  add_experts(layer, mixture, router, x, norm, x);
+  add_experts(layer, moe, router, x, norm, x);
   layer.add_linear(hidden, "ffn_down_shexp", x);
 }
 

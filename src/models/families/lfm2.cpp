@@ -14,7 +14,7 @@ void add_short_convolution(const Builder& layer, Value x, const Norm& norm) {
   const int width = x.width;
   const int taps = layer.keys().size("shortconv.l_cache", kTaps);
   const Value thirds = layer.linear(x, norm, "shortconv.in_proj", 3 * width);
-  Convolve convolve = read_convolution(layer, thirds.slice(2 * width, width), taps, {"shortconv.conv.weight"});
+  CausalConv1d convolve = read_convolution(layer, thirds.slice(2 * width, width), taps, {"shortconv.conv.weight"});
   convolve.in_gate = thirds.slice(0, width);
   convolve.out_gate = thirds.slice(width, width);
   layer.add(convolve);
@@ -25,7 +25,7 @@ void add_attention(const Builder& model, const Builder& layer, Value x, const No
   Heads heads = read_heads(layer);
   heads.cache.windowed = is_windowed(layer);
   read_qk_norms(layer, heads);
-  heads.turn_by(add_rope(model, Rope::Pairing::kHalves, heads.cache.key_width));
+  heads.set_rope(add_rope(model, Rope::Pairing::kNeox, heads.cache.key_width));
   layer.add_linear(self_attention(layer, heads, x, norm), "attn_output", x);
 }
 
@@ -43,7 +43,7 @@ void build_any_lfm2(const Builder& model, int dense_layers) {
     if (index < dense_layers) {
       add_dense(layer, x, layer.rms_norm("ffn_norm"));
     } else {
-      add_mixture(layer, read_mixture(layer, Routing::kSigmoid), x, layer.rms_norm("ffn_norm"));
+      add_moe(layer, read_moe_config(layer, Routing::kSigmoid), x, layer.rms_norm("ffn_norm"));
     }
   }
   // Despite its usual name, this norm follows the last layer.

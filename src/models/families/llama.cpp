@@ -9,7 +9,7 @@ namespace quern::models {
 namespace {
 
 // llama.cpp's converter drops the window of Mistral 7B v0.1, which its width and its RoPE tell from all other models.
-int usual_window(const Builder& model) {
+int default_window(const Builder& model) {
   const Keys& keys = model.keys();
   const bool is_first_mistral = model.size("feed_forward_length", kWidth) == 14336 &&
                                 keys.real("rope.freq_base", 10000) == 10000 && !keys.has("rope.scaling.factor");
@@ -20,7 +20,7 @@ int usual_window(const Builder& model) {
 
 void build_llama(const Builder& model) {
   const bool has_experts = model.keys().size("expert_count", kCount.or_zero(), 0) > 0;
-  const int window = has_experts ? 0 : usual_window(model);
+  const int window = has_experts ? 0 : default_window(model);
   const Value x = embed(model);
   for (int index = 0; index < model.layers(); ++index) {
     const Builder layer = model.layer(index);
@@ -28,12 +28,12 @@ void build_llama(const Builder& model) {
     Heads heads = read_heads(layer);
     heads.cache.windowed = is_windowed(layer, 0, window) && model.program().window < model.program().trained_context;
     // Converters reorder the rows of each head so that neighbours form the pairs.
-    heads.turn_by(add_rope(model, Rope::Pairing::kAdjacent, heads.cache.key_width));
+    heads.set_rope(add_rope(model, Rope::Pairing::kAdjacent, heads.cache.key_width));
     layer.add_linear(self_attention(layer, heads, x, layer.rms_norm("attn_norm")), "attn_output", x);
 
     const Norm norm = layer.rms_norm("ffn_norm");
     if (has_experts) {
-      add_mixture(layer, read_mixture(layer, Routing::kSoftmax, layer.size("feed_forward_length", kWidth)), x, norm);
+      add_moe(layer, read_moe_config(layer, Routing::kSoftmax, layer.size("feed_forward_length", kWidth)), x, norm);
     } else {
       add_dense(layer, x, norm);
     }

@@ -13,7 +13,7 @@ void build_qwen2(const Builder& model) {
     const Builder layer = model.layer(index);
 
     Heads heads = read_heads(layer);
-    heads.turn_by(add_rope(model, Rope::Pairing::kHalves, heads.cache.key_width));
+    heads.set_rope(add_rope(model, Rope::Pairing::kNeox, heads.cache.key_width));
     layer.add_linear(self_attention(layer, heads, x, layer.rms_norm("attn_norm")), "attn_output", x);
 
     add_dense(layer, x, layer.rms_norm("ffn_norm"));

@@ -8,10 +8,10 @@
 namespace quern::models {
 namespace {
 
-Mixture read_experts(const Builder& layer) {
+MoeConfig read_experts(const Builder& layer) {
   // Without a width of their own, the chosen experts share that of the dense network.
   const int dense = layer.size("feed_forward_length", kWidth.or_zero(), 0);
-  return read_mixture(layer, Routing::kSoftmax, dense / layer.size("expert_used_count", kCount));
+  return read_moe_config(layer, Routing::kSoftmax, dense / layer.size("expert_used_count", kCount));
 }
 
 void build_any_qwen3(const Builder& model, bool has_experts) {
@@ -21,12 +21,12 @@ void build_any_qwen3(const Builder& model, bool has_experts) {
 
     Heads heads = read_heads(layer);
     read_qk_norms(layer, heads);
-    heads.turn_by(add_rope(model, Rope::Pairing::kHalves, heads.cache.key_width));
+    heads.set_rope(add_rope(model, Rope::Pairing::kNeox, heads.cache.key_width));
     layer.add_linear(self_attention(layer, heads, x, layer.rms_norm("attn_norm")), "attn_output", x);
 
     const Norm norm = layer.rms_norm("ffn_norm");
     if (has_experts) {
-      add_mixture(layer, read_experts(layer), x, norm);
+      add_moe(layer, read_experts(layer), x, norm);
     } else {
       add_dense(layer, x, norm);
     }

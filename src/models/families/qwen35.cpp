@@ -43,7 +43,7 @@ void add_delta_net(const Builder& layer, Value x, const Norm& norm) {
   const Value decay_gate = layer.project(inputs, narrow[1]);
   layer.add(std::move(inputs));
 
-  Convolve convolve = read_convolution(layer, qkv, keys.size("ssm.conv_kernel", kTaps), {"ssm_conv1d.weight"});
+  CausalConv1d convolve = read_convolution(layer, qkv, keys.size("ssm.conv_kernel", kTaps), {"ssm_conv1d.weight"});
   convolve.activation = {Activation::kSilu};
   layer.add(convolve);
 
@@ -57,12 +57,12 @@ void add_delta_net(const Builder& layer, Value x, const Norm& norm) {
                       .gate_bias = layer.vector(layer.has("ssm_dt") ? "ssm_dt" : "ssm_dt.bias", value_heads),
                       .rates = layer.vector("ssm_a", value_heads),
                       .out = out});
-  layer.add(Combine{.in = out,
-                    .norm = layer.rms_norm("ssm_norm", head_width),
-                    .norm_width = head_width,
-                    .gate = out_gate,
-                    .gate_activation = {Activation::kSilu},
-                    .out = out});
+  layer.add(Elementwise{.in = out,
+                        .norm = layer.rms_norm("ssm_norm", head_width),
+                        .norm_width = head_width,
+                        .gate = out_gate,
+                        .gate_activation = {Activation::kSilu},
+                        .out = out});
   layer.add_linear(out, "ssm_out", x);
 }
 
@@ -71,7 +71,7 @@ void add_gated_attention(const Builder& model, const Builder& layer, Value x, co
   const int width = heads.cache.key_width;
   if (heads.cache.value_width != width) layer.keys().reject("attention.value_length", "it must equal the keys' length");
   read_qk_norms(layer, heads);
-  heads.turn_by(add_rope(model, Rope::Pairing::kHalves, width));
+  heads.set_rope(add_rope(model, Rope::Pairing::kNeox, width));
 
   // In attn_q, each head's queries are followed by its gates.
   Linear inputs = {x, norm};
@@ -91,23 +91,23 @@ void add_gated_attention(const Builder& model, const Builder& layer, Value x, co
   layer.add(std::move(inputs));
 
   const Value out = attend(layer, heads, qkv);
-  layer.add(Combine{.in = out, .gate = gates, .gate_activation = {Activation::kSigmoid}, .out = out});
+  layer.add(Elementwise{.in = out, .gate = gates, .gate_activation = {Activation::kSigmoid}, .out = out});
   layer.add_linear(out, "attn_output", x);
 }
 
 // x += experts(h) + sigmoid(gate h) * shared_expert(h), with h = norm(x)
 void add_experts_and_shared(const Builder& layer, Value x, const Norm& norm) {
-  const Mixture mixture = read_mixture(layer, Routing::kSoftmax);
+  const MoeConfig moe = read_moe_config(layer, Routing::kSoftmax);
   Linear inputs = {x, norm};
-  const Value router = layer.project(inputs, "ffn_gate_inp", mixture.experts);
+  const Value router = layer.project(inputs, "ffn_gate_inp", moe.experts);
   const Value gate = layer.project(inputs, layer.product("ffn_gate_inp_shexp", x.width, 1, {Activation::kSigmoid}));
   const Value hidden =
       project_hidden(layer, inputs, layer.size("expert_shared_feed_forward_length", kWidth), kSwiGlu, "_shexp");
   layer.add(std::move(inputs));
 
-  add_experts(layer, mixture, router, x, norm, x);
+  add_experts(layer, moe, router, x, norm, x);
   const Value shared = layer.linear(hidden, {}, "ffn_down_shexp", x.width);
-  layer.add(Combine{.in = shared, .gate = gate, .plus = x, .out = x});
+  layer.add(Elementwise{.in = shared, .gate = gate, .plus = x, .out = x});
 }
 
 void add_feed_forward(const Builder& layer, Value x, bool has_experts) {
@@ -146,20 +146,21 @@ void add_draft_block(const Builder& model, bool has_experts) {
   std::vector<float> delay(2 * static_cast<size_t>(width));
   std::fill_n(delay.begin(), width, 1.0F);
   const Value previous = model.value(width);
-  model.add(Convolve{.in = program.embedding, .taps = 2, .weights = layer.add_vector("delay", delay), .out = previous});
+  model.add(
+      CausalConv1d{.in = program.embedding, .taps = 2, .weights = layer.add_vector("delay", delay), .out = previous});
   program.draft_block = {program.ops.size(), previous};
 
   const Value both = model.value(2 * width);
   const Value token = both.slice(0, width);
   model.add(Embed{.table = model.matrix("token_embd", width, model.vocabulary()), .out = token});
-  model.add(Combine{.in = token, .norm = layer.rms_norm("nextn.enorm"), .out = token});
-  model.add(Combine{.in = previous, .norm = layer.rms_norm("nextn.hnorm"), .out = both.slice(width, width)});
+  model.add(Elementwise{.in = token, .norm = layer.rms_norm("nextn.enorm"), .out = token});
+  model.add(Elementwise{.in = previous, .norm = layer.rms_norm("nextn.hnorm"), .out = both.slice(width, width)});
   const Value x = layer.linear(both, {}, "nextn.eh_proj", width);
   add_gated_attention(model, layer, x, layer.rms_norm("attn_norm"));
   add_feed_forward(layer, x, has_experts);
   const Norm norm = layer.has("nextn.shared_head_norm.weight") ? layer.rms_norm("nextn.shared_head_norm")
                                                                : model.rms_norm("output_norm");
-  model.add(Combine{.in = x, .norm = norm, .out = program.embedding});
+  model.add(Elementwise{.in = x, .norm = norm, .out = program.embedding});
   model.add(std::move(head));
 }
 

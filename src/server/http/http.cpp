@@ -27,7 +27,7 @@ using Clock = std::chrono::steady_clock;
 using Tcp = asio::ip::tcp;
 
 constexpr size_t kReadBytes = 8 << 10;
-constexpr int kMostHeaders = 128;
+constexpr int kMaxHeaders = 128;
 // The kernel would otherwise take megabytes for a client that reads nothing, and the writer would never notice.
 constexpr int kSendBufferBytes = 128 << 10;
 constexpr std::chrono::seconds kLingerTime{5};
@@ -66,8 +66,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     std::ignore = socket_.set_option(Tcp::socket::send_buffer_size(kSendBufferBytes), ignored);
     shared_.connections.insert(this);
     await_request();
-    if (std::ssize(shared_.connections) > shared_.options.most_connections) {
-      refuse(503, fmt::format("the server has its limit of {} connections open", shared_.options.most_connections));
+    if (std::ssize(shared_.connections) > shared_.options.max_connections) {
+      refuse(503, fmt::format("the server has its limit of {} connections open", shared_.options.max_connections));
     }
     read();
   }
@@ -133,7 +133,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     client_.reset();
     keep_alive_ = streaming_ = false;
     parser_.emplace();
-    parser_->header_limit(shared_.options.most_header_bytes);
+    parser_->header_limit(shared_.options.max_header_bytes);
     // The size is checked here, after the head, so that the refusal can have the route's own shape.
     parser_->body_limit(std::numeric_limits<int64_t>::max());
     set_deadline(shared_.options.timeout);
@@ -141,7 +141,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void read() {
     // A client that sends far ahead of its answers is not read until they have caught up.
-    if (reading_ || phase_ == Phase::kClosed || std::ssize(input_) > shared_.options.most_header_bytes) return;
+    if (reading_ || phase_ == Phase::kClosed || std::ssize(input_) > shared_.options.max_header_bytes) return;
     reading_ = true;
     socket_.async_read_some(asio::buffer(incoming_), [self = shared_from_this()](error_code error, size_t bytes) {
       self->reading_ = false;
@@ -175,9 +175,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
       error_code error;
       input_.erase(0, parser_->put(asio::buffer(input_), error));
       const bool incomplete = error == http::error::need_more;
-      if (error == http::error::header_limit ||
-          (incomplete && std::ssize(input_) > shared_.options.most_header_bytes)) {
-        return refuse(431, fmt::format("the headers are longer than {} bytes", shared_.options.most_header_bytes));
+      if (error == http::error::header_limit || (incomplete && std::ssize(input_) > shared_.options.max_header_bytes)) {
+        return refuse(431, fmt::format("the headers are longer than {} bytes", shared_.options.max_header_bytes));
       }
       if (incomplete) return;
       if (error) return refuse(400, "the request is not valid HTTP: " + error.message());
@@ -191,8 +190,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     request_.method = std::string(message.method_string());
     request_.path = std::string(message.target().substr(0, message.target().find('?')));
     request_.query = std::string(message.target().substr(request_.path.size()));
-    if (std::distance(message.begin(), message.end()) > kMostHeaders) {
-      return refuse(431, fmt::format("the request has more than {} headers", kMostHeaders));
+    if (std::distance(message.begin(), message.end()) > kMaxHeaders) {
+      return refuse(431, fmt::format("the request has more than {} headers", kMaxHeaders));
     }
     for (const auto& field : message) {
       std::string name(field.name_string());
@@ -210,7 +209,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   bool check_body_size(uint64_t bytes) {
-    const uint64_t most = shared_.options.most_body_bytes;
+    const uint64_t most = shared_.options.max_body_bytes;
     if (bytes > most) refuse(413, fmt::format("the request's body is larger than the limit of {} bytes", most));
     return bytes <= most;
   }
@@ -507,8 +506,8 @@ bool HttpServer::on_loopback() const { return listener_->endpoint.address().is_l
 
 int64_t HttpServer::memory_limit() const {
   const HttpOptions& options = listener_->shared.options;
-  const int64_t each = sizeof(Connection) + 3 * options.most_header_bytes;
-  return options.allowance_bytes + options.most_connections * each;
+  const int64_t each = sizeof(Connection) + 3 * options.max_header_bytes;
+  return options.allowance_bytes + options.max_connections * each;
 }
 
 void HttpServer::run(HttpHandler& handler) {

@@ -70,10 +70,10 @@ class HttpHandler {
 struct HttpOptions {
   std::string host = "127.0.0.1";
   int port = 8080;  // 0 for any free one
-  int64_t most_body_bytes = 16 << 20;
+  int64_t max_body_bytes = 16 << 20;
   int64_t allowance_bytes = 512 << 20;  // for all requests together
-  int most_header_bytes = 16 << 10;
-  int most_connections = 4096;
+  int max_header_bytes = 16 << 10;
+  int max_connections = 4096;
   std::chrono::milliseconds timeout{60'000};     // to send a request, or to take any of a response
   std::chrono::milliseconds heartbeat{15'000};   // keeps proxies from closing a silent event stream
   std::chrono::milliseconds drain_time{30'000};  // for requests in progress, after `drain`

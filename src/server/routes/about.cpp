@@ -7,7 +7,7 @@
 namespace quern::server {
 namespace {
 
-constexpr size_t kMostTokenListBytes = 32 << 20;
+constexpr size_t kMaxTokenListBytes = 32 << 20;
 
 Json model_json(const Site& site) {
   const Program& program = site.model.program;
@@ -81,7 +81,7 @@ Answer tokenize(const Site& site, const Field& body) {
     const bool whole = valid_utf8_length(piece) == piece.size();
     text += with_pieces ? to_text({{"id", token}, {"piece", whole ? Json(piece) : bytes_json(piece)}})
                         : std::to_string(token);
-    if (text.size() > kMostTokenListBytes) throw Refusal(413, "content has too many tokens to list", "content");
+    if (text.size() > kMaxTokenListBytes) throw Refusal(413, "content has too many tokens to list", "content");
   }
   return {.body = std::move(text) + "]}"};
 }

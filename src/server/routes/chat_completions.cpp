@@ -114,10 +114,10 @@ Chat read_chat(const Field& body) {
 
 Answer chat_completions(const Site& site, const Field& body) {
   Generation generation = read_generation(site, body);
-  if (const Field count = body["n"]) generation.choices = count.integer(1, kMostChoices);
+  if (const Field count = body["n"]) generation.choices = count.integer(1, kMaxChoices);
   const Field alternatives = body["top_logprobs"];
   if (body["logprobs"].flag()) {
-    generation.alternatives = alternatives ? alternatives.integer(0, kMostAlternatives) : 0;
+    generation.alternatives = alternatives ? alternatives.integer(0, kMaxAlternatives) : 0;
   } else if (alternatives && alternatives.integer(0) > 0) {
     alternatives.refuse("needs logprobs to be true");
   }

@@ -194,9 +194,9 @@ class LlamaWriter final : public ReplyWriter {
 
 Generation read_completion(const Site& site, const Field& body) {
   Generation generation = read_generation(site, body);
-  if (const Field count = body.either({"n", "n_cmpl"})) generation.choices = count.integer(1, kMostChoices);
+  if (const Field count = body.either({"n", "n_cmpl"})) generation.choices = count.integer(1, kMaxChoices);
   generation.grammar = read_grammar(body);
-  for (std::vector<Token>& tokens : read_prompts(site, body["prompt"], kMostInputs / generation.choices)) {
+  for (std::vector<Token>& tokens : read_prompts(site, body["prompt"], kMaxInputs / generation.choices)) {
     generation.prompts.push_back({std::move(tokens)});
   }
   return generation;
@@ -215,7 +215,7 @@ Answer text_completions(const Site& site, const Field& body) {
   if (const Field best = body["best_of"]; best && best.integer(1) > generation.choices) {
     best.refuse("is not supported; it must not be above n");
   }
-  if (const Field count = body["logprobs"]) generation.alternatives = count.integer(0, kMostAlternatives);
+  if (const Field count = body["logprobs"]) generation.alternatives = count.integer(0, kMaxAlternatives);
   const bool echo = body["echo"].flag();
   generation.prompt_odds = echo && generation.alternatives;
   auto writer = std::make_unique<TextWriter>(site, generation, echo, body["stream_options"]["include_usage"].flag());
@@ -224,7 +224,7 @@ Answer text_completions(const Site& site, const Field& body) {
 
 Answer llama_completion(const Site& site, const Field& body) {
   Generation generation = read_completion(site, body);
-  if (const Field count = body["n_probs"]; count && count.integer(0, kMostAlternatives) > 0) {
+  if (const Field count = body["n_probs"]; count && count.integer(0, kMaxAlternatives) > 0) {
     generation.alternatives = count.integer(1);
     if (body["post_sampling_probs"].flag()) body["post_sampling_probs"].refuse("is not supported");
   }

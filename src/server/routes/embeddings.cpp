@@ -67,7 +67,7 @@ Pooling read_pooling(const Site& site, const Field& body) {
 }  // namespace
 
 Answer openai_embeddings(const Site& site, const Field& body) {
-  auto inputs = read_prompts(site, body.either({"input", "content"}), kMostInputs);
+  auto inputs = read_prompts(site, body.either({"input", "content"}), kMaxInputs);
   size_t tokens = 0;
   for (const auto& input : inputs) tokens += input.size();
   auto respond = [&site, tokens, shape = read_shape(site, body)](Embeddings embeddings) {
@@ -85,7 +85,7 @@ Answer openai_embeddings(const Site& site, const Field& body) {
 }
 
 Answer llama_embeddings(const Site& site, const Field& body) {
-  auto inputs = read_prompts(site, body.either({"content", "input"}), kMostInputs);
+  auto inputs = read_prompts(site, body.either({"content", "input"}), kMaxInputs);
   auto respond = [shape = read_shape(site, body)](Embeddings embeddings) {
     Json list = Json::array();
     for (size_t i = 0; i < embeddings.size(); ++i) {

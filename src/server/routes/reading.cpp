@@ -10,9 +10,9 @@
 namespace quern::server {
 namespace {
 
-constexpr int kMostStops = 256;
-constexpr size_t kMostStopBytes = 1024;
-constexpr size_t kMostBiases = 1 << 18;
+constexpr int kMaxStops = 256;
+constexpr size_t kMaxStopBytes = 1024;
+constexpr size_t kMaxBiases = 1 << 18;
 constexpr float kBanned = -std::numeric_limits<float>::infinity();
 constexpr double kHuge = 1e6;
 
@@ -32,7 +32,7 @@ void refuse_absent_samplers(const Field& body) {
 
 void add_bias(const Site& site, const std::vector<Token>& tokens, const Field& bias, SamplingOptions& sampling) {
   const float value = bias.json() == Json(false) ? kBanned : static_cast<float>(bias.number(-kHuge, kHuge));
-  if (sampling.logit_bias.size() + tokens.size() > kMostBiases) bias.refuse("is one bias too many");
+  if (sampling.logit_bias.size() + tokens.size() > kMaxBiases) bias.refuse("is one bias too many");
   for (const Token token : tokens) {
     if (token < site.vocabulary()) sampling.logit_bias.emplace_back(token, value);
   }
@@ -44,7 +44,7 @@ void read_biases(const Site& site, const Field& field, SamplingOptions& sampling
     return target.is_text() ? read_tokens(site, target, {.add_special = false}) : std::vector{read_token(site, target)};
   };
   if (!field || field.is_array()) {
-    for (const Field& pair : field.items(kMostBiases)) {
+    for (const Field& pair : field.items(kMaxBiases)) {
       const std::vector<Field> halves = pair.items(2);
       if (halves.size() != 2) pair.refuse("must be a token and a bias");
       add_bias(site, tokens_of(halves[0]), halves[1], sampling);
@@ -111,8 +111,8 @@ Generation read_generation(const Site& site, const Field& body) {
   const Field limit = body.either({"max_completion_tokens", "max_output_tokens", "n_predict", "max_tokens"});
   generation.max_tokens = limit && limit.integer(-1) >= 0 ? limit.integer(0) : site.options.max_tokens;
   const Field stop = body.either({"stop", "stop_sequences"});
-  for (const Field& each : stop.is_text() ? std::vector{stop} : stop.items(kMostStops)) {
-    if (each.text().size() > kMostStopBytes) each.refuse(fmt::format("is longer than {} bytes", kMostStopBytes));
+  for (const Field& each : stop.is_text() ? std::vector{stop} : stop.items(kMaxStops)) {
+    if (each.text().size() > kMaxStopBytes) each.refuse(fmt::format("is longer than {} bytes", kMaxStopBytes));
     generation.stops.push_back(each.text());
   }
   generation.stream = body["stream"].flag();

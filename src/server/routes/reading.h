@@ -7,9 +7,9 @@
 
 namespace quern::server {
 
-inline constexpr int kMostChoices = 128;
-inline constexpr int kMostInputs = 2048;
-inline constexpr int kMostAlternatives = 100;
+inline constexpr int kMaxChoices = 128;
+inline constexpr int kMaxInputs = 2048;
+inline constexpr int kMaxAlternatives = 100;
 
 // Sampling, limits, stop strings, streaming and caching, under every API's spelling. The prompts are left to the route.
 Generation read_generation(const Site& site, const Field& body);

@@ -16,7 +16,7 @@ constexpr size_t kLongestWord = 1 << 20;
 
 // Each byte is at least its share of the longest token that has such a byte.
 int64_t fewest_tokens(const Tokenizer& tokenizer, std::string_view text) {
-  constexpr size_t kMostShrinking = 3;  // by normalization, which leaves ASCII alone
+  constexpr size_t kMaxShrinking = 3;  // by normalization, which leaves ASCII alone
   std::array<size_t, 256> longest = {};
   for (Token token = 0; token < tokenizer.size(); ++token) {
     const std::string_view piece = tokenizer.piece(token, true);
@@ -26,7 +26,7 @@ int64_t fewest_tokens(const Tokenizer& tokenizer, std::string_view text) {
   for (const uint8_t byte : text) ++counts[byte];
   size_t tokens = 0;
   for (size_t byte = 0; byte < counts.size(); ++byte) {
-    if (longest[byte] > 0) tokens += counts[byte] / (longest[byte] * (byte < 0x80 ? 1 : kMostShrinking));
+    if (longest[byte] > 0) tokens += counts[byte] / (longest[byte] * (byte < 0x80 ? 1 : kMaxShrinking));
   }
   return static_cast<int64_t>(tokens);
 }

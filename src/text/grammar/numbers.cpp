@@ -50,11 +50,11 @@ struct Reading {
 class NumberReader {
  public:
   explicit NumberReader(const NumberRange& range)
-      : limits_{range.low, range.high}, step_(range.step), most_digits_(step_ > 1 ? kSteppedDigits : kWholeDigits) {
+      : limits_{range.low, range.high}, step_(range.step), max_digits_(step_ > 1 ? kSteppedDigits : kWholeDigits) {
     for (int side = 0; side < 2; ++side) {
       if (!limits_[side]) continue;
       const Decimal& limit = decimals_[side] = Decimal(limits_[side]->value);
-      most_digits_ = std::max<int>(most_digits_, std::ssize(limit.whole) + 1);
+      max_digits_ = std::max<int>(max_digits_, std::ssize(limit.whole) + 1);
       if (limit.whole == "0" && !limit.fraction.empty()) {
         leading_zeros_ = std::max<int>(leading_zeros_, limit.fraction.find_first_not_of('0'));
       }
@@ -76,7 +76,7 @@ class NumberReader {
       if (reading.whole_digits + reading.fraction_digits >= kExactDigits) return std::nullopt;
       compare_digit(reading, next, &Decimal::fraction, reading.fraction_digits++);
     } else {
-      if (reading.whole_digits == most_digits_ || (reading.whole_digits > 0 && !reading.nonzero)) return std::nullopt;
+      if (reading.whole_digits == max_digits_ || (reading.whole_digits > 0 && !reading.nonzero)) return std::nullopt;
       compare_digit(reading, next, &Decimal::whole, reading.whole_digits++);
       if (step_ > 1) reading.remainder = (reading.remainder * 10 + next - '0') % step_;
     }
@@ -122,7 +122,7 @@ class NumberReader {
   std::array<std::optional<NumberRange::Limit>, 2> limits_;
   std::array<Decimal, 2> decimals_;
   int step_;
-  int most_digits_;
+  int max_digits_;
   int leading_zeros_ = 0;
 };
 

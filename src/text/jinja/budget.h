@@ -20,7 +20,7 @@ struct Limits {
   // Some templates look at every message for each message, so the longest list given adds this many steps for each
   // pair of its items.
   size_t steps_per_pair = 16;
-  size_t most_paired_items = 10'000;
+  size_t max_paired_items = 10'000;
 };
 
 // While a Budget exists, work on its thread is charged to it. It is found through the thread, not passed around, since

@@ -222,7 +222,7 @@ Template::Template(std::string_view source) : body_(parse(source)) {}
 MarkedText Template::render(const Entries& variables, const Limits& limits) const {
   size_t longest = 0;
   for (const auto& [name, value] : variables) {
-    if (value.is(Type::kList)) longest = std::max(longest, std::min(value.items().size(), limits.most_paired_items));
+    if (value.is(Type::kList)) longest = std::max(longest, std::min(value.items().size(), limits.max_paired_items));
   }
   Limits own = limits;
   own.steps += limits.steps_per_pair * longest * longest;

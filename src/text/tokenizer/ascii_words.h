@@ -14,7 +14,7 @@ namespace quern::tokenizer {
 // What a pre-tokenizer's pattern does to ASCII text.
 struct AsciiRules {
   bool like_gpt2 = false;     // runs of one class, each with the space before it; otherwise like Llama 3
-  uint8_t most_digits = 0;    // in one word, which then takes no space before it; 0 for no limit
+  uint8_t max_digits = 0;     // in one word, which then takes no space before it; 0 for no limit
   bool split_case = false;    // a word ends where lower case turns to upper
   bool slash_trails = false;  // slashes, like line ends, join the punctuation before them
   bool lines_apart = false;   // line feeds join nothing else
@@ -76,7 +76,7 @@ class AsciiWords {
   size_t unless_continued(size_t end) const { return is(end, kOther) ? kUndecided : end; }
 
   size_t digits_end(size_t at) const {
-    const size_t limit = at + rules_.most_digits;
+    const size_t limit = at + rules_.max_digits;
     while (at < limit && is(at, kDigit)) ++at;
     return at == limit ? at : unless_continued(at);
   }
@@ -88,7 +88,7 @@ class AsciiWords {
   }
 
   [[gnu::always_inline]] size_t gpt2_end(size_t at) const {
-    const uint8_t apart = rules_.most_digits > 0 ? kDigit : 0;
+    const uint8_t apart = rules_.max_digits > 0 ? kDigit : 0;
     if (is(at, apart)) return digits_end(at);
     const size_t first = at + (static_cast<size_t>(text_[at] == ' ') & !is(at + 1, kWhite | kEnd | apart));
     if (is(first, kOther)) return kUndecided;

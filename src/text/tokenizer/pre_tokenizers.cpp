@@ -23,10 +23,10 @@ constexpr std::string_view kSmolLm =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+|[\s]+(?![^\s\p{N}])|[\s]+)";
 
 // Llama 3's pattern and Qwen's variations on it.
-PreTokenizer like_llama3(std::string_view letters, uint8_t most_digits) {
+PreTokenizer like_llama3(std::string_view letters, uint8_t max_digits) {
   return {fmt::format(R"({0}|{1}[{2}]+|\p{{N}}{{1,{3}}}| ?[^\s{2}\p{{N}}]+[\r\n]*|{4})", kContraction, kLead, letters,
-                      most_digits, kSpaces),
-          {.most_digits = most_digits}};
+                      max_digits, kSpaces),
+          {.max_digits = max_digits}};
 }
 
 PreTokenizer with_nfc(PreTokenizer pre) {
@@ -66,7 +66,7 @@ std::string kimi_pattern() {
 PreTokenizer laguna() {
   return {fmt::format(R"({}|{}\p{{L}}+|\p{{N}}| ?[^\s\p{{L}}\p{{N}}]+\r*|\n+|[\h]*\r+|[\h]+(?![^\s])|[\h]+)",
                       kContraction, kLead),
-          {.most_digits = 1, .lines_apart = true}};
+          {.max_digits = 1, .lines_apart = true}};
 }
 
 // Files from before the key existed, and some converters since, name no pre-tokenizer. The family or the markers then
@@ -100,7 +100,7 @@ PreTokenizer find_pre_tokenizer(const gguf::Metadata& metadata, const Vocabulary
   }
   if (is({"smollm", "starcoder", "refact", "command-r", "cohere2_moe", "codeshell", "exaone", "minerva-7b",
           "mellum2"})) {
-    return {std::string(kSmolLm), {.like_gpt2 = true, .most_digits = 1}};
+    return {std::string(kSmolLm), {.like_gpt2 = true, .max_digits = 1}};
   }
   if (is({"llama-bpe", "llama3", "llama-v3", "lfm2", "falcon3", "falcon-h1", "midm-2.0", "jina-v5-nano"})) {
     return with_whole_words_and_bos(like_llama3(R"(\p{L})", 3));
@@ -114,11 +114,11 @@ PreTokenizer find_pre_tokenizer(const gguf::Metadata& metadata, const Vocabulary
   }
   if (name == "qwen35") return with_nfc(like_llama3(R"(\p{L}\p{M})", 1));
   if (is({"tekken", "pixtral"})) {
-    return with_whole_words_and_bos({tekken_pattern(), {.most_digits = 1, .split_case = true, .slash_trails = true}});
+    return with_whole_words_and_bos({tekken_pattern(), {.max_digits = 1, .split_case = true, .slash_trails = true}});
   }
   if (name == "kimi-k2") {
     return with_whole_words(
-        {.pattern = kimi_pattern(), .ascii = {.most_digits = 3, .split_case = true}, .ranks_by_id = true});
+        {.pattern = kimi_pattern(), .ascii = {.max_digits = 3, .split_case = true}, .ranks_by_id = true});
   }
   fail("the pre-tokenizer {} (tokenizer.ggml.pre) is not supported", gguf::describe(std::string(name)));
 }

@@ -1,5 +1,5 @@
-#include "backends/cpu/levels/prelude.h"
-#include "kernels/levels.h"
+#include "backends/cpu/isa/prelude.h"
+#include "kernels/isas.h"
 
 namespace quern::cpu {
 namespace {

@@ -1,5 +1,5 @@
-// What levels/x86_256.h, x86_512.h and x86_products.h supply, as plain loops. With them any CPU can run the kernels in
-// the shape that an x86 level gives them. The including file sets kLanes and kFourByteDot.
+// What ISAs/x86_256.h, x86_512.h and x86_products.h supply, as plain loops. With them any CPU can run the kernels in
+// the shape that an x86 ISA gives them. The including file sets kLanes and kFourByteDot.
 #pragma once
 
 constexpr Vectors kVectorKind = Vectors::kX86;

@@ -56,17 +56,17 @@ void small_product(const SmallProduct& product) {
 }
 
 SoftmaxSums exponentiate(float* scores, int begin, int end) {
-  if (end - begin < kStretchTokens) {
-    for (int i = 0; i < kStretchTokens; i += kLanes) {
+  if (end - begin < kKvSplitTokens) {
+    for (int i = 0; i < kKvSplitTokens; i += kLanes) {
       const Ints position = lane_numbers() + i;
       store(scores + i, ((position >= begin) & (position < end)) ? load(scores + i) : splat(-kInfinity));
     }
   }
   Floats top = splat(-kInfinity);
-  for (int i = 0; i < kStretchTokens; i += kLanes) top = larger(load(scores + i), top);
+  for (int i = 0; i < kKvSplitTokens; i += kLanes) top = larger(load(scores + i), top);
   const float largest = largest_lane<FourFloats>(top);
   Floats totals[kParts] = {};
-  for (int i = 0; i < kStretchTokens;) {
+  for (int i = 0; i < kKvSplitTokens;) {
     QUERN_UNROLL
     for (int part = 0; part < kParts; ++part, i += kLanes) {
       const Floats weights = exp(load(scores + i) - largest);

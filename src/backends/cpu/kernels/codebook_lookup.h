@@ -4,8 +4,8 @@
 
 #include "backends/cpu/kernels/formats.h"
 
-// AVX-512 permutes 16-bit entries in registers. The other levels load words, in about half the time of AMD's gathers.
-// So does AVX-512 without VNNI for IQ1's 2,048 entries: that level is Skylake, whose permutations are slow.
+// AVX-512 permutes 16-bit entries in registers. The other ISAs load words, in about half the time of AMD's gathers.
+// So does AVX-512 without VNNI for IQ1's 2,048 entries: that ISA is Skylake, whose permutations are slow.
 template <const auto& kCodebook>
 constexpr bool kPermutesEntries = kLanes == 16 && (kFourByteDot || kCodebook.size() < 2048);
 

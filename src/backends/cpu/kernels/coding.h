@@ -3,7 +3,7 @@
 //     scale * group scale * (code - offset)  +  min scale * group min
 //
 // with an unsigned code, whole numbers for the group's scale and min, and floats for the block's. Inputs are rounded to
-// signed bytes with one scale for each block. So a block's product is made of exact integer sums, which each level
+// signed bytes with one scale for each block. So a block's product is made of exact integer sums, which each ISA
 // forms in its own way, and a few float operations, which are the same everywhere.
 #pragma once
 
@@ -48,7 +48,7 @@ struct Coding {
   int calm_steps = 32767 / (2 * kCalmSize * largest_size);  // the same, if the inputs are calm
   // Whether a whole group's sum fits in 16 bits, which lets one instruction scale it and add it.
   bool short_runs = group_scales == kWhole && calm_steps >= 2 * group_steps;
-  // Where calm inputs spare some level work, every level rounds them so. Blocks of 32 are too often even.
+  // Where calm inputs spare some ISA work, every ISA rounds them so. Blocks of 32 are too often even.
   bool calm_inputs = group_scales == kWhole && calm_steps >= 4 && safe_steps < (short_runs ? 2 : 1) * group_steps;
   // Runs of fewer than four steps do not pay. Larger codes, and their inputs, take 16 bits each.
   bool wide = !kFourByteDot && calm_steps < 4;

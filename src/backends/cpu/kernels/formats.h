@@ -311,7 +311,7 @@ struct F16 {
 
 // BF16 products are defined so that vdpbf16ps can form them. Inputs are rounded to BF16 too, as in llama.cpp. A word
 // holds two columns, and the later one is added first. That instruction takes subnormal numbers for zero, so weights
-// and inputs below 2^-55 count as zero on every level: any sum is then a multiple of 2^-124.
+// and inputs below 2^-55 count as zero on every ISA: any sum is then a multiple of 2^-124.
 struct BF16 {
   static constexpr int kBytes = 2 * kFloatBlock;
 

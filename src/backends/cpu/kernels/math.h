@@ -1,4 +1,4 @@
-// Functions of vectors, made of operations that every level rounds alike.
+// Functions of vectors, made of operations that every ISA rounds alike.
 #pragma once
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -53,7 +53,7 @@ QUERN_INLINE Floats softplus(Floats x) {
   return fma(sum, z, larger(Floats{}, x));
 }
 
-// A sum across lanes is defined on 16 of them, whatever the level's width.
+// A sum across lanes is defined on 16 of them, whatever the ISA's width.
 constexpr int kParts = 16 / kLanes;
 using FourFloats = float __attribute__((vector_size(16)));
 using FourInts = int32_t __attribute__((vector_size(16)));

@@ -2,7 +2,7 @@
 // of L x L. An outer product adds every pair of lanes of two vectors to a tile: across it lie tokens, and down it rows.
 //
 // Each loop is one assembly statement that enters and leaves streaming mode, so the compiler never meets that mode, and
-// no SVE instruction runs outside it. They read panels, which are runs of whole vectors; see sme_patch.h.
+// no SVE instruction runs outside it. They read panels, which are runs of whole vectors; see sme_macro_tile.h.
 #pragma once
 
 // Entering or leaving streaming mode clears every vector register.

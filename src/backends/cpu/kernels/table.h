@@ -1,4 +1,4 @@
-// Builds a level's table from the kernels. The including file has supplied the vectors and their few instructions.
+// Builds an ISA's table from the kernels. The including file has supplied the vectors and their few instructions.
 #pragma once
 
 #include "backends/cpu/kernels/attention.h"
@@ -44,7 +44,7 @@ constexpr MatrixKernels block_kernels() {
                            .tile_tokens = kWidths.size(),
                            .panel_bytes = kBlocks * Panel::kBytes,
                            .many = {expand_blocks<Format>, for_each_width<BlockTile, Panel>(kWidths)}};
-  // The portable level's unpacking is too slow for a panel to cost anything.
+  // The portable ISA's unpacking is too slow for a panel to cost anything.
   if constexpr (!kPanelOnly<Format> && kVectorKind != Vectors::kPortable) {
     kernels.few.tiles = for_each_width<BlockTile, PackedBlock<Format>>(kWidths);
     kernels.few_tokens = kWidths.size() * direct_tiles(kCoding);

@@ -1,5 +1,5 @@
 // A block is the queries that read one head of one sequence's cache: those of a few tokens, times the query heads that
-// share it. It walks the cache stretch by stretch, so keys and values are read once for all of them.
+// share it. It walks the cache KV split by KV split, so keys and values are read once for all of them.
 #include <algorithm>
 #include <limits>
 
@@ -8,9 +8,9 @@
 namespace quern::cpu {
 namespace {
 
-// Eight tiles: enough that a stretch is mostly read from the nearest caches, and few enough to share a prompt out.
+// Eight tiles: enough that a KV split is mostly read from the nearest caches, and few enough to share a prompt out.
 constexpr int kBlockQueries = 8 * kAttentionRows;
-constexpr int kStretchPages = kStretchTokens / kPageTokens;
+constexpr int kKvSplitPages = kKvSplitTokens / kPageTokens;
 
 class AttentionStage : public Stage {
  public:
@@ -28,15 +28,15 @@ class AttentionStage : public Stage {
     Offsets own;
     own.add<float>(block_tokens_ * group_ * query_stride_);
     results_offset_ = own.add<float>(block_tokens_ * group_ * result_stride_);
-    scores_offset_ = own.add<float>(kAttentionRows * kStretchTokens);
+    scores_offset_ = own.add<float>(kAttentionRows * kKvSplitTokens);
     tile_offset_ = own.add<float>(kAttentionRows * result_stride_);
-    keys_offset_ = own.add<float>(kStretchTokens * cache_.key_width);
-    values_offset_ = own.add<float>(kStretchTokens * value_width_);
+    keys_offset_ = own.add<float>(kKvSplitTokens * cache_.key_width);
+    values_offset_ = own.add<float>(kKvSplitTokens * value_width_);
     work_.scratch.reserve_own(own.end);
     // Room for one token that sees a full context. Steps with more than that have work enough without splitting.
-    most_partials_ =
-        (std::min(work_.capacity.context, window_) / kStretchTokens + 2) * static_cast<int64_t>(group_) * cache_.heads;
-    work_.scratch.reserve_shared(sizeof(float) * most_partials_ * result_stride_);
+    max_partials_ =
+        (std::min(work_.capacity.context, window_) / kKvSplitTokens + 2) * static_cast<int64_t>(group_) * cache_.heads;
+    work_.scratch.reserve_shared(sizeof(float) * max_partials_ * result_stride_);
   }
 
   std::string name() const override { return "attention"; }
@@ -44,12 +44,12 @@ class AttentionStage : public Stage {
   WorkDone run() override {
     const WorkDone done = list_blocks();
     const Block& last = blocks_.back();
-    const int64_t stretches = last.first_item + last.stretches;
-    const bool split = std::ssize(blocks_) < 4 * work_.pool.size() && stretches > std::ssize(blocks_) &&
-                       work_.pool.size() > 1 && last.first_partial + last.stretches * last.queries <= most_partials_;
+    const int64_t kv_splits = last.first_item + last.kv_splits;
+    const bool split = std::ssize(blocks_) < 4 * work_.pool.size() && kv_splits > std::ssize(blocks_) &&
+                       work_.pool.size() > 1 && last.first_partial + last.kv_splits * last.queries <= max_partials_;
     if (split)
-      work_.pool.for_ranges(stretches,
-                            [&](int64_t first, int64_t end, int thread) { run_stretches(first, end, thread); });
+      work_.pool.for_ranges(kv_splits,
+                            [&](int64_t first, int64_t end, int thread) { run_kv_splits(first, end, thread); });
     work_.pool.for_each(std::ssize(blocks_),
                         [&](int64_t block, int thread) { run_block(blocks_[block], split, thread); });
     return done;
@@ -62,9 +62,9 @@ class AttentionStage : public Stage {
     int first_row;
     int position;  // of the first token
     int queries;   // token by token
-    int first_stretch;
-    int stretches;
-    int64_t first_item;     // the stretches of the blocks before it
+    int first_kv_split;
+    int kv_splits;
+    int64_t first_item;     // the KV splits of the blocks before it
     int64_t first_partial;  // the same, times their queries
   };
   struct Range {
@@ -76,10 +76,10 @@ class AttentionStage : public Stage {
     const void* data = nullptr;
     const void* next = nullptr;  // what is read after it
   };
-  struct Stretch {
+  struct KvSplit {
     int start;
-    Operand keys[kStretchPages];
-    Operand values[kStretchPages];
+    Operand keys[kKvSplitPages];
+    Operand values[kKvSplitPages];
   };
 
   WorkDone list_blocks() {
@@ -95,11 +95,11 @@ class AttentionStage : public Stage {
           Block block = {&span, head,   span.first_row + first, span.position + first, (end - first) * group_, 0, 0,
                          item,  partial};
           const Range seen = visible(block, 0, block.queries);
-          block.first_stretch = seen.begin / kStretchTokens;
-          block.stretches = ceil_div(seen.end, kStretchTokens) - block.first_stretch;
+          block.first_kv_split = seen.begin / kKvSplitTokens;
+          block.kv_splits = ceil_div(seen.end, kKvSplitTokens) - block.first_kv_split;
           blocks_.push_back(block);
-          item += block.stretches;
-          partial += block.stretches * block.queries;
+          item += block.kv_splits;
+          partial += block.kv_splits * block.queries;
           const int64_t positions = seen.end - seen.begin;
           done.add(end == span.tokens ? positions * pages_.bytes_per_token() : 0,
                    positions * block.queries * (cache_.key_width + value_width_), true);
@@ -120,18 +120,18 @@ class AttentionStage : public Stage {
 
   // A result is a query's weighted values, followed by their SoftmaxSums. A total of zero marks one that saw nothing.
   SoftmaxSums& sums_of(float* result) const { return *reinterpret_cast<SoftmaxSums*>(result + value_width_); }
-  Rows partials(const Block& block, int stretch) const {
-    return {work_.scratch.shared<float>() + (block.first_partial + stretch * block.queries) * result_stride_,
+  Rows partials(const Block& block, int kv_split) const {
+    return {work_.scratch.shared<float>() + (block.first_partial + kv_split * block.queries) * result_stride_,
             result_stride_};
   }
 
-  void run_stretches(int64_t item, int64_t end, int thread) const {
+  void run_kv_splits(int64_t item, int64_t end, int thread) const {
     for (auto block = std::ranges::upper_bound(blocks_, item, {}, &Block::first_item) - 1; item < end; ++block) {
       prepare_queries(*block, thread);
-      for (; item < std::min(end, block->first_item + block->stretches); ++item) {
+      for (; item < std::min(end, block->first_item + block->kv_splits); ++item) {
         const int index = item - block->first_item;
-        for_each_tile(*block, index, thread, [&](const Stretch& stretch, int first, int count) {
-          attend(*block, stretch, first, count, {partials(*block, index)[first], result_stride_}, thread);
+        for_each_tile(*block, index, thread, [&](const KvSplit& kv_split, int first, int count) {
+          attend(*block, kv_split, first, count, {partials(*block, index)[first], result_stride_}, thread);
         });
       }
     }
@@ -151,13 +151,13 @@ class AttentionStage : public Stage {
       }
     };
     if (!have_partials) prepare_queries(block, thread);
-    for (int index = 0; index < block.stretches; ++index) {
+    for (int index = 0; index < block.kv_splits; ++index) {
       if (have_partials) {
         merge(partials(block, index), 0, block.queries);
         continue;
       }
-      for_each_tile(block, index, thread, [&](const Stretch& stretch, int first, int count) {
-        attend(block, stretch, first, count, tile, thread);
+      for_each_tile(block, index, thread, [&](const KvSplit& kv_split, int first, int count) {
+        attend(block, kv_split, first, count, tile, thread);
         merge(tile, first, count);
       });
     }
@@ -180,47 +180,48 @@ class AttentionStage : public Stage {
 
   template <class Work>
   void for_each_tile(const Block& block, int index, int thread, const Work& work) const {
-    const Stretch stretch = open_stretch(block, (block.first_stretch + index) * kStretchTokens, thread);
+    const KvSplit kv_split = open_kv_split(block, (block.first_kv_split + index) * kKvSplitTokens, thread);
     for (int first = 0, tiles = ceil_div(block.queries, kAttentionRows); tiles > 0; --tiles) {
       const int count = (block.queries - first) / tiles;
-      work(stretch, first, count);
+      work(kv_split, first, count);
       first += count;
     }
   }
 
-  Stretch open_stretch(const Block& block, int start, int thread) const {
+  KvSplit open_kv_split(const Block& block, int start, int thread) const {
     const Range seen = visible(block, 0, block.queries);
-    Stretch stretch = {start};
-    const int after = start + kStretchTokens;
+    KvSplit kv_split = {start};
+    const int after = start + kKvSplitTokens;
     const void* next_keys = after < seen.end ? pages_.keys(*block.span, block.head, after) : nullptr;
     const void* next_values = next_keys;
     Operand* last_keys = nullptr;
-    for (int page = kStretchPages - 1; page >= 0; --page) {
+    for (int page = kKvSplitPages - 1; page >= 0; --page) {
       const int position = start + page * kPageTokens;
       const Range used = within(seen, position, kPageTokens);
       if (used.begin == used.end) continue;
       const uint8_t* keys = pages_.keys(*block.span, block.head, position);
       const uint8_t* values = pages_.values(*block.span, block.head, position);
-      stretch.keys[page] = {keys, std::exchange(next_keys, keys)};
-      stretch.values[page] = {values, std::exchange(next_values, values)};
-      if (last_keys == nullptr) last_keys = &stretch.keys[page];
+      kv_split.keys[page] = {keys, std::exchange(next_keys, keys)};
+      kv_split.values[page] = {values, std::exchange(next_values, values)};
+      if (last_keys == nullptr) last_keys = &kv_split.keys[page];
       last_keys->next = values;
       if (!pages_.keys_are_halves()) {
         float* floats = work_.scratch.own<float>(thread, keys_offset_) + page * kPageTokens * cache_.key_width;
         pages_.expand_keys(keys, floats);
-        stretch.keys[page].data = floats;
+        kv_split.keys[page].data = floats;
       }
       if (!pages_.values_are_halves()) {
         float* floats = work_.scratch.own<float>(thread, values_offset_) + page * kPageTokens * value_width_;
         pages_.expand_values(values, used.end, floats);
-        stretch.values[page].data = floats;
+        kv_split.values[page].data = floats;
       }
     }
-    return stretch;
+    return kv_split;
   }
 
-  // One tile of queries over one stretch. A position that only some of them see weighs exactly zero for the others.
-  void attend(const Block& block, const Stretch& stretch, int first, int count, const Rows& results, int thread) const {
+  // One tile of queries over one KV split. A position that only some of them see weighs exactly zero for the others.
+  void attend(const Block& block, const KvSplit& kv_split, int first, int count, const Rows& results,
+              int thread) const {
     const Range seen = visible(block, first, count);
     float* scores = work_.scratch.own<float>(thread, scores_offset_);
     // Only the first tile waits for memory.
@@ -229,31 +230,31 @@ class AttentionStage : public Stage {
     };
 
     const auto times_keys = (pages_.keys_are_halves() ? kernels_.times_halves : kernels_.times_floats)[count - 1];
-    for (int page = 0; page < kStretchPages; ++page) {
-      const Range used = within(seen, stretch.start + page * kPageTokens, kPageTokens);
+    for (int page = 0; page < kKvSplitPages; ++page) {
+      const Range used = within(seen, kv_split.start + page * kPageTokens, kPageTokens);
       if (used.begin == used.end) continue;
-      times_keys({work_.scratch.own<float>(thread) + first * query_stride_, query_stride_, stretch.keys[page].data,
-                  cache_.key_width, kPageTokens, scores + page * kPageTokens, kStretchTokens, false,
-                  ahead(stretch.keys[page])});
+      times_keys({work_.scratch.own<float>(thread) + first * query_stride_, query_stride_, kv_split.keys[page].data,
+                  cache_.key_width, kPageTokens, scores + page * kPageTokens, kKvSplitTokens, false,
+                  ahead(kv_split.keys[page])});
     }
 
     for (int i = 0; i < count; ++i) {
-      const Range own = within(visible(block, first + i, 1), stretch.start, kStretchTokens);
-      if (own.begin == own.end) std::fill_n(scores + i * kStretchTokens, kStretchTokens, 0.0F);
+      const Range own = within(visible(block, first + i, 1), kv_split.start, kKvSplitTokens);
+      if (own.begin == own.end) std::fill_n(scores + i * kKvSplitTokens, kKvSplitTokens, 0.0F);
       sums_of(results[i]) =
-          own.begin == own.end ? SoftmaxSums{} : kernels_.exponentiate(scores + i * kStretchTokens, own.begin, own.end);
+          own.begin == own.end ? SoftmaxSums{} : kernels_.exponentiate(scores + i * kKvSplitTokens, own.begin, own.end);
     }
 
     const auto times_values = (pages_.values_are_halves() ? kernels_.times_halves : kernels_.times_floats)[count - 1];
     const int row_bytes = value_width_ * (pages_.values_are_halves() ? 2 : 4);
     bool started = false;
-    for (int page = 0; page < kStretchPages; ++page) {
-      const Range used = within(seen, stretch.start + page * kPageTokens, kPageTokens);
+    for (int page = 0; page < kKvSplitPages; ++page) {
+      const Range used = within(seen, kv_split.start + page * kPageTokens, kPageTokens);
       if (used.begin == used.end) continue;
-      times_values({scores + page * kPageTokens + used.begin, kStretchTokens,
-                    static_cast<const uint8_t*>(stretch.values[page].data) + used.begin * row_bytes,
+      times_values({scores + page * kPageTokens + used.begin, kKvSplitTokens,
+                    static_cast<const uint8_t*>(kv_split.values[page].data) + used.begin * row_bytes,
                     used.end - used.begin, value_width_, results.data, result_stride_, std::exchange(started, true),
-                    ahead(stretch.values[page])});
+                    ahead(kv_split.values[page])});
     }
   }
 
@@ -271,7 +272,7 @@ class AttentionStage : public Stage {
   int64_t tile_offset_;
   int64_t keys_offset_;
   int64_t values_offset_;
-  int64_t most_partials_;
+  int64_t max_partials_;
   std::vector<Block> blocks_;
 };
 

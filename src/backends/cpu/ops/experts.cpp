@@ -122,7 +122,7 @@ class ExpertsStage : public Stage {
   }
 
   WorkDone multiply(const Side& first, const Side* second) {
-    const auto factor = [&](const Side& side, int expert) -> Factor {
+    const auto factor = [&](const Side& side, int expert) -> MatmulOperand {
       const float* scales = work_.program.vector(side.source.scales);
       return {side.matrices[expert], &side.input, scales != nullptr ? scales[expert] : 1, nullptr,
               side.source.activation};
@@ -131,10 +131,10 @@ class ExpertsStage : public Stage {
     for (int expert = 0; expert < op_.router.width; ++expert) {
       const int tokens = starts_[expert + 1] - starts_[expert];
       if (tokens == 0) continue;
-      jobs_.push_back({factor(first, expert), second != nullptr ? factor(*second, expert) : Factor{}, starts_[expert],
-                       tokens, results().data, stride()});
+      jobs_.push_back({factor(first, expert), second != nullptr ? factor(*second, expert) : MatmulOperand{},
+                       starts_[expert], tokens, results().data, stride()});
     }
-    return work_.multiplier.run(jobs_);
+    return work_.matmul.run(jobs_);
   }
 
   // In the order of the choices, which does not depend on the rest of the batch.

@@ -42,7 +42,7 @@ class LinearStage : public Stage {
       jobs_[i].out = out.data;
       jobs_[i].out_stride = out.stride;
     }
-    return work_.multiplier.run(jobs_);
+    return work_.matmul.run(jobs_);
   }
 
  private:
@@ -53,7 +53,7 @@ class LinearStage : public Stage {
     int64_t offset;
   };
 
-  Factor bind(const Product& product, int first_input) {
+  MatmulOperand bind(const Product& product, int first_input) {
     const PackedMatrix* matrix = work_.weights.find(product.weight);
     const Input needed(kernels_.of(matrix->type), *matrix);
     auto source = std::ranges::find_if(

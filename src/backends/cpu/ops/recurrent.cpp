@@ -20,9 +20,9 @@ void between_snapshots(const Span& span, const Run& run, const Save& save) {
 }
 
 // State: for each group of channels, [taps - 1][channels of the group], oldest first.
-class ConvolveStage : public Stage {
+class CausalConv1dStage : public Stage {
  public:
-  ConvolveStage(const Convolve& op, Workspace& workspace)
+  CausalConv1dStage(const CausalConv1d& op, Workspace& workspace)
       : Stage(workspace),
         op_(op),
         offset_(work_.state.claim(Pool::kSlots, sizeof(float) * op.in.width * (op.taps - 1))) {
@@ -48,7 +48,7 @@ class ConvolveStage : public Stage {
     const int taps = op_.taps;
     const float* weights = work_.program.vector(op_.weights) + first;
     const auto state = [&](int32_t slot) {
-      return reinterpret_cast<float*>(work_.state.piece(Pool::kSlots, slot) + offset_) + first * (taps - 1);
+      return reinterpret_cast<float*>(work_.state.state_block(Pool::kSlots, slot) + offset_) + first * (taps - 1);
     };
     // Input i lies in a ring, where the span's first token is number taps - 1.
     const auto input = [&](int i) { return spare + i % taps * count; };
@@ -82,7 +82,7 @@ class ConvolveStage : public Stage {
     save(span.slot);
   }
 
-  const Convolve& op_;
+  const CausalConv1d& op_;
   int64_t offset_;
 };
 
@@ -117,7 +117,7 @@ class DeltaRuleStage : public Stage {
 
   void run_head(const PlacedSpan& span, int head, float* spare) const {
     const auto state = [&](int32_t slot) {
-      return reinterpret_cast<float*>(work_.state.piece(Pool::kSlots, slot) + offset_) + head * head_floats_;
+      return reinterpret_cast<float*>(work_.state.state_block(Pool::kSlots, slot) + offset_) + head * head_floats_;
     };
     if (span.position == 0) std::fill_n(state(span.slot), head_floats_, 0.0F);
     const auto run = [&](int first, int end) {
@@ -183,8 +183,8 @@ class DeltaRuleStage : public Stage {
 
 }  // namespace
 
-std::unique_ptr<Stage> make_stage(const Convolve& op, Workspace& workspace) {
-  return std::make_unique<ConvolveStage>(op, workspace);
+std::unique_ptr<Stage> make_stage(const CausalConv1d& op, Workspace& workspace) {
+  return std::make_unique<CausalConv1dStage>(op, workspace);
 }
 std::unique_ptr<Stage> make_stage(const DeltaRule& op, Workspace& workspace) {
   return std::make_unique<DeltaRuleStage>(op, workspace);

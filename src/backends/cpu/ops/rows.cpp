@@ -50,9 +50,9 @@ class EmbedStage : public Stage {
   int64_t row_offset_;
 };
 
-class CombineStage : public Stage {
+class ElementwiseStage : public Stage {
  public:
-  CombineStage(const Combine& op, Workspace& workspace) : Stage(workspace), op_(op) {
+  ElementwiseStage(const Elementwise& op, Workspace& workspace) : Stage(workspace), op_(op) {
     work_.scratch.reserve_own(2 * sizeof(float) * op.in.width);
   }
 
@@ -90,7 +90,7 @@ class CombineStage : public Stage {
     kernels_.scale(now, op_.scale, width, work_.buffers[op_.out][row]);
   }
 
-  const Combine& op_;
+  const Elementwise& op_;
 };
 
 class BlendStage : public Stage {
@@ -131,8 +131,8 @@ class BlendStage : public Stage {
 std::unique_ptr<Stage> make_stage(const Embed& op, Workspace& workspace) {
   return std::make_unique<EmbedStage>(op, workspace);
 }
-std::unique_ptr<Stage> make_stage(const Combine& op, Workspace& workspace) {
-  return std::make_unique<CombineStage>(op, workspace);
+std::unique_ptr<Stage> make_stage(const Elementwise& op, Workspace& workspace) {
+  return std::make_unique<ElementwiseStage>(op, workspace);
 }
 std::unique_ptr<Stage> make_stage(const Blend& op, Workspace& workspace) {
   return std::make_unique<BlendStage>(op, workspace);

@@ -27,11 +27,11 @@ class Stage {
 // The op must outlive its stage.
 std::unique_ptr<Stage> make_stage(const Embed& op, Workspace& workspace);
 std::unique_ptr<Stage> make_stage(const Linear& op, Workspace& workspace);
-std::unique_ptr<Stage> make_stage(const Combine& op, Workspace& workspace);
+std::unique_ptr<Stage> make_stage(const Elementwise& op, Workspace& workspace);
 std::unique_ptr<Stage> make_stage(const Blend& op, Workspace& workspace);
 std::unique_ptr<Stage> make_stage(const StoreKv& op, Workspace& workspace);
 std::unique_ptr<Stage> make_stage(const Attention& op, Workspace& workspace);
-std::unique_ptr<Stage> make_stage(const Convolve& op, Workspace& workspace);
+std::unique_ptr<Stage> make_stage(const CausalConv1d& op, Workspace& workspace);
 std::unique_ptr<Stage> make_stage(const DeltaRule& op, Workspace& workspace);
 std::unique_ptr<Stage> make_stage(const Experts& op, Workspace& workspace);
 

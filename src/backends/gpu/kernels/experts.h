@@ -9,7 +9,7 @@ namespace quern::gpu {
 struct Route {
   using Args = RouteArgs;
   struct Shared {
-    float merits[kWarps][kMostExperts];
+    float merits[kWarps][kMaxExperts];
   };
 
   // Ties go to the lower index. An expert that has been taken is marked with kLowest.

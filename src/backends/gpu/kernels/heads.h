@@ -24,8 +24,8 @@ QUERN_DEVICE int scale_offset(const CacheArgs& cache, int position, int block) {
 struct Heads {
   using Args = HeadsArgs;
   struct Shared {
-    float heads[kWarps][kMostHeadWidth];
-    float turns[kWarps][kMostHeadWidth];  // each pair's cosine and sine
+    float heads[kWarps][kMaxHeadWidth];
+    float turns[kWarps][kMaxHeadWidth];  // each pair's cosine and sine
   };
 
   // The product turns infinity, which only a damaged model gives, into NaN. Held in range, it would go unnoticed.

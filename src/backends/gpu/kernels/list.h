@@ -28,8 +28,8 @@ using MatmulFor = Matmul<kSize == kLargeTile && !has_large_tile(kId) ? kMediumTi
 // In the order of `Kernel`.
 template <int... kMatmul>
 using KernelsWith = KernelList<
-    Quantize, Matvec, Reduce, Lookup, Combine, Blend, Gather, Heads, DecodeAttention<64>, DecodeAttention<128>,
-    PrefillAttention<64>, PrefillAttention<128>, Convolve, DeltaRule, Route, Mix, GroupBests, TopK,
+    Quantize, Matvec, Reduce, Lookup, Elementwise, Blend, Gather, Heads, DecodeAttention<64>, DecodeAttention<128>,
+    PrefillAttention<64>, PrefillAttention<128>, CausalConv1d, DeltaRule, Route, Mix, GroupBests, TopK,
     MatmulFor<static_cast<TileSize>(kMatmul / kLayoutCount), static_cast<LayoutId>(kMatmul % kLayoutCount)>...>;
 
 template <int... kMatmul>

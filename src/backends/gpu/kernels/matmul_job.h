@@ -93,14 +93,14 @@ struct Reduce {
 
   // All the loads are begun before the first sum.
   QUERN_DEVICE static Four add_segments(const JobArgs& job, int token, int operand, int first) {
-    constexpr int kMostSegments = kWarps;
-    Four sums[kMostSegments];
+    constexpr int kMaxSegments = kWarps;
+    Four sums[kMaxSegments];
     QUERN_UNROLL
-    for (int i = 0; i < kMostSegments; ++i) {
+    for (int i = 0; i < kMaxSegments; ++i) {
       if (i < job.segments) sums[i] = four_at(partial_of(job, token, i, operand) + first);
     }
     QUERN_UNROLL
-    for (int i = 1; i < kMostSegments; ++i) {
+    for (int i = 1; i < kMaxSegments; ++i) {
       if (i < job.segments) sums[0] = plus(sums[0], sums[i]);
     }
     return sums[0];

@@ -26,8 +26,8 @@ struct Matvec {
     static constexpr bool kEarly = !Piece::kFloats;
     static constexpr int kChunkWords = kLaneRows * Piece::kWords;
     static constexpr int kRoom = (kEarly ? kEarlyWords : 3 * kEarlyWords / 2) / kChunkWords;
-    static constexpr int kMostDepth = Piece::kStepGroups == 1 ? 4 : 2;
-    static constexpr int kDepth = kRoom < kMostDepth ? kRoom : kMostDepth;
+    static constexpr int kMaxDepth = Piece::kStepGroups == 1 ? 4 : 2;
+    static constexpr int kDepth = kRoom < kMaxDepth ? kRoom : kMaxDepth;
 
     ChunkWeights<Piece, 1> slots[kDepth];
 

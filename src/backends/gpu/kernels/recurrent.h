@@ -17,8 +17,8 @@ QUERN_DEVICE void save_if_due(const SpanInfo& span, int tokens, int& next_snapsh
 
 // A block takes some channels through a whole span, so `out` may be `in`. A thread has four channels of a few tokens.
 // Shared memory holds a pass's gated inputs as [token][channel], after the `taps - 1` that came before them.
-struct Convolve {
-  using Args = ConvolveArgs;
+struct CausalConv1d {
+  using Args = CausalConv1dArgs;
   struct alignas(16) Shared {};
 
   struct Place {
@@ -41,7 +41,7 @@ struct Convolve {
     }
   }
 
-  QUERN_DEVICE static Four convolve(const Args& args, const Place& place, int token, const Four& gate) {
+  QUERN_DEVICE static Four causal_conv1d(const Args& args, const Place& place, int token, const Four& gate) {
     Four sums = {};
     for (int tap = 0; tap < args.taps; ++tap) {
       const Four weights = load_four(args.weights + tap * args.channels + place.channel, place.count);
@@ -61,7 +61,7 @@ struct Convolve {
                          memory_after<float>(shared) + thread() % across * 4};
     const auto input = [&](int index) -> Four& { return four_at(place.inputs + index * args.block_channels); };
     const int earlier = args.taps - 1;
-    const int pass_tokens = kConvolveTokens * place.token_stride;
+    const int pass_tokens = kCausalConv1dTokens * place.token_stride;
     // Only this op writes its state, so that can be read while the kernel before is running.
     for (int age = place.first_token; age < earlier; age += place.token_stride) {
       input(earlier - 1 - age) = load_four(state_in(span.slot, args.state_offset) + age * args.channels + channel,
@@ -74,25 +74,25 @@ struct Convolve {
     int snapshot = 0;
     for (int first = 0; first < span.tokens; first += pass_tokens) {
       const int tokens = smaller(span.tokens - first, pass_tokens);
-      Four given[kConvolveTokens][2];
-      Four gates[kConvolveTokens];
+      Four given[kCausalConv1dTokens][2];
+      Four gates[kCausalConv1dTokens];
       QUERN_UNROLL
-      for (int i = 0; i < kConvolveTokens; ++i) {
+      for (int i = 0; i < kCausalConv1dTokens; ++i) {
         const int row = span.first_row + first + smaller(place.first_token + i * place.token_stride, tokens - 1);
         given[i][0] = load_four(row_of(args.in, row) + channel, place.count);
         given[i][1] = gate_of(args.in_gate, row, place);
         gates[i] = gate_of(args.out_gate, row, place);
       }
       QUERN_UNROLL
-      for (int i = 0; i < kConvolveTokens; ++i)
+      for (int i = 0; i < kCausalConv1dTokens; ++i)
         input(earlier + place.first_token + i * place.token_stride) = times(given[i][0], given[i][1]);
       __syncthreads();
       QUERN_UNROLL
-      for (int i = 0; i < kConvolveTokens; ++i) {
+      for (int i = 0; i < kCausalConv1dTokens; ++i) {
         if (i * place.token_stride >= tokens) break;
         const int token = place.first_token + i * place.token_stride;
         write_output(args.out, span.first_row + first + token, channel, token < tokens ? place.count : 0,
-                     convolve(args, place, token, gates[i]));
+                     causal_conv1d(args, place, token, gates[i]));
       }
       for (; snapshot < span.snapshot_count && span.snapshots[snapshot].tokens <= first + tokens; ++snapshot)
         save(args, place, span.snapshots[snapshot].tokens - first, span.snapshots[snapshot].slot);
@@ -108,13 +108,13 @@ struct Convolve {
 // through those tokens.
 struct DeltaRule {
   static constexpr int kColumnLanes = kBlockThreads / kDeltaColumns;
-  static constexpr int kPerLane = kMostDeltaWidth / kColumnLanes;
+  static constexpr int kPerLane = kMaxDeltaWidth / kColumnLanes;
 
   using Args = DeltaRuleArgs;
   struct Token {
-    float query[kMostDeltaWidth];
-    float key[kMostDeltaWidth];
-    float decay[kMostDeltaWidth];
+    float query[kMaxDeltaWidth];
+    float key[kMaxDeltaWidth];
+    float decay[kMaxDeltaWidth];
     float value[kDeltaColumns];
     float beta;
   };
@@ -126,7 +126,7 @@ struct DeltaRule {
     float squares = 0;
     for (int i = lane(); i < width; i += kWarpLanes) squares = fmaf(in[i], in[i], squares);
     factor /= sqrtf(sum_of_lanes(squares) + 1e-6F);
-    for (int i = lane(); i < kMostDeltaWidth; i += kWarpLanes) out[i] = i < width ? in[i] * factor : 0;
+    for (int i = lane(); i < kMaxDeltaWidth; i += kWarpLanes) out[i] = i < width ? in[i] * factor : 0;
   }
 
   QUERN_DEVICE static void stage(const Args& args, int row, Token& token) {
@@ -135,7 +135,7 @@ struct DeltaRule {
     const int first = head % args.key_heads * width;
     stage_unit(row_of(args.queries, row) + first, width, 1 / sqrtf(width), token.query);
     stage_unit(row_of(args.keys, row) + first, width, 1, token.key);
-    for (int i = lane(); i < kMostDeltaWidth; i += kWarpLanes) {
+    for (int i = lane(); i < kMaxDeltaWidth; i += kWarpLanes) {
       const int index = args.gate_per_feature ? head * width + smaller(i, width - 1) : head;
       const float gate = row_of(args.gate, row)[index] + (args.gate_bias != nullptr ? args.gate_bias[index] : 0);
       const float rate = args.rates[head];

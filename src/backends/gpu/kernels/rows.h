@@ -5,8 +5,8 @@
 
 namespace quern::gpu {
 
-struct Combine {
-  using Args = CombineArgs;
+struct Elementwise {
+  using Args = ElementwiseArgs;
   using Shared = BlockTeam;
 
   QUERN_DEVICE static void run(const Args& args, Shared& team) {
@@ -29,7 +29,7 @@ struct Blend {
   using Args = BlendArgs;
   struct Shared {
     BlockTeam team;
-    float scores[kMostCandidates];
+    float scores[kMaxCandidates];
   };
 
   QUERN_DEVICE static void run(const Args& args, Shared& shared) {

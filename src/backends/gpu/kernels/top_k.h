@@ -63,8 +63,8 @@ struct TopK {
   struct alignas(16) Shared {
     uint64_t bests[kLogitGroups];
     uint64_t found[kRoom];
-    int groups[kMostTopK];  // from the best down
-    int count;              // above kRoom if the host must look for itself
+    int groups[kMaxTopK];  // from the best down
+    int count;             // above kRoom if the host must look for itself
   };
 
   QUERN_DEVICE static void collect(const Args& args, const float* logits, int k, Shared& shared) {

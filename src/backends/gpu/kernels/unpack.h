@@ -96,15 +96,15 @@ struct Piece {
 
   QUERN_DEVICE float scale(int group) const {
     if constexpr (kScales == Scales::kNone) return 1;
-    if constexpr (kScales == Scales::kHalves) return from_half(short_at(group));
-    if constexpr (kScales == Scales::kBrains) return __uint_as_float(short_at(group) << 16);
+    if constexpr (kScales == Scales::kF16) return from_half(short_at(group));
+    if constexpr (kScales == Scales::kBf16) return __uint_as_float(short_at(group) << 16);
     if constexpr (kScales == Scales::kWhole)
       return (kMins ? from_half(short_at(0)) : __uint_as_float(scale_word(0))) * byte_at(4 + group);
   }
 
   QUERN_DEVICE float min(int group) const {
     if constexpr (!kMins) return 0;
-    if constexpr (kMins && kScales == Scales::kHalves) return from_half(short_at(kGroups + group));
+    if constexpr (kMins && kScales == Scales::kF16) return from_half(short_at(kGroups + group));
     if constexpr (kMins && kScales == Scales::kWhole) return from_half(short_at(1)) * byte_at(4 + kGroups + group);
   }
 

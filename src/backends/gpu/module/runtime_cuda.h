@@ -51,8 +51,8 @@ inline std::string coverage_fault(const DeviceProperties& properties) {
 // Kernels can share a multiprocessor only if they divide its memory alike between shared memory and the L1 cache.
 // One that wants the cache leaves the choice to the driver, which gives it just the shared memory that it needs.
 inline cudaError_t configure(const void* kernel, const DeviceProperties& properties, bool wants_cache) {
-  constexpr int kUsualBytes = 160 << 10;
-  const int percent = std::min<int>(100 * kUsualBytes / properties.sharedMemPerMultiprocessor, 100);
+  constexpr int kDefaultBytes = 160 << 10;
+  const int percent = std::min<int>(100 * kDefaultBytes / properties.sharedMemPerMultiprocessor, 100);
   const cudaError_t status =
       cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, wants_cache ? -1 : percent);
   if (status != cudaSuccess) return status;

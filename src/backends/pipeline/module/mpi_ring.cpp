@@ -28,7 +28,7 @@ enum Tag : uint8_t { kMessage, kHeartbeat, kGoodbye };
 // mpirun notices a process that dies, but not a machine that stops answering. Silence is counted in this rank's own
 // beats, so that a job which was suspended as a whole goes on.
 constexpr auto kBeat = 1s;
-constexpr int kMostSilentBeats = 20;
+constexpr int kMaxSilentBeats = 20;
 
 // MPI has no way to wait without spinning, so the thread naps between looks.
 constexpr auto kNapInTransfer = 20us;
@@ -140,9 +140,9 @@ class MpiRing final : public Ring {
     if (Clock::now() - last_beat_ < kBeat) return;
     last_beat_ = Clock::now();
     if (!said_goodbye_) start_sending({.tag = kHeartbeat});
-    if (heard_goodbye_ || ++silent_beats_ <= kMostSilentBeats) return;
+    if (heard_goodbye_ || ++silent_beats_ <= kMaxSilentBeats) return;
     std::fprintf(stderr, "quern: rank %d has not answered for %d seconds, so the job ends\n", previous(),
-                 kMostSilentBeats);
+                 kMaxSilentBeats);
     std::_Exit(1);
   }
 

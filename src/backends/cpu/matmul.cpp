@@ -1,0 +1,237 @@
+#include "backends/cpu/matmul.h"
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <cstring>
+
+#include "base/bits.h"
+#include "base/machine.h"
+
+namespace quern::cpu {
+namespace {
+
+constexpr int64_t kSumBytes = kMacroTileTokens * kSumStride * sizeof(float);
+
+// While a macro tile's inputs are this small they stay in the second-level cache, and weights are best read straight
+// through.
+constexpr int64_t kSmallInputBytes = 256 << 10;
+
+// Weights that are packed at each use should still be in the second-level cache when they are multiplied.
+constexpr int64_t kPackingBytes = 160 << 10;
+
+// The size of part `index` when `total` is cut into `parts` that differ by at most one, the larger ones first.
+int share(int total, int parts, int index) { return total / parts + (index < total % parts ? 1 : 0); }
+
+}  // namespace
+
+Input::Input(const MatrixKernels& kernels, const PackedMatrix& matrix)
+    : form(&kernels), columns(matrix.columns), slices(ceil_div(matrix.blocks, kernels.slice_blocks)) {}
+
+void Input::set(int token, const float* floats) const {
+  form->prepare(floats, columns, at(0, token), static_cast<int64_t>(tokens) * form->input_slice_bytes);
+}
+
+void Input::copy(int from_token, int to_token) const {
+  for (int slice = 0; slice < slices; ++slice)
+    std::memcpy(at(slice, to_token), at(slice, from_token), form->input_slice_bytes);
+}
+
+Matmul::Matmul(const Kernels& kernels, ThreadPool& pool, Scratch& scratch, int64_t largest_mapped_band)
+    : kernels_(kernels),
+      pool_(pool),
+      scratch_(scratch),
+      packing_offset_(kSumBytes +
+                      std::max<int64_t>(std::ranges::max(kernels.matrix, {}, &MatrixKernels::panel_bytes).panel_bytes,
+                                        kernels.unit_scratch_bytes)),
+      packing_bytes_(largest_mapped_band > 0 ? round_up(std::max(largest_mapped_band, kPackingBytes), 64) : 0) {
+  scratch.reserve_own(packing_offset_ + 2 * packing_bytes_);
+  for (LoadBalancer& balancer : balancers_) balancer.set_threads(pool.size());
+  if (kernels.unit_is_usable == nullptr) return;
+  static const std::vector<int> unit_of_cpu = matrix_unit_of_each_cpu();
+  units_.emplace(unit_of_cpu, pool.size());
+}
+
+WorkDone Matmul::run(std::span<const Job> jobs) {
+  int64_t bands = 0;
+  unsigned max_tokens = 0;
+  for (const Job& job : jobs) {
+    bands += job.first.matrix->bands();
+    max_tokens = std::max<unsigned>(max_tokens, job.tokens);
+  }
+  // With too few bands to go round, threads share them and take different tokens. They need a few items each. With 32
+  // even a slow thread ends close to the others, which is worth every cut that adds no macro tile.
+  const int threads = pool_.config().threads;
+  const int needed_parts = ceil_div(4 * threads, std::max<int64_t>(bands, 1));
+  const int wanted_parts = ceil_div(32 * threads, std::max<int64_t>(bands, 1));
+  constexpr int kFewestTokens = 64;
+
+  WorkDone done;
+  parts_.clear();
+  int64_t end = 0;
+  for (const Job& job : jobs) {
+    const int parts = std::max(std::clamp(job.tokens / kFewestTokens, 1, needed_parts),
+                               std::min<int>(ceil_div(job.tokens, kMacroTileTokens), wanted_parts));
+    Job part = job;
+    for (int i = 0; i < parts; ++i, part.first_token += part.tokens) {
+      part.tokens = share(job.tokens, parts, i);
+      parts_.push_back({part, end += job.first.matrix->bands()});
+      for (const PackedMatrix* matrix : {job.first.matrix, job.second.matrix}) {
+        if (matrix == nullptr) continue;
+        done.add(matrix->bytes(), matrix->source.weights() * part.tokens, type_info(matrix->type).block_weights == 1);
+      }
+    }
+  }
+
+  if (units_) units_->begin_product();
+  const auto run_range = [&](int64_t first, int64_t last, int thread) {
+    for (auto part = std::ranges::upper_bound(parts_, first, {}, &Part::end); first < last; first = part++->end) {
+      const int64_t start = part->end - part->job.first.matrix->bands();
+      run_bands(part->job, first - start, std::min(last, part->end) - start, thread);
+    }
+  };
+  pool_.for_ranges(end, run_range, &balancers_[std::min<size_t>(std::bit_width(max_tokens), balancers_.size() - 1)]);
+  return done;
+}
+
+void Matmul::run_bands(const Job& job, int first_band, int end_band, int thread) {
+  const bool gated = job.second.matrix != nullptr;
+  const int max_rows = gated ? kSumRows / 2 : kSumRows;
+  int max_bands = max_rows / kernels_.band_rows;
+  for (const PackedMatrix* matrix : {job.first.matrix, job.second.matrix}) {
+    if (matrix != nullptr && !matrix->resident)
+      max_bands = std::min<int64_t>(max_bands, packing_bytes_ / matrix->band_bytes());
+  }
+  const int token_parts = ceil_div(job.tokens, kMacroTileTokens);
+  float* sums = scratch_.own<float>(thread);
+  for (int band = first_band; band < end_band; band += max_bands) {
+    MacroTile macro_tile = {band, std::min(max_bands, end_band - band), job.first_token, 0};
+    uint8_t* spare = scratch_.own<uint8_t>(thread, packing_offset_);
+    const uint8_t* first = bands_of(*job.first.matrix, macro_tile, spare);
+    const uint8_t* second = gated ? bands_of(*job.second.matrix, macro_tile, spare + packing_bytes_) : nullptr;
+    const PackedMatrix& matrix = *job.first.matrix;
+    const uint8_t* next = matrix.resident
+                              ? matrix.band(band + macro_tile.bands)
+                              : matrix.source.row(std::min(matrix.rows, (band + macro_tile.bands) * matrix.band_rows));
+    for (int i = 0; i < token_parts; ++i, macro_tile.first_token += macro_tile.tokens) {
+      macro_tile.tokens = share(job.tokens, token_parts, i);
+      sum(job, macro_tile, {job.first, first, gated ? second : next, sums, true}, thread);
+      if (gated) sum(job, macro_tile, {job.second, second, next, sums + max_rows, false}, thread);
+      finish(job, macro_tile, sums, sums + max_rows);
+    }
+  }
+}
+
+const uint8_t* Matmul::bands_of(const PackedMatrix& matrix, const MacroTile& macro_tile, uint8_t* spare) const {
+  if (matrix.resident) return matrix.band(macro_tile.first_band);
+  for (int band = 0; band < macro_tile.bands; ++band)
+    pack_band(matrix, macro_tile.first_band + band, spare + band * matrix.band_bytes());
+  return spare;
+}
+
+void Matmul::sum(const Job& job, const MacroTile& macro_tile, const Pass& pass, int thread) {
+  const PackedMatrix& matrix = *pass.factor.matrix;
+  const MacroTileShape shape = {matrix.type, macro_tile.bands * matrix.band_rows, macro_tile.tokens};
+  for (int token = 0; token < macro_tile.tokens; ++token) std::fill_n(pass.sums + token * kSumStride, shape.rows, 0.0F);
+  uint8_t* panel = scratch_.own<uint8_t>(thread, kSumBytes);
+  const MatrixKernels& kernels = kernels_.of(matrix.type);
+  if (!units_ || kernels.on_unit == nullptr) return sum_by_tiles(job, macro_tile, pass, panel);
+
+  using Clock = std::chrono::steady_clock;
+  const auto began = Clock::now();
+  const bool on_unit = kernels_.unit_is_usable() && units_->take(thread, current_cpu(), shape);
+  if (on_unit) {
+    const Input& input = *pass.factor.input;
+    kernels.on_unit({pass.bands, shape.rows, matrix.blocks, input.at(0, macro_tile.first_token),
+                     input.at(1, 0) - input.at(0, 0), macro_tile.tokens, pass.sums, panel});
+  } else {
+    sum_by_tiles(job, macro_tile, pass, panel);
+  }
+  const double seconds = std::max(std::chrono::duration<double>(Clock::now() - began).count(), 1e-7);
+  units_->record(thread, shape, on_unit, 1.0 * shape.rows * shape.tokens * matrix.columns / seconds);
+}
+
+void Matmul::sum_by_tiles(const Job& job, const MacroTile& macro_tile, const Pass& pass, uint8_t* panel) const {
+  const PackedMatrix& matrix = *pass.factor.matrix;
+  const Input& input = *pass.factor.input;
+  const MatrixKernels& kernels = kernels_.of(matrix.type);
+  const MatrixKernels::Method& method = macro_tile.tokens <= kernels.few_tokens ? kernels.few : kernels.many;
+  const bool direct = method.expand == nullptr;
+  const int tiles = ceil_div(macro_tile.tokens, kernels.tile_tokens);
+  const int narrow = macro_tile.tokens / tiles;
+  const int wide_tiles = macro_tile.tokens % tiles;
+  const int lines = ceil_div(matrix.block_bytes, 64 * tiles);
+  const int64_t slice_bytes = static_cast<int64_t>(kernels.slice_blocks) * matrix.block_bytes;
+  const uint8_t* const start = pass.bands;
+  const uint8_t* const end = start + macro_tile.bands * matrix.band_bytes();
+
+  // Takes all the tokens through one slice of one band. The tiles share out the fetching of as much again from `ahead`.
+  const auto sweep = [&](int band, int slice, const uint8_t* ahead) {
+    const uint8_t* weights = start + band * matrix.band_bytes() + slice * slice_bytes;
+    const int blocks = std::min(kernels.slice_blocks, matrix.blocks - slice * kernels.slice_blocks);
+    if (!direct) method.expand(weights, blocks, panel);
+    Tile tile = {direct ? weights : panel,
+                 input.at(slice, macro_tile.first_token),
+                 pass.sums + band * matrix.band_rows,
+                 blocks,
+                 ahead,
+                 lines};
+    const bool fetch_results = pass.fetches_results && slice == input.slices - 1;
+    const float* out =
+        job.out + macro_tile.first_token * job.out_stride + (macro_tile.first_band + band) * matrix.band_rows;
+    int unfetched = ceil_div(matrix.block_bytes, 64);
+    for (int i = 0; i < tiles; ++i) {
+      const int width = narrow + (i < wide_tiles ? 1 : 0);
+      tile.ahead_lines = std::min(lines, unfetched);
+      for (int token = 0; fetch_results && token < width; ++token, out += job.out_stride) {
+        for (int row = 0; row < matrix.band_rows; row += 16) __builtin_prefetch(out + row, 0, 2);
+      }
+      method.tiles[width - 1](tile);
+      tile.input += width * kernels.input_slice_bytes;
+      tile.sums += width * kSumStride;
+      tile.ahead += tile.ahead_lines * blocks * 64;
+      unfetched -= tile.ahead_lines;
+    }
+  };
+
+  if (input.bytes(macro_tile.tokens) <= kSmallInputBytes) {
+    // A slice is 4 to 17 KB, which is also about how far ahead memory has to be asked for to reach its full speed.
+    for (int band = 0; band < macro_tile.bands; ++band) {
+      for (int slice = 0; slice < input.slices; ++slice) {
+        const uint8_t* ahead = start + band * matrix.band_bytes() + (slice + 1) * slice_bytes;
+        sweep(band, slice, ahead < end ? ahead : pass.upcoming + (ahead - end));
+      }
+    }
+    return;
+  }
+  for (int slice = 0; slice < input.slices; ++slice) {
+    const uint8_t* next_slice = slice + 1 < input.slices ? start + (slice + 1) * slice_bytes : pass.upcoming;
+    for (int band = 0; band < macro_tile.bands; ++band) {
+      sweep(band, slice,
+            band + 1 < macro_tile.bands ? start + (band + 1) * matrix.band_bytes() + slice * slice_bytes : next_slice);
+    }
+  }
+}
+
+void Matmul::finish(const Job& job, const MacroTile& macro_tile, float* sums, float* second_sums) const {
+  const int first_row = macro_tile.first_band * kernels_.band_rows;
+  const int rows = std::min(macro_tile.bands * kernels_.band_rows, job.first.matrix->rows - first_row);
+  const auto complete = [&](const MatmulOperand& factor, float* row) {
+    if (factor.scale != 1) kernels_.scale(row, factor.scale, rows, row);
+    if (factor.bias != nullptr) kernels_.add(row, factor.bias + first_row, rows, row);
+    if (factor.activation.kind != Activation::kNone) kernels_.activate(row, rows, factor.activation, row);
+  };
+  for (int token = 0; token < macro_tile.tokens; ++token, sums += kSumStride, second_sums += kSumStride) {
+    float* out = job.out + (macro_tile.first_token + token) * job.out_stride + first_row;
+    complete(job.first, sums);
+    if (job.second.matrix != nullptr) {
+      complete(job.second, second_sums);
+      kernels_.multiply(sums, second_sums, rows, job.add ? sums : out);
+    } else if (!job.add) {
+      std::memcpy(out, sums, rows * sizeof(float));
+    }
+    if (job.add) kernels_.add(out, sums, rows, out);
+  }
+}
+
+}  // namespace quern::cpu

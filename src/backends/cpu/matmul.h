@@ -1,0 +1,112 @@
+// The loops and threads around the tile kernels.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/matrix_units.h"
+#include "backends/cpu/packing.h"
+#include "backends/cpu/scratch.h"
+#include "base/thread_pool.h"
+
+namespace quern::cpu {
+
+// Tokens in the form that a weight type's tiles read: [slice][token][blocks of the slice].
+struct Input {
+  Input(const MatrixKernels& kernels, const PackedMatrix& matrix);
+
+  const MatrixKernels* form;
+  int columns;
+  int slices;
+  uint8_t* data = nullptr;
+  int tokens = 0;
+
+  int64_t bytes(int64_t token_count) const { return token_count * slices * form->input_slice_bytes; }
+  bool serves(const Input& other) const { return form->prepare == other.form->prepare && columns == other.columns; }
+  uint8_t* at(int64_t slice, int token) const { return data + (slice * tokens + token) * form->input_slice_bytes; }
+
+  void set(int token, const float* floats) const;
+  void copy(int from_token, int to_token) const;
+};
+
+// activation(scale * matrix input + bias)
+struct MatmulOperand {
+  const PackedMatrix* matrix = nullptr;
+  const Input* input = nullptr;
+  float scale = 1;
+  const float* bias = nullptr;
+  Activation activation;
+};
+
+// out[token] (+)= first * second, for some of the inputs' tokens.
+struct Job {
+  MatmulOperand first;
+  MatmulOperand second;  // left out if it has no matrix
+  int first_token = 0;
+  int tokens = 0;
+  float* out = nullptr;  // of token 0
+  int64_t out_stride = 0;
+  bool add = false;
+};
+
+struct WorkDone {
+  int64_t bytes = 0;  // of weights or state, taken from memory
+  int64_t multiply_adds = 0;
+  int64_t float_multiply_adds = 0;  // those of them that are not of bytes
+
+  void add(int64_t more_bytes, int64_t more_multiply_adds, bool of_floats) {
+    bytes += more_bytes;
+    multiply_adds += more_multiply_adds;
+    float_multiply_adds += of_floats ? more_multiply_adds : 0;
+  }
+};
+
+class Matmul {
+ public:
+  // `largest_mapped_band` is the size in bytes of the largest band that is not resident, and is packed at each use.
+  Matmul(const Kernels& kernels, ThreadPool& pool, Scratch& scratch, int64_t largest_mapped_band = 0);
+
+  // Runs the jobs side by side. Each band of weights goes to one thread, which takes it through all of a job's tokens.
+  WorkDone run(std::span<const Job> jobs);
+
+ private:
+  struct Part {
+    Job job;
+    int64_t end;  // counts the bands of this part and those before it
+  };
+  // Some bands times some tokens, summed in one go.
+  struct MacroTile {
+    int first_band;
+    int bands;
+    int first_token;
+    int tokens;
+  };
+
+  // One factor's share of a macro tile.
+  struct Pass {
+    const MatmulOperand& factor;
+    const uint8_t* bands;     // the macro tile's own
+    const uint8_t* upcoming;  // the weights that will be read after them
+    float* sums;
+    bool fetches_results;  // whether it also fetches their places, which `finish` would otherwise wait for one by one
+  };
+
+  void run_bands(const Job& job, int first_band, int end_band, int thread);
+  const uint8_t* bands_of(const PackedMatrix& matrix, const MacroTile& macro_tile, uint8_t* spare) const;
+  void sum(const Job& job, const MacroTile& macro_tile, const Pass& pass, int thread);
+  void sum_by_tiles(const Job& job, const MacroTile& macro_tile, const Pass& pass, uint8_t* panel) const;
+  void finish(const Job& job, const MacroTile& macro_tile, float* sums, float* second_sums) const;
+
+  const Kernels& kernels_;
+  ThreadPool& pool_;
+  Scratch& scratch_;
+  int64_t packing_offset_;  // in a thread's scratch, where there is room to pack bands for two factors
+  int64_t packing_bytes_;   // for one
+  std::vector<Part> parts_;
+  // One for each doubling of the tokens: threads that read memory equally fast may multiply at very different speeds.
+  std::array<LoadBalancer, 9> balancers_;
+  std::optional<MatrixUnits> units_;
+};
+
+}  // namespace quern::cpu

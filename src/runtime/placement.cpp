@@ -1,0 +1,223 @@
+#include "runtime/placement.h"
+
+#include <algorithm>
+#include <charconv>
+#include <numeric>
+#include <ranges>
+#include <regex>
+
+#include "backends/gpu/arguments.h"
+#include "backends/split_backend.h"
+#include "base/error.h"
+
+namespace quern {
+namespace {
+
+// Whether the first rule that matches one of its tensors sends an op to the CPU.
+class ExpertRules {
+ public:
+  explicit ExpertRules(const DeviceOptions& device) : device_(device) {
+    for (const TensorRule& rule : device.tensor_rules) patterns_.emplace_back(rule.pattern);
+    used_.resize(patterns_.size());
+  }
+
+  bool wants_cpu(const Experts& op) {
+    for (size_t i = 0; i < patterns_.size(); ++i) {
+      for (const ExpertMatrices* matrices : {&op.gate, &op.up, &op.down}) {
+        if (!std::regex_search(matrices->weights.name, patterns_[i])) continue;
+        used_[i] = true;
+        return device_.tensor_rules[i].to_cpu;
+      }
+    }
+    int layer = 0;
+    const std::string& name = op.down.weights.name;
+    std::from_chars(name.data() + name.find('.') + 1, name.data() + name.size(), layer);
+    return layer < device_.cpu_expert_layers;
+  }
+
+  void warn_of_unused() const {
+    for (size_t i = 0; i < used_.size(); ++i) {
+      if (!used_[i])
+        device_.warn(fmt::format("-ot '{}' has no effect: it can place only experts, and decides none",
+                                 device_.tensor_rules[i].pattern));
+    }
+  }
+
+ private:
+  const DeviceOptions& device_;
+  std::vector<std::regex> patterns_;
+  std::vector<bool> used_;
+};
+
+class Sharing {
+ public:
+  Sharing(const Program& program, std::vector<std::unique_ptr<GpuBackend>> gpus, const DeviceOptions& device,
+          const CpuOptions& cpu, const EngineOptions& engine)
+      : program_(program),
+        gpus_(std::move(gpus)),
+        device_(device),
+        cpu_(cpu),
+        engine_(engine),
+        starts_(layer_cuts(program)) {
+    starts_.insert(starts_.begin(), 0);
+    ExpertRules rules(device);
+    for (const Op& op : program.ops) {
+      const auto* experts = std::get_if<Experts>(&op);
+      if (experts == nullptr) continue;
+      const bool to_cpu = rules.wants_cpu(*experts) || experts->router.width > gpu::kMaxExperts;
+      (to_cpu ? always_on_cpu_ : movable_).push_back(experts->down.weights.name);
+    }
+    rules.warn_of_unused();
+  }
+
+  // One GPU is quicker than several, experts on the CPU are quicker than whole layers, and so each is the last resort
+  // of the one before.
+  std::unique_ptr<Backend> choose() {
+    const int units = std::ssize(starts_);
+    int first = std::max(units - device_.layers, 0);
+    const auto least = [](int from, int to, const auto& fits) {
+      if (from > to || fits(from)) return from;
+      return *std::ranges::partition_point(std::views::iota(from + 1, to + 1), std::not_fn(fits));
+    };
+    name_missing_ops();
+    const int main = device_.main_gpu < std::ssize(gpus_) ? device_.main_gpu : 0;
+    std::vector<double> shares(gpus_.size());
+    shares[main] = 1;
+    if (is_split_given() || !fits(parts_for(first, 0, shares))) shares = all_shares();
+
+    const int all = std::ssize(movable_);
+    first = least(first, units - 1, [&](int unit) { return fits(parts_for(unit, all, shares)); });
+    if (first == units) {
+      device_.warn("no layer fits in the GPU's memory, so the CPU is used");
+      return make_cpu_backend(cpu_);
+    }
+    const int moved = least(0, all, [&](int count) { return fits(parts_for(first, count, shares)); });
+    return join(parts_for(first, moved, shares));
+  }
+
+ private:
+  // Layers `first` to `end` - 1 on one GPU. The head counts as the last layer.
+  struct Part {
+    size_t gpu;
+    int first;
+    int end;
+  };
+
+  void name_missing_ops() {
+    gpus_[0]->leave_to_host({{always_on_cpu_.begin(), always_on_cpu_.end()}});
+    gpus_[0]->memory_need(program_, {});
+  }
+
+  bool is_split_given() const {
+    const auto given = device_.split | std::views::take(gpus_.size());
+    return std::ranges::any_of(given, [](float share) { return share > 0; });
+  }
+
+  std::vector<double> all_shares() const {
+    std::vector<double> shares;
+    shares.reserve(gpus_.size());
+    for (size_t i = 0; i < gpus_.size(); ++i)
+      shares.push_back(!is_split_given()          ? gpus_[i]->free_memory() + 1.0
+                       : i < device_.split.size() ? device_.split[i]
+                                                  : 0);
+    return shares;
+  }
+
+  size_t start_of(int unit) const { return unit < std::ssize(starts_) ? starts_[unit] : program_.ops.size(); }
+
+  // A given split counts layers, as llama.cpp's does. Ours counts the bytes that go to the GPU.
+  double size_of(int unit, const HostExpertOptions& host) const {
+    double bytes = 1;
+    for (size_t op = start_of(unit); op < start_of(unit + 1) && !is_split_given(); ++op) {
+      if (host.includes(program_.ops[op])) continue;
+      for (const Tensor& matrix : matrices_of(program_.ops[op])) bytes += matrix.bytes();
+    }
+    return bytes;
+  }
+
+  // Also tells the GPUs that the first `moved` of the movable experts are on the CPU.
+  std::vector<Part> parts_for(int first, int moved, const std::vector<double>& shares) {
+    HostExpertOptions host = {{always_on_cpu_.begin(), always_on_cpu_.end()},
+                              [cpu = cpu_] { return make_cpu_backend(cpu); }};
+    host.names.insert(movable_.begin(), movable_.begin() + moved);
+    std::vector<double> before = {0};
+    for (int unit = first; unit < std::ssize(starts_); ++unit) before.push_back(before.back() + size_of(unit, host));
+    const double all = std::accumulate(shares.begin(), shares.end(), 0.0);
+
+    std::vector<Part> parts;
+    double taken = 0;
+    for (size_t gpu = 0; gpu < gpus_.size(); ++gpu) {
+      taken += shares[gpu];
+      const double goal = before.back() * taken / all;
+      const auto nearest = std::ranges::min_element(before, {}, [goal](double size) { return std::abs(size - goal); });
+      const Part part = {gpu, parts.empty() ? first : parts.back().end,
+                         first + static_cast<int>(nearest - before.begin())};
+      if (start_of(part.end) <= start_of(part.first)) continue;
+      parts.push_back(part);
+      HostExpertOptions own = {{}, host.make_cpu};
+      for (size_t op = start_of(part.first); op < start_of(part.end); ++op) {
+        if (host.includes(program_.ops[op])) own.names.insert(std::get<Experts>(program_.ops[op]).down.weights.name);
+      }
+      gpus_[gpu]->leave_to_host(own);
+    }
+    return parts;
+  }
+
+  Program program_of(int first, int end) const {
+    const Program front = end < std::ssize(starts_) ? cut(program_, starts_[end]).first : program_;
+    return first > 0 ? cut(front, starts_[first]).second : front;
+  }
+
+  bool fits(const std::vector<Part>& parts) const {
+    try {
+      for (const Part& part : parts) {
+        EngineOptions engine = engine_;
+        // A part that hands its rows on keeps them all.
+        if (part.end < std::ssize(starts_)) engine.step_outputs = engine.step_tokens;
+        plan_capacity(program_of(part.first, part.end), *gpus_[part.gpu], engine);
+      }
+      return true;
+    } catch (const Error&) {
+      return false;  // any other fault will be met again on the CPU
+    }
+  }
+
+  // Each part is joined to all that come before it.
+  std::unique_ptr<Backend> join(const std::vector<Part>& parts) {
+    std::unique_ptr<Backend> joined = parts[0].first > 0 ? make_cpu_backend(cpu_) : nullptr;
+    const Capacity usual =
+        plan_capacity(program_of(parts.back().first, parts.back().end), *gpus_[parts.back().gpu], engine_);
+    for (const Part& part : parts) {
+      std::unique_ptr<Backend> gpu = std::move(gpus_[part.gpu]);
+      joined = joined == nullptr
+                   ? std::move(gpu)
+                   : make_split_backend(cut(program_of(0, part.end), starts_[part.first]), std::move(joined),
+                                        std::move(gpu), usual, first_layer_name(part.first));
+    }
+    return joined;
+  }
+
+  // Layers that share a cache begin at the same op, and are named by the last that does.
+  std::string first_layer_name(int unit) const {
+    const int last = std::ranges::upper_bound(starts_, starts_[unit]) - starts_.begin() - 1;
+    return last + 1 == std::ssize(starts_) ? "the head" : fmt::format("from layer {}", last);
+  }
+
+  const Program& program_;
+  std::vector<std::unique_ptr<GpuBackend>> gpus_;
+  const DeviceOptions& device_;
+  const CpuOptions& cpu_;
+  const EngineOptions& engine_;
+  std::vector<size_t> starts_;  // the first op of each layer, and of the head
+  std::vector<std::string> always_on_cpu_;
+  std::vector<std::string> movable_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> share_model(const Program& program, std::vector<std::unique_ptr<GpuBackend>> gpus,
+                                     const DeviceOptions& device, const CpuOptions& cpu, const EngineOptions& engine) {
+  return Sharing(program, std::move(gpus), device, cpu, engine).choose();
+}
+
+}  // namespace quern
