@@ -31,7 +31,7 @@ def by_perplexity_tool(command: list[object], model: str, base: Path) -> float |
 
 
 def by_llama_cpp(model: str, base: Path, threads: int) -> float:
-    """src/cli/logits_file.h has the layout of `base`."""
+    """src/cli/measure/logits_file.h has the layout of `base`."""
     context, vocabulary, chunks = map(int, np.fromfile(base, np.int32, 3, offset=8))
     tokens = np.fromfile(base, np.int32, chunks * context, offset=20).reshape(chunks, context)
     row = np.dtype([("step", "f4"), ("base", "f4"), ("codes", "u2", vocabulary + vocabulary % 2)])

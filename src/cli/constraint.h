@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "cli/prompt_flags.h"
+#include "cli/flags/prompt_flags.h"
 #include "engine/engine.h"
 #include "text/grammar/grammar.h"
 

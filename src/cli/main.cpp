@@ -3,9 +3,9 @@
 #include <new>
 
 #include "base/error.h"
-#include "base/overwrite.h"
+#include "base/os/overwrite.h"
 #include "base/version.h"
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 #include "cli/console.h"
 
 namespace quern::cli {

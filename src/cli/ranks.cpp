@@ -10,7 +10,7 @@
 #include "backends/pipeline/pipeline.h"
 #include "base/error.h"
 #include "cli/console.h"
-#include "cli/values.h"
+#include "cli/flags/values.h"
 
 namespace quern::cli {
 namespace {

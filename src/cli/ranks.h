@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "base/machine.h"
+#include "base/os/machine.h"
 #include "runtime/model.h"
 
 namespace quern::cli {

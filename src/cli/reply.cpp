@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "cli/console.h"
-#include "cli/stopwatch.h"
+#include "cli/measure/stopwatch.h"
 #include "text/reply_stream.h"
 
 namespace quern::cli {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "hub/quantize/mix.h"
+#include "quantize/mix.h"
 
 namespace quern::cli {
 

@@ -4,11 +4,11 @@
 #include <array>
 #include <fstream>
 
-#include "base/atomic_file.h"
 #include "base/bits.h"
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/mapped_file.h"
+#include "base/os/atomic_file.h"
+#include "base/os/mapped_file.h"
 
 namespace quern {
 namespace {

@@ -62,7 +62,7 @@ void Engine::deliver_rows(Sequence& sequence, const Span& span, const Logits& lo
     for (int output = 0; output < span.outputs; ++output) {
       if (output > 0 && !drafting.draft.empty() && !accepts(sequence, output - 1)) break;
       deliver(sequence, span.position + span.tokens - span.outputs + output, logits, first_row + output);
-      if (!program_.draft_block) continue;
+      if (!program_.mtp_head) continue;
       const float* embedding = logits.embedding(first_row + output);
       drafting.embedding.assign(embedding, embedding + program_.embedding.width);
     }

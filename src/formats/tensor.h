@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "base/mapped_file.h"
+#include "base/os/mapped_file.h"
 #include "formats/weight_type.h"
 
 namespace quern {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "base/mapped_file.h"
+#include "base/os/mapped_file.h"
 #include "formats/tensor.h"
 #include "gguf/metadata.h"
 

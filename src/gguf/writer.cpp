@@ -1,9 +1,9 @@
 #include "gguf/writer.h"
 
-#include "base/atomic_file.h"
 #include "base/bits.h"
 #include "base/error.h"
-#include "base/overwrite.h"
+#include "base/os/atomic_file.h"
+#include "base/os/overwrite.h"
 #include "gguf/layout.h"
 #include "gguf/reader.h"
 

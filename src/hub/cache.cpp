@@ -9,9 +9,9 @@
 #include <cstring>
 #include <fstream>
 
-#include "base/atomic_file.h"
 #include "base/error.h"
-#include "base/overwrite.h"
+#include "base/os/atomic_file.h"
+#include "base/os/overwrite.h"
 #include "hub/choose.h"
 
 namespace quern::hub {

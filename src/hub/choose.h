@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "hub/names.h"
+#include "base/strings.h"
 
 namespace quern::hub {
 

@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "base/error.h"
-#include "hub/names.h"
+#include "base/strings.h"
 
 namespace quern::hub {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "hub/names.h"
+#include "base/strings.h"
 
 namespace quern::hub {
 

@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/progress.h"
-#include "hub/json.h"
 #include "hub/partial_file.h"
 #include "hub/settings.h"
 

@@ -1,11 +1,11 @@
 #include <optional>
 
 #include "base/error.h"
+#include "convert/checkpoint_files.h"
+#include "convert/convert.h"
 #include "hub/cache.h"
 #include "hub/choose.h"
 #include "hub/holdings.h"
-#include "hub/import/checkpoint_files.h"
-#include "hub/import/convert.h"
 #include "hub/model_name.h"
 #include "hub/remote.h"
 #include "hub/resolve.h"

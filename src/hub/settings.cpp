@@ -2,7 +2,7 @@
 
 #include <fstream>
 
-#include "hub/names.h"
+#include "base/strings.h"
 
 namespace quern::hub {
 namespace {

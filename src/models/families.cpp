@@ -13,7 +13,7 @@ struct Family {
   std::string_view name;  // as in general.architecture
   void (*build)(const models::Builder& model);
   std::optional<float> default_epsilon;  // set only if all of the family's models agree on it
-  void (*add_draft_block)(const models::Builder& model) = nullptr;
+  void (*add_mtp_head)(const models::Builder& model) = nullptr;
 };
 
 constexpr Family kFamilies[] = {
@@ -28,8 +28,8 @@ constexpr Family kFamilies[] = {
     {"qwen2", models::build_qwen2, std::nullopt},
     {"qwen3", models::build_qwen3, 1e-6F},
     {"qwen3moe", models::build_qwen3moe, 1e-6F},
-    {"qwen35", models::build_qwen35, 1e-6F, models::add_qwen35_draft_block},
-    {"qwen35moe", models::build_qwen35moe, 1e-6F, models::add_qwen35moe_draft_block},
+    {"qwen35", models::build_qwen35, 1e-6F, models::add_qwen35_mtp_head},
+    {"qwen35moe", models::build_qwen35moe, 1e-6F, models::add_qwen35moe_mtp_head},
 };
 
 const Family& find_family(const gguf::File& file) {
@@ -44,7 +44,7 @@ const Family& find_family(const gguf::File& file) {
 
 }  // namespace
 
-Program build_program(const gguf::File& file, const KeyOverrides& overrides, bool with_draft_block) {
+Program build_program(const gguf::File& file, const KeyOverrides& overrides, bool with_mtp_head) {
   const Family& family = find_family(file);
   if (file.tensors().empty()) fail("the model file has no tensors; it holds only a vocabulary or other keys");
   Program program;
@@ -53,9 +53,8 @@ Program build_program(const gguf::File& file, const KeyOverrides& overrides, boo
   program.trained_context = keys.size("context_length", models::kPositions);
   const models::Builder model(file, keys, program, family.default_epsilon);
   family.build(model);
-  if (with_draft_block && family.add_draft_block != nullptr &&
-      model.layer(model.layers()).has("nextn.eh_proj.weight")) {
-    family.add_draft_block(model);
+  if (with_mtp_head && family.add_mtp_head != nullptr && model.layer(model.layers()).has("nextn.eh_proj.weight")) {
+    family.add_mtp_head(model);
   }
   models::refuse_leftovers(file, model);
   if (std::ranges::none_of(program.caches, &KvCache::windowed)) program.window = 0;

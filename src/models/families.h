@@ -12,6 +12,6 @@ using KeyOverrides = gguf::Metadata;
 // result.
 // The file's draft block, if it has one, is left out unless asked for, since it takes memory and slows prompts a
 // little.
-Program build_program(const gguf::File& file, const KeyOverrides& overrides = {}, bool with_draft_block = false);
+Program build_program(const gguf::File& file, const KeyOverrides& overrides = {}, bool with_mtp_head = false);
 
 }  // namespace quern

@@ -86,7 +86,7 @@ void check_keys(const gguf::Metadata& metadata, const Builder& model) {
 }
 
 // Draft blocks only guess, so what they leave unused cannot change a result.
-bool is_in_draft_block(std::string_view name, const Builder& model) {
+bool is_in_mtp_head(std::string_view name, const Builder& model) {
   int layer = -1;
   if (name.starts_with("blk.")) std::from_chars(name.data() + 4, name.data() + name.size(), layer);
   return layer >= model.layers() && layer < model.keys().size("block_count", kCount);
@@ -98,7 +98,7 @@ void refuse_leftovers(const gguf::File& file, const Builder& model) {
   check_pooling(model.keys());
   check_keys(file.metadata(), model);
   for (const Tensor& tensor : file.tensors()) {
-    if (model.has_used(tensor) || is_among(tensor.name, kHarmlessTensors) || is_in_draft_block(tensor.name, model))
+    if (model.has_used(tensor) || is_among(tensor.name, kHarmlessTensors) || is_in_mtp_head(tensor.name, model))
       continue;
     fail("tensor {} has no place in this family as Quern runs it, and without it the results could be wrong",
          tensor.name);

@@ -66,7 +66,7 @@ Halves cut(const Program& program, size_t at) {
   Halves halves = {program, program};
   auto& [first, second] = halves;
   first.ops.resize(at);
-  first.draft_block.reset();
+  first.mtp_head.reset();
   first.logits = first.embedding = first.add_value(width);
   second.ops.clear();
   second.input = second.add_value(width);
@@ -77,7 +77,7 @@ Halves cut(const Program& program, size_t at) {
     offset += value.width;
   }
   first.ops.emplace_back(Elementwise{.in = first.embedding, .out = first.logits});  // a head, which never runs
-  if (second.draft_block) second.draft_block->first_op += second.ops.size() - at;
+  if (second.mtp_head) second.mtp_head->first_op += second.ops.size() - at;
   second.ops.insert(second.ops.end(), ops.begin() + at, ops.end());
   keep_own_caches(first);
   keep_own_caches(second);
@@ -86,7 +86,7 @@ Halves cut(const Program& program, size_t at) {
 
 // A layer begins with the first op whose weights GGUF names as its own.
 std::vector<size_t> layer_cuts(const Program& program) {
-  const size_t end = program.draft_block ? program.draft_block->first_op : program.ops.size() - 1;
+  const size_t end = program.mtp_head ? program.mtp_head->first_op : program.ops.size() - 1;
   std::vector<size_t> cuts;
   size_t shared_until = 0;
   size_t layers = 0;

@@ -39,7 +39,7 @@ struct Program {
   std::vector<Op> ops;  // the last one makes `logits` from `embedding` and does nothing else
   Value embedding;
   Value logits;
-  std::optional<MtpHead> draft_block;
+  std::optional<MtpHead> mtp_head;
   std::optional<Value> input;  // of the later part of a program that has been cut; steps bring its rows
 
   std::vector<int> buffer_widths;

@@ -34,7 +34,7 @@ Program build_main_program(const ModelOptions& options, const gguf::File& file, 
   const bool with_block = options.draft.block != Use::kNever && !has_draft_model && options.ring == nullptr &&
                           options.engine.speculation.most > 0;
   Program program = build_program(file, options.overrides, with_block);
-  if (with_block && options.draft.block == Use::kAlways && !program.draft_block) {
+  if (with_block && options.draft.block == Use::kAlways && !program.mtp_head) {
     fail("--spec-type draft-mtp needs a Qwen3.5 file with a draft block (nextn tensors), and this one has none");
   }
   return program;

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <csignal>
 
-#include "base/atomic_file.h"
-#include "base/mapped_file.h"
-#include "base/region.h"
+#include "base/os/atomic_file.h"
+#include "base/os/mapped_file.h"
+#include "base/os/region.h"
 #include "support/testing.h"
 
 namespace quern::test {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <latch>
 
-#include "base/machine.h"
+#include "base/os/machine.h"
 
 namespace quern::test {
 namespace {

@@ -49,7 +49,7 @@ def test_limits_on_the_length(model):
     assert reply(model, "--draft-fixed", "--spec-draft-n-max", 99, "--spec-draft-n-min", 60)[2] == 0
 
 
-def with_draft_block(name):
+def with_mtp_head(name):
     """The checkpoint's tensors, with its last layer once more as a draft block."""
     tensors = checkpoints.make_weights(name)
     last = f"model.layers.{checkpoints.ALL_SPECS[name].config['num_hidden_layers'] - 1}."
@@ -62,9 +62,9 @@ def with_draft_block(name):
 
 
 @pytest.mark.parametrize("name", ["qwen35", "qwen35moe"])
-def test_a_draft_block_is_imported_and_used(tiny, tmp_path, name):
+def test_a_mtp_head_is_imported_and_used(tiny, tmp_path, name):
     path = tmp_path / "model.gguf"
-    folder = checkpoints.write_checkpoint(name, tmp_path / "checkpoint", with_draft_block(name))
+    folder = checkpoints.write_checkpoint(name, tmp_path / "checkpoint", with_mtp_head(name))
     quern("convert", folder, "-o", path, "--outtype", "f16")
     file = ModelFile(path)
     block = file.keys[f"{name}.block_count"][0] - file.keys[f"{name}.nextn_predict_layers"][0]

@@ -44,8 +44,8 @@ inline ::testing::AssertionResult same_bits(const Rows& a, const Rows& b) {
 
 class Loaded {
  public:
-  explicit Loaded(const TinyModel& model, const KeyOverrides& overrides = {}, bool with_draft_block = false)
-      : file_(written(model)), program_(build_program(file_, overrides, with_draft_block)) {}
+  explicit Loaded(const TinyModel& model, const KeyOverrides& overrides = {}, bool with_mtp_head = false)
+      : file_(written(model)), program_(build_program(file_, overrides, with_mtp_head)) {}
   explicit Loaded(const std::string& name) : Loaded(make_tiny_model(name)) {}
 
   const Program& program() const { return program_; }

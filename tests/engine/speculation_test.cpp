@@ -18,7 +18,7 @@ TinyModel detuned(TinyModel model) {
 
 // Adds a copy of the attention layer as a draft block. Its input is `of_token` times the token's row of the table plus
 // `of_embedding` times the embedding before.
-TinyModel with_draft_block(TinyModel model, float of_token = 1, float of_embedding = 0.2F) {
+TinyModel with_mtp_head(TinyModel model, float of_token = 1, float of_embedding = 0.2F) {
   model.set("block_count", uint32_t{4});
   model.set("nextn_predict_layers", uint32_t{1});
   for (const auto& [name, weights] : std::map(model.tensors)) {
@@ -80,7 +80,7 @@ class Speculation : public ::testing::TestWithParam<std::pair<std::string, std::
  protected:
   Speculation() : plain_(GetParam().first) {
     const auto& [name, source] = GetParam();
-    if (source == "block") other_.emplace(with_draft_block(make_tiny_model(name)), KeyOverrides(), true);
+    if (source == "block") other_.emplace(with_mtp_head(make_tiny_model(name)), KeyOverrides(), true);
     if (source != "block" && source != "lookup") other_.emplace(detuned(make_tiny_model(source)));
   }
 
@@ -274,7 +274,7 @@ TEST(Engine, RefusesDraftLengthsOutOfRange) {
 
 // A block that passes on the embedding before its token, and adds nothing, guesses that token again.
 TEST(MtpHead, ReadsTheEmbeddingThatLedToTheLastToken) {
-  TinyModel echo = with_draft_block(make_tiny_model("qwen35"), 0, 1);
+  TinyModel echo = with_mtp_head(make_tiny_model("qwen35"), 0, 1);
   for (const char* name : {"blk.3.attn_output.weight", "blk.3.ffn_down.weight"}) {
     std::ranges::fill(echo.tensors.at(name).values, 0.0F);
   }
@@ -295,7 +295,7 @@ TEST(MtpHead, ReadsTheEmbeddingThatLedToTheLastToken) {
 // A prompt leaves the block the keys and values that drafting along the same text would, on either back end.
 TEST(MtpHead, GuessesAlikeAfterAPromptAndAfterDecoding) {
   for (const char* name : {"qwen35", "qwen35moe"}) {
-    const Loaded model(with_draft_block(make_tiny_model(name), 1, 1), {}, true);
+    const Loaded model(with_mtp_head(make_tiny_model(name), 1, 1), {}, true);
     const Tokens text = random_tokens(12);
     const std::array<int32_t, 1> pages = {0};
     const auto guess = [&](std::unique_ptr<Backend> backend, bool by_draft_steps) {

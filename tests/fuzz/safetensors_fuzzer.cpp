@@ -1,6 +1,6 @@
 #include "base/bits.h"
+#include "convert/safetensors.h"
 #include "fuzz/driver.h"
-#include "hub/import/safetensors.h"
 
 namespace quern::fuzz {
 namespace {

@@ -1,5 +1,5 @@
 // The types expected here are those that llama-quantize gives.
-#include "hub/quantize/mix.h"
+#include "quantize/mix.h"
 
 #include "support/testing.h"
 

@@ -1,4 +1,4 @@
-#include "hub/import/safetensors.h"
+#include "convert/safetensors.h"
 
 #include "support/testing.h"
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "base/region.h"
+#include "base/os/region.h"
 #include "program/buffer_plan.h"
 
 namespace quern::cpu {

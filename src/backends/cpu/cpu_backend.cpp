@@ -10,7 +10,7 @@
 #include "backends/cpu/limits.h"
 #include "backends/cpu/ops/stage.h"
 #include "base/error.h"
-#include "base/machine.h"
+#include "base/os/machine.h"
 
 namespace quern {
 namespace cpu {
@@ -75,7 +75,7 @@ class CpuBackend : public Backend {
     work.begin(step);
     for (size_t row = 0; row < step.inputs.size(); ++row)
       std::copy_n(step.inputs[row], work.program.input->width, work.buffers[*work.program.input][row]);
-    const std::optional<MtpHead>& block = work.program.draft_block;
+    const std::optional<MtpHead>& block = work.program.mtp_head;
     const bool drafts = block && !step.draft_inputs.empty();
     for (int row = 0; drafts && row < work.batch.rows(); ++row) {
       std::copy_n(step.draft_inputs[row], block->previous.width, work.buffers[block->previous][row]);

@@ -4,8 +4,8 @@
 #include <chrono>
 #include <cstring>
 
-#include "base/machine.h"
-#include "base/region.h"
+#include "base/os/machine.h"
+#include "base/os/region.h"
 
 namespace quern::cpu {
 

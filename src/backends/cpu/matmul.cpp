@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "base/bits.h"
-#include "base/machine.h"
+#include "base/os/machine.h"
 
 namespace quern::cpu {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/bits.h"
-#include "base/region.h"
+#include "base/os/region.h"
 
 namespace quern::cpu {
 

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/bits.h"
-#include "base/region.h"
+#include "base/os/region.h"
 #include "program/backend.h"
 
 namespace quern::cpu {

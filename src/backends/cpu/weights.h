@@ -4,7 +4,7 @@
 #include <tuple>
 
 #include "backends/cpu/packing.h"
-#include "base/region.h"
+#include "base/os/region.h"
 #include "base/thread_pool.h"
 #include "program/program.h"
 

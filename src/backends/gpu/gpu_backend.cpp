@@ -9,7 +9,7 @@
 #include <tuple>
 
 #include "backends/gpu/step_tables.h"
-#include "base/machine.h"
+#include "base/os/machine.h"
 
 namespace quern {
 namespace gpu {
@@ -60,7 +60,7 @@ class Loaded {
     }
     if (step.tokens.empty()) return {};
     const bool drafts = !step.draft_inputs.empty();
-    tables_.send(step, state_, drafts ? plan_.program.draft_block->first_op : 0);
+    tables_.send(step, state_, drafts ? plan_.program.mtp_head->first_op : 0);
     const bool selects = step.top_k > 0 && step.top_k <= kMaxTopK && can_select();
     Graph& graph = graph_for({tables_.bucket(false), tables_.bucket(true), tables_.rows(true) < tables_.rows(false),
                               drafts, step.embeddings, selects});
@@ -153,16 +153,16 @@ class Loaded {
       copy_stage(plan_.host_rows_from(column), value.width, plan_.rows_of(value))(shape.all, recording);
     };
 
-    if (shape.drafts) take_in(plan_.host.draft_column, program.draft_block->previous);
+    if (shape.drafts) take_in(plan_.host.draft_column, program.mtp_head->previous);
     if (program.input && !shape.drafts) take_in(plan_.host.input_column, *program.input);
-    run_ops(shape.drafts ? program.draft_block->first_op : 0, plan_.first_stateless, false);
+    run_ops(shape.drafts ? program.mtp_head->first_op : 0, plan_.first_stateless, false);
     if (wanted.rows > 0) {
       for (const int buffer : shape.gathers ? plan_.buffers.carried : std::vector<int>()) {
         const GatherArgs gather = {wanted.batch, plan_.rows_of(Value{buffer})};
         recording.add(Kernel::kGather, {blocks_for(gather.rows.stride)}, gather);
       }
       const size_t head = program.ops.size() - 1;
-      run_ops(program.draft_block && !shape.drafts ? head : plan_.first_stateless, head + (shape.embeddings ? 0 : 1),
+      run_ops(program.mtp_head && !shape.drafts ? head : plan_.first_stateless, head + (shape.embeddings ? 0 : 1),
               true);
     }
     if (wanted.rows > 0 && shape.selects) {
@@ -203,7 +203,7 @@ class Loaded {
     Logits logits = {.stride = plan_.rows_of(result).stride,
                      .vocabulary = static_cast<size_t>(result.width),
                      .embedding_stride = plan_.rows_of(program.embedding).stride};
-    if (step.embeddings || program.draft_block) logits.embeddings = download(program.embedding, host_embeddings_);
+    if (step.embeddings || program.mtp_head) logits.embeddings = download(program.embedding, host_embeddings_);
     if (selects && tables_.rows(true) > 0) {
       const std::span found(host_top_k_.at<Candidate>(), tables_.rows(true) * step.top_k);
       wait_for(device_);

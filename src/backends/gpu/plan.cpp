@@ -60,7 +60,7 @@ void Plan::plan_host_rows() {
     if (embed != nullptr && !is_tied(*embed)) host.embed_columns[op] = add(embed->out);
   }
   if (program.input) host.input_column = add(*program.input);
-  if (program.draft_block) host.draft_column = add(program.draft_block->previous);
+  if (program.mtp_head) host.draft_column = add(program.mtp_head->previous);
   host.rows = {kept<float>(int64_t{width} * capacity.step_tokens), width};
 }
 

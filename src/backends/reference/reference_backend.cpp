@@ -4,7 +4,7 @@
 
 #include "backends/reference/token_pass.h"
 #include "base/error.h"
-#include "base/machine.h"
+#include "base/os/machine.h"
 
 namespace quern {
 namespace {
@@ -73,7 +73,7 @@ class ReferenceBackend : public Backend {
 
  private:
   void run_to_embedding(reference::TokenPass& pass, const float* draft_input) const {
-    const std::optional<MtpHead>& block = program_->draft_block;
+    const std::optional<MtpHead>& block = program_->mtp_head;
     const size_t head = program_->ops.size() - 1;
     if (!block) return pass.run(0, head);
     if (draft_input == nullptr) return pass.run(0, first_stateless_op(*program_));

@@ -20,7 +20,7 @@ struct SpeculationOptions {
 
   // The most drafted tokens in one step. Long drafts stop paying once a few sequences share the weights.
   int step_tokens(const Program& program, int sequences) const {
-    return lookup || draft_program != nullptr || program.draft_block ? most * std::min(sequences, 4) : 0;
+    return lookup || draft_program != nullptr || program.mtp_head ? most * std::min(sequences, 4) : 0;
   }
 };
 

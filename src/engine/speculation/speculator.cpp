@@ -29,7 +29,7 @@ Speculator::Speculator(const Program& program, Backend& backend, const EngineOpt
   if (options_.most == 0) return;
   if (options_.draft_program != nullptr) {
     drafter_ = make_model_drafter(options);
-  } else if (program.draft_block) {
+  } else if (program.mtp_head) {
     drafter_ = make_block_drafter(backend);
   }
 }

@@ -20,7 +20,7 @@ void build_qwen35(const Builder& model);
 void build_qwen35moe(const Builder& model);
 
 // These add the file's draft block to a program that is otherwise whole.
-void add_qwen35_draft_block(const Builder& model);
-void add_qwen35moe_draft_block(const Builder& model);
+void add_qwen35_mtp_head(const Builder& model);
+void add_qwen35moe_mtp_head(const Builder& model);
 
 }  // namespace quern::models

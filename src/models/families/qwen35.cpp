@@ -135,7 +135,7 @@ void build_any_qwen35(const Builder& model, bool has_experts) {
 
 // One more layer, on x = eh_proj [norm(this token's row of the table); norm(the last token's embedding)]. It shares the
 // model's table and head.
-void add_draft_block(const Builder& model, bool has_experts) {
+void add_mtp_head(const Builder& model, bool has_experts) {
   Program& program = model.program();
   const Builder layer = model.layer(model.layers());
   const int width = model.width();
@@ -148,7 +148,7 @@ void add_draft_block(const Builder& model, bool has_experts) {
   const Value previous = model.value(width);
   model.add(
       CausalConv1d{.in = program.embedding, .taps = 2, .weights = layer.add_vector("delay", delay), .out = previous});
-  program.draft_block = {program.ops.size(), previous};
+  program.mtp_head = {program.ops.size(), previous};
 
   const Value both = model.value(2 * width);
   const Value token = both.slice(0, width);
@@ -168,7 +168,7 @@ void add_draft_block(const Builder& model, bool has_experts) {
 
 void build_qwen35(const Builder& model) { build_any_qwen35(model, false); }
 void build_qwen35moe(const Builder& model) { build_any_qwen35(model, true); }
-void add_qwen35_draft_block(const Builder& model) { add_draft_block(model, false); }
-void add_qwen35moe_draft_block(const Builder& model) { add_draft_block(model, true); }
+void add_qwen35_mtp_head(const Builder& model) { add_mtp_head(model, false); }
+void add_qwen35moe_mtp_head(const Builder& model) { add_mtp_head(model, true); }
 
 }  // namespace quern::models

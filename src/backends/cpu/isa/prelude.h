@@ -16,7 +16,7 @@
 #include "backends/cpu/kernels.h"
 #include "base/bits.h"
 #include "base/half.h"
-#include "base/machine.h"
+#include "base/os/machine.h"
 #include "formats/codebooks.h"
 #include "formats/decode.h"
 

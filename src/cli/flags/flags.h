@@ -1,0 +1,92 @@
+// Declares and reads a command's flags. The parser library stays in flags.cpp, since it is slow to compile.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/flags/environment.h"
+
+namespace quern::cli {
+
+using Arguments = std::span<const char* const>;
+
+// `spelling` lists a flag's names and then its value's, as help shows them: "-ub, --ubatch-size N". A name may have one
+// dash and several letters, as llama.cpp's do. Handlers run in the order of the command line, once for each use.
+class Flags {
+ public:
+  using Handler = std::function<void(const std::string&)>;
+
+  // `usage` is the whole first line of the help, such as "quern info [flags]".
+  Flags(std::string usage, std::string summary) : usage_(std::move(usage)), summary_(std::move(summary)) {}
+
+  // Later flags stand under this heading in the help. With an empty one they are left out of it.
+  void heading(std::string text) { heading_ = std::move(text); }
+
+  // The value is required if `spelling` names one. If it reads "[a|b]", the next word is taken only if it is listed.
+  // An Error from `handler` gets the flag's name put in front.
+  void add(std::string_view spelling, std::string help, Handler handler);
+  void add(std::string_view spelling, std::string help, std::string& target);
+  void add(std::string_view spelling, std::string help, float& target);
+  void add(std::string_view spelling, std::string help, int& target, int least = std::numeric_limits<int>::min());
+  // The first use replaces what `target` holds and later ones add to it. See `to_integers`.
+  void add(std::string_view spelling, std::string help, std::vector<int>& target, int least);
+
+  // A flag without a value.
+  template <class T, class Value = bool>
+  void set(std::string_view spelling, std::string help, T& target, Value value = true) {
+    add(spelling, std::move(help), [&target, value](const std::string&) { target = value; });
+  }
+  // For a flag of llama.cpp's that can change no result here.
+  void ignore(std::string_view spelling);
+  // For one from which a user might expect more. `reason` completes "has no effect, since ...".
+  void ignore_with_warning(std::string_view spelling, std::string reason);
+  // The flag added last keeps one value, so giving it two gets a warning. Flags with a string for a target do already.
+  void keeps_one_value() { flags_.back().one_value = true; }
+
+  // Makes `parse` begin with llama.cpp's variables. It fails for one that matters and that no flag honours.
+  void read_environment(Reach reach) { reach_ = std::max(reach_, reach); }
+
+  // Takes one word that is not a flag.
+  void operand(std::string& target) { operand_ = &target; }
+  // Takes all of them.
+  void operands(std::vector<std::string>& target) { operands_ = &target; }
+
+  // For -h, prints the help and ends the process.
+  void parse(Arguments arguments) const;
+
+ private:
+  struct Flag {
+    std::vector<std::string> names;
+    std::string spelling;
+    std::string value;
+    std::string heading;
+    std::string help;
+    Handler handler;
+    bool one_value = false;
+  };
+  // The flags on a command line, each with its last value.
+  using Given = std::map<const Flag*, std::string>;
+
+  const Flag* find(std::string_view name) const;
+  std::vector<std::string> translate(Arguments arguments, Given& given) const;
+  bool apply(const Variable& variable, const Given& given) const;
+  void apply_environment(const Given& given) const;
+  std::string help() const;
+
+  std::string usage_;
+  std::string summary_;
+  std::string heading_ = "Flags";
+  std::vector<Flag> flags_;
+  Reach reach_ = Reach::kNothing;
+  std::string* operand_ = nullptr;
+  std::vector<std::string>* operands_ = nullptr;
+};
+
+}  // namespace quern::cli

@@ -1,0 +1,126 @@
+#include "cli/flags/shared_flags.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "cli/console.h"
+#include "cli/flags/values.h"
+
+namespace quern::cli {
+namespace {
+
+void add_rope_flags(Flags& flags, KeyOverrides& overrides) {
+  // As in llama.cpp, 0 leaves the model's own value.
+  const auto positive = [&overrides](const char* key, bool inverse = false) {
+    return [&overrides, key, inverse](const std::string& text) {
+      const float value = to_real(text);
+      if (value < 0 || std::isinf(value)) fail("{} is not a positive number", text);
+      if (value > 0) overrides.set(key, inverse ? 1 / value : value);
+    };
+  };
+  flags.heading("RoPE (the model's own values by default)");
+  flags.add("--rope-scaling TYPE", "none, linear or yarn", [&overrides](const std::string& text) {
+    overrides.set("rope.scaling.type", one_of(text, {"none", "linear", "yarn"}));
+  });
+  flags.add("--rope-scale X", "stretch the context X times", positive("rope.scaling.factor"));
+  flags.add("--rope-freq-scale X", "stretch the context 1/X times", positive("rope.scaling.factor", true));
+  flags.add("--rope-freq-base X", "base of the frequencies", positive("rope.freq_base"));
+  flags.add("--yarn-orig-ctx N", "the context before YaRN stretches it", [&overrides](const std::string& text) {
+    const auto length = static_cast<uint32_t>(to_integer(text, 0));
+    if (length > 0) overrides.set("rope.scaling.original_context_length", length);
+  });
+}
+
+// None of these can change a result: they place work on devices, or switch something that is always on or absent.
+constexpr const char* kIgnored[] = {
+    "-fa, --flash-attn [on|off|auto|1|0|true|false|enabled|disabled]",
+    "-kvo, --kv-offload, -nkvo, --no-kv-offload",
+    "-kvu, --kv-unified, -no-kvu, --no-kv-unified",
+    "-fit, --fit [on|off]",
+    "-np, --parallel N",
+    "--mmap, --no-mmap, --mlock",
+    "--warmup, --no-warmup",
+    "--swa-full",
+    "--numa TYPE",
+    "--prio, --prio-batch N",
+    "--no-mmproj",
+};
+
+}  // namespace
+
+ModelOptions LoadFlags::options() const {
+  ModelOptions result = model;
+  result.engine.step_tokens = batch.step_tokens();
+  result.cpu.thread_config = thread_config.over({});
+  result.cpu.batch_thread_config = batch_thread_config.over(result.cpu.thread_config);
+  return result;
+}
+
+void add_hub_flags(Flags& flags, hub::Request& request) {
+  flags.add("-hff, --hf-file FILE", "an exact GGUF file in the repository", request.file);
+  flags.add("-hft, --hf-token TOKEN", "access token (default: HF_TOKEN)", request.token);
+  flags.set("--offline", "use only what is already downloaded", request.offline);
+}
+
+void add_source_flags(Flags& flags, ModelSource& source) {
+  flags.heading("Model");
+  flags.operand(source.path);
+  flags.add("-m, --model PATH", "a GGUF file, or a safetensors FOLDER[:QUANT]", source.path);
+  flags.add("-hf, -hfr, --hf-repo NAME", "OWNER/REPO[:QUANT] on Hugging Face", source.hub.repo);
+  add_hub_flags(flags, source.hub);
+}
+
+void add_general_flags(Flags& flags, std::string& isa) {
+  std::string names;
+  for (const std::string& name : isa_names()) names += (names.empty() ? "" : ", ") + name;
+  flags.heading("General");
+  flags.add("--isa NAME", "the highest instruction set to use: " + names, [&isa](const std::string& text) {
+    chosen_isa(text);  // refuses an unknown name before anything is downloaded
+    isa = text;
+  });
+  flags.add("--log-disable", "no status lines on stderr", [](const std::string&) { silence_notes(); });
+  flags.ignore_with_warning("-v, --verbose", "only quern serve has more to say");
+}
+
+void add_repack_flags(Flags& flags, bool& repack) {
+  flags.set("-nr, --no-repack", "keep the weights mapped: less memory, less speed, the same bits", repack, false);
+  flags.set("--repack", "copy the weights as far as they fit (default)", repack);
+}
+
+void add_jinja_flags(Flags& flags) {
+  flags.ignore("--jinja");
+  flags.ignore_with_warning("--no-jinja", "every chat template is Jinja here");
+}
+
+void add_load_flags(Flags& flags, LoadFlags& load) {
+  const auto cache_type = [](WeightType& target) {
+    return [&target](const std::string& text) { target = to_cache_type(text); };
+  };
+  EngineOptions& engine = load.model.engine;
+  load.model.warn = warn;
+  flags.read_environment(Reach::kModel);
+  add_source_flags(flags, load.model.source);
+  flags.heading("Engine");
+  flags.add("-c, --ctx-size N",
+            engine.context > 0 ? fmt::format("context in tokens (default: {})", engine.context)
+                               : "context in tokens (default: the model's, as far as memory allows)",
+            engine.context, 0);
+  flags.add("-b, --batch-size N", "a step has at most this many tokens (default: 2048)", load.batch.logical, 1);
+  flags.add("-ub, --ubatch-size N", "and at most this many (default: 512)", load.batch.physical, 1);
+  flags.add("-ctk, --cache-type-k TYPE", "cached keys: f16 (default) or q8_0", cache_type(engine.key_type));
+  flags.add("-ctv, --cache-type-v TYPE", "cached values: f16 (default) or q8_0", cache_type(engine.value_type));
+  add_repack_flags(flags, engine.repack);
+  add_thread_flags(flags, load.thread_config, load.batch_thread_config);
+  add_device_flags(flags, load.model.device);
+  add_rope_flags(flags, load.model.overrides);
+  add_general_flags(flags, load.model.cpu.isa);
+  for (const char* spelling : kIgnored) flags.ignore(spelling);
+}
+
+WeightType to_cache_type(const std::string& text) {
+  return one_of(text, {"f16", "q8_0"}) == "f16" ? WeightType::kF16 : WeightType::kQ8_0;
+}
+
+std::string cache_type_name(WeightType type) { return type == WeightType::kF16 ? "f16" : "q8_0"; }
+
+}  // namespace quern::cli

@@ -1,0 +1,67 @@
+#include "cli/flags/speculation_flags.h"
+
+#include "cli/flags/values.h"
+
+namespace quern::cli {
+namespace {
+
+void choose_sources(const std::string& list, ModelOptions& model) {
+  model.engine.speculation.lookup = false;
+  model.draft.block = Use::kNever;
+  model.draft.model = Use::kNever;
+  for (const std::string& name : split(list, ',')) {
+    one_of(name, {"none", "ngram", "draft-simple", "draft-mtp", "ngram-simple", "ngram-map-k", "ngram-map-k4v",
+                  "ngram-mod", "ngram-cache"});
+    if (name == "none") continue;
+    // As in llama.cpp, a draft model that is named joins any list.
+    if (model.draft.model == Use::kNever) model.draft.model = Use::kIfPresent;
+    if (name == "draft-simple") model.draft.model = Use::kAlways;
+    if (name == "draft-mtp") model.draft.block = Use::kAlways;
+    if (name.starts_with("ngram")) model.engine.speculation.lookup = true;
+  }
+}
+
+// These place a draft model's work, or tune what is measured here.
+constexpr const char* kIgnored[] = {
+    "--spec-draft-p-min, --draft-p-min X",
+    "--spec-draft-p-split, --draft-p-split X",
+    "--spec-draft-ngl, -ngld, --gpu-layers-draft, --n-gpu-layers-draft N",
+    "--spec-draft-device, -devd, --device-draft LIST",
+    "--spec-draft-override-tensor, -otd, --override-tensor-draft LIST",
+    "--spec-draft-cpu-moe, -cmoed, --cpu-moe-draft",
+    "--spec-draft-n-cpu-moe, -ncmoed, --n-cpu-moe-draft N",
+    "--spec-draft-threads, -td, --threads-draft N",
+    "--spec-draft-threads-batch, -tbd, --threads-batch-draft N",
+    "--spec-draft-type-k, -ctkd, --cache-type-k-draft TYPE",
+    "--spec-draft-type-v, -ctvd, --cache-type-v-draft TYPE",
+    "-cd, --ctx-size-draft N",
+    "--spec-ngram-mod-n-min, --spec-ngram-mod-n-max, --spec-ngram-mod-n-match N",
+    "--spec-ngram-simple-size-n, --spec-ngram-simple-size-m, --spec-ngram-simple-min-hits N",
+    "--spec-ngram-map-k-size-n, --spec-ngram-map-k-size-m, --spec-ngram-map-k-min-hits N",
+    "--spec-ngram-map-k4v-size-n, --spec-ngram-map-k4v-size-m, --spec-ngram-map-k4v-min-hits N",
+    "--spec-default",
+};
+
+}  // namespace
+
+void add_speculation_flags(Flags& flags, ModelOptions& model) {
+  SpeculationOptions& speculation = model.engine.speculation;
+  speculation.lookup = true;
+  model.draft.block = Use::kIfPresent;
+  flags.heading("Speculation (changes the speed, never the text)");
+  flags.add("--spec-type LIST", "none, or any of ngram, draft-simple and draft-mtp (default: all that are at hand)",
+            [&model](const std::string& list) { choose_sources(list, model); });
+  flags.add("-md, --spec-draft-model, --model-draft PATH", "a smaller model with the same tokens",
+            model.draft.source.path);
+  flags.add("-hfd, -hfrd, --spec-draft-hf, --hf-repo-draft NAME", "the same, on Hugging Face",
+            model.draft.source.hub.repo);
+  flags.add("--draft, --draft-n, --spec-draft-n-max, --draft-max N",
+            fmt::format("the most tokens in a draft (default: {})", speculation.most), speculation.most, 0);
+  flags.add("--draft-n-min, --spec-draft-n-min, --draft-min N", "make no draft shorter than this", speculation.least,
+            0);
+  flags.set("--draft-fixed", "make every draft as long as it can be, whether or not that pays", speculation.adaptive,
+            false);
+  for (const char* spelling : kIgnored) flags.ignore(spelling);
+}
+
+}  // namespace quern::cli

@@ -1,0 +1,77 @@
+// The parts that families are put together from. Each adds its keys or its tensors to the plan.
+#pragma once
+
+#include "base/json.h"
+#include "convert/plan.h"
+
+namespace quern::hub {
+
+struct Layer {
+  int64_t index;
+  int64_t width;
+  std::string to;    // how its names start in the GGUF file
+  std::string from;  // and in the checkpoint
+};
+
+// The depth, the width and the embeddings.
+std::vector<Layer> plan_stack(const Json& config, Plan& plan);
+
+// Which layers have full attention; the others are of the type `other`. Without layer_types, every `period`th has.
+std::vector<bool> full_attention_layers(const Json& config, std::string_view other, int64_t period);
+// The number P for which `full` holds in exactly every Pth layer, or 0 if there is none.
+int64_t period_of(const std::vector<bool>& full);
+
+struct Heads {
+  int64_t queries;
+  int64_t keys;
+  int64_t size;
+};
+
+Heads read_heads(const Json& config);
+void set_heads(const Heads& heads, Plan& plan);
+// For a model in which only the layers in `attending` have attention. GGUF marks the others with no key heads.
+void set_key_heads(const std::vector<bool>& attending, int64_t keys, Plan& plan);
+
+// GGUF's NAME.weight from the checkpoint's SOURCE.weight, both within the layer.
+void add_norm(const Layer& layer, const std::string& name, const std::string& source, int64_t size, Plan& plan,
+              float plus = 0);
+void add_projection(const Layer& layer, const std::string& name, const std::string& source, int64_t inputs,
+                    int64_t outputs, Plan& plan, const Treatment& treatment = {});
+
+// What a checkpoint calls the matrices of a gated feed-forward network.
+struct FfnNames {
+  const char* gate = "gate_proj";
+  const char* up = "up_proj";
+  const char* down = "down_proj";
+};
+inline constexpr FfnNames kNumberedFfn = {"w1", "w3", "w2"};
+
+struct Ffn {
+  std::string source = "mlp.";  // within the layer
+  int64_t size = 0;
+  FfnNames names;
+  bool bias = false;
+  bool shared_expert = false;
+};
+
+void add_ffn(const Layer& layer, const Ffn& ffn, Plan& plan);
+
+struct Experts {
+  std::string source;  // within the layer; the experts are in SOURCEexperts
+  std::string router = source + "gate";
+  int64_t count = 0;
+  int64_t size = 0;
+  FfnNames names;
+};
+
+// Sets the keys. `used` is the setting that says how many experts a token takes.
+void set_experts(const Experts& experts, const Json& used, Plan& plan);
+// The router, which reads the layer's width, and the experts, which read `width`.
+void add_experts(const Layer& layer, const Experts& experts, int64_t width, Plan& plan);
+// The value of expert_gating_func for a router whose scores go through a sigmoid.
+inline constexpr int64_t kSigmoidGating = 2;
+
+// A delta rule's decay rates, which checkpoints store as logarithms and GGUF negated.
+std::vector<float> decay_rates(std::vector<float> logarithms);
+
+}  // namespace quern::hub

@@ -1,0 +1,24 @@
+// Which files of a folder or repository make up a checkpoint.
+#pragma once
+
+#include <filesystem>
+
+#include "base/strings.h"
+
+namespace quern::hub {
+
+inline constexpr const char* kPoolingFile = "1_Pooling/config.json";
+inline constexpr const char* kToolTemplateFile = "additional_chat_templates/tool_use.jinja";
+
+// The names of the files directly in `folder`, and of the two above if it has them, sorted.
+Names files_in(const std::filesystem::path& folder);
+
+bool has_safetensors(const Names& files);
+
+// Those of `files` that describe the model and its tokenizer.
+Names description_files(const Names& files);
+
+// Those of `files` that hold the weights. Reads the index of a sharded checkpoint, a description file, from `folder`.
+Names weight_files(const Names& files, const std::filesystem::path& folder);
+
+}  // namespace quern::hub

@@ -1,0 +1,84 @@
+#include "convert/convert.h"
+
+#include "base/error.h"
+#include "base/os/machine.h"
+#include "base/os/overwrite.h"
+#include "convert/checkpoint_files.h"
+#include "convert/families.h"
+#include "convert/leftovers.h"
+#include "convert/tokenizer.h"
+#include "convert/usage.h"
+#include "quantize/quantizer.h"
+
+namespace quern::hub {
+namespace {
+
+Json read_config(const std::filesystem::path& folder) {
+  if (!std::filesystem::exists(folder / "config.json")) {
+    fail("{} has no config.json, so it is not a Transformers checkpoint", folder.string());
+  }
+  return Json::read(folder / "config.json");
+}
+
+// A model that also sees or hears keeps the settings of its language model one level down.
+Json text_config(const Json& config) { return config["text_config"] ? config["text_config"].over(config) : config; }
+
+const Family& family_of(const Json& config) {
+  const Json quantization = text_config(config)["quantization_config"].otherwise(config["quantization"]);
+  // GGUF has the same 4-bit floats, so experts in that format carry over as they are.
+  if (quantization && quantization["format"].text_or("") != "mxfp4-pack-quantized") {
+    fail("the checkpoint is already quantized ({}); use the original model or a GGUF of it",
+         quantization["quant_method"].text_or("by an unnamed method"));
+  }
+  const std::string model_type = config["model_type"].text();
+  Names known;
+  for (const Family& family : kFamilies) {
+    if (family.model_type == model_type) return family;
+    known.emplace_back(family.model_type);
+  }
+  fail("cannot convert a model of type \"{}\"; the supported types are {}", model_type, joined(known));
+}
+
+}  // namespace
+
+Mix conversion_type(std::string_view name) {
+  Names known = mix_names();
+  std::erase(known, "Q2_K_S");  // needs an importance matrix
+  const Mix* mix = find_mix(name);
+  if (mix == nullptr || !contains(known, mix->name)) {
+    fail("safetensors cannot be converted to {}; the choices are {}", name, joined(known));
+  }
+  return *mix;
+}
+
+void check_convertible(const std::filesystem::path& folder) {
+  family_of(read_config(folder));
+  read_pooling_type(folder);
+}
+
+void convert_checkpoint(const std::filesystem::path& folder, const std::filesystem::path& output, const Mix& mix,
+                        std::string_view name) {
+  const Names files = files_in(folder);
+  const Json config = read_config(folder);
+  const Family& family = family_of(config);
+  const Names shards = weight_files(files, folder);
+  if (shards.empty()) fail("{} has no .safetensors file", folder.string());
+  for (const Names& inputs : {description_files(files), shards}) {
+    for (const std::string& input : inputs) check_distinct(output, folder / input);
+  }
+  Safetensors weights;
+  for (const std::string& shard : shards) weights.add_file(folder / shard);
+
+  Plan plan(weights, std::string(family.architecture), mix.type);
+  family.plan(text_config(config), plan);
+  refuse_leftovers(config["text_config"].otherwise(config), plan);
+  if (const uint32_t pooling = read_pooling_type(folder)) plan.set("pooling_type", pooling);
+  import_sampling(folder, plan.metadata());
+  plan.metadata().set("general.name", std::string(name));
+  import_tokenizer(folder, config.over(config["text_config"]), plan.vocabulary(), plan.metadata());
+  const Quantizer quantizer(plan.metadata(), plan.tensors(),
+                            {.mix = mix, .quantized = QuantizeOptions::Quantized::kKeep});
+  quantizer.write(output, fmt::format("Converting {} to {}", name, mix.name), default_threads());
+}
+
+}  // namespace quern::hub

@@ -1,0 +1,161 @@
+// Qwen3.5, dense and with experts: gated delta nets, and gated attention in every few layers.
+#include <fmt/core.h>
+
+#include "convert/blocks.h"
+#include "convert/families.h"
+#include "convert/rope.h"
+
+namespace quern::hub {
+namespace {
+
+// The checkpoint's norms multiply by one plus their weights; GGUF's by the weights.
+constexpr float kNormOffset = 1;
+
+struct DeltaNet {
+  int64_t key_heads;
+  int64_t value_heads;
+  int64_t size;
+  int64_t taps;
+
+  // Transformers gives each key head a run of value heads; GGUF deals them out in turn. The value heads have `each`
+  // entries, and follow `start` others.
+  Order value_order(int64_t each, int64_t start = 0) const {
+    return [*this, each, start](int64_t at) {
+      if (at < start) return at;
+      const int64_t head = (at - start) / each;
+      return start + (head % key_heads * (value_heads / key_heads) + head / key_heads) * each + (at - start) % each;
+    };
+  }
+};
+
+DeltaNet plan_delta_net(const Json& config, Plan& plan) {
+  const DeltaNet net = {config["linear_num_key_heads"].count(), config["linear_num_value_heads"].count(),
+                        config["linear_key_head_dim"].count(), config["linear_conv_kernel_dim"].count()};
+  if (net.value_heads % net.key_heads != 0) config["linear_num_key_heads"].reject("must divide linear_num_value_heads");
+  if (config["linear_value_head_dim"].count() != net.size) {
+    config["linear_value_head_dim"].reject("must equal linear_key_head_dim");
+  }
+  plan.set_count("ssm.conv_kernel", net.taps);
+  plan.set_count("ssm.state_size", net.size);
+  plan.set_count("ssm.group_count", net.key_heads);
+  plan.set_count("ssm.time_step_rank", net.value_heads);
+  plan.set_count("ssm.inner_size", net.value_heads * net.size);
+  return net;
+}
+
+void add_delta_net(const Layer& layer, const DeltaNet& net, Plan& plan) {
+  const int64_t queries_and_keys = 2 * net.key_heads * net.size;
+  const int64_t values = net.value_heads * net.size;
+  const int64_t channels = queries_and_keys + values;
+  const Order by_channel = net.value_order(net.size, queries_and_keys);
+  const Order by_value = net.value_order(net.size);
+  const Treatment by_head = {.outputs = net.value_order(1)};
+  const Layer part = {layer.index, layer.width, layer.to, layer.from + "linear_attn."};
+  add_projection(part, "attn_qkv", "in_proj_qkv", layer.width, channels, plan, {.outputs = by_channel});
+  add_projection(part, "attn_gate", "in_proj_z", layer.width, values, plan, {.outputs = by_value});
+  add_projection(part, "ssm_conv1d", "conv1d", net.taps, channels, plan, {.outputs = by_channel, .keep_f32 = true});
+  add_projection(part, "ssm_alpha", "in_proj_a", layer.width, net.value_heads, plan, by_head);
+  add_projection(part, "ssm_beta", "in_proj_b", layer.width, net.value_heads, plan, by_head);
+  plan.add_vector(part.to + "ssm_dt.bias", part.from + "dt_bias", net.value_heads, by_head);
+  plan.add_values(part.to + "ssm_a",
+                  decay_rates(plan.read_vector(part.from + "A_log", net.value_heads, by_head.outputs)));
+  add_norm(part, "ssm_norm", "norm", net.size, plan);  // the one norm with no offset
+  add_projection(part, "ssm_out", "out_proj", values, layer.width, plan, {.inputs = by_value});
+}
+
+void add_attention(const Layer& layer, const Heads& heads, Plan& plan) {
+  const int64_t queries = heads.queries * heads.size;
+  add_projection(layer, "attn_q", "self_attn.q_proj", layer.width, 2 * queries, plan);  // each head has a gate too
+  add_projection(layer, "attn_k", "self_attn.k_proj", layer.width, heads.keys * heads.size, plan);
+  add_projection(layer, "attn_v", "self_attn.v_proj", layer.width, heads.keys * heads.size, plan);
+  add_norm(layer, "attn_q_norm", "self_attn.q_norm", heads.size, plan, kNormOffset);
+  add_norm(layer, "attn_k_norm", "self_attn.k_norm", heads.size, plan, kNormOffset);
+  add_projection(layer, "attn_output", "self_attn.o_proj", queries, layer.width, plan);
+}
+
+// Text gives every section the same position, but llama.cpp needs the key, with four entries.
+void set_rope_sections(const Json& config, Plan& plan) {
+  const std::vector<Json> stated = config["rope_scaling"].over(config["rope_parameters"])["mrope_section"].items();
+  std::vector<int32_t> sections = {11, 11, 10, 0};
+  for (size_t i = 0; !stated.empty() && i < sections.size(); ++i) {
+    sections[i] = i < stated.size() ? stated[i].count_from_zero_or(0) : 0;
+  }
+  plan.set("rope.dimension_sections", std::move(sections));
+}
+
+bool has_mtp_head(const Plan& plan) { return plan.has("mtp.layers.0.input_layernorm.weight"); }
+
+void set_layer_kinds(std::vector<bool> attends, Plan& plan) {
+  if (const int64_t period = period_of(attends)) return plan.set_count("full_attention_interval", period);
+  if (has_mtp_head(plan)) attends.push_back(true);
+  attends.flip();
+  plan.set("attention.recurrent_layers", std::move(attends));
+}
+
+// GGUF counts the draft block as one more layer. Returns that layer, whose own tensors are still to be added.
+Layer plan_mtp_head(const Layer& last, Plan& plan) {
+  const Layer block = {last.index + 1, last.width, fmt::format("blk.{}.", last.index + 1), "mtp."};
+  plan.set_count("block_count", block.index + 1);
+  plan.set_count("nextn_predict_layers", 1);
+  add_projection(block, "nextn.eh_proj", "fc", 2 * block.width, block.width, plan);
+  add_norm(block, "nextn.enorm", "pre_fc_norm_embedding", block.width, plan, kNormOffset);
+  add_norm(block, "nextn.hnorm", "pre_fc_norm_hidden", block.width, plan, kNormOffset);
+  add_norm(block, "nextn.shared_head_norm", "norm", block.width, plan, kNormOffset);
+  return {block.index, block.width, block.to, "mtp.layers.0."};
+}
+
+// `add_feed_forward(layer)` adds what follows a layer's second norm.
+void plan_layers(const Json& given, Plan& plan, const std::function<void(const Layer&)>& add_feed_forward) {
+  const Json config = given.with_defaults(R"({"partial_rotary_factor": 0.25, "head_dim": 256})");
+  config["hidden_act"].require_text("silu");
+  config["attention_bias"].require_flag(false);
+  config["attn_output_gate"].require_flag(true);
+  if (const Json gate = config["output_gate_type"]; gate.text_or("") != "silu") gate.require_text("swish");
+  const Heads heads = read_heads(config);
+  const DeltaNet net = plan_delta_net(config, plan);
+  const std::vector<bool> attends =
+      full_attention_layers(config, "linear_attention", config["full_attention_interval"].count_or(4));
+  plan.set_count("context_length", plan_rope(config, heads.size, plan, /*may_be_partial=*/true));
+  set_rope_sections(config, plan);
+  set_heads(heads, plan);
+  set_layer_kinds(attends, plan);
+
+  std::vector<Layer> layers = plan_stack(config, plan);
+  if (has_mtp_head(plan)) layers.push_back(plan_mtp_head(layers.back(), plan));
+  for (const Layer& layer : layers) {
+    add_norm(layer, "attn_norm", "input_layernorm", layer.width, plan, kNormOffset);
+    if (layer.index == std::ssize(attends) || attends[layer.index]) {
+      add_attention(layer, heads, plan);
+    } else {
+      add_delta_net(layer, net, plan);
+    }
+    add_norm(layer, "post_attention_norm", "post_attention_layernorm", layer.width, plan, kNormOffset);
+    add_feed_forward(layer);
+  }
+  plan.add_vector("output_norm.weight", plan.model() + "norm.weight", layers[0].width, {.plus = kNormOffset});
+  plan.ignore_starting("mtp.");  // further draft blocks, or a part of one
+}
+
+}  // namespace
+
+void plan_qwen35(const Json& config, Plan& plan) {
+  const Ffn ffn = {.size = config["intermediate_size"].count()};
+  plan.set_count("feed_forward_length", ffn.size);
+  plan_layers(config, plan, [&](const Layer& layer) { add_ffn(layer, ffn, plan); });
+}
+
+void plan_qwen35_moe(const Json& config, Plan& plan) {
+  const Experts experts = {
+      .source = "mlp.", .count = config["num_experts"].count(), .size = config["moe_intermediate_size"].count()};
+  const Ffn shared = {
+      .source = "mlp.shared_expert.", .size = config["shared_expert_intermediate_size"].count(), .shared_expert = true};
+  set_experts(experts, config["num_experts_per_tok"], plan);
+  plan.set_count("expert_shared_feed_forward_length", shared.size);
+  plan_layers(config, plan, [&](const Layer& layer) {
+    add_experts(layer, experts, layer.width, plan);
+    add_ffn(layer, shared, plan);
+    plan.add_vector(layer.to + "ffn_gate_inp_shexp.weight", layer.from + "mlp.shared_expert_gate.weight", layer.width);
+  });
+}
+
+}  // namespace quern::hub

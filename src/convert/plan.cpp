@@ -1,0 +1,180 @@
+#include "convert/plan.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "quantize/mix.h"
+
+namespace quern::hub {
+namespace {
+
+std::string shape_text(const Plan::StoredShape& shape) {
+  Names sizes;
+  for (const int64_t size : shape) sizes.push_back(std::to_string(size));
+  return "[" + joined(sizes) + "]";
+}
+
+Plan::StoredShape without_ones(Plan::StoredShape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+// A base model is saved without the wrapper that holds its head, and one that also sees or hears with one more.
+std::string find_model(const Safetensors& weights) {
+  for (const char* start :
+       {"model.language_model.", "language_model.model.", "language_model.", "model.", "transformer."}) {
+    const auto next = weights.tensors().lower_bound(start);
+    if (next != weights.tensors().end() && next->first.starts_with(start)) return start;
+  }
+  return "";
+}
+
+}  // namespace
+
+Plan::Plan(const Safetensors& weights, std::string architecture, WeightType type)
+    : weights_(weights), architecture_(std::move(architecture)), type_(type), model_(find_model(weights)) {
+  metadata_.set("general.architecture", architecture_);
+  const bool has_towers = model_.find("language_model.") != std::string::npos;
+  for (const auto& [name, tensor] : weights_.tensors()) {
+    if (!has_towers || name.starts_with(model_) || name.starts_with("score.")) unused_.insert(name);
+  }
+}
+
+void Plan::set(std::string_view key, gguf::Value value) {
+  metadata_.set(fmt::format("{}.{}", architecture_, key), std::move(value));
+}
+
+void Plan::add_vector(const std::string& name, const std::string& source, int64_t size, const Treatment& treatment) {
+  std::vector<float> values = read_vector(source, size, treatment.outputs);
+  if (treatment.plus != 0) {
+    for (float& value : values) value += treatment.plus;
+  }
+  add_values(name, std::move(values));
+}
+
+void Plan::add_matrix(const std::string& name, const std::string& source, int64_t inputs, int64_t outputs,
+                      const Treatment& treatment) {
+  const bool transposed = treatment.transposed;
+  const Slice whole = {
+      .stored = &take(source, transposed ? StoredShape{inputs, outputs} : StoredShape{outputs, inputs}),
+      .columns = inputs,
+      .rows = outputs,
+      .row_step = transposed ? 1 : inputs,
+      .column_step = transposed ? outputs : 1,
+      .row_order = treatment.outputs,
+      .column_order = treatment.inputs};
+  add_stack(name, {whole}, treatment);
+}
+
+void Plan::add_linear(const std::string& name, const std::string& source, int64_t inputs, int64_t outputs, bool bias,
+                      const Treatment& treatment) {
+  add_matrix(name + ".weight", source + ".weight", inputs, outputs, treatment);
+  if (bias) add_vector(name + ".bias", source + ".bias", outputs, treatment);
+}
+
+void Plan::add_embeddings(const std::string& source, int64_t width, int64_t vocabulary, bool tied) {
+  vocabulary_ = vocabulary;
+  const std::string head_name =
+      has("language_model.lm_head.weight") ? "language_model.lm_head.weight" : "lm_head.weight";
+  const StoredTensor* embeddings = weights_.find(source);
+  const StoredTensor* head = weights_.find(head_name);
+  // A tied matrix is saved under either name or both. Transformers unties two copies that differ.
+  if (tied && embeddings != nullptr && head != nullptr) tied = same_weights(*embeddings, *head);
+  const bool only_head = tied && embeddings == nullptr && head != nullptr;
+  add_matrix("token_embd.weight", only_head ? head_name : source, width, vocabulary);
+  if (!tied) add_matrix("output.weight", head_name, width, vocabulary);
+  unused_.erase(head_name);
+}
+
+void Plan::add_mxfp4_stack(const std::string& name, const Names& sources, int64_t inputs, int64_t outputs) {
+  const int block = type_info(WeightType::kMXFP4).block_weights;
+  if (inputs % block != 0) fail("tensor {} cannot be MXFP4: its rows have {} weights", sources.front(), inputs);
+  std::vector<std::pair<const StoredTensor*, const StoredTensor*>> parts;
+  for (const std::string& source : sources) {
+    parts.emplace_back(&take_bytes(source + ".weight_packed", inputs / 2, outputs),
+                       &take_bytes(source + ".weight_scale", inputs / block, outputs));
+  }
+  tensors_.push_back(
+      {name, WeightType::kMXFP4, {inputs, outputs, std::ssize(parts), 1}, [parts](const gguf::ByteSink& sink) {
+         for (const auto& [codes, scales] : parts) stream_mxfp4(*codes, *scales, sink);
+       }});
+}
+
+const StoredTensor& Plan::take(const std::string& source, const StoredShape& shape) {
+  const StoredTensor& stored = require(source);
+  if (!stored.type) {
+    fail("tensor {} has type {}; only F32, F16 and BF16 can be converted, not weights that are already quantized",
+         source, stored.dtype);
+  }
+  claim(stored, shape);
+  return stored;
+}
+
+std::vector<float> Plan::read_vector(const std::string& source, int64_t size, const Order& order) {
+  return read_slice({.stored = &take(source, {size}), .columns = size, .rows = 1, .column_order = order});
+}
+
+std::vector<float> Plan::read_start(const std::string& source, int64_t size) {
+  const StoredShape stored = without_ones(require(source).shape);
+  std::vector<float> values = read_vector(source, stored.size() == 1 ? std::max(size, stored[0]) : size);
+  values.resize(size);
+  return values;
+}
+
+void Plan::add_stack(const std::string& name, std::vector<Slice> slices, const Treatment& treatment) {
+  const Shape shape = {slices.front().columns, slices.front().rows, std::ssize(slices), 1};
+  const WeightType type = matrix_type(name, shape, treatment);
+  tensors_.push_back({name, type, shape, [type, slices = std::move(slices)](const gguf::ByteSink& sink) {
+                        for (const Slice& slice : slices) stream_slice(slice, type, sink);
+                      }});
+}
+
+void Plan::add_values(const std::string& name, std::vector<float> values) {
+  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+    fail("tensor {} comes out infinite: the checkpoint is damaged", name);
+  }
+  const Shape shape = {std::ssize(values), 1, 1, 1};
+  tensors_.push_back({name, WeightType::kF32, shape, [values = std::move(values)](const gguf::ByteSink& sink) {
+                        sink({reinterpret_cast<const uint8_t*>(values.data()), values.size() * sizeof(float)});
+                      }});
+}
+
+void Plan::ignore_starting(std::string_view start) {
+  std::erase_if(unused_, [&](const std::string& name) { return name.starts_with(start); });
+}
+
+void Plan::ignore_ending(std::string_view end) {
+  std::erase_if(unused_, [&](const std::string& name) { return name.ends_with(end); });
+}
+
+const StoredTensor& Plan::require(const std::string& source) const {
+  if (const StoredTensor* stored = weights_.find(source)) return *stored;
+  if (has(source + "_packed")) fail("tensor {} is already quantized, which only experts may be", source);
+  fail("the checkpoint has no tensor {}", source);
+}
+
+void Plan::claim(const StoredTensor& stored, const StoredShape& shape) {
+  if (without_ones(stored.shape) != without_ones(shape) || stored.bytes.empty()) {
+    fail("tensor {} has shape {}, but config.json implies {}", stored.name, shape_text(stored.shape),
+         shape_text(shape));
+  }
+  unused_.erase(stored.name);
+}
+
+const StoredTensor& Plan::take_bytes(const std::string& source, int64_t columns, int64_t rows) {
+  const StoredTensor& stored = require(source);
+  claim(stored, {rows, columns});
+  if (stored.dtype != "U8" || std::ssize(stored.bytes) != rows * columns) {
+    fail("tensor {} must be {} bytes of type U8", source, rows * columns);
+  }
+  return stored;
+}
+
+WeightType Plan::matrix_type(const std::string& name, const Shape& shape, const Treatment& treatment) const {
+  if (treatment.keep_f32) return WeightType::kF32;
+  if (!is_quantized(type_)) return type_;
+  return is_quantizable(name, shape) ? WeightType::kF32 : WeightType::kF16;
+}
+
+}  // namespace quern::hub

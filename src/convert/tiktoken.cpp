@@ -1,0 +1,112 @@
+// tiktoken.model has a line for each token: its bytes in Base64, a space, and its rank, which is also its id.
+#include <array>
+#include <charconv>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "base/os/mapped_file.h"
+#include "convert/vocabulary.h"
+
+namespace quern::hub {
+namespace {
+
+using Ranks = std::unordered_map<std::string_view, size_t>;
+
+// Finding a token's merge takes time that grows as the square of its length.
+constexpr size_t kLongestToken = 1024;
+
+// Empty unless `text` is Base64.
+std::string from_base64(std::string_view text) {
+  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string bytes;
+  uint32_t pending = 0;
+  int bits = 0;
+  for (const char c : text.substr(0, text.find('='))) {
+    const size_t digit = kDigits.find(c);
+    if (digit == std::string_view::npos) return "";
+    pending = (pending & 0xFF) << 6 | digit;
+    bits += 6;
+    if (bits < 8) continue;
+    bits -= 8;
+    bytes += static_cast<char>(pending >> bits);
+  }
+  return bytes;
+}
+
+std::vector<std::string> read_tokens(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  std::string_view rest(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size());
+  std::vector<std::string> tokens;
+  while (!rest.empty()) {
+    const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
+    rest.remove_prefix(std::min(rest.size(), rest.find_first_not_of("\r\n", line.size())));
+    const std::string_view number = line.substr(line.find(' ') + 1);
+    size_t rank = std::string_view::npos;
+    std::from_chars(number.data(), number.data() + number.size(), rank);
+    std::string token = from_base64(line.substr(0, line.find(' ')));
+    if (token.empty() || token.size() > kLongestToken || rank != tokens.size()) {
+      fail("{}: line {} is not a token in Base64 and the rank {}", path.string(), tokens.size() + 1, tokens.size());
+    }
+    tokens.push_back(std::move(token));
+  }
+  if (tokens.empty()) fail("{} is empty", path.string());
+  return tokens;
+}
+
+// A byte-level vocabulary writes printable bytes as the characters with those codes, and the others from U+0100 on.
+std::string spelled(std::string_view bytes) {
+  static const auto codes = [] {
+    std::array<int, 256> table{};
+    for (int byte = 0, spare = 256; byte < 256; ++byte) {
+      table[byte] = (byte > 32 && byte < 127) || (byte > 160 && byte != 173) ? byte : spare++;
+    }
+    return table;
+  }();
+  std::string text;
+  for (const unsigned char byte : bytes) {
+    const int code = codes[byte];
+    if (code >= 0x80) text += static_cast<char>(0xC0 | code >> 6);
+    text += static_cast<char>(code >= 0x80 ? 0x80 | (code & 0x3F) : code);
+  }
+  return text;
+}
+
+// What the tokens ranked before `token` make of its bytes. Two parts are the merge that forms it.
+std::vector<std::string_view> parts_before(std::string_view token, const Ranks& ranks) {
+  std::vector<std::string_view> parts(token.size());
+  for (size_t at = 0; at < token.size(); ++at) parts[at] = token.substr(at, 1);
+  const auto joined_at = [&](size_t at) {
+    return std::string_view(parts[at].data(), parts[at].size() + parts[at + 1].size());
+  };
+  for (const size_t own = ranks.at(token);;) {
+    size_t best = own;
+    size_t where = 0;
+    for (size_t at = 0; at + 1 < parts.size(); ++at) {
+      if (const auto found = ranks.find(joined_at(at)); found != ranks.end() && found->second < best) {
+        best = found->second;
+        where = at;
+      }
+    }
+    if (best == own) return parts;
+    parts[where] = joined_at(where);
+    parts.erase(parts.begin() + static_cast<ptrdiff_t>(where) + 1);
+  }
+}
+
+}  // namespace
+
+Vocabulary read_tiktoken(const std::filesystem::path& path) {
+  const std::vector<std::string> tokens = read_tokens(path);
+  Ranks ranks;
+  for (size_t rank = 0; rank < tokens.size(); ++rank) ranks.emplace(tokens[rank], rank);
+  Vocabulary vocabulary = {.scheme = Scheme::kByteLevel};
+  for (const std::string& token : tokens) {
+    vocabulary.pieces.push_back({.text = spelled(token)});
+    if (const auto parts = parts_before(token, ranks); parts.size() == 2) {
+      vocabulary.merges.push_back(spelled(parts[0]) + " " + spelled(parts[1]));
+    }
+  }
+  return vocabulary;
+}
+
+}  // namespace quern::hub

@@ -1,0 +1,50 @@
+// A tokenizer's tokens and rules, before added and special tokens.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+
+namespace quern::hub {
+
+// Numbered as in both GGUF and SentencePiece.
+enum class TokenKind : int32_t { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
+
+struct Piece {
+  std::string text;  // empty for an id that no token has
+  float score = 0;
+  TokenKind kind = TokenKind::kNormal;
+};
+
+enum class Scheme {
+  kByteLevel,      // merges bytes by rank
+  kSentencePiece,  // merges characters by score
+  kGemma4,         // merges characters by rank
+};
+
+struct Vocabulary {
+  Scheme scheme = Scheme::kSentencePiece;
+  std::vector<Piece> pieces;
+  std::vector<std::string> merges;  // for the schemes that go by rank
+  std::string pre = "default";
+  bool add_space_prefix = false;
+};
+
+bool is_byte_level(const Json& tokenizer);
+bool normalizes_to_nfc(const Json& tokenizer);
+// Where a Metaspace step puts a space: "always", "first" or "never". Empty if there is no such step.
+std::string prepend_scheme(const Json& tokenizer);
+
+// From the contents of tokenizer.json. Every id must be below `rows`.
+Vocabulary read_tokenizer_json(const Json& tokenizer, Scheme scheme, int64_t rows);
+
+// From tokenizer.model.
+Vocabulary read_sentencepiece(const std::filesystem::path& path);
+
+// From tiktoken.model, which does not say how text is split into words: `pre` is left for the caller to set.
+Vocabulary read_tiktoken(const std::filesystem::path& path);
+
+}  // namespace quern::hub
