@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/os/mapped_file.h"
 
-namespace quern::hub {
+namespace quern {
 
 struct Json::Document {
   std::string source;
@@ -149,4 +149,4 @@ void Json::expect(bool holds, std::string_view kind) const {
   if (!holds) reject(value_ == nullptr ? "is missing" : fmt::format("must be {}", kind));
 }
 
-}  // namespace quern::hub
+}  // namespace quern

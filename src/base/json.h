@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-namespace quern::hub {
+namespace quern {
 
 // A place in a JSON document that someone else wrote. A missing key and a null are both "absent". Asking for the wrong
 // kind of value fails with the document's name and the key.
@@ -82,4 +82,4 @@ class Json {
   std::shared_ptr<const Json> behind_;
 };
 
-}  // namespace quern::hub
+}  // namespace quern

@@ -1,13 +1,11 @@
-// Small string helpers that the hub's files share.
 #pragma once
 
 #include <algorithm>
-#include <cstdlib>
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace quern::hub {
+namespace quern {
 
 using Names = std::vector<std::string>;
 
@@ -28,18 +26,4 @@ inline std::string upper_case(std::string_view text) {
   return upper;
 }
 
-// Empty if the variable is not set.
-inline std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-// Whether `path`, joined to a folder, names a file inside that folder and is safe to print.
-inline bool stays_inside(std::string_view path) {
-  if (std::ranges::any_of(path, [](unsigned char c) { return c < ' ' || c == 0x7F || c == '\\'; })) return false;
-  const std::string fenced = "/" + std::string(path) + "/";
-  return std::ranges::none_of(std::initializer_list<std::string_view>{"//", "/./", "/../"},
-                              [&](std::string_view step) { return fenced.find(step) != std::string::npos; });
-}
-
-}  // namespace quern::hub
+}  // namespace quern

@@ -15,7 +15,8 @@ WeightsSummary::WeightsSummary(const gguf::File& file) {
   }
   const int64_t file_type = file.metadata().integer("general.file_type").value_or(-1);
   // Only quantized types are mixed.
-  if (const hub::Mix* mix = hub::find_mix(std::to_string(file_type)); mix != nullptr && hub::is_quantized(mix->type)) {
+  if (const quantize::Mix* mix = quantize::find_mix(std::to_string(file_type));
+      mix != nullptr && quantize::is_quantized(mix->type)) {
     label = mix->name;
   } else if (bytes > 0) {
     const auto largest = std::ranges::max_element(bytes_by_type, {}, [](const auto& entry) { return entry.second; });

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 constexpr int64_t kMaxLayers = 4096;
@@ -160,4 +160,4 @@ std::vector<float> decay_rates(std::vector<float> logarithms) {
   return logarithms;
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

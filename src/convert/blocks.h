@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "convert/plan.h"
 
-namespace quern::hub {
+namespace quern::convert {
 
 struct Layer {
   int64_t index;
@@ -74,4 +74,4 @@ inline constexpr int64_t kSigmoidGating = 2;
 // A delta rule's decay rates, which checkpoints store as logarithms and GGUF negated.
 std::vector<float> decay_rates(std::vector<float> logarithms);
 
-}  // namespace quern::hub
+}  // namespace quern::convert

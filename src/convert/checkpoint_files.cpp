@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/json.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 constexpr const char* kWhole = "model.safetensors";
@@ -61,4 +61,4 @@ Names weight_files(const Names& files, const std::filesystem::path& folder) {
   return {shards.begin(), shards.end()};
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

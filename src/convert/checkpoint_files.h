@@ -5,7 +5,7 @@
 
 #include "base/strings.h"
 
-namespace quern::hub {
+namespace quern::convert {
 
 inline constexpr const char* kPoolingFile = "1_Pooling/config.json";
 inline constexpr const char* kToolTemplateFile = "additional_chat_templates/tool_use.jinja";
@@ -21,4 +21,4 @@ Names description_files(const Names& files);
 // Those of `files` that hold the weights. Reads the index of a sharded checkpoint, a description file, from `folder`.
 Names weight_files(const Names& files, const std::filesystem::path& folder);
 
-}  // namespace quern::hub
+}  // namespace quern::convert

@@ -10,7 +10,7 @@
 #include "convert/usage.h"
 #include "quantize/quantizer.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 Json read_config(const std::filesystem::path& folder) {
@@ -41,10 +41,10 @@ const Family& family_of(const Json& config) {
 
 }  // namespace
 
-Mix conversion_type(std::string_view name) {
-  Names known = mix_names();
+quantize::Mix conversion_type(std::string_view name) {
+  Names known = quantize::mix_names();
   std::erase(known, "Q2_K_S");  // needs an importance matrix
-  const Mix* mix = find_mix(name);
+  const quantize::Mix* mix = quantize::find_mix(name);
   if (mix == nullptr || !contains(known, mix->name)) {
     fail("safetensors cannot be converted to {}; the choices are {}", name, joined(known));
   }
@@ -56,8 +56,8 @@ void check_convertible(const std::filesystem::path& folder) {
   read_pooling_type(folder);
 }
 
-void convert_checkpoint(const std::filesystem::path& folder, const std::filesystem::path& output, const Mix& mix,
-                        std::string_view name) {
+void convert_checkpoint(const std::filesystem::path& folder, const std::filesystem::path& output,
+                        const quantize::Mix& mix, std::string_view name) {
   const Names files = files_in(folder);
   const Json config = read_config(folder);
   const Family& family = family_of(config);
@@ -76,9 +76,9 @@ void convert_checkpoint(const std::filesystem::path& folder, const std::filesyst
   import_sampling(folder, plan.metadata());
   plan.metadata().set("general.name", std::string(name));
   import_tokenizer(folder, config.over(config["text_config"]), plan.vocabulary(), plan.metadata());
-  const Quantizer quantizer(plan.metadata(), plan.tensors(),
-                            {.mix = mix, .quantized = QuantizeOptions::Quantized::kKeep});
+  const quantize::Quantizer quantizer(plan.metadata(), plan.tensors(),
+                                      {.mix = mix, .quantized = quantize::QuantizeOptions::Quantized::kKeep});
   quantizer.write(output, fmt::format("Converting {} to {}", name, mix.name), default_threads());
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

@@ -4,7 +4,7 @@
 
 #include "convert/rope.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 // Shuffles the two halves of each head together, so that RoPE's pairs become adjacent.
@@ -59,4 +59,4 @@ int64_t qwen_window(const Json& config) {
   return config["use_sliding_window"].flag_or(false) ? config["sliding_window"].count_or(0) : 0;
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

@@ -5,7 +5,7 @@
 
 #include "convert/blocks.h"
 
-namespace quern::hub {
+namespace quern::convert {
 
 struct DecoderOptions {
   bool adjacent_rope = false;  // the GGUF architecture turns adjacent pairs, where Transformers turns halves
@@ -22,4 +22,4 @@ void plan_decoder(const Json& config, const DecoderOptions& options, Plan& plan)
 // The window of a Qwen model's upper layers, or 0 if it has none.
 int64_t qwen_window(const Json& config);
 
-}  // namespace quern::hub
+}  // namespace quern::convert

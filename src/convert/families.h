@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "convert/plan.h"
 
-namespace quern::hub {
+namespace quern::convert {
 
 // `config` holds the settings of the language model alone.
 void plan_gemma3(const Json& config, Plan& plan);
@@ -52,4 +52,4 @@ inline constexpr Family kFamilies[] = {
     {"qwen3_5_moe_text", "qwen35moe", plan_qwen35_moe},
 };
 
-}  // namespace quern::hub
+}  // namespace quern::convert

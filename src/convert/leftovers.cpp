@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 // Parts of names, between underscores.
@@ -82,4 +82,4 @@ void refuse_leftovers(const Json& config, Plan& plan) {
   }
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

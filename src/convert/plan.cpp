@@ -6,7 +6,7 @@
 #include "base/strings.h"
 #include "quantize/mix.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 std::string shape_text(const Plan::StoredShape& shape) {
@@ -173,8 +173,8 @@ const StoredTensor& Plan::take_bytes(const std::string& source, int64_t columns,
 
 WeightType Plan::matrix_type(const std::string& name, const Shape& shape, const Treatment& treatment) const {
   if (treatment.keep_f32) return WeightType::kF32;
-  if (!is_quantized(type_)) return type_;
-  return is_quantizable(name, shape) ? WeightType::kF32 : WeightType::kF16;
+  if (!quantize::is_quantized(type_)) return type_;
+  return quantize::is_quantizable(name, shape) ? WeightType::kF32 : WeightType::kF16;
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

@@ -6,7 +6,7 @@
 
 #include "convert/stream.h"
 
-namespace quern::hub {
+namespace quern::convert {
 
 // How a tensor changes on its way into the GGUF file.
 struct Treatment {
@@ -83,4 +83,4 @@ class Plan {
   int64_t vocabulary_ = 0;
 };
 
-}  // namespace quern::hub
+}  // namespace quern::convert

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 // Llama 3.1 slows the pairs that turn only a few times in the original context, leaves the fast ones alone, and blends
@@ -78,4 +78,4 @@ int64_t plan_rope(const Json& config, int64_t head_size, Plan& plan, bool may_be
   return context;
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

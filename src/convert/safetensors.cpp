@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/json.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 constexpr size_t kHeaderStart = sizeof(uint64_t);
@@ -75,4 +75,4 @@ const StoredTensor* Safetensors::find(std::string_view name) const {
   return found == tensors_.end() ? nullptr : &found->second;
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

@@ -12,7 +12,7 @@
 #include "base/os/mapped_file.h"
 #include "formats/weight_type.h"
 
-namespace quern::hub {
+namespace quern::convert {
 
 struct StoredTensor {
   std::string name;
@@ -38,4 +38,4 @@ class Safetensors {
   Tensors tensors_;
 };
 
-}  // namespace quern::hub
+}  // namespace quern::convert

@@ -6,7 +6,7 @@
 #include "base/os/mapped_file.h"
 #include "convert/vocabulary.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 struct Field {
@@ -100,4 +100,4 @@ Vocabulary read_sentencepiece(const std::filesystem::path& path) {
   }
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

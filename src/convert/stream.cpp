@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "formats/encode.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 // How much of a stored tensor may be resident at once.
@@ -89,4 +89,4 @@ bool same_weights(const StoredTensor& a, const StoredTensor& b) {
   return true;
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

@@ -6,7 +6,7 @@
 #include "convert/safetensors.h"
 #include "gguf/writer.h"
 
-namespace quern::hub {
+namespace quern::convert {
 
 // The stored index that goes to each written index. An empty one changes nothing.
 using Order = std::function<int64_t(int64_t)>;
@@ -32,4 +32,4 @@ void stream_mxfp4(const StoredTensor& codes, const StoredTensor& scales, const g
 
 bool same_weights(const StoredTensor& a, const StoredTensor& b);
 
-}  // namespace quern::hub
+}  // namespace quern::convert

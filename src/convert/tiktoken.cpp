@@ -7,7 +7,7 @@
 #include "base/os/mapped_file.h"
 #include "convert/vocabulary.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 using Ranks = std::unordered_map<std::string_view, size_t>;
@@ -109,4 +109,4 @@ Vocabulary read_tiktoken(const std::filesystem::path& path) {
   return vocabulary;
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

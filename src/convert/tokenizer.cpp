@@ -8,7 +8,7 @@
 #include "convert/checkpoint_files.h"
 #include "convert/vocabulary.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 // Over the years Transformers has kept each of a tokenizer's settings in several files. Any may be absent.
@@ -258,4 +258,4 @@ void import_tokenizer(const std::filesystem::path& folder, const Json& config, i
   set_chat_templates(sources, metadata);
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "convert/vocabulary.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 struct PreTokenizer {
@@ -170,4 +170,4 @@ Vocabulary read_tokenizer_json(const Json& tokenizer, Scheme scheme, int64_t row
   return vocabulary;
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

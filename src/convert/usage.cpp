@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "convert/checkpoint_files.h"
 
-namespace quern::hub {
+namespace quern::convert {
 
 void import_sampling(const std::filesystem::path& folder, gguf::Metadata& metadata) {
   const Json settings = Json::read_optional(folder / "generation_config.json");
@@ -48,4 +48,4 @@ uint32_t read_pooling_type(const std::filesystem::path& folder) {
   return type;
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

@@ -5,7 +5,7 @@
 
 #include "gguf/metadata.h"
 
-namespace quern::hub {
+namespace quern::convert {
 
 // Sets the `general.sampling` keys and the tokens to suppress, from generation_config.json.
 void import_sampling(const std::filesystem::path& folder, gguf::Metadata& metadata);
@@ -14,4 +14,4 @@ void import_sampling(const std::filesystem::path& folder, gguf::Metadata& metada
 // steps that Quern lacks.
 uint32_t read_pooling_type(const std::filesystem::path& folder);
 
-}  // namespace quern::hub
+}  // namespace quern::convert

@@ -8,7 +8,7 @@
 
 #include "base/json.h"
 
-namespace quern::hub {
+namespace quern::convert {
 
 // Numbered as in both GGUF and SentencePiece.
 enum class TokenKind : int32_t { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
@@ -47,4 +47,4 @@ Vocabulary read_sentencepiece(const std::filesystem::path& path);
 // From tiktoken.model, which does not say how text is split into words: `pre` is left for the caller to set.
 Vocabulary read_tiktoken(const std::filesystem::path& path);
 
-}  // namespace quern::hub
+}  // namespace quern::convert

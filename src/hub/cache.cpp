@@ -13,6 +13,7 @@
 #include "base/os/atomic_file.h"
 #include "base/os/overwrite.h"
 #include "hub/choose.h"
+#include "hub/settings.h"
 
 namespace quern::hub {
 

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "hub/settings.h"
 
 namespace quern::hub {
 namespace {

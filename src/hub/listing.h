@@ -20,6 +20,14 @@ struct RemoteFile {
   bool operator==(const RemoteFile&) const = default;
 };
 
+// Whether `path`, joined to a folder, names a file inside that folder and is safe to print.
+inline bool stays_inside(std::string_view path) {
+  if (std::ranges::any_of(path, [](unsigned char c) { return c < ' ' || c == 0x7F || c == '\\'; })) return false;
+  const std::string fenced = "/" + std::string(path) + "/";
+  return std::ranges::none_of(std::initializer_list<std::string_view>{"//", "/./", "/../"},
+                              [&](std::string_view step) { return fenced.find(step) != std::string::npos; });
+}
+
 // A repository's files by path. Paths and hashes are safe to use as local file names.
 using Listing = std::map<std::string, RemoteFile>;
 

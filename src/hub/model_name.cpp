@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "hub/choose.h"
 #include "hub/http.h"
+#include "hub/listing.h"
 #include "hub/settings.h"
 
 namespace quern::hub {

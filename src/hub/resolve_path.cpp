@@ -2,9 +2,9 @@
 #include "convert/checkpoint_files.h"
 #include "convert/convert.h"
 #include "hub/cache.h"
+#include "hub/cached_models.h"
 #include "hub/choose.h"
 #include "hub/digest.h"
-#include "hub/holdings.h"
 #include "hub/model_name.h"
 #include "hub/resolve.h"
 
@@ -22,7 +22,7 @@ std::string short_hash(std::string_view text) {
 // Changes when any file of the checkpoint does. Hashing the weights themselves would slow every start.
 std::string state_of(const fs::path& folder, const Names& files) {
   std::string state;
-  for (const Names& group : {description_files(files), weight_files(files, folder)}) {
+  for (const Names& group : {convert::description_files(files), convert::weight_files(files, folder)}) {
     for (const std::string& name : group) {
       const auto changed = static_cast<int64_t>(fs::last_write_time(folder / name).time_since_epoch().count());
       state += fmt::format("{} {} {}\n", name, fs::file_size(folder / name), changed);
@@ -31,7 +31,7 @@ std::string state_of(const fs::path& folder, const Names& files) {
   return short_hash(state);
 }
 
-fs::path convert_into_cache(const fs::path& folder, const Names& files, const Mix& mix) {
+fs::path convert_into_cache(const fs::path& folder, const Names& files, const quantize::Mix& mix) {
   const fs::path whole = fs::canonical(folder);
   const std::string name = whole.filename().string();
   const fs::path home = cache_folder() / "folders" / fmt::format("{}-{}", name, short_hash(whole.string()));
@@ -41,23 +41,24 @@ fs::path convert_into_cache(const fs::path& folder, const Names& files, const Mi
   if (fs::exists(output, ignored)) return output;
   const FolderLock lock(home);
   if (fs::exists(output, ignored)) return output;
-  for (const std::string& older : files_in(home)) {
+  for (const std::string& older : convert::files_in(home)) {
     if (is_gguf(older) && !older.starts_with(state)) fs::remove(home / older, ignored);
   }
   try {
-    convert_checkpoint(folder, output, mix, name);
+    convert::convert_checkpoint(folder, output, mix, name);
   } catch (const Error&) {
-    if (model_files(files_in(home)).empty()) lock.remove_folder();
+    if (model_files(convert::files_in(home)).empty()) lock.remove_folder();
     throw;
   }
   return output;
 }
 
 fs::path resolve_folder(const fs::path& folder, const std::string& quant) {
-  const Names files = files_in(folder);
-  if (has_safetensors(files)) {
-    return convert_into_cache(folder, files,
-                              conversion_type(quant.empty() ? kDefaultConversion : without_extension(quant)));
+  const Names files = convert::files_in(folder);
+  if (convert::has_safetensors(files)) {
+    return convert_into_cache(
+        folder, files,
+        convert::conversion_type(quant.empty() ? convert::kDefaultConversion : without_extension(quant)));
   }
   const Names models = model_files(files);
   if (models.empty()) fail("{} is a folder with neither a GGUF model nor safetensors", folder.string());
@@ -82,8 +83,8 @@ fs::path resolve_path(const fs::path& path, Request rest) {
     rest.repo = text;
     return resolve_repo(rest);
   }
-  const auto held = is_gguf(stem) ? std::nullopt : held_conversions(stem);
-  return held ? resolve_folder(*held, quant) : path;
+  const auto cached = is_gguf(stem) ? std::nullopt : cached_conversions(stem);
+  return cached ? resolve_folder(*cached, quant) : path;
 }
 
 }  // namespace quern::hub

@@ -4,8 +4,8 @@
 #include "convert/checkpoint_files.h"
 #include "convert/convert.h"
 #include "hub/cache.h"
+#include "hub/cached_models.h"
 #include "hub/choose.h"
-#include "hub/holdings.h"
 #include "hub/model_name.h"
 #include "hub/remote.h"
 #include "hub/resolve.h"
@@ -17,12 +17,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Wish : ModelName {
+struct ParsedRequest : ModelName {
   std::string token;
   bool offline = false;
 };
 
-Wish read_wish(const Request& request) {
+ParsedRequest parse_request(const Request& request) {
   std::optional<ModelName> name = parse_model_name(request.repo);
   if (!name) fail("\"{}\" is not a model's name; write OWNER/REPO, OWNER/REPO:QUANT or its web address", request.repo);
   if (!request.file.empty()) name->file = request.file;
@@ -30,33 +30,34 @@ Wish read_wish(const Request& request) {
 }
 
 // The parts of the GGUF model that the user means; none if the repository has no such models.
-Names wanted_parts(const Wish& wish, const Names& paths) {
+Names wanted_parts(const ParsedRequest& wanted, const Names& paths) {
   const Names models = model_files(paths);
-  if (!wish.file.empty() && !contains(paths, wish.file)) {
-    fail("{} has no file {}; its GGUF models are: {}", wish.repo, wish.file, models.empty() ? "none" : joined(models));
+  if (!wanted.file.empty() && !contains(paths, wanted.file)) {
+    fail("{} has no file {}; its GGUF models are: {}", wanted.repo, wanted.file,
+         models.empty() ? "none" : joined(models));
   }
-  if (!wish.file.empty() && !is_gguf(wish.file)) fail("{} is not a GGUF file", wish.file);
-  if (wish.file.empty() && models.empty()) return {};
-  Names parts = parts_of(wish.file.empty() ? choose_model(models, wish.quant, wish.repo) : wish.file);
+  if (!wanted.file.empty() && !is_gguf(wanted.file)) fail("{} is not a GGUF file", wanted.file);
+  if (wanted.file.empty() && models.empty()) return {};
+  Names parts = parts_of(wanted.file.empty() ? choose_model(models, wanted.quant, wanted.repo) : wanted.file);
   for (const std::string& part : parts) {
-    if (!contains(paths, part)) fail("{} lacks {}, a part of the model", wish.repo, part);
+    if (!contains(paths, part)) fail("{} lacks {}, a part of the model", wanted.repo, part);
   }
   return parts;
 }
 
-std::string type_to_convert_to(const Wish& wish) {
-  if (wish.quant.empty()) return std::string(kDefaultConversion);
-  const Mix* mix = find_mix(wish.quant);  // Q4_K and Q4_K_M are one file in the cache
-  return mix != nullptr ? std::string(mix->name) : wish.quant;
+std::string type_to_convert_to(const ParsedRequest& wanted) {
+  if (wanted.quant.empty()) return std::string(convert::kDefaultConversion);
+  const quantize::Mix* mix = quantize::find_mix(wanted.quant);  // Q4_K and Q4_K_M are one file in the cache
+  return mix != nullptr ? std::string(mix->name) : wanted.quant;
 }
 
-std::optional<fs::path> find_cached_model(const Wish& wish, const CachedRepo& cache) {
+std::optional<fs::path> find_cached_model(const ParsedRequest& wanted, const CachedRepo& cache) {
   std::error_code absent;
-  const std::string type = type_to_convert_to(wish);
-  if (wish.file.empty() && stays_inside(type) && fs::exists(cache.converted(type), absent))
+  const std::string type = type_to_convert_to(wanted);
+  if (wanted.file.empty() && stays_inside(type) && fs::exists(cache.converted(type), absent))
     return cache.converted(type);
   try {
-    const Names parts = wanted_parts(wish, paths_of(cache.listing()));
+    const Names parts = wanted_parts(wanted, paths_of(cache.listing()));
     if (!parts.empty() && cache.has_all(parts)) return cache.files() / parts[0];
     return std::nullopt;
   } catch (const Error&) {
@@ -67,39 +68,40 @@ std::optional<fs::path> find_cached_model(const Wish& wish, const CachedRepo& ca
 
 bool has_checkpoint(const CachedRepo& cache) {
   const Names paths = paths_of(cache.listing());
-  return has_safetensors(paths) && cache.has_all(description_files(paths)) &&
-         cache.has_all(weight_files(paths, cache.files()));
+  return convert::has_safetensors(paths) && cache.has_all(convert::description_files(paths)) &&
+         cache.has_all(convert::weight_files(paths, cache.files()));
 }
 
-Names held_paths(const CachedRepo& cache) {
+Names cached_paths(const CachedRepo& cache) {
   Names paths = paths_of(cache.listing());
   std::erase_if(paths, [&](const std::string& path) { return !cache.has(path); });
   return paths;
 }
 
 // Without the hub's listing, the choice is among the models that either cache holds.
-std::optional<fs::path> find_offline(const Wish& wish, const CachedRepo& cache) {
-  const SharedRepo shared(wish.repo);
-  const Names own = held_paths(cache);
+std::optional<fs::path> find_offline(const ParsedRequest& wanted, const CachedRepo& cache) {
+  const SharedRepo shared(wanted.repo);
+  const Names own = cached_paths(cache);
   const Names others = shared.paths();
   Names models = whole_models(own);
   for (const std::string& model : whole_models(others)) models.push_back(model);
-  const std::optional<std::string> model = wish.file.empty() ? find_model(models, wish.quant) : parts_of(wish.file)[0];
+  const std::optional<std::string> model =
+      wanted.file.empty() ? find_model(models, wanted.quant) : parts_of(wanted.file)[0];
   if (model && contains(models, *model))
     return (contains(whole_models(own), *model) ? cache.files() : shared.snapshot()) / *model;
-  if (!wish.file.empty() || has_checkpoint(cache) || !has_safetensors(others)) return std::nullopt;
-  return resolve_path(fmt::format("{}:{}", shared.snapshot().string(), wish.quant));
+  if (!wanted.file.empty() || has_checkpoint(cache) || !convert::has_safetensors(others)) return std::nullopt;
+  return resolve_path(fmt::format("{}:{}", shared.snapshot().string(), wanted.quant));
 }
 
-void require_network(const Wish& wish, const CachedRepo& cache) {
-  if (!wish.offline) return;
-  const Names held = whole_models(held_paths(cache));
-  fail("offline mode is on, and this model of {} is not in {}{}{}", wish.repo, cache_folder().string(),
-       held.empty() ? "" : ", which holds ", joined(held));
+void require_network(const ParsedRequest& wanted, const CachedRepo& cache) {
+  if (!wanted.offline) return;
+  const Names cached = whole_models(cached_paths(cache));
+  fail("offline mode is on, and this model of {} is not in {}{}{}", wanted.repo, cache_folder().string(),
+       cached.empty() ? "" : ", which holds ", joined(cached));
 }
 
-void download_missing(const Wish& wish, const Remote& remote, const CachedRepo& cache, const Names& paths) {
-  const SharedRepo shared(wish.repo);
+void download_missing(const ParsedRequest& wanted, const Remote& remote, const CachedRepo& cache, const Names& paths) {
+  const SharedRepo shared(wanted.repo);
   for (const std::string& path : paths) {
     if (cache.has(path)) continue;
     const RemoteFile& file = cache.listing().at(path);
@@ -112,53 +114,53 @@ void download_missing(const Wish& wish, const Remote& remote, const CachedRepo& 
   }
 }
 
-void download_checkpoint(const Wish& wish, const Remote& remote, const Listing& fresh, CachedRepo& cache) {
+void download_checkpoint(const ParsedRequest& wanted, const Remote& remote, const Listing& fresh, CachedRepo& cache) {
   const Names paths = paths_of(fresh);
-  if (!has_safetensors(paths)) fail("{} has no safetensors checkpoint", wish.repo);
+  if (!convert::has_safetensors(paths)) fail("{} has no safetensors checkpoint", wanted.repo);
   Names checkpoint = paths_of(cache.listing());
   std::erase_if(checkpoint, is_gguf);
   cache.update(fresh, checkpoint);
   // The small files come first, so that a model that cannot be converted costs no large download.
-  download_missing(wish, remote, cache, description_files(paths));
-  check_convertible(cache.files());
-  download_missing(wish, remote, cache, weight_files(paths, cache.files()));
+  download_missing(wanted, remote, cache, convert::description_files(paths));
+  convert::check_convertible(cache.files());
+  download_missing(wanted, remote, cache, convert::weight_files(paths, cache.files()));
 }
 
-fs::path prepare_model(const Wish& wish, CachedRepo& cache) {
-  if (const auto model = find_cached_model(wish, cache)) return *model;
+fs::path prepare_model(const ParsedRequest& wanted, CachedRepo& cache) {
+  if (const auto model = find_cached_model(wanted, cache)) return *model;
 
-  if (!wish.file.empty() || !model_files(paths_of(cache.listing())).empty() || !has_checkpoint(cache)) {
-    require_network(wish, cache);
-    const Remote remote(wish.repo, wish.token);
+  if (!wanted.file.empty() || !model_files(paths_of(cache.listing())).empty() || !has_checkpoint(cache)) {
+    require_network(wanted, cache);
+    const Remote remote(wanted.repo, wanted.token);
     const Listing fresh = remote.list();
-    if (const Names parts = wanted_parts(wish, paths_of(fresh)); !parts.empty()) {
+    if (const Names parts = wanted_parts(wanted, paths_of(fresh)); !parts.empty()) {
       cache.update(fresh, parts);
-      download_missing(wish, remote, cache, parts);
+      download_missing(wanted, remote, cache, parts);
       return cache.files() / parts[0];
     }
-    if (!has_safetensors(paths_of(fresh))) fail("{} has neither a GGUF model nor safetensors", wish.repo);
-    conversion_type(type_to_convert_to(wish));  // fails before the download, not after it
-    download_checkpoint(wish, remote, fresh, cache);
+    if (!convert::has_safetensors(paths_of(fresh))) fail("{} has neither a GGUF model nor safetensors", wanted.repo);
+    convert::conversion_type(type_to_convert_to(wanted));  // fails before the download, not after it
+    download_checkpoint(wanted, remote, fresh, cache);
   }
-  const Mix mix = conversion_type(type_to_convert_to(wish));
+  const quantize::Mix mix = convert::conversion_type(type_to_convert_to(wanted));
   fs::path output = cache.converted(mix.name);
   make_folder(output.parent_path());
-  convert_checkpoint(cache.files(), output, mix, fs::path(wish.repo).filename().string());
+  convert::convert_checkpoint(cache.files(), output, mix, fs::path(wanted.repo).filename().string());
   return output;
 }
 
-fs::path prepare_checkpoint(const Wish& wish, CachedRepo& cache) {
-  const Remote remote(wish.repo, wish.token);
-  if (!has_checkpoint(cache)) download_checkpoint(wish, remote, remote.list(), cache);
+fs::path prepare_checkpoint(const ParsedRequest& wanted, CachedRepo& cache) {
+  const Remote remote(wanted.repo, wanted.token);
+  if (!has_checkpoint(cache)) download_checkpoint(wanted, remote, remote.list(), cache);
   return cache.files();
 }
 
 // After a failure, only weights are worth keeping.
-fs::path under_lock(const Wish& wish, fs::path (*prepare)(const Wish&, CachedRepo&)) {
-  const FolderLock lock(CachedRepo(wish.repo).folder());
-  CachedRepo cache(wish.repo);
+fs::path under_lock(const ParsedRequest& wanted, fs::path (*prepare)(const ParsedRequest&, CachedRepo&)) {
+  const FolderLock lock(CachedRepo(wanted.repo).folder());
+  CachedRepo cache(wanted.repo);
   try {
-    return prepare(wish, cache);
+    return prepare(wanted, cache);
   } catch (const Error&) {
     if (!cache.has_weights()) lock.remove_folder();
     throw;
@@ -168,22 +170,23 @@ fs::path under_lock(const Wish& wish, fs::path (*prepare)(const Wish&, CachedRep
 }  // namespace
 
 fs::path resolve_repo(const Request& request) {
-  if (held_conversions(request.repo.substr(0, request.repo.rfind(':')))) return resolve_path(request.repo);
-  const Wish wish = read_wish(request);
-  const CachedRepo cache(wish.repo);
-  if (const auto model = find_cached_model(wish, cache)) return *model;
-  if (const auto model = wish.offline ? find_offline(wish, cache) : std::nullopt) return *model;
-  if (!has_checkpoint(cache)) require_network(wish, cache);
-  return under_lock(wish, prepare_model);
+  if (cached_conversions(request.repo.substr(0, request.repo.rfind(':')))) return resolve_path(request.repo);
+  const ParsedRequest wanted = parse_request(request);
+  const CachedRepo cache(wanted.repo);
+  if (const auto model = find_cached_model(wanted, cache)) return *model;
+  if (const auto model = wanted.offline ? find_offline(wanted, cache) : std::nullopt) return *model;
+  if (!has_checkpoint(cache)) require_network(wanted, cache);
+  return under_lock(wanted, prepare_model);
 }
 
 fs::path fetch_checkpoint(const Request& request) {
-  const Wish wish = read_wish(request);
-  const CachedRepo cache(wish.repo);
+  const ParsedRequest wanted = parse_request(request);
+  const CachedRepo cache(wanted.repo);
   if (has_checkpoint(cache)) return cache.files();
-  if (const SharedRepo shared(wish.repo); wish.offline && has_safetensors(shared.paths())) return shared.snapshot();
-  require_network(wish, cache);
-  return under_lock(wish, prepare_checkpoint);
+  if (const SharedRepo shared(wanted.repo); wanted.offline && convert::has_safetensors(shared.paths()))
+    return shared.snapshot();
+  require_network(wanted, cache);
+  return under_lock(wanted, prepare_checkpoint);
 }
 
 }  // namespace quern::hub

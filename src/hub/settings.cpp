@@ -1,5 +1,6 @@
 #include "hub/settings.h"
 
+#include <cstdlib>
 #include <fstream>
 
 #include "base/strings.h"
@@ -23,6 +24,11 @@ fs::path place_of(std::initializer_list<const char*> variables, const char* name
 }
 
 }  // namespace
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
 
 std::string hub_endpoint() {
   std::string endpoint = environment("HF_ENDPOINT");

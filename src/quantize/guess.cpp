@@ -3,7 +3,7 @@
 #include "base/strings.h"
 #include "quantize/importance.h"
 
-namespace quern::hub {
+namespace quern::quantize {
 
 ImportanceGuesser::ImportanceGuesser(std::span<const gguf::PlannedTensor> tensors) {
   for (const gguf::PlannedTensor& tensor : tensors) by_name_.emplace(tensor.name, &tensor);
@@ -52,4 +52,4 @@ const gguf::PlannedTensor* ImportanceGuesser::first_of(const std::string& start,
   return nullptr;
 }
 
-}  // namespace quern::hub
+}  // namespace quern::quantize

@@ -6,7 +6,7 @@
 
 #include "gguf/writer.h"
 
-namespace quern::hub {
+namespace quern::quantize {
 
 class ImportanceGuesser {
  public:
@@ -23,4 +23,4 @@ class ImportanceGuesser {
   std::map<std::string, const gguf::PlannedTensor*> by_name_;
 };
 
-}  // namespace quern::hub
+}  // namespace quern::quantize

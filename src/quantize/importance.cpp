@@ -8,7 +8,7 @@
 #include "gguf/layout.h"
 #include "gguf/reader.h"
 
-namespace quern::hub {
+namespace quern::quantize {
 namespace {
 
 // Both formats hold sums and how many inputs went into them. Only ratios within one row of a matrix matter, so the
@@ -81,4 +81,4 @@ float median(std::span<const float> values) {
   return *middle;
 }
 
-}  // namespace quern::hub
+}  // namespace quern::quantize

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-namespace quern::hub {
+namespace quern::quantize {
 
 struct Importance {
   std::filesystem::path path;
@@ -25,4 +25,4 @@ Importance read_importance(const std::filesystem::path& path);
 // `values` is not empty.
 float median(std::span<const float> values);
 
-}  // namespace quern::hub
+}  // namespace quern::quantize

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace quern::hub {
+namespace quern::quantize {
 namespace {
 
 using enum WeightType;
@@ -152,4 +152,4 @@ bool MixRules::is(std::initializer_list<std::string_view> names) const {
   return std::ranges::find(names, mix_.name) != names.end();
 }
 
-}  // namespace quern::hub
+}  // namespace quern::quantize

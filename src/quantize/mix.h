@@ -9,7 +9,7 @@
 #include "base/strings.h"
 #include "gguf/writer.h"
 
-namespace quern::hub {
+namespace quern::quantize {
 
 struct Mix {
   std::string_view name;
@@ -57,4 +57,4 @@ class MixRules {
   std::map<std::string, int64_t> value_order_;  // each value projection's place among them
 };
 
-}  // namespace quern::hub
+}  // namespace quern::quantize

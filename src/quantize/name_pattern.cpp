@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace quern::hub {
+namespace quern::quantize {
 
 NamePattern::NamePattern(std::string text) : text_(std::move(text)) {
   int fault = 0;
@@ -29,4 +29,4 @@ bool NamePattern::matches(std::string_view name) const {
   return found >= 0;
 }
 
-}  // namespace quern::hub
+}  // namespace quern::quantize

@@ -6,7 +6,7 @@
 
 struct pcre2_real_code_8;
 
-namespace quern::hub {
+namespace quern::quantize {
 
 // A regular expression that may match anywhere in a tensor's name.
 class NamePattern {
@@ -21,4 +21,4 @@ class NamePattern {
   std::shared_ptr<pcre2_real_code_8> code_;
 };
 
-}  // namespace quern::hub
+}  // namespace quern::quantize

@@ -6,7 +6,7 @@
 #include "formats/encode.h"
 #include "quantize/guess.h"
 
-namespace quern::hub {
+namespace quern::quantize {
 namespace {
 
 constexpr std::string_view kImportanceKeys = "quantize.imatrix.";
@@ -133,4 +133,4 @@ std::vector<gguf::PlannedTensor> streamed_tensors(const gguf::File& file) {
   return tensors;
 }
 
-}  // namespace quern::hub
+}  // namespace quern::quantize

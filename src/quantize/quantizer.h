@@ -9,7 +9,7 @@
 #include "quantize/name_pattern.h"
 #include "quantize/recode.h"
 
-namespace quern::hub {
+namespace quern::quantize {
 
 struct QuantizeOptions {
   // What becomes of a tensor that is already quantized, in another type than it should get.
@@ -64,4 +64,4 @@ class Quantizer {
 // The tensors of `file`, which must outlive them. Each leaves resident memory as it is read.
 std::vector<gguf::PlannedTensor> streamed_tensors(const gguf::File& file);
 
-}  // namespace quern::hub
+}  // namespace quern::quantize

@@ -11,7 +11,7 @@
 #include "formats/encode.h"
 #include "quantize/importance.h"
 
-namespace quern::hub {
+namespace quern::quantize {
 namespace {
 
 // A column that the sample text never used still has to work on other text, so none is free.
@@ -130,4 +130,4 @@ void recode(const gguf::PlannedTensor& source, WeightType type, const ColumnImpo
   if (!gathered.empty()) recoder.run(gathered, sink);
 }
 
-}  // namespace quern::hub
+}  // namespace quern::quantize

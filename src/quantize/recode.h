@@ -3,7 +3,7 @@
 #include "base/thread_pool.h"
 #include "gguf/writer.h"
 
-namespace quern::hub {
+namespace quern::quantize {
 
 // Enough to keep many threads busy, and little beside any model.
 inline constexpr int64_t kBatchBytes = 8 << 20;
@@ -18,4 +18,4 @@ struct ColumnImportance {
 void recode(const gguf::PlannedTensor& source, WeightType type, const ColumnImportance& importance, ThreadPool& pool,
             const gguf::ByteSink& sink);
 
-}  // namespace quern::hub
+}  // namespace quern::quantize

@@ -5,8 +5,6 @@
 namespace quern::test {
 namespace {
 
-using hub::Json;
-
 TEST(Json, NamesTheDocumentAndThePlaceOfAFault) {
   const Json json = Json::parse(R"({"a": {"b": [1, "two"], "none": null}, "big": 1e300})", "c.json");
   EXPECT_EQ(error_of([&] { json["a"]["b"].items()[1].integer(); }), "c.json: a.b.1 must be a whole number");

@@ -8,7 +8,7 @@ namespace {
 constexpr size_t kDataBytes = 64;
 
 void read(const std::filesystem::path& path) {
-  hub::Safetensors files;
+  convert::Safetensors files;
   files.add_file(path);
   for (const auto& [name, tensor] : files.tensors()) {
     const std::span<const uint8_t> whole = tensor.file->bytes();

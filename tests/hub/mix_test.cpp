@@ -3,7 +3,7 @@
 
 #include "support/testing.h"
 
-namespace quern::hub {
+namespace quern::quantize {
 namespace {
 
 using enum WeightType;
@@ -110,4 +110,4 @@ TEST(Mix, FallsBackWhereRowsAreNotWholeBlocks) {
 }
 
 }  // namespace
-}  // namespace quern::hub
+}  // namespace quern::quantize

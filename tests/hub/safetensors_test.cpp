@@ -15,15 +15,15 @@ std::string file_with(const std::string& entry) {
 std::string complaint_about(const std::string& entry) {
   const TempFolder folder;
   write_file(folder / "a", file_with(entry));
-  return error_of([&] { hub::Safetensors().add_file(folder / "a"); });
+  return error_of([&] { convert::Safetensors().add_file(folder / "a"); });
 }
 
 TEST(Safetensors, FindsATensorsBytesAndRefusesASecondCopy) {
   const TempFolder folder;
   write_file(folder / "a", file_with(R"("dtype": "BF16", "shape": [1, 3], "data_offsets": [2, 8])"));
-  hub::Safetensors weights;
+  convert::Safetensors weights;
   weights.add_file(folder / "a");
-  const hub::StoredTensor& tensor = *weights.find("t");
+  const convert::StoredTensor& tensor = *weights.find("t");
   EXPECT_EQ(tensor.type, WeightType::kBF16);
   EXPECT_THAT(tensor.shape, ElementsAre(1, 3));
   EXPECT_EQ(std::string(tensor.bytes.begin(), tensor.bytes.end()), "234567");

@@ -330,10 +330,11 @@ class DeviceBackend : public GpuBackend {
 // A module is never unloaded, since vendors' runtimes do not survive that.
 GpuVendor::GpuVendor(std::string name, const std::filesystem::path& folder) : name_(std::move(name)) {
   const std::filesystem::path file = folder / fmt::format("libquern-{}.so", name_);
-  void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = library != nullptr ? dlsym(library, "quern_gpu_module") : nullptr;
-  if (entry == nullptr) {
-    reason_ = fmt::format("its module, which is built when its toolkit is found, cannot be loaded: {}", dlerror());
+  void* entry = nullptr;
+  try {
+    entry = load_symbol(file, "quern_gpu_module");
+  } catch (const Error& error) {
+    reason_ = fmt::format("its module, which is built when its toolkit is found, cannot be loaded: {}", error.what());
     return;
   }
   module_ = reinterpret_cast<const gpu::Module* (*)()>(entry)();

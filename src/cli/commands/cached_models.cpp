@@ -1,5 +1,5 @@
 // `quern list` and `quern rm`.
-#include "hub/holdings.h"
+#include "hub/cached_models.h"
 
 #include "base/error.h"
 #include "base/progress.h"
@@ -17,9 +17,9 @@ void list(Arguments arguments) {
   flags.parse(arguments);
 
   int64_t total = 0;
-  for (const auto& [name, bytes, models, has_safetensors] : hub::holdings()) {
+  for (const auto& [name, bytes, models, has_safetensors] : hub::cached_models()) {
     const char* unready = has_safetensors ? "(safetensors, not converted)" : "(unfinished download)";
-    print(fmt::format("{:48} {:>10}  {}\n", name, size_text(bytes), models.empty() ? unready : hub::joined(models)));
+    print(fmt::format("{:48} {:>10}  {}\n", name, size_text(bytes), models.empty() ? unready : joined(models)));
     total += bytes;
   }
   note(fmt::format("{} in {}", total > 0 ? size_text(total) : "No models", hub::cache_folder().string()));
@@ -35,7 +35,8 @@ void remove(Arguments arguments) {
   flags.parse(arguments);
 
   if (names.empty()) fail("no model was named; 'quern list' shows the names");
-  for (const std::string& name : names) note(fmt::format("Removed {}: {}", name, size_text(hub::remove_holding(name))));
+  for (const std::string& name : names)
+    note(fmt::format("Removed {}: {}", name, size_text(hub::remove_cached_model(name))));
 }
 
 }  // namespace quern::cli

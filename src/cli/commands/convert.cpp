@@ -14,13 +14,13 @@ void convert(Arguments arguments) {
   std::string output;
   std::string isa;
   hub::Request request;
-  hub::Mix type = hub::conversion_type(hub::kDefaultConversion);
+  quantize::Mix type = convert::conversion_type(convert::kDefaultConversion);
   Flags flags("quern convert (FOLDER | OWNER/REPO) [flags]",
               "Writes a safetensors checkpoint as a GGUF file, and prints the file's path.");
   flags.operand(source);
   flags.add("-o, --outfile FILE", "the file to write, or its folder (default: NAME-TYPE.gguf here)", output);
   flags.add("--outtype TYPE", "f16, q8_0 (default), q4_k_m or another type of quern quantize",
-            [&type](const std::string& text) { type = hub::conversion_type(text); });
+            [&type](const std::string& text) { type = convert::conversion_type(text); });
   flags.add("-m, --model FOLDER", "the checkpoint's folder", source);
   flags.add("-hf, -hfr, --hf-repo NAME", "OWNER/REPO on Hugging Face", request.repo);
   flags.add("-hft, --hf-token TOKEN", "access token (default: HF_TOKEN)", request.token);
@@ -36,14 +36,15 @@ void convert(Arguments arguments) {
     request.repo = source;
   }
   if (const auto model = hub::parse_model_name(request.repo)) {
-    if (!model->quant.empty()) type = hub::conversion_type(model->quant);
+    if (!model->quant.empty()) type = convert::conversion_type(model->quant);
     request.repo = model->repo;
   }
 
   const std::string name = (request.repo.empty() ? fs::canonical(source) : fs::path(request.repo)).filename();
   fs::path target = output;
   if (output.empty() || fs::is_directory(target)) target /= fmt::format("{}-{}.gguf", name, type.name);
-  hub::convert_checkpoint(request.repo.empty() ? fs::path(source) : hub::fetch_checkpoint(request), target, type, name);
+  convert::convert_checkpoint(request.repo.empty() ? fs::path(source) : hub::fetch_checkpoint(request), target, type,
+                              name);
   print(target.string() + "\n");
 }
 

@@ -16,9 +16,8 @@ namespace quern::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using hub::Names;
-using hub::QuantizeOptions;
-using hub::Quantizer;
+using quantize::QuantizeOptions;
+using quantize::Quantizer;
 
 constexpr std::string_view kUsage = "quern quantize [flags] IN.gguf [OUT.gguf] TYPE [THREADS]";
 
@@ -37,7 +36,7 @@ struct Job {
 
 WeightType to_weight_type(std::string_view text) {
   for (const TypeInfo& info : all_types()) {
-    if (info.name == hub::upper_case(text)) return info.type;
+    if (info.name == upper_case(text)) return info.type;
   }
   fail("'{}' is not the type of a tensor, such as q8_0 or q4_k", text);
 }
@@ -45,7 +44,7 @@ WeightType to_weight_type(std::string_view text) {
 QuantizeOptions::Override to_override(const std::string& text) {
   const size_t equals = text.rfind('=');
   if (equals == std::string::npos || equals == 0) fail("'{}' is not of the form PATTERN=TYPE", text);
-  return {hub::NamePattern(text.substr(0, equals)), to_weight_type(text.substr(equals + 1))};
+  return {quantize::NamePattern(text.substr(0, equals)), to_weight_type(text.substr(equals + 1))};
 }
 
 void read_overrides(const std::string& path, QuantizeOptions& options) {
@@ -69,13 +68,13 @@ void set_key(const std::string& text, gguf::Metadata& keys) {
 
 // As with llama-quantize, the output is left out if the second word is a type.
 void read_operands(const Names& words, Job& job) {
-  const auto is_type = [](const std::string& word) { return hub::find_mix(word) || hub::upper_case(word) == "COPY"; };
+  const auto is_type = [](const std::string& word) { return quantize::find_mix(word) || upper_case(word) == "COPY"; };
   if (words.size() < 2) fail("name a model and a type; usage: {}", kUsage);
   const size_t at = is_type(words[1]) || words.size() == 2 ? 1 : 2;
   if (!is_type(words[at]))
-    fail("'{}' is not a type; the choices are {} and COPY", words[at], hub::joined(hub::mix_names()));
+    fail("'{}' is not a type; the choices are {} and COPY", words[at], joined(quantize::mix_names()));
   if (words.size() > at + 2) fail("unexpected argument '{}'; usage: {}", words[at + 2], kUsage);
-  if (const hub::Mix* mix = hub::find_mix(words[at])) job.options.mix = *mix;
+  if (const quantize::Mix* mix = quantize::find_mix(words[at])) job.options.mix = *mix;
   job.type_name = job.options.mix ? job.options.mix->name : "COPY";
   job.input = words[0];
   const fs::path beside = fs::exists(job.input) ? job.input.parent_path() : "";
@@ -135,7 +134,7 @@ void load_importance(Job& job) {
     if (job.type_name == "Q2_K_S" && !job.dry_run) fail("Q2_K_S is too coarse to use without --imatrix");
     return;
   }
-  job.options.importance = hub::read_importance(job.imatrix);
+  job.options.importance = quantize::read_importance(job.imatrix);
   auto& columns = job.options.importance->columns;
   std::erase_if(columns, [&](const auto& entry) {
     const auto in_name = [&](const std::string& part) { return entry.first.find(part) != std::string::npos; };
@@ -193,7 +192,7 @@ void quantize(Arguments arguments) {
   }
   load_importance(job);
 
-  Quantizer quantizer(file.metadata(), hub::streamed_tensors(file), std::move(job.options));
+  Quantizer quantizer(file.metadata(), quantize::streamed_tensors(file), std::move(job.options));
   for (const auto& [key, value] : job.new_keys.entries()) quantizer.metadata().set(key, value);
   if (job.dry_run) print(listing(quantizer));
   note_sizes(quantizer, !job.imatrix.empty());

@@ -5,7 +5,7 @@
 #include "convert/families.h"
 #include "convert/rope.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 // The checkpoint's norms multiply by one plus their weights; GGUF's by the weights.
@@ -77,4 +77,4 @@ void plan_gemma3(const Json& given, Plan& plan) {
   plan.add_vector("output_norm.weight", plan.model() + "norm.weight", layers[0].width, {.plus = kNormOffset});
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

@@ -6,7 +6,7 @@
 #include "convert/blocks.h"
 #include "convert/families.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 constexpr std::string_view kDefaultSettings = R"({
@@ -170,4 +170,4 @@ void plan_gemma4(const Json& given, Plan& plan) {
   plan.add_vector("output_norm.weight", plan.model() + "norm.weight", layers[0].width);
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

@@ -1,7 +1,7 @@
 #include "base/error.h"
 #include "convert/families.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 void check_variant(const Json& config) {
@@ -57,4 +57,4 @@ void plan_gpt2(const Json& config, Plan& plan) {
   plan.ignore_ending(".attn.masked_bias");
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

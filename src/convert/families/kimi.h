@@ -3,7 +3,7 @@
 
 #include "convert/blocks.h"
 
-namespace quern::hub {
+namespace quern::convert {
 
 // Where the two differ within a layer.
 struct KimiOptions {
@@ -16,4 +16,4 @@ struct KimiOptions {
 
 std::vector<Layer> plan_kimi_layers(const Json& config, const KimiOptions& options, Plan& plan);
 
-}  // namespace quern::hub
+}  // namespace quern::convert

@@ -3,7 +3,7 @@
 #include "convert/families.h"
 #include "convert/families/kimi.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 // A residual is scored by a norm and then a projection to one value, so GGUF holds the product of their weights.
@@ -40,4 +40,4 @@ void plan_kimi_k3(const Json& config, Plan& plan) {
   add_residual_score("output_res_score", plan.model() + "output_attn_res", layers[0].width, plan);
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

@@ -3,7 +3,7 @@
 #include "convert/families.h"
 #include "convert/families/kimi.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 struct Kda {
@@ -197,4 +197,4 @@ void plan_kimi_linear(const Json& config, Plan& plan) {
   plan_kimi_layers(config, {.decay_shape = {1, config["num_attention_heads"].count(), 1, 1}}, plan);
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

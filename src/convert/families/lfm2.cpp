@@ -6,7 +6,7 @@
 #include "convert/families.h"
 #include "convert/rope.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 constexpr std::string_view kDefaultSettings = R"({
@@ -109,4 +109,4 @@ void plan_lfm2_moe(const Json& config, Plan& plan) {
   });
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

@@ -2,7 +2,7 @@
 #include "convert/decoder.h"
 #include "convert/families.h"
 
-namespace quern::hub {
+namespace quern::convert {
 
 void plan_llama(const Json& config, Plan& plan) {
   const bool attention_bias = config["attention_bias"].flag_or(false);
@@ -29,4 +29,4 @@ void plan_mixtral(const Json& config, Plan& plan) {
                {.adjacent_rope = true, .window = config["sliding_window"].count_or(0), .experts = experts}, plan);
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

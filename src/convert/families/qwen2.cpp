@@ -2,10 +2,10 @@
 #include "convert/decoder.h"
 #include "convert/families.h"
 
-namespace quern::hub {
+namespace quern::convert {
 
 void plan_qwen2(const Json& config, Plan& plan) {
   plan_decoder(config, {.qkv_bias = true, .window = qwen_window(config)}, plan);
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

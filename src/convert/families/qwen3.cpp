@@ -2,7 +2,7 @@
 #include "convert/decoder.h"
 #include "convert/families.h"
 
-namespace quern::hub {
+namespace quern::convert {
 
 void plan_qwen3(const Json& config, Plan& plan) {
   config["attention_bias"].require_flag(false);
@@ -20,4 +20,4 @@ void plan_qwen3_moe(const Json& config, Plan& plan) {
   plan_decoder(config, {.qk_norm = true, .window = qwen_window(config), .experts = experts}, plan);
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

@@ -5,7 +5,7 @@
 #include "convert/families.h"
 #include "convert/rope.h"
 
-namespace quern::hub {
+namespace quern::convert {
 namespace {
 
 // The checkpoint's norms multiply by one plus their weights; GGUF's by the weights.
@@ -158,4 +158,4 @@ void plan_qwen35_moe(const Json& config, Plan& plan) {
   });
 }
 
-}  // namespace quern::hub
+}  // namespace quern::convert

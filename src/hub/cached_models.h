@@ -1,4 +1,4 @@
-// Looks after what the cache holds.
+// Lists and removes cached models.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 
 namespace quern::hub {
 
-struct Holding {
+struct CachedModel {
   std::string name;  // OWNER/REPO, or for conversions of a local folder, the name of their folder in the cache
   int64_t bytes;     // with safetensors and unfinished downloads
   std::vector<std::string> models;  // the GGUF files that are ready
@@ -17,12 +17,12 @@ struct Holding {
 };
 
 // In the order of their names.
-std::vector<Holding> holdings();
+std::vector<CachedModel> cached_models();
 
-// The folder of the conversions that `holdings` lists as `name`, if that is a local folder's.
-std::optional<std::filesystem::path> held_conversions(const std::string& name);
+// The folder of the conversions that `cached_models` lists as `name`, if that is a local folder's.
+std::optional<std::filesystem::path> cached_conversions(const std::string& name);
 
-// Removes a holding, or with OWNER/REPO:QUANT one of its models, and returns the bytes freed.
-int64_t remove_holding(const std::string& name);
+// Removes an entry, or with OWNER/REPO:QUANT one of its models, and returns the bytes freed.
+int64_t remove_cached_model(const std::string& name);
 
 }  // namespace quern::hub

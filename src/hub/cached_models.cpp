@@ -1,4 +1,4 @@
-#include "hub/holdings.h"
+#include "hub/cached_models.h"
 
 #include <algorithm>
 #include <map>
@@ -45,7 +45,7 @@ Names models_in(const fs::path& folder) {
 }
 
 // Names are only ever looked up here, so none can lead out of the cache.
-std::map<std::string, fs::path> held_folders() {
+std::map<std::string, fs::path> cached_folders() {
   std::map<std::string, fs::path> folders;
   for (const fs::path& owner : paths_in(cache_folder() / "models")) {
     for (const fs::path& repo : paths_in(owner)) folders[(owner.filename() / repo.filename()).string()] = repo;
@@ -57,25 +57,25 @@ std::map<std::string, fs::path> held_folders() {
 
 }  // namespace
 
-std::vector<Holding> holdings() {
-  std::vector<Holding> all;
-  for (const auto& [name, folder] : held_folders()) {
-    Holding& holding = all.emplace_back(Holding{name, bytes_in(folder)});
-    for (const std::string& model : models_in(folder)) holding.models.push_back(fs::path(model).filename().string());
-    holding.has_safetensors = std::ranges::count(paths_in(folder / "files"), ".safetensors", &fs::path::extension) > 0;
+std::vector<CachedModel> cached_models() {
+  std::vector<CachedModel> all;
+  for (const auto& [name, folder] : cached_folders()) {
+    CachedModel& entry = all.emplace_back(CachedModel{name, bytes_in(folder)});
+    for (const std::string& model : models_in(folder)) entry.models.push_back(fs::path(model).filename().string());
+    entry.has_safetensors = std::ranges::count(paths_in(folder / "files"), ".safetensors", &fs::path::extension) > 0;
   }
   return all;
 }
 
-std::optional<fs::path> held_conversions(const std::string& name) {
+std::optional<fs::path> cached_conversions(const std::string& name) {
   for (const fs::path& folder : paths_in(cache_folder() / "folders")) {
     if (folder.filename() == name) return folder;
   }
   return std::nullopt;
 }
 
-int64_t remove_holding(const std::string& name) {
-  const std::map<std::string, fs::path> folders = held_folders();
+int64_t remove_cached_model(const std::string& name) {
+  const std::map<std::string, fs::path> folders = cached_folders();
   const size_t colon = folders.contains(name) ? std::string::npos : name.rfind(':');
   const ModelName model = parse_model_name(name).value_or(
       ModelName{.repo = name.substr(0, colon), .quant = colon == std::string::npos ? "" : name.substr(colon + 1)});
