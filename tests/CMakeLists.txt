@@ -27,8 +27,8 @@ quern_test(engine quern_engine quern_models quern_backends tiny_models)
 quern_test(server quern_server quern_models quern_backends tiny_models)
 quern_test(library libquern quern_text tiny_models)
 
-file(GLOB software_levels CONFIGURE_DEPENDS kernels/software/*.cpp)
-set_source_files_properties(${software_levels} PROPERTIES COMPILE_DEFINITIONS QUERN_NO_UNROLL
+file(GLOB software_isas CONFIGURE_DEPENDS kernels/software/*.cpp)
+set_source_files_properties(${software_isas} PROPERTIES COMPILE_DEFINITIONS QUERN_NO_UNROLL
   COMPILE_OPTIONS "-Wno-psabi;-fno-sanitize=all" HEADER_FILE_ONLY ${CMAKE_CROSSCOMPILING})
 
 add_library(tiny_models STATIC support/tiny_models.cpp)
