@@ -21,9 +21,9 @@ std::optional<std::string> read_message(bool multiline) {
   std::string message;
   bool was_cut = false;
   for (bool more = true; more;) {
-    if (typed) say(message.empty() ? "\n> " : "  ");
+    if (typed) print_stderr(message.empty() ? "\n> " : "  ");
     std::optional<std::string> line = read_line();
-    if (!line && typed) say("\n");
+    if (!line && typed) print_stderr("\n");
     if (!line && message.empty()) return std::nullopt;
     if (!line) break;
     was_cut |= typed && line->size() >= kTerminalLineLimit;
@@ -34,7 +34,8 @@ std::optional<std::string> read_message(bool multiline) {
     message += *line + (more ? "\n" : "");
   }
   if (!was_cut) return message;
-  say(fmt::format("[not sent: the terminal cut a line off at {} bytes; give long text with -f]\n", kTerminalLineLimit));
+  print_stderr(
+      fmt::format("[not sent: the terminal cut a line off at {} bytes; give long text with -f]\n", kTerminalLineLimit));
   return "";
 }
 
@@ -71,16 +72,16 @@ bool Chat::try_answer(const std::string& message) {
     prompt = prompt_for(text);
   } catch (const Error& error) {
     if (!input_is_terminal()) throw;
-    say(fmt::format("[not sent: {}]\n", error.what()));
+    print_stderr(fmt::format("[not sent: {}]\n", error.what()));
     return false;
   }
-  if (answer(text, std::move(prompt)) == Finish::kCancelled) say("[stopped]\n");
+  if (answer(text, std::move(prompt)) == Finish::kCancelled) print_stderr("[stopped]\n");
   return true;
 }
 
 void Chat::answer_again() {
   const std::optional<std::string> message = conversation_ ? conversation_->take_back() : std::nullopt;
-  if (!message) return say("[there is nothing to answer again]\n");
+  if (!message) return print_stderr("[there is nothing to answer again]\n");
   ++reply_.sampling.seed;  // the same seed would give the same answer
   try_answer(*message);
 }
@@ -93,7 +94,7 @@ void Chat::interact(bool multiline, bool single_turn) {
   while (const std::optional<std::string> message = read_message(multiline)) {
     if (*message == "/exit" || *message == "/quit") return;
     if (*message == "/help") {
-      say(fmt::format("{}\n", kHelp));
+      print_stderr(fmt::format("{}\n", kHelp));
     } else if (*message == "/clear") {
       if (conversation_) conversation_->clear();
       note("[new chat]");

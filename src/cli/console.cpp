@@ -50,13 +50,13 @@ void on_bus_error(int /*number*/) {
   // Several threads may reach the missing pages together.
   static std::atomic<bool> reported = false;
   while (reported.exchange(true)) pause();
-  say("\nquern: a file in use was cut short or became unreadable; do not change a model file while it runs\n");
+  print_stderr("\nquern: a file in use was cut short or became unreadable; do not change a model file while it runs\n");
   _exit(1);
 }
 
 void on_interrupt(int /*number*/) {
   if (ctrl_c.exchange(CtrlC::kRaised) == CtrlC::kAwaited) return;
-  say("\n");
+  print_stderr("\n");
   _exit(kInterruptedStatus);
 }
 
@@ -66,10 +66,10 @@ void print(std::string_view text) {
   if (!write_all(STDOUT_FILENO, text)) fail("cannot write to standard output: {}", std::strerror(errno));
 }
 
-void say(std::string_view text) { write_all(STDERR_FILENO, text); }
+void print_stderr(std::string_view text) { write_all(STDERR_FILENO, text); }
 
 void note(std::string_view line) {
-  if (!notes_are_silent) say(std::string(line) + "\n");
+  if (!notes_are_silent) print_stderr(std::string(line) + "\n");
 }
 
 void note_if_room(std::string_view line) {
@@ -81,7 +81,7 @@ void note_if_room(std::string_view line) {
 
 void silence_notes() { notes_are_silent = true; }
 
-void warn(std::string_view line) { say(fmt::format("warning: {}\n", line)); }
+void warn(std::string_view line) { print_stderr(fmt::format("warning: {}\n", line)); }
 
 bool input_is_terminal() { return isatty(STDIN_FILENO) != 0; }
 

@@ -14,7 +14,7 @@ inline constexpr int kInterruptedStatus = 130;
 // Writes to stdout at once. Fails if it cannot, as when the reader of a pipe has gone.
 void print(std::string_view text);
 // Writes to stderr as it stands.
-void say(std::string_view text);
+void print_stderr(std::string_view text);
 // Writes a line to stderr, unless `silence_notes` was called.
 void note(std::string_view line);
 // The same from any thread, but the line is dropped if it would have to wait, as for a pipe that nobody reads.

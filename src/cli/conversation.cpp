@@ -23,7 +23,8 @@ std::vector<Token> Conversation::prompt_for(const std::string& message) {
         "--context-shift allows a longer one",
         prompt.size(), context);
   }
-  if (forgotten > 0) say(fmt::format("[forgot the oldest {} of {} turns to make room]\n", forgotten, turns_.size()));
+  if (forgotten > 0)
+    print_stderr(fmt::format("[forgot the oldest {} of {} turns to make room]\n", forgotten, turns_.size()));
   turns_.erase(turns_.begin(), turns_.begin() + forgotten);
   return prompt;
 }

@@ -62,11 +62,11 @@ int main(int argc, char** argv) {
     dispatch(Arguments(argv, argc).subspan(std::min(argc, 1)));
     return 0;
   } catch (const std::bad_alloc&) {
-    say("quern: not enough memory\n");
+    print_stderr("quern: not enough memory\n");
   } catch (const std::exception& error) {
-    say("quern: ");
-    say(error.what());
-    say("\n");
+    print_stderr("quern: ");
+    print_stderr(error.what());
+    print_stderr("\n");
   }
   return 1;
 }

@@ -66,7 +66,7 @@ Reply stream_reply(Model& model, std::vector<Token> prompt, const ReplyOptions& 
 
   reply.finish = outcome.finish;
   if (reply.finish == Finish::kContextFull) {
-    say(fmt::format("[the reply stops here because the context of {} tokens is full]\n", model.context()));
+    print_stderr(fmt::format("[the reply stops here because the context of {} tokens is full]\n", model.context()));
   }
   if (options.show_speed) note_speed(prompt_tokens, outcome, prompt_seconds.value_or(all_seconds), all_seconds);
   return reply;

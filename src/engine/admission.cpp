@@ -46,8 +46,8 @@ void Engine::admit() {
 const Engine::Sequence* Engine::best_running_start(const Sequence& sequence, int& length) const {
   const Sequence* best = nullptr;
   for (const Sequence& other : running_) {
-    if (other.request.owner != sequence.request.owner || other.spoiled) continue;
-    const int point = store_.resume_point(other.state, common_start(other.tokens, sequence.reusable()));
+    if (other.request.owner != sequence.request.owner || other.invalid) continue;
+    const int point = store_.resume_point(other.state, common_prefix_length(other.tokens, sequence.reusable()));
     if (point <= length) continue;
     best = &other;
     length = point;
@@ -58,7 +58,7 @@ const Engine::Sequence* Engine::best_running_start(const Sequence& sequence, int
 bool Engine::waits_for_another(const Sequence& sequence, int resumable) {
   for (Sequence& other : running_) {
     if (other.request.owner != sequence.request.owner) continue;
-    const int common = common_start(other.tokens, sequence.reusable());
+    const int common = common_prefix_length(other.tokens, sequence.reusable());
     if (other.done || common <= other.state.length || common - resumable < kTokensWorthWaitingFor) continue;
     std::vector<int>& due = other.snapshots_due;
     if (!store_.kinds().rewindable() && !std::ranges::binary_search(due, common))
@@ -81,7 +81,7 @@ bool Engine::pages_suffice_for(const Sequence& sequence) const {
   };
   std::ranges::for_each(running_, count);
   count(sequence);
-  return std::ssize(full_pages) + other_pages <= store_.reach(Pool::kPages);
+  return std::ssize(full_pages) + other_pages <= store_.max_blocks(Pool::kPages);
 }
 
 void Engine::plan_snapshots_of(Sequence& sequence, int seen) {
@@ -104,11 +104,11 @@ void Engine::plan_snapshots_of(Sequence& sequence, int seen) {
 
 // The cache gives way first, then the youngest sequences, which go back to the head of the queue. So the oldest always
 // gets on. Returns false if this one had to give way itself, or must wait for a step in flight.
-bool Engine::make_room(const Sequence& sequence, int tokens) {
+bool Engine::evict_or_preempt(const Sequence& sequence, int tokens) {
   while (const std::optional<Pool> pool = store_.shortage(sequence.state, tokens)) {
     if (cache_.evict(*pool)) continue;
     Sequence& youngest = running_.back();
-    if (youngest.flights > 0) return false;
+    if (youngest.pending_steps > 0) return false;
     if (running_.size() == 1) fail("the pages of the context ran out");
     cache_.keep(youngest.request.owner, youngest.tokens, std::exchange(youngest.state, {}));
     waiting_.splice(waiting_.begin(), running_, --running_.end());

@@ -9,7 +9,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Leaves room for the rest of the name, and for that of a temporary file.
-constexpr size_t kLongestName = 180;
+constexpr size_t kMaxNameLength = 180;
 
 }  // namespace
 
@@ -21,7 +21,7 @@ CacheFolder::CacheFolder(Engine& engine, fs::path folder, std::string name, int6
 }
 
 std::string CacheFolder::name_with_fingerprint() const {
-  return fmt::format("{}-{:016x}-", name_.substr(0, kLongestName), engine_.cache_file().fingerprint());
+  return fmt::format("{}-{:016x}-", name_.substr(0, kMaxNameLength), engine_.cache_file().fingerprint());
 }
 
 fs::path CacheFolder::own_path() const {

@@ -57,11 +57,12 @@ Capacity capacity_for(int64_t context, const Program& program, const EngineOptio
 // A back end that moves memory lets every pool reach all of the prefix cache's bytes. In any other, each gets an equal
 // share for good, so that none can starve.
 void add_cache_room(Capacity& capacity, int64_t bytes, const MemoryNeed& need, const Backend& backend) {
-  const int64_t pools = std::ranges::count_if(kPools, [&](Pool pool) { return capacity.sure_state_blocks(pool) > 0; });
+  const int64_t pools =
+      std::ranges::count_if(kPools, [&](Pool pool) { return capacity.reserved_state_blocks(pool) > 0; });
   if (bytes <= 0) return;
   // Half of what a limit leaves is for threads' stacks and heaps, and for requests.
   const int64_t addresses = (available_address_space() - need.weights - need.buffers - state_bytes(need, capacity)) / 2;
-  if (backend.moves_memory()) {
+  if (backend.commits_lazily()) {
     capacity.spare_bytes = std::clamp<int64_t>(addresses / pools, 0, bytes);
     return;
   }
@@ -76,7 +77,7 @@ void add_cache_room(Capacity& capacity, int64_t bytes, const MemoryNeed& need, c
 
 int64_t state_bytes(const MemoryNeed& need, const Capacity& capacity) {
   int64_t bytes = capacity.spare_bytes;
-  for (const Pool pool : kPools) bytes += need.state_block(pool) * capacity.sure_state_blocks(pool);
+  for (const Pool pool : kPools) bytes += need.state_block(pool) * capacity.reserved_state_blocks(pool);
   return bytes;
 }
 
@@ -90,12 +91,12 @@ Capacity plan_capacity(const Program& program, const Backend& backend, const Eng
   if (options.snapshots < 0 || options.snapshots > kMaxStates) {
     fail("the number of snapshots must be between 0 and {}, not {}", kMaxStates, options.snapshots);
   }
-  if (options.speculation.most < 0 || options.speculation.most > kMaxDraft) {
-    fail("the longest draft must be between 0 and {} tokens, not {}", kMaxDraft, options.speculation.most);
+  if (options.speculation.max_draft < 0 || options.speculation.max_draft > kMaxDraft) {
+    fail("the longest draft must be between 0 and {} tokens, not {}", kMaxDraft, options.speculation.max_draft);
   }
-  if (options.speculation.most > 0 && options.speculation.least > options.speculation.most) {
-    fail("the shortest draft, {} tokens, is longer than the longest, {}", options.speculation.least,
-         options.speculation.most);
+  if (options.speculation.max_draft > 0 && options.speculation.min_draft > options.speculation.max_draft) {
+    fail("the shortest draft, {} tokens, is longer than the longest, {}", options.speculation.min_draft,
+         options.speculation.max_draft);
   }
   check_cache_type("keys", options.key_type);
   check_cache_type("values", options.value_type);

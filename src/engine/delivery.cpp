@@ -13,24 +13,24 @@ namespace {
 
 }  // namespace
 
-void Engine::land() {
-  const Flight flight = std::move(flights_.front());
-  flights_.pop_front();
-  const std::vector<Sequence*>& members = flight.members;
-  for (Sequence* member : members) --member->flights;
+void Engine::complete_step() {
+  const PendingStep pending = std::move(pending_steps_.front());
+  pending_steps_.pop_front();
+  const std::vector<Sequence*>& members = pending.members;
+  for (Sequence* member : members) --member->pending_steps;
   Logits logits;
   try {
     logits = backend_.finish();
     files_.check_unchanged();
   } catch (...) {
-    for (Sequence* member : members) member->spoil();
+    for (Sequence* member : members) member->invalidate();
     cache_.clear();  // it has the step's snapshots already
     throw;
   }
-  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - flight.start;
-  if (std::ranges::all_of(flight.spans, [](const Span& span) { return span.tokens == span.outputs; })) {
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - pending.start;
+  if (std::ranges::all_of(pending.spans, [](const Span& span) { return span.tokens == span.outputs; })) {
     int tokens = 0;
-    for (const Span& span : flight.spans) tokens += span.tokens;
+    for (const Span& span : pending.spans) tokens += span.tokens;
     speculator_->record_step(tokens, std::ssize(members), time.count());
   }
   std::vector<const Sequence*> reading;
@@ -39,11 +39,11 @@ void Engine::land() {
   }
 
   const auto roll_all_back = [&] {
-    for (size_t i = 0; i < members.size(); ++i) roll_back(*members[i], flight.spans[i]);
+    for (size_t i = 0; i < members.size(); ++i) roll_back(*members[i], pending.spans[i]);
   };
   try {
-    for (int i = 0, row = 0; i < std::ssize(members); row += flight.spans[i++].outputs) {
-      deliver_rows(*members[i], flight.spans[i], logits, row);
+    for (int i = 0, row = 0; i < std::ssize(members); row += pending.spans[i++].outputs) {
+      deliver_rows(*members[i], pending.spans[i], logits, row);
     }
   } catch (...) {
     roll_all_back();
@@ -57,7 +57,7 @@ void Engine::land() {
 }
 
 void Engine::deliver_rows(Sequence& sequence, const Span& span, const Logits& logits, int first_row) {
-  Drafting& drafting = sequence.drafting;
+  DraftState& drafting = sequence.drafting;
   try {
     for (int output = 0; output < span.outputs; ++output) {
       if (output > 0 && !drafting.draft.empty() && !accepts(sequence, output - 1)) break;

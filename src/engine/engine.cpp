@@ -65,7 +65,7 @@ bool Engine::step() {
   std::vector<Sequence*> members = build_step();
   const bool idle = members.empty();
   if (!idle) launch(std::move(members));
-  if (std::ssize(flights_) >= (idle ? 1 : backend_.depth())) land();
+  if (std::ssize(pending_steps_) >= (idle ? 1 : backend_.depth())) complete_step();
   retire();
   speculator_->raise_failure();
   return !running_.empty() || !waiting_.empty();
@@ -79,11 +79,11 @@ void Engine::launch(std::vector<Sequence*> members) {
     for (const BlockRun& run : store_.trim(step_.copies)) backend_.discard(run.pool, run.first, run.end);
     backend_.start(step_);
   } catch (...) {
-    for (Sequence* member : members) member->spoil();
+    for (Sequence* member : members) member->invalidate();
     throw;
   }
   for (size_t i = 0; i < members.size(); ++i) after_launch(*members[i], step_.spans[i]);
-  flights_.push_back({std::move(members), step_.spans, start});
+  pending_steps_.push_back({std::move(members), step_.spans, start});
 }
 
 EngineStats Engine::stats() const {
@@ -128,7 +128,7 @@ std::vector<Engine::Sequence*> Engine::build_step() {
   for (auto sequence = running_.begin(); sequence != running_.end(); ++sequence) {
     const auto [tokens, outputs] = *work++;
     if (tokens == 0) continue;
-    if (!make_room(*sequence, tokens)) break;
+    if (!evict_or_preempt(*sequence, tokens)) break;
     SequenceState& state = sequence->state;
     const int position = state.length;
     store_.extend(state, tokens, step_);
@@ -155,7 +155,7 @@ int Engine::top_k_needed(std::span<Sequence* const> members) const {
   return step_.embeddings ? 0 : most;
 }
 
-// kNoPiece for a model that needs none.
+// kNoBlock for a model that needs none.
 std::optional<int32_t> Engine::take_snapshot_slot() {
   std::optional<int32_t> slot = store_.kinds().recurrent ? store_.take(Pool::kSlots) : kNoBlock;
   while (!slot && cache_.evict(Pool::kSlots)) slot = store_.take(Pool::kSlots);
@@ -177,7 +177,7 @@ void Engine::reserve_snapshots(Sequence& sequence, Span& span) {
 }
 
 void Engine::after_launch(Sequence& sequence, const Span& span) {
-  ++sequence.flights;
+  ++sequence.pending_steps;
   for (const auto [tokens, slot] : sequence.snapshots)
     cache_.keep(sequence.request.owner, sequence.tokens, store_.snapshot(sequence.state, span.position + tokens, slot));
   // After a draft, the window slides only once it is known where the sequence ends.
@@ -191,7 +191,7 @@ void Engine::leave_state(Sequence& sequence) {
   // An embedding needs the rows that it pools, so it can start only from a state that can be cut back to before them.
   const Request& request = sequence.request;
   const bool useless = request.embeddings && (request.prompt_outputs > 1 || !store_.kinds().rewindable());
-  if (useless || sequence.spoiled) return store_.release(state);
+  if (useless || sequence.invalid) return store_.release(state);
   if (!request.cache_reply && state.length > sequence.prompt_length()) {
     if (!store_.kinds().rewindable()) return store_.release(state);
     store_.cut(state, sequence.prompt_length());
@@ -204,7 +204,7 @@ void Engine::retire() {
   for (auto* list : {&running_, &waiting_}) {
     for (auto next = list->begin(); next != list->end();) {
       const auto sequence = next++;
-      if (sequence->done && sequence->flights == 0) finished.splice(finished.end(), *list, sequence);
+      if (sequence->done && sequence->pending_steps == 0) finished.splice(finished.end(), *list, sequence);
     }
   }
   for (Sequence& sequence : finished) leave_state(sequence);

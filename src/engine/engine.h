@@ -68,7 +68,7 @@ struct Request {
   bool embeddings = false;      // `on_logits` gets the final hidden state instead, and nothing is generated
   std::vector<int> boundaries;  // lengths of the prompt at which later prompts are likely to part from it
   bool cache_reply = true;      // if false, later requests can start from the prompt but not from what was generated
-  int max_draft = std::numeric_limits<int>::max();  // lowers SpeculationOptions::most for this request
+  int max_draft = std::numeric_limits<int>::max();  // lowers SpeculationOptions::max_draft for this request
   Owner owner = {};
 
   std::function<void(int position, std::span<const float> logits)> on_logits;
@@ -144,18 +144,18 @@ class Engine {
     Outcome outcome;
     std::vector<int> snapshots_due;   // lengths, rising
     std::vector<Snapshot> snapshots;  // those of the step in flight
-    Drafting drafting;
+    DraftState drafting;
     std::vector<Snapshot> undo;  // the recurrent state before each token of the draft in flight
-    int flights = 0;             // that it is a member of; until they have landed it stays where it is
+    int pending_steps = 0;       // that it is a member of; until they have landed it stays where it is
     bool started = false;
     bool done = false;
-    bool spoiled = false;  // by a step that failed, whose tokens are booked as computed
+    bool invalid = false;  // by a step that failed, whose tokens are booked as computed
 
     void end(Finish reason) {
       if (!std::exchange(done, true)) outcome.finish = reason;
     }
-    void spoil() {
-      spoiled = true;
+    void invalidate() {
+      invalid = true;
       end(Finish::kFailed);
     }
     int length() const { return static_cast<int>(tokens.size()); }
@@ -165,7 +165,7 @@ class Engine {
   };
 
   // A step that the back end has started. Its tokens are already booked as computed.
-  struct Flight {
+  struct PendingStep {
     std::vector<Sequence*> members;
     std::vector<Span> spans;  // only their counts still hold
     std::chrono::steady_clock::time_point start;
@@ -177,7 +177,7 @@ class Engine {
   const Sequence* best_running_start(const Sequence& sequence, int& length) const;
   bool pages_suffice_for(const Sequence& sequence) const;
   void plan_snapshots_of(Sequence& sequence, int seen);
-  bool make_room(const Sequence& sequence, int tokens);
+  bool evict_or_preempt(const Sequence& sequence, int tokens);
 
   // speculation/drafts_in_steps.cpp
   int room_for_draft(const Sequence& sequence, const Span& span) const;
@@ -196,7 +196,7 @@ class Engine {
   void after_launch(Sequence& sequence, const Span& span);
 
   // delivery.cpp: from a step's logits to the requests' callbacks.
-  void land();
+  void complete_step();
   void deliver_rows(Sequence& sequence, const Span& span, const Logits& logits, int first_row);
   void deliver(Sequence& sequence, int position, const Logits& all, int row);
 
@@ -217,7 +217,7 @@ class Engine {
   std::list<Sequence> waiting_;
   std::list<Sequence> running_;  // oldest first
   Step step_;
-  std::deque<Flight> flights_;  // oldest first
+  std::deque<PendingStep> pending_steps_;  // oldest first
 };
 
 }  // namespace quern

@@ -16,7 +16,7 @@ PrefixCache::Found PrefixCache::search(const Owner& owner, std::span<const Token
     const auto child = node->children.find(tokens[common]);
     if (child == node->children.end()) break;
     node = child->second.get();
-    common += common_start(node->edge, tokens.subspan(common));
+    common += common_prefix_length(node->edge, tokens.subspan(common));
     if (common == node->depth && node->state) found = {{common, common}, node};
   }
   if (found.match.resumable == common || store_.kinds().recurrent) return found;
@@ -55,7 +55,7 @@ PrefixCache::Node* PrefixCache::make_node(const Owner& owner, std::span<const To
   while (node->depth < std::ssize(tokens)) {
     const auto rest = tokens.subspan(node->depth);
     std::unique_ptr<Node>& child = node->children[rest[0]];
-    const int common = child ? common_start(child->edge, rest) : std::ssize(rest);
+    const int common = child ? common_prefix_length(child->edge, rest) : std::ssize(rest);
     if (!child || common < std::ssize(child->edge)) {
       auto made = std::make_unique<Node>(Node{node, {rest.begin(), rest.begin() + common}, node->depth + common});
       if (child) {
@@ -124,7 +124,7 @@ void PrefixCache::rank_below(Node* top) {
 }
 
 // Null if there is none but the state that was last resumed.
-PrefixCache::Node* PrefixCache::least_worth(const std::map<Rank, Node*>& ranked) const {
+PrefixCache::Node* PrefixCache::lowest_value(const std::map<Rank, Node*>& ranked) const {
   for (const auto& [place, node] : ranked) {
     if (node != last_resumed_) return node;
   }
@@ -132,11 +132,11 @@ PrefixCache::Node* PrefixCache::least_worth(const std::map<Rank, Node*>& ranked)
 }
 
 bool PrefixCache::evict(Pool pool) {
-  Node* victim = least_worth(leaves_);
+  Node* victim = lowest_value(leaves_);
   // Later states hold an inner one's pages too, so it makes room for pages only by giving up spare bytes.
   const bool inner_helps =
       pool != Pool::kPages || store_.uses_spare(Pool::kSlots) || store_.uses_spare(Pool::kWindowPages);
-  Node* inner = least_worth(inner_);
+  Node* inner = lowest_value(inner_);
   if (victim == nullptr || (inner != nullptr && inner_helps && inner->rank < victim->rank)) victim = inner;
   if (victim == nullptr) victim = last_resumed_;
   if (victim == nullptr) return false;

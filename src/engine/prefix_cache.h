@@ -73,7 +73,7 @@ class PrefixCache {
   double worth(const Node& node) const;
   void rank(Node* node);
   void rank_below(Node* top);
-  Node* least_worth(const std::map<Rank, Node*>& ranked) const;
+  Node* lowest_value(const std::map<Rank, Node*>& ranked) const;
   void drop(Node* node);
 
   StateStore& store_;

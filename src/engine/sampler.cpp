@@ -24,7 +24,7 @@ double uniform(uint64_t seed, uint64_t index) {
   return static_cast<double>(mix(mix(seed) + (index + 1) * 0x9E3779B97F4A7C15) >> 11) * 0x1p-53;
 }
 
-bool likelier(Candidate a, Candidate b) { return a.logit != b.logit ? a.logit > b.logit : a.token < b.token; }
+bool more_probable(Candidate a, Candidate b) { return a.logit != b.logit ? a.logit > b.logit : a.token < b.token; }
 
 void check_range(std::string_view name, float value, float low, float high, std::string_view wanted) {
   if (std::isnan(value) || value < low || value > high) fail("{} must be {}, not {}", name, wanted, value);
@@ -80,7 +80,7 @@ Token Sampler::sample_among(std::span<const Candidate> candidates, size_t positi
     const auto found = std::ranges::find(candidates_, token, &Candidate::token);
     if (found != candidates_.end()) found->logit += bias;
   }
-  std::ranges::sort(candidates_, likelier);
+  std::ranges::sort(candidates_, more_probable);
   candidates_.resize(kept_by_top_k());
   if (candidates_.size() > 1) keep_nucleus({});
   return draw(position);
@@ -110,7 +110,7 @@ std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<
 // One pass with a rising bar: once the list has been cut back a few times, hardly any logit clears it.
 void Sampler::keep_top_k(std::span<const float> logits, size_t count) {
   const auto cut_back = [&] {
-    std::nth_element(candidates_.begin(), candidates_.begin() + count - 1, candidates_.end(), likelier);
+    std::nth_element(candidates_.begin(), candidates_.begin() + count - 1, candidates_.end(), more_probable);
     candidates_.resize(count);
   };
   float bar = -kInfinity;
@@ -128,7 +128,7 @@ void Sampler::keep_top_k(std::span<const float> logits, size_t count) {
     }
   }
   if (candidates_.size() > count) cut_back();
-  std::ranges::sort(candidates_, likelier);
+  std::ranges::sort(candidates_, more_probable);
 }
 
 // Top-p and min-p. Both see the probabilities of what top-k left, before the temperature. `logits` are read
@@ -148,9 +148,9 @@ void Sampler::keep_nucleus(std::span<const float> logits) {
   }
   size_t kept = 1;
   for (double mass = 1; kept < candidates_.size() && mass < wanted_mass; ++kept) {
-    const double odds = same_math::exp(candidates_[kept].logit - best);
-    if (odds < options_.min_p) break;
-    mass += odds;
+    const double ratio = same_math::exp(candidates_[kept].logit - best);
+    if (ratio < options_.min_p) break;
+    mass += ratio;
   }
   candidates_.resize(kept);
 }

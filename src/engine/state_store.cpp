@@ -55,7 +55,7 @@ int64_t StateStore::bytes_in_use() const {
 }
 
 int64_t StateStore::spare_for(Pool kind, int state_blocks) const {
-  return std::max(0, state_blocks - capacity_.sure_state_blocks(kind)) *
+  return std::max(0, state_blocks - capacity_.reserved_state_blocks(kind)) *
          Capacity::charged_bytes(state_block_bytes(kind));
 }
 
@@ -80,7 +80,7 @@ std::vector<BlockRun> StateStore::trim(std::span<const Copy> pending) {
       if (copy.pool == kind) needed.insert(needed.end(), {copy.from, copy.to});
     }
     SharedPool& state_blocks = pool(kind);
-    while (excess > 0 && state_blocks.resident() > capacity_.sure_state_blocks(kind)) {
+    while (excess > 0 && state_blocks.resident() > capacity_.reserved_state_blocks(kind)) {
       const std::optional<int32_t> id = state_blocks.discard_one(needed);
       if (!id) break;
       excess -= Capacity::charged_bytes(state_block_bytes(kind));
@@ -143,7 +143,7 @@ std::optional<Pool> StateStore::shortage(const SequenceState& state, int tokens)
 }
 
 std::optional<int32_t> StateStore::take(Pool kind) {
-  if (in_use(kind) == reach(kind) || spare_needed(kind, 1) > spare_left()) return std::nullopt;
+  if (in_use(kind) == max_blocks(kind) || spare_needed(kind, 1) > spare_left()) return std::nullopt;
   return pool(kind).take();
 }
 

@@ -15,7 +15,7 @@ inline constexpr int32_t kNoBlock = -1;
 struct SequenceState {
   int length = 0;
   std::vector<int32_t> pages;
-  std::vector<int32_t> window_pages;  // kNoPiece for those that the window has left behind
+  std::vector<int32_t> window_pages;  // kNoBlock for those that the window has left behind
   int32_t slot = kNoBlock;
 };
 
@@ -90,8 +90,8 @@ class StateStore {
   int64_t state_block_bytes(Pool kind) const { return need_.state_block(kind); }
   int64_t bytes_in_use() const;
   // The most state blocks of a kind that could be in use at once.
-  int reach(Pool kind) const { return capacity_.max_state_blocks(kind, state_block_bytes(kind)); }
-  bool uses_spare(Pool kind) const { return in_use(kind) > capacity_.sure_state_blocks(kind); }
+  int max_blocks(Pool kind) const { return capacity_.max_state_blocks(kind, state_block_bytes(kind)); }
+  bool uses_spare(Pool kind) const { return in_use(kind) > capacity_.reserved_state_blocks(kind); }
 
   // The longest start of `state`, of at most `limit` tokens, from which every layer can go on. May be 0.
   int resume_point(const SequenceState& state, int limit) const;

@@ -44,7 +44,7 @@ std::vector<std::unique_ptr<GpuBackend>> open_all(const GpuVendor& vendor, const
 
 }  // namespace
 
-EngineOptions with_usual_context(EngineOptions engine, const Program& program) {
+EngineOptions with_default_context(EngineOptions engine, const Program& program) {
   constexpr int kDefaultContext = 4096;
   if (engine.context == 0) engine.context = std::min<int64_t>(kDefaultContext, program.trained_context);
   return engine;
@@ -55,7 +55,7 @@ std::vector<std::unique_ptr<GpuBackend>> open_gpus(const DeviceOptions& device, 
     if (device.layers == 0 || (device.vendor != "auto" && device.vendor != name)) continue;
     const GpuVendor vendor(name);
     if (vendor.devices() > 0 || vendor.broken() || device.vendor == name)
-      return open_all(vendor, device, settled(cpu.thread_config).threads);
+      return open_all(vendor, device, resolve_threads(cpu.thread_config).threads);
   }
   return {};
 }
@@ -77,7 +77,8 @@ std::unique_ptr<Backend> place(const Program& program, const DeviceOptions& devi
         gpu = gpus.erase(gpu);
       }
     }
-    if (!gpus.empty()) return share_model(program, std::move(gpus), device, cpu, with_usual_context(engine, program));
+    if (!gpus.empty())
+      return place_layers(program, std::move(gpus), device, cpu, with_default_context(engine, program));
   } catch (const Error& error) {
     if (device.vendor != "auto") throw;
     pass_over(error, true);

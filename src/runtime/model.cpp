@@ -13,13 +13,13 @@ std::shared_future<Tokenizer> start_tokenizer(const gguf::Metadata& metadata) {
 
 std::unique_ptr<DraftModel> open_draft_model(const ModelOptions& options, const gguf::File& main) {
   ModelSource source = options.draft.source;
-  if (options.draft.model == Use::kNever || options.engine.speculation.most == 0) return nullptr;
+  if (options.draft.model == Use::kNever || options.engine.speculation.max_draft == 0) return nullptr;
   if (source.path.empty() && source.hub.repo.empty()) {
     if (options.draft.model == Use::kAlways) fail("--spec-type draft-simple needs a draft model; give -md or -hfd");
     return nullptr;
   }
   if (!source.path.empty() && !source.hub.repo.empty()) fail("-md and -hfd both name a draft model; give only one");
-  if (options.draft.block == Use::kAlways) fail("--spec-type draft-mtp and a draft model cannot be used together");
+  if (options.draft.mtp == Use::kAlways) fail("--spec-type draft-mtp and a draft model cannot be used together");
   source.hub.token = options.source.hub.token;
   source.hub.offline = options.source.hub.offline;
   try {
@@ -30,11 +30,11 @@ std::unique_ptr<DraftModel> open_draft_model(const ModelOptions& options, const 
 }
 
 Program build_main_program(const ModelOptions& options, const gguf::File& file, bool has_draft_model) {
-  if (options.ring != nullptr && options.draft.block == Use::kAlways) fail("--spec-type draft-mtp cannot span ranks");
-  const bool with_block = options.draft.block != Use::kNever && !has_draft_model && options.ring == nullptr &&
-                          options.engine.speculation.most > 0;
-  Program program = build_program(file, options.overrides, with_block);
-  if (with_block && options.draft.block == Use::kAlways && !program.mtp_head) {
+  if (options.ring != nullptr && options.draft.mtp == Use::kAlways) fail("--spec-type draft-mtp cannot span ranks");
+  const bool with_mtp = options.draft.mtp != Use::kNever && !has_draft_model && options.ring == nullptr &&
+                        options.engine.speculation.max_draft > 0;
+  Program program = build_program(file, options.overrides, with_mtp);
+  if (with_mtp && options.draft.mtp == Use::kAlways && !program.mtp_head) {
     fail("--spec-type draft-mtp needs a Qwen3.5 file with a draft block (nextn tensors), and this one has none");
   }
   return program;
@@ -50,8 +50,9 @@ pipeline::Stage make_stage(const Program& program, const ModelOptions& options) 
 std::unique_ptr<Backend> make_backend(const Program& program, const ModelOptions& options) {
   if (options.ring == nullptr) return place(program, options.device, options.cpu, options.engine);
   pipeline::Stage stage = make_stage(program, options);
-  const Capacity usual = plan_capacity(stage.program, *stage.backend, with_usual_context(options.engine, program));
-  return pipeline::lead(*options.ring, std::move(stage), usual);
+  const Capacity default_capacity =
+      plan_capacity(stage.program, *stage.backend, with_default_context(options.engine, program));
+  return pipeline::lead(*options.ring, std::move(stage), default_capacity);
 }
 
 EngineOptions with_draft_model(EngineOptions options, const DraftModel* draft) {

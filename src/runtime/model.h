@@ -32,7 +32,7 @@ enum class Use { kNever, kIfPresent, kAlways };
 struct DraftOptions {
   ModelSource source;
   Use model = Use::kIfPresent;
-  Use block = Use::kNever;
+  Use mtp = Use::kNever;
 };
 
 struct ModelOptions {

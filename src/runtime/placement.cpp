@@ -49,10 +49,10 @@ class ExpertRules {
   std::vector<bool> used_;
 };
 
-class Sharing {
+class LayerPlacer {
  public:
-  Sharing(const Program& program, std::vector<std::unique_ptr<GpuBackend>> gpus, const DeviceOptions& device,
-          const CpuOptions& cpu, const EngineOptions& engine)
+  LayerPlacer(const Program& program, std::vector<std::unique_ptr<GpuBackend>> gpus, const DeviceOptions& device,
+              const CpuOptions& cpu, const EngineOptions& engine)
       : program_(program),
         gpus_(std::move(gpus)),
         device_(device),
@@ -75,7 +75,7 @@ class Sharing {
   std::unique_ptr<Backend> choose() {
     const int units = std::ssize(starts_);
     int first = std::max(units - device_.layers, 0);
-    const auto least = [](int from, int to, const auto& fits) {
+    const auto first_that = [](int from, int to, const auto& fits) {
       if (from > to || fits(from)) return from;
       return *std::ranges::partition_point(std::views::iota(from + 1, to + 1), std::not_fn(fits));
     };
@@ -86,12 +86,12 @@ class Sharing {
     if (is_split_given() || !fits(parts_for(first, 0, shares))) shares = all_shares();
 
     const int all = std::ssize(movable_);
-    first = least(first, units - 1, [&](int unit) { return fits(parts_for(unit, all, shares)); });
+    first = first_that(first, units - 1, [&](int unit) { return fits(parts_for(unit, all, shares)); });
     if (first == units) {
       device_.warn("no layer fits in the GPU's memory, so the CPU is used");
       return make_cpu_backend(cpu_);
     }
-    const int moved = least(0, all, [&](int count) { return fits(parts_for(first, count, shares)); });
+    const int moved = first_that(0, all, [&](int count) { return fits(parts_for(first, count, shares)); });
     return join(parts_for(first, moved, shares));
   }
 
@@ -185,14 +185,14 @@ class Sharing {
   // Each part is joined to all that come before it.
   std::unique_ptr<Backend> join(const std::vector<Part>& parts) {
     std::unique_ptr<Backend> joined = parts[0].first > 0 ? make_cpu_backend(cpu_) : nullptr;
-    const Capacity usual =
+    const Capacity default_capacity =
         plan_capacity(program_of(parts.back().first, parts.back().end), *gpus_[parts.back().gpu], engine_);
     for (const Part& part : parts) {
       std::unique_ptr<Backend> gpu = std::move(gpus_[part.gpu]);
       joined = joined == nullptr
                    ? std::move(gpu)
                    : make_split_backend(cut(program_of(0, part.end), starts_[part.first]), std::move(joined),
-                                        std::move(gpu), usual, first_layer_name(part.first));
+                                        std::move(gpu), default_capacity, first_layer_name(part.first));
     }
     return joined;
   }
@@ -215,9 +215,9 @@ class Sharing {
 
 }  // namespace
 
-std::unique_ptr<Backend> share_model(const Program& program, std::vector<std::unique_ptr<GpuBackend>> gpus,
-                                     const DeviceOptions& device, const CpuOptions& cpu, const EngineOptions& engine) {
-  return Sharing(program, std::move(gpus), device, cpu, engine).choose();
+std::unique_ptr<Backend> place_layers(const Program& program, std::vector<std::unique_ptr<GpuBackend>> gpus,
+                                      const DeviceOptions& device, const CpuOptions& cpu, const EngineOptions& engine) {
+  return LayerPlacer(program, std::move(gpus), device, cpu, engine).choose();
 }
 
 }  // namespace quern

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "server/refusal.h"
+#include "server/http_error.h"
 
 namespace quern::server {
 
@@ -17,7 +17,7 @@ Owner cache_owner(std::string_view key, const Field& salt) {
   const std::string text = fmt::format("quern cache owner {} {}{}", key.size(), key, salt ? salt.text() : "");
   std::array<uint8_t, SHA256_DIGEST_LENGTH> digest = {};
   if (SHA256(reinterpret_cast<const uint8_t*>(text.data()), text.size(), digest.data()) == nullptr)
-    throw Refusal(500, "OpenSSL cannot compute SHA-256");
+    throw HttpError(500, "OpenSSL cannot compute SHA-256");
   std::copy_n(digest.begin(), owner.size(), owner.begin());
   return owner;
 }

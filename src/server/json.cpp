@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "server/refusal.h"
+#include "server/http_error.h"
 #include "text/json_size.h"
 
 namespace quern::server {
@@ -29,29 +29,30 @@ void add_arguments(const Json& value, JsonSize& size) {
   }
 }
 
-void make_room(std::string_view text, const JsonSize& size, Lease& memory) {
-  if (size.too_deep) throw Refusal(400, fmt::format("the body's JSON is nested more than {} deep", kMaxJsonDepth));
-  if (size.values > kMaxJsonValues) throw Refusal(413, fmt::format("the body has more than {} values", kMaxJsonValues));
-  if (size.key_comparisons > kMaxKeyComparisons) throw Refusal(413, "the body's objects have too many members");
+void check_and_reserve(std::string_view text, const JsonSize& size, Reservation& memory) {
+  if (size.too_deep) throw HttpError(400, fmt::format("the body's JSON is nested more than {} deep", kMaxJsonDepth));
+  if (size.values > kMaxJsonValues)
+    throw HttpError(413, fmt::format("the body has more than {} values", kMaxJsonValues));
+  if (size.key_comparisons > kMaxKeyComparisons) throw HttpError(413, "the body's objects have too many members");
   reserve(memory, kBytesPerByte * std::ssize(text) + kBytesPerValue * size.values);
 }
 
 }  // namespace
 
-Json parse_body(std::string_view text, Lease& memory) {
+Json parse_body(std::string_view text, Reservation& memory) {
   JsonSize size = measure_json(text, kMaxJsonDepth);
-  make_room(text, size, memory);
+  check_and_reserve(text, size, memory);
   Json body;
   try {
     body = Json::parse(text);
   } catch (const Json::exception& error) {
     // The library puts its own code first, and may quote megabytes of input.
     const std::string_view detail = error.what();
-    throw Refusal(400, fmt::format("the body is not valid JSON: {}", detail.substr(detail.find("] ") + 2, 200)));
+    throw HttpError(400, fmt::format("the body is not valid JSON: {}", detail.substr(detail.find("] ") + 2, 200)));
   }
-  if (!body.is_object()) throw Refusal(400, "the body must be a JSON object");
+  if (!body.is_object()) throw HttpError(400, "the body must be a JSON object");
   add_arguments(body, size);
-  make_room(text, size, memory);
+  check_and_reserve(text, size, memory);
   return body;
 }
 
@@ -77,11 +78,11 @@ Field Field::either(std::initializer_list<std::string_view> keys) const {
   return (*this)[*keys.begin()];
 }
 
-std::vector<Field> Field::items(size_t most) const {
+std::vector<Field> Field::items(size_t max) const {
   std::vector<Field> fields;
   if (!*this) return fields;
   expect(is_array(), "an array");
-  if (value_->size() > most) refuse(fmt::format("may have at most {} items, not {}", most, value_->size()));
+  if (value_->size() > max) refuse(fmt::format("may have at most {} items, not {}", max, value_->size()));
   fields.reserve(value_->size());
   for (const Json& item : *value_) fields.emplace_back(&item, fmt::format("{}[{}]", path_, fields.size()));
   return fields;
@@ -109,33 +110,35 @@ const std::string& Field::one_of(std::initializer_list<std::string_view> choices
   return text();
 }
 
-int64_t Field::integer(int64_t least, int64_t most) const {
+int64_t Field::integer(int64_t min, int64_t max) const {
   // Some clients write every number with a fraction.
   expect(json().is_number() && std::trunc(value_->get<double>()) == value_->get<double>(), "an integer");
   const bool fits = value_->is_number_unsigned()
                         ? value_->get<uint64_t>() >> 63 == 0
                         : std::abs(value_->get<double>()) < 0x1p63 || value_->is_number_integer();
   const int64_t value = fits ? value_->get<int64_t>() : 0;
-  if (!fits || value < least || value > most) {
-    refuse(fmt::format("must be between {} and {}, not {}", least, most, to_text(*value_)));
+  if (!fits || value < min || value > max) {
+    refuse(fmt::format("must be between {} and {}, not {}", min, max, to_text(*value_)));
   }
   return value;
 }
 
-double Field::number(double least, double most) const {
+double Field::number(double min, double max) const {
   expect(json().is_number(), "a number");
   const auto value = value_->get<double>();
-  if (value < least || value > most) refuse(fmt::format("must be between {} and {}, not {}", least, most, value));
+  if (value < min || value > max) refuse(fmt::format("must be between {} and {}, not {}", min, max, value));
   return value;
 }
 
-bool Field::flag(bool usual) const {
-  if (!*this) return usual;
+bool Field::flag(bool fallback) const {
+  if (!*this) return fallback;
   expect(value_->is_boolean(), "true or false");
   return value_->get<bool>();
 }
 
-void Field::refuse(std::string_view problem) const { throw Refusal(400, fmt::format("{} {}", path_, problem), path_); }
+void Field::refuse(std::string_view problem) const {
+  throw HttpError(400, fmt::format("{} {}", path_, problem), path_);
+}
 
 void Field::expect(bool holds, std::string_view kind) const {
   if (!holds) refuse(fmt::format("must be {}", kind));

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/http/allowance.h"
+#include "server/http/quota.h"
 
 namespace quern::server {
 
@@ -18,7 +18,7 @@ inline constexpr int kMaxJsonDepth = 128;
 inline constexpr int kMaxJsonValues = 1'000'000;
 
 // The object in `text`. Its limits are checked, and `memory` is grown to cover it, before anything is built.
-Json parse_body(std::string_view text, Lease& memory);
+Json parse_body(std::string_view text, Reservation& memory);
 
 // Bytes that are not UTF-8 become U+FFFD.
 std::string to_text(const Json& value);
@@ -26,7 +26,7 @@ std::string data_event(const Json& value);
 // The event takes its name from the member `type`.
 std::string named_event(const Json& value);
 
-// A place in a request, which may be empty; null counts as empty. Whatever is not as asked throws a Refusal.
+// A place in a request, which may be empty; null counts as empty. Whatever is not as asked throws a HttpError.
 class Field {
  public:
   explicit Field(const Json* value, std::string path = "") : value_(value), path_(std::move(path)) {}
@@ -40,15 +40,15 @@ class Field {
   Field operator[](std::string_view key) const;
   // The first of several spellings that is there, or else the first.
   Field either(std::initializer_list<std::string_view> keys) const;
-  std::vector<Field> items(size_t most = kMaxJsonValues) const;
+  std::vector<Field> items(size_t max = kMaxJsonValues) const;
 
   const Json& json() const;
   const Json& object() const;
   const std::string& text() const;
   const std::string& one_of(std::initializer_list<std::string_view> choices) const;
-  int64_t integer(int64_t least, int64_t most = std::numeric_limits<int>::max()) const;
-  double number(double least, double most) const;
-  bool flag(bool usual = false) const;
+  int64_t integer(int64_t min, int64_t max = std::numeric_limits<int>::max()) const;
+  double number(double min, double max) const;
+  bool flag(bool fallback = false) const;
 
   [[noreturn]] void refuse(std::string_view problem) const;
 

@@ -5,7 +5,7 @@
 
 #include "engine/engine.h"
 #include "gguf/metadata.h"
-#include "server/gate.h"
+#include "server/access_control.h"
 #include "server/request_log.h"
 #include "server/tasks/embedding.h"
 #include "text/tokenizer/tokenizer.h"
@@ -25,7 +25,7 @@ struct ServedModel {
 
 struct ServiceOptions {
   std::string name;  // of the model, in responses
-  GateOptions gate;
+  AccessOptions access;
   int max_requests = 1024;  // that run or wait
   bool metrics = false;
   bool page = true;

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "server/refusal.h"
+#include "server/http_error.h"
 
 namespace quern::server {
 
@@ -20,7 +20,7 @@ class RequestLog {
   RequestLog(const LogOptions& options, const HttpRequest& request);
 
   void answered(int status = 200) const;
-  void refused(const Refusal& refusal) const;
+  void refused(const HttpError& error) const;
 
  private:
   const LogOptions* options_ = nullptr;

@@ -22,25 +22,25 @@ constexpr int64_t kKeptBytesPerByte = 4;
 
 struct Route {
   std::string_view path;
-  Dialect dialect;
-  Answer (*answer)(const Site&, const Field& body);
+  Api api;
+  RouteResult (*answer)(const ServerContext&, const Field& body);
 };
 
 // Each also answers under /v1, where llama-server's /completions and /embeddings give way to OpenAI's.
 constexpr auto kPostRoutes = std::to_array<Route>({
-    {"/chat/completions", Dialect::kOpenAi, chat_completions},
-    {"/v1/completions", Dialect::kOpenAi, text_completions},
-    {"/v1/embeddings", Dialect::kOpenAi, openai_embeddings},
-    {"/responses", Dialect::kResponses, responses},
-    {"/messages", Dialect::kAnthropic, messages},
-    {"/messages/count_tokens", Dialect::kAnthropic, count_tokens},
-    {"/completion", Dialect::kLlama, llama_completion},
-    {"/completions", Dialect::kLlama, llama_completion},
-    {"/embedding", Dialect::kLlama, llama_embeddings},
-    {"/embeddings", Dialect::kLlama, llama_embeddings},
-    {"/tokenize", Dialect::kLlama, tokenize},
-    {"/detokenize", Dialect::kLlama, detokenize},
-    {"/apply-template", Dialect::kLlama, apply_template},
+    {"/chat/completions", Api::kOpenAi, chat_completions},
+    {"/v1/completions", Api::kOpenAi, text_completions},
+    {"/v1/embeddings", Api::kOpenAi, openai_embeddings},
+    {"/responses", Api::kResponses, responses},
+    {"/messages", Api::kAnthropic, messages},
+    {"/messages/count_tokens", Api::kAnthropic, count_tokens},
+    {"/completion", Api::kLlama, llama_completion},
+    {"/completions", Api::kLlama, llama_completion},
+    {"/embedding", Api::kLlama, llama_embeddings},
+    {"/embeddings", Api::kLlama, llama_embeddings},
+    {"/tokenize", Api::kLlama, tokenize},
+    {"/detokenize", Api::kLlama, detokenize},
+    {"/apply-template", Api::kLlama, apply_template},
 });
 
 std::string_view without_version(std::string_view path) { return path.starts_with("/v1/") ? path.substr(3) : path; }
@@ -53,10 +53,10 @@ const Route* find_route(std::string_view path) {
   return nullptr;
 }
 
-Dialect dialect_of(const HttpRequest& request) {
-  if (const Route* route = find_route(request.path)) return route->dialect;
-  if (request.header("anthropic-version")) return Dialect::kAnthropic;
-  return request.path.starts_with("/v1/") ? Dialect::kOpenAi : Dialect::kLlama;
+Api api_of(const HttpRequest& request) {
+  if (const Route* route = find_route(request.path)) return route->api;
+  if (request.header("anthropic-version")) return Api::kAnthropic;
+  return request.path.starts_with("/v1/") ? Api::kOpenAi : Api::kLlama;
 }
 
 std::optional<HttpResponse> page_response(std::string_view path) {
@@ -88,73 +88,73 @@ HttpResponse preflight_response(const HttpRequest& request) {
 class Service final : public HttpHandler {
  public:
   Service(const ServedModel& model, ServiceOptions options, std::string_view host, bool on_loopback)
-      : site_(model, std::move(options)),
-        gate_(site_.options.gate, std::string(host), on_loopback),
-        places_(site_.options.max_requests),
+      : server_(model, std::move(options)),
+        access_(server_.options.access, std::string(host), on_loopback),
+        queue_slots_(server_.options.max_requests),
         runner_(model.engine),
         workers_(kWorkers) {}
 
   std::optional<HttpResponse> screen(const HttpRequest& head, Headers& common) override {
     try {
       common.emplace_back("X-Content-Type-Options", "nosniff");
-      gate_.check_origin(head, common);
+      access_.check_origin(head, common);
       if (head.method == "OPTIONS" || head.method == "GET" || head.method == "HEAD") {
         HttpResponse response = head.method == "OPTIONS" ? preflight_response(head) : get(head);
         log_of(head).answered(response.status);
         return response;
       }
-      gate_.check_key(head);
+      access_.check_key(head);
       if (head.method != "POST" || find_route(head.path) == nullptr) throw no_route(head);
       return std::nullopt;
-    } catch (const Refusal& refusal) {
-      return turn_down(head, refusal);
+    } catch (const HttpError& error) {
+      return reject(head, error);
     }
   }
 
   void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override {
     const Route& route = *find_route(request.path);
     const auto client = std::make_shared<Client>(
-        Client{std::move(exchange), route.dialect, std::move(request.memory), Lease(places_), log_of(request)});
-    if (!client->place.resize(1)) {
-      const auto reason = fmt::format("the queue is full, with {} requests", site_.options.max_requests);
+        Client{std::move(exchange), route.api, std::move(request.memory), Reservation(queue_slots_), log_of(request)});
+    if (!client->queue_slot.resize(1)) {
+      const auto reason = fmt::format("the queue is full, with {} requests", server_.options.max_requests);
       return client->exchange->send(refuse(request, 429, reason));
     }
-    workers_.post([this, &route, client, key = gate_.check_key(request), body = std::move(request.body)] {
+    workers_.post([this, &route, client, key = access_.check_key(request), body = std::move(request.body)] {
       prepare(route, key, body, std::move(*client));
     });
   }
 
   HttpResponse refuse(const HttpRequest& head, int status, const std::string& reason) override {
-    return turn_down(head, {status, reason});
+    return reject(head, {status, reason});
   }
 
  private:
-  RequestLog log_of(const HttpRequest& request) const { return {site_.options.log, request}; }
+  RequestLog log_of(const HttpRequest& request) const { return {server_.options.log, request}; }
 
-  HttpResponse turn_down(const HttpRequest& head, const Refusal& refusal) const {
-    log_of(head).refused(refusal);
-    return refusal.response(dialect_of(head));
+  HttpResponse reject(const HttpRequest& head, const HttpError& error) const {
+    log_of(head).refused(error);
+    return error.response(api_of(head));
   }
 
   HttpResponse health() const {
     try {
-      site_.model.engine.files().check_unchanged();
+      server_.model.engine.files().check_unchanged();
     } catch (const Error&) {
       // Anyone may ask, so the path is left out.
-      throw Refusal(503, "the model's file has changed since it was loaded; restart the server");
+      throw HttpError(503, "the model's file has changed since it was loaded; restart the server");
     }
     return {.body = R"({"status":"ok"})"};
   }
 
   HttpResponse slots(const HttpRequest& request) const {
-    if (!site_.options.slots) throw Refusal(501, "/slots is off; start the server without --no-slots");
+    if (!server_.options.slots) throw HttpError(501, "/slots is off; start the server without --no-slots");
     const int64_t busy = runner_.metrics().running;
-    if (busy >= site_.sequences && request.query.find("fail_on_no_slot") != std::string::npos)
-      throw Refusal(503, "no slot is free");
-    return {.body = describe_slots(site_, busy)};
+    if (busy >= server_.sequences && request.query.find("fail_on_no_slot") != std::string::npos)
+      throw HttpError(503, "no slot is free");
+    return {.body = describe_slots(server_, busy)};
   }
 
-  static Refusal no_route(const HttpRequest& request) {
+  static HttpError no_route(const HttpRequest& request) {
     if (find_route(request.path) != nullptr) return {405, fmt::format("{} takes only POST", request.path)};
     return {404, fmt::format("there is no route {} {}", request.method, request.path)};
   }
@@ -162,14 +162,14 @@ class Service final : public HttpHandler {
   HttpResponse get(const HttpRequest& request) const {
     const std::string_view path = without_version(request.path);
     if (path == "/health") return health();
-    if (auto page = site_.options.page ? page_response(request.path) : std::nullopt) return std::move(*page);
-    gate_.check_key(request);
-    if (path == "/props") return {.body = describe_properties(site_)};
-    if (path == "/models") return {.body = describe_models(site_)};
-    if (path.starts_with("/models/")) return {.body = describe_model(site_)};
+    if (auto page = server_.options.page ? page_response(request.path) : std::nullopt) return std::move(*page);
+    access_.check_key(request);
+    if (path == "/props") return {.body = describe_properties(server_)};
+    if (path == "/models") return {.body = describe_models(server_)};
+    if (path.starts_with("/models/")) return {.body = describe_model(server_)};
     if (path == "/slots") return slots(request);
     if (path != "/metrics") throw no_route(request);
-    if (!site_.options.metrics) throw Refusal(501, "metrics are off; start the server with --metrics");
+    if (!server_.options.metrics) throw HttpError(501, "metrics are off; start the server with --metrics");
     return {.body = runner_.metrics().to_text(), .content_type = "text/plain; version=0.0.4"};
   }
 
@@ -179,27 +179,27 @@ class Service final : public HttpHandler {
     const RequestLog log = client.log;
     const jinja::Budget::Watch watch([&exchange] { return !exchange->gone(); });
     try {
-      Answer answer = [&] {
+      RouteResult answer = [&] {
         const Json body = parse_body(text, client.memory);
         client.owner = cache_owner(key, Field(&body)["cache_salt"]);
-        return route.answer(site_, Field(&body));
+        return route.answer(server_, Field(&body));
       }();
       if (!answer.task) {
         log.answered();
         return exchange->send({.body = std::move(answer.body)});
       }
-      answer.task->serve(std::move(client), kKeptBytesPerByte * std::ssize(text), site_.sequences);
+      answer.task->serve(std::move(client), kKeptBytesPerByte * std::ssize(text), server_.sequences);
       runner_.add(std::move(answer.task));
     } catch (const std::exception&) {
-      const Refusal refusal = exchange->gone() ? Refusal::client_has_left() : Refusal::current();
-      log.refused(refusal);
-      exchange->send(refusal.response(route.dialect));
+      const HttpError error = exchange->gone() ? HttpError::client_has_left() : HttpError::current();
+      log.refused(error);
+      exchange->send(error.response(route.api));
     }
   }
 
-  Site site_;
-  Gate gate_;
-  Allowance places_;
+  ServerContext server_;
+  AccessControl access_;
+  Quota queue_slots_;
   Runner runner_;
   Workers workers_;
 };

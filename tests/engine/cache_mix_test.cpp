@@ -22,7 +22,7 @@ class Ledger : public Backend {
   void save(Pool, int32_t, std::span<uint8_t>) const override {}
   void restore(Pool, int32_t, std::span<const uint8_t>) override {}
 
-  bool moves_memory() const override { return moves_; }
+  bool commits_lazily() const override { return moves_; }
   void discard(Pool pool, int32_t first, int32_t end) override {
     EXPECT_TRUE(moves_);
     for (int32_t id = first; id < end; ++id) bytes_ -= kNeed.state_block(pool) * resident_.erase({pool, id});
@@ -158,8 +158,9 @@ TEST(CacheMix, TheHitRateRecoversAfterEachChangeOfTraffic) {
         if (flood == 2) traffic.embeddings(400);
         const bool chats = traffic.below(2) == 0;
         const auto settled = [&] { return chats ? traffic.chats(6) : traffic.long_prompts(2); };
-        for (int round = 0; round < 2; ++round) settled();
-        EXPECT_GT(settled(), chats ? 0.85 : 0.95) << "change " << change << ", flood " << flood << ", chats " << chats;
+        for (int round = 0; round < 2; ++round) resolve_threads();
+        EXPECT_GT(resolve_threads(), chats ? 0.85 : 0.95)
+            << "change " << change << ", flood " << flood << ", chats " << chats;
       }
       EXPECT_LE(traffic.backend.peak, traffic.engine.memory_limit());
       EXPECT_GT(traffic.backend.peak, traffic.engine.memory_limit() / 2);

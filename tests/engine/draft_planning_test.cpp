@@ -11,12 +11,12 @@ namespace {
 using Tokens = std::vector<Token>;
 
 Tokens guess_after(const Tokens& text, int count) {
-  Lookup lookup;
+  NgramLookup lookup;
   lookup.follow(text);
   return lookup.guess(text, count);
 }
 
-TEST(Lookup, GoesOnFromTheLatestOfTheLongestMatches) {
+TEST(NgramLookup, GoesOnFromTheLatestOfTheLongestMatches) {
   EXPECT_THAT(guess_after({1, 2, 3, 4, 5, 9, 3, 7, 2, 3}, 2), ElementsAre(4, 5));
   EXPECT_THAT(guess_after({3, 4, 3, 5, 6, 3}, 2), ElementsAre(5, 6));
   EXPECT_THAT(guess_after({1, 2, 1}, 5), ElementsAre(2, 1, 2, 1, 2));
@@ -24,9 +24,9 @@ TEST(Lookup, GoesOnFromTheLatestOfTheLongestMatches) {
   EXPECT_TRUE(guess_after({1}, 4).empty());
 }
 
-TEST(Lookup, LearnsItsOddsWithoutDrafting) {
+TEST(NgramLookup, LearnsItsOddsWithoutDrafting) {
   const auto odds_of_a_short_match = [](bool rule_holds) {
-    Lookup lookup;
+    NgramLookup lookup;
     Tokens text = {0};
     // Token 0 always has a new token before it. After it comes token 1, or another new one.
     for (Token fresh = 2; fresh < 80; fresh += 2) {
@@ -40,9 +40,9 @@ TEST(Lookup, LearnsItsOddsWithoutDrafting) {
   EXPECT_LT(odds_of_a_short_match(false), 0.05);
 }
 
-Offer steady(double chance, bool needs_passes = false) { return {std::vector(16, chance), needs_passes}; }
+DraftOffer steady(double chance, bool needs_passes = false) { return {std::vector(16, chance), needs_passes}; }
 
-int length_among(int sequences, const Offer& offer, const StepCosts& costs = {}) {
+int length_among(int sequences, const DraftOffer& offer, const StepCosts& costs = {}) {
   return plan_drafts(std::vector(sequences, offer), sequences, 1000, costs).lengths[0];
 }
 

@@ -142,7 +142,7 @@ TEST_P(PipelineState, UnderPressureEveryReplyHasTheBitsOfOneProcess) {
              .sequences = 4,
              .step_tokens = seed < 2 ? 7 : 90,
              .snapshots = seed,
-             .speculation = {.lookup = true, .most = 4, .adaptive = false}});
+             .speculation = {.lookup = true, .max_draft = 4, .adaptive = false}});
     Engine& engine = job.runner->engine;
     std::vector<Client> clients(14);
     for (size_t i = 0; i < clients.size(); ++i) {

@@ -86,7 +86,7 @@ class Speculation : public ::testing::TestWithParam<std::pair<std::string, std::
 
   Runner speculating(EngineOptions options, int most = 5, bool adaptive = false) {
     const std::string& source = GetParam().second;
-    options.speculation = {.lookup = source == "lookup" || adaptive, .most = most, .adaptive = adaptive};
+    options.speculation = {.lookup = source == "lookup" || adaptive, .max_draft = most, .adaptive = adaptive};
     if (source != "block" && source != "lookup") {
       options.speculation.draft_program = &other_->program();
       options.speculation.draft_backend = draft_backends_.emplace_back(cpu()).get();
@@ -231,7 +231,7 @@ TEST(DraftModel, IsAlwaysRightIfItIsTheModelItself) {
     const Loaded model(name);
     const auto backend = cpu();
     const SpeculationOptions by_itself = {
-        .draft_program = &model.program(), .draft_backend = backend.get(), .most = 4, .adaptive = false};
+        .draft_program = &model.program(), .draft_backend = backend.get(), .max_draft = 4, .adaptive = false};
     Runner runner(model, {.speculation = by_itself}, cpu());
     Request request = {.prompt = random_tokens(70), .max_tokens = 101, .sampling = {.temperature = 1.2F, .seed = 5}};
     const Outcome outcome = runner.run(request);
@@ -268,8 +268,9 @@ TEST(Engine, ARequestCanKeepItsReplyOutOfTheCache) {
 
 TEST(Engine, RefusesDraftLengthsOutOfRange) {
   const Loaded model("llama");
-  EXPECT_THAT(error_of([&] { Runner(model, {.speculation = {.most = 999}}); }), HasSubstr("longest draft"));
-  EXPECT_THAT(error_of([&] { Runner(model, {.speculation = {.most = 2, .least = 3}}); }), HasSubstr("shortest draft"));
+  EXPECT_THAT(error_of([&] { Runner(model, {.speculation = {.max_draft = 999}}); }), HasSubstr("longest draft"));
+  EXPECT_THAT(error_of([&] { Runner(model, {.speculation = {.max_draft = 2, .min_draft = 3}}); }),
+              HasSubstr("shortest draft"));
 }
 
 // A block that passes on the embedding before its token, and adds nothing, guesses that token again.
@@ -280,7 +281,7 @@ TEST(MtpHead, ReadsTheEmbeddingThatLedToTheLastToken) {
   }
   echo.tensors["blk.3.nextn.shared_head_norm.weight"] = echo.tensors.at("blk.3.nextn.hnorm.weight");
   const Loaded model(echo, {}, true);
-  Runner runner(model, {.speculation = {.most = 1, .adaptive = false}}, cpu());
+  Runner runner(model, {.speculation = {.max_draft = 1, .adaptive = false}}, cpu());
   const Client client = answered(runner.engine, {.prompt = {5, 6}, .max_tokens = 80, .sampling = narrow(0, 0)});
   int repeats = 0;
   for (size_t i = 0; i + 2 < client.reply.size(); ++i) {

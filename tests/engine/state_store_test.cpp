@@ -114,8 +114,8 @@ class Simulation {
   int64_t spare_touched() {
     int64_t bytes = 0;
     for (const Pool pool : kPools)
-      bytes +=
-          std::max<int64_t>(0, std::ssize(memory_[pool]) - kCapacity.sure_state_blocks(pool)) * kNeed.state_block(pool);
+      bytes += std::max<int64_t>(0, std::ssize(memory_[pool]) - kCapacity.reserved_state_blocks(pool)) *
+               kNeed.state_block(pool);
     return bytes;
   }
 

@@ -104,7 +104,7 @@ TEST(Http, ARefusalReachesAClientThatSendsItsWholeBodyFirst) {
 }
 
 TEST(Http, RefusesBodiesBeyondTheAllowanceAndGetsItBack) {
-  Echo echo({.allowance_bytes = 100'000});
+  Echo echo({.quota_bytes = 100'000});
   EXPECT_EQ(Socket(echo.port).post("/a", std::string(60'000, 'x')).read().status, 503);
   for (int i = 0; i < 5; ++i) EXPECT_EQ(Socket(echo.port).post("/a", std::string(40'000, 'x')).read().status, 200);
 }

@@ -42,8 +42,8 @@ std::vector<Batch> list_batches(const BatchedFlags& bench) {
       for (const int sequences : bench.sequences) {
         const Batch batch{prompt, generated, sequences, int64_t{prompt} * (bench.shared_prompt ? 1 : sequences)};
         if (batch.tokens() > (limit > 0 ? limit : std::numeric_limits<int>::max())) {
-          say(fmt::format("skipping PP {}, TG {}, B {}: its {} tokens do not fit the context (-c)\n", prompt, generated,
-                          sequences, batch.tokens()));
+          print_stderr(fmt::format("skipping PP {}, TG {}, B {}: its {} tokens do not fit the context (-c)\n", prompt,
+                                   generated, sequences, batch.tokens()));
         } else if (batch.tokens() > 0) {
           batches.push_back(batch);
         }
@@ -84,9 +84,10 @@ std::string result_line(const BatchedFlags& bench, int64_t context, int gpu_laye
       R"("n_threads": {}, "n_threads_batch": {}, "pp": {}, "tg": {}, "pl": {}, "n_kv": {}, "t_pp": {:f}, )"
       R"("speed_pp": {:f}, "t_tg": {:f}, "speed_tg": {:f}, "t": {:f}, "speed": {:f}}}{})",
       context, bench.load.batch.logical, bench.load.batch.physical, bench.shared_prompt, gpu_layers,
-      settled(cpu.thread_config).threads, settled(cpu.batch_thread_config.value_or(cpu.thread_config)).threads,
-      batch.prompt, batch.generated, batch.sequences, batch.tokens(), seconds.prompt, prompt_speed, seconds.generation,
-      generation_speed, total, speed(batch.tokens(), total), '\n');
+      resolve_threads(cpu.thread_config).threads,
+      resolve_threads(cpu.batch_thread_config.value_or(cpu.thread_config)).threads, batch.prompt, batch.generated,
+      batch.sequences, batch.tokens(), seconds.prompt, prompt_speed, seconds.generation, generation_speed, total,
+      speed(batch.tokens(), total), '\n');
 }
 
 }  // namespace
@@ -134,7 +135,7 @@ void batched_bench(Arguments arguments) {
   for (const Batch& batch : batches) {
     model.engine().clear_cache();
     print(result_line(bench, all_tokens, gpu_layers, batch, measure(workload, batch, bench.shared_prompt)));
-    if (bench.profile) say(describe(model.backend().take_profile(), model.backend().measure_limits()));
+    if (bench.profile) print_stderr(describe(model.backend().take_profile(), model.backend().measure_peak_rates()));
   }
 }
 

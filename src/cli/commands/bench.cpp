@@ -118,7 +118,7 @@ std::vector<BenchSetting> list_settings(const BenchFlags& bench) {
   vary(settings, bench.threads, [](BenchSetting& setting, int threads) {
     if (threads > kMaxThreads) fail("-t: {} is out of range; the most is {}", threads, kMaxThreads);
     setting.thread_config.threads = threads;
-    setting.thread_config = settled(setting.thread_config);
+    setting.thread_config = resolve_threads(setting.thread_config);
   });
   return settings;
 }
@@ -191,7 +191,7 @@ void bench(Arguments arguments) {
         quickest = std::min(quickest, taken);
       }
       report.add(model, setting, test, seconds);
-      if (bench.profile) say(describe(profile, model.backend().measure_limits()));
+      if (bench.profile) print_stderr(describe(profile, model.backend().measure_peak_rates()));
     }
   }
   report.finish();

@@ -67,7 +67,7 @@ void check(Arguments arguments) {
   }
   if (!gpus.empty()) return;
   print(backend->description() + "\n");
-  if (timed) print(describe(backend->measure_limits()));
+  if (timed) print(describe(backend->measure_peak_rates()));
   int checked = 0;
   int different = 0;
   check_kernels(isa, timed, [&](const KernelReport& report) {

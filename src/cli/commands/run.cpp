@@ -122,7 +122,7 @@ void run(Arguments arguments) {
   run.sampling.add_to(flags, run.reply.sampling, &run.reply.random_seed);
   add_speculation_flags(flags, run.load.model);
   add_load_flags(flags, run.load);
-  flags.read_environment(Reach::kReplies);
+  flags.read_environment(VariableScope::kReplies);
   flags.parse(arguments);
   if (run.awaits_pipe && run.interactive) fail("--stdin reads all of standard input, which leaves nothing for -i");
 

@@ -22,7 +22,7 @@ constexpr int kDefaultSequences = 16;
 constexpr int64_t kDefaultCacheBytes = int64_t{8192} << 20;
 constexpr int64_t kDefaultCacheDirBytes = int64_t{32768} << 20;
 // Mean pooling and the scoring of prompts want an output for every token, so this bounds their steps.
-constexpr int kLeastStepOutputs = 32;
+constexpr int kMinStepOutputs = 32;
 // Code, libraries, stacks and the model file's keys.
 constexpr int64_t kProgramBytes = 64 << 20;
 
@@ -37,23 +37,23 @@ struct ServeFlags {
 };
 
 void add_network_flags(Flags& flags, ServeFlags& serve) {
-  server::GateOptions& gate = serve.service.gate;
+  server::AccessOptions& access = serve.service.access;
   flags.heading("Server");
   flags.add("--host ADDRESS", "where to listen (default: 127.0.0.1)", serve.http.host);
   flags.add("--port N", "port (default: 8080); 0 takes a free one",
             [&serve](const std::string& text) { serve.http.port = to_integer(text, 0, 65535); });
   flags.add("--api-key KEY,...", "answer only requests with one of these keys (default: LLAMA_API_KEY)",
-            [&gate](const std::string& text) { add_listed_keys(gate.keys, text); });
+            [&access](const std::string& text) { add_listed_keys(access.keys, text); });
   flags.add("--api-key-file FILE", "the same, with one key on each line",
-            [&gate](const std::string& path) { add_keys_of_file(gate.keys, path); });
+            [&access](const std::string& path) { add_keys_of_file(access.keys, path); });
   flags.add("--allow-origin URL,...", "web pages that may use a server without keys; * for all",
-            [&gate](const std::string& text) {
+            [&access](const std::string& text) {
               for (const std::string& item : split(text, ',')) {
                 const std::string origin = trimmed(item);
                 if (origin != "*" && origin.find("://") == std::string::npos) {
                   fail("'{}' is not an origin such as http://localhost:3000", origin);
                 }
-                gate.origins.push_back(origin);
+                access.origins.push_back(origin);
               }
             });
   flags.add("-a, --alias NAME", "the model's name in responses (default: its file's)", serve.service.name);
@@ -70,7 +70,7 @@ void add_network_flags(Flags& flags, ServeFlags& serve) {
 void add_batching_flags(Flags& flags, ServeFlags& serve) {
   EngineOptions& engine = serve.load.model.engine;
   engine.sequences = kDefaultSequences;
-  engine.step_outputs = kLeastStepOutputs;
+  engine.step_outputs = kMinStepOutputs;
   engine.cache_bytes = kDefaultCacheBytes;
   flags.heading("Batching and cache");
   // The last name differs from that of the flag which the other commands ignore, so this one takes its place.
@@ -126,7 +126,7 @@ ServeFlags read_flags(Arguments arguments) {
   serve.sampling.add_to(flags, serve.service.sampling, &serve.service.random_seed);
   add_speculation_flags(flags, serve.load.model);
   add_load_flags(flags, serve.load);
-  flags.read_environment(Reach::kServer);
+  flags.read_environment(VariableScope::kServer);
   flags.parse(arguments);
 
   server::ServiceOptions& service = serve.service;
@@ -156,7 +156,7 @@ void announce(const ServeFlags& serve, Model& model, const server::HttpServer& h
   const int64_t rest = kProgramBytes + server::service_bytes(model.tokenizer()) + http.memory_limit();
   note(fmt::format("memory: at most {} MiB ({} for the weights, sequences and cache, {} for requests and the program)",
                    ceil_div(engine + rest, 1 << 20), engine >> 20, rest >> 20));
-  if (!http.on_loopback() && serve.service.gate.keys.empty()) {
+  if (!http.on_loopback() && serve.service.access.keys.empty()) {
     warn("without --api-key, anyone who can reach this port can use the model");
   }
   const std::string& host = serve.http.host;

@@ -81,7 +81,7 @@ void list_devices() {
 }  // namespace
 
 void add_device_flags(Flags& flags, DeviceOptions& device) {
-  device.warn = [](const std::string& text) { say(fmt::format("warning: {}\n", text)); };
+  device.warn = [](const std::string& text) { print_stderr(fmt::format("warning: {}\n", text)); };
   flags.heading("GPU");
   flags.add("-dev, --device NAMES", "auto (default), none, cuda or hip; or with numbers, as in cuda0,cuda1",
             [&device](const std::string& text) { read_devices(text, device); });

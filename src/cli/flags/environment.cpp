@@ -65,27 +65,29 @@ std::string flag_for(std::string_view name) {
   return flag;
 }
 
-Reach reach_of(std::string_view name) {
-  return is_among(kForServers, name) ? Reach::kServer : is_among(kForReplies, name) ? Reach::kReplies : Reach::kModel;
+VariableScope scope_of(std::string_view name) {
+  return is_among(kForServers, name)   ? VariableScope::kServer
+         : is_among(kForReplies, name) ? VariableScope::kReplies
+                                       : VariableScope::kModel;
 }
 
 }  // namespace
 
-std::vector<Variable> variables_for(Reach reach) {
+std::vector<Variable> variables_for(VariableScope scope) {
   std::vector<Variable> variables;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     const size_t equals = text.find('=');
     if (equals == std::string_view::npos) continue;
     Variable variable = {std::string(text.substr(0, equals)), std::string(text.substr(equals + 1))};
-    if (variable.name == "LLAMA_API_KEY" && reach == Reach::kServer && !variable.value.empty()) {
+    if (variable.name == "LLAMA_API_KEY" && scope == VariableScope::kServer && !variable.value.empty()) {
       variables.push_back({variable.name, variable.value, "api-key", false, false, {"api-key-file"}});
     }
     if (!text.starts_with(kPrefix)) continue;
     std::string_view name = text.substr(kPrefix.size(), equals - kPrefix.size());
     variable.negated = name.starts_with(kNegation);
     if (variable.negated) name.remove_prefix(kNegation.size());
-    if (reach_of(name) > reach) continue;
+    if (scope_of(name) > scope) continue;
     variable.flag = flag_for(name);
     // LLAMA_ARG_NO_HOST is about a GPU's buffers.
     variable.harmless = is_among(kHarmless, name) || variable.name == "LLAMA_ARG_NO_HOST";

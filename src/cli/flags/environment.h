@@ -7,7 +7,7 @@
 namespace quern::cli {
 
 // What a command does, and so which variables are meant for it. Each includes those before it.
-enum class Reach { kNothing, kModel, kReplies, kServer };
+enum class VariableScope { kNothing, kModel, kReplies, kServer };
 
 struct Variable {
   std::string name;
@@ -19,6 +19,6 @@ struct Variable {
 };
 
 // Those that are set, in the order in which they apply.
-std::vector<Variable> variables_for(Reach reach);
+std::vector<Variable> variables_for(VariableScope scope);
 
 }  // namespace quern::cli

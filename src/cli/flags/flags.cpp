@@ -44,16 +44,15 @@ void Flags::add(std::string_view spelling, std::string help, float& target) {
   add(spelling, std::move(help), [&target](const std::string& text) { target = to_real(text); });
 }
 
-void Flags::add(std::string_view spelling, std::string help, int& target, int least) {
-  add(spelling, std::move(help), [&target, least](const std::string& text) { target = to_integer(text, least); });
+void Flags::add(std::string_view spelling, std::string help, int& target, int min) {
+  add(spelling, std::move(help), [&target, min](const std::string& text) { target = to_integer(text, min); });
 }
 
-void Flags::add(std::string_view spelling, std::string help, std::vector<int>& target, int least) {
-  add(spelling, std::move(help),
-      [&target, least, given = std::make_shared<std::vector<int>>()](const std::string& text) {
-        for (const int value : to_integers(text, least)) given->push_back(value);
-        target = *given;
-      });
+void Flags::add(std::string_view spelling, std::string help, std::vector<int>& target, int min) {
+  add(spelling, std::move(help), [&target, min, given = std::make_shared<std::vector<int>>()](const std::string& text) {
+    for (const int value : to_integers(text, min)) given->push_back(value);
+    target = *given;
+  });
 }
 
 void Flags::ignore(std::string_view spelling) {
@@ -138,7 +137,7 @@ bool Flags::apply(const Variable& variable, const Given& given) const {
 }
 
 void Flags::apply_environment(const Given& given) const {
-  for (const Variable& variable : variables_for(reach_)) {
+  for (const Variable& variable : variables_for(scope_)) {
     try {
       if (apply(variable, given)) continue;
     } catch (const Error& error) {

@@ -34,9 +34,9 @@ class Flags {
   void add(std::string_view spelling, std::string help, Handler handler);
   void add(std::string_view spelling, std::string help, std::string& target);
   void add(std::string_view spelling, std::string help, float& target);
-  void add(std::string_view spelling, std::string help, int& target, int least = std::numeric_limits<int>::min());
+  void add(std::string_view spelling, std::string help, int& target, int min = std::numeric_limits<int>::min());
   // The first use replaces what `target` holds and later ones add to it. See `to_integers`.
-  void add(std::string_view spelling, std::string help, std::vector<int>& target, int least);
+  void add(std::string_view spelling, std::string help, std::vector<int>& target, int min);
 
   // A flag without a value.
   template <class T, class Value = bool>
@@ -51,7 +51,7 @@ class Flags {
   void keeps_one_value() { flags_.back().one_value = true; }
 
   // Makes `parse` begin with llama.cpp's variables. It fails for one that matters and that no flag honours.
-  void read_environment(Reach reach) { reach_ = std::max(reach_, reach); }
+  void read_environment(VariableScope scope) { scope_ = std::max(scope_, scope); }
 
   // Takes one word that is not a flag.
   void operand(std::string& target) { operand_ = &target; }
@@ -84,7 +84,7 @@ class Flags {
   std::string summary_;
   std::string heading_ = "Flags";
   std::vector<Flag> flags_;
-  Reach reach_ = Reach::kNothing;
+  VariableScope scope_ = VariableScope::kNothing;
   std::string* operand_ = nullptr;
   std::vector<std::string>* operands_ = nullptr;
 };

@@ -19,7 +19,7 @@ struct Setting {
   const char* help;
   float SamplingOptions::* real = nullptr;
   int SamplingOptions::* integer = nullptr;
-  int least = std::numeric_limits<int>::min();
+  int min = std::numeric_limits<int>::min();
 };
 
 constexpr Setting kSettings[] = {
@@ -61,14 +61,14 @@ void SamplingFlags::add_to(Flags& flags, SamplingOptions& sampling, bool* seed_i
     if (seed_is_random != nullptr) *seed_is_random = seed < 0;
   });
   for (const Setting& setting : kSettings) {
-    const float usual = setting.real != nullptr ? sampling.*setting.real : sampling.*setting.integer;
-    flags.add(setting.flag, fmt::format("{} (default: the model's, or {})", setting.help, usual),
+    const float defaults = setting.real != nullptr ? sampling.*setting.real : sampling.*setting.integer;
+    flags.add(setting.flag, fmt::format("{} (default: the model's, or {})", setting.help, defaults),
               [this, &sampling, &setting](const std::string& text) {
                 overridden_.insert(setting.key);
                 if (setting.real != nullptr) {
                   sampling.*setting.real = to_real(text);
                 } else {
-                  sampling.*setting.integer = to_integer(text, setting.least);
+                  sampling.*setting.integer = to_integer(text, setting.min);
                 }
               });
   }
@@ -90,7 +90,8 @@ void SamplingFlags::add_model_defaults(const Model& model, SamplingOptions& samp
     if (setting != std::end(kSettings)) {
       if (!overridden_.contains(key)) take_default(model, name, *setting, sampling);
     } else if (!gguf::is_off(value) && std::ranges::count(kDependentKeys, key) == 0) {
-      say(fmt::format("warning: the model's makers advise {} = {}, which Quern lacks\n", name, gguf::describe(value)));
+      print_stderr(
+          fmt::format("warning: the model's makers advise {} = {}, which Quern lacks\n", name, gguf::describe(value)));
     }
   }
   ban_suppressed(model, sampling);

@@ -98,7 +98,7 @@ void add_load_flags(Flags& flags, LoadFlags& load) {
   };
   EngineOptions& engine = load.model.engine;
   load.model.warn = warn;
-  flags.read_environment(Reach::kModel);
+  flags.read_environment(VariableScope::kModel);
   add_source_flags(flags, load.model.source);
   flags.heading("Engine");
   flags.add("-c, --ctx-size N",

@@ -7,7 +7,7 @@ namespace {
 
 void choose_sources(const std::string& list, ModelOptions& model) {
   model.engine.speculation.lookup = false;
-  model.draft.block = Use::kNever;
+  model.draft.mtp = Use::kNever;
   model.draft.model = Use::kNever;
   for (const std::string& name : split(list, ',')) {
     one_of(name, {"none", "ngram", "draft-simple", "draft-mtp", "ngram-simple", "ngram-map-k", "ngram-map-k4v",
@@ -16,7 +16,7 @@ void choose_sources(const std::string& list, ModelOptions& model) {
     // As in llama.cpp, a draft model that is named joins any list.
     if (model.draft.model == Use::kNever) model.draft.model = Use::kIfPresent;
     if (name == "draft-simple") model.draft.model = Use::kAlways;
-    if (name == "draft-mtp") model.draft.block = Use::kAlways;
+    if (name == "draft-mtp") model.draft.mtp = Use::kAlways;
     if (name.starts_with("ngram")) model.engine.speculation.lookup = true;
   }
 }
@@ -47,7 +47,7 @@ constexpr const char* kIgnored[] = {
 void add_speculation_flags(Flags& flags, ModelOptions& model) {
   SpeculationOptions& speculation = model.engine.speculation;
   speculation.lookup = true;
-  model.draft.block = Use::kIfPresent;
+  model.draft.mtp = Use::kIfPresent;
   flags.heading("Speculation (changes the speed, never the text)");
   flags.add("--spec-type LIST", "none, or any of ngram, draft-simple and draft-mtp (default: all that are at hand)",
             [&model](const std::string& list) { choose_sources(list, model); });
@@ -56,9 +56,9 @@ void add_speculation_flags(Flags& flags, ModelOptions& model) {
   flags.add("-hfd, -hfrd, --spec-draft-hf, --hf-repo-draft NAME", "the same, on Hugging Face",
             model.draft.source.hub.repo);
   flags.add("--draft, --draft-n, --spec-draft-n-max, --draft-max N",
-            fmt::format("the most tokens in a draft (default: {})", speculation.most), speculation.most, 0);
-  flags.add("--draft-n-min, --spec-draft-n-min, --draft-min N", "make no draft shorter than this", speculation.least,
-            0);
+            fmt::format("the most tokens in a draft (default: {})", speculation.max_draft), speculation.max_draft, 0);
+  flags.add("--draft-n-min, --spec-draft-n-min, --draft-min N", "make no draft shorter than this",
+            speculation.min_draft, 0);
   flags.set("--draft-fixed", "make every draft as long as it can be, whether or not that pays", speculation.adaptive,
             false);
   for (const char* spelling : kIgnored) flags.ignore(spelling);

@@ -50,12 +50,12 @@ void add_one_config(Flags& flags, ThreadFlags& config, const Spellings& spelling
 
 }  // namespace
 
-ThreadConfig ThreadFlags::over(ThreadConfig usual) const {
-  if (threads > 0) usual.threads = threads;
-  if (!cpus.empty()) usual.cpus = cpus;
-  usual.strict = strict.value_or(usual.strict);
-  usual.poll = poll.value_or(usual.poll);
-  return usual;
+ThreadConfig ThreadFlags::over(ThreadConfig defaults) const {
+  if (threads > 0) defaults.threads = threads;
+  if (!cpus.empty()) defaults.cpus = cpus;
+  defaults.strict = strict.value_or(defaults.strict);
+  defaults.poll = poll.value_or(defaults.poll);
+  return defaults;
 }
 
 void add_thread_flags(Flags& flags, ThreadFlags& config, ThreadFlags& batch_thread_config) {

@@ -17,8 +17,8 @@ struct ThreadFlags {
   std::optional<bool> strict;
   std::optional<int> poll;
 
-  // What it leaves unsaid is as in `usual`.
-  ThreadConfig over(ThreadConfig usual) const;
+  // What it leaves unsaid is as in `defaults`.
+  ThreadConfig over(ThreadConfig defaults) const;
 };
 
 // -t, -C, -Cr, --cpu-strict and --poll, and the same for prompts.

@@ -11,11 +11,11 @@
 namespace quern::cli {
 namespace {
 
-constexpr size_t kLongestList = 10000;
+constexpr size_t kMaxListLength = 10000;
 
-void append_range(std::vector<int>& values, std::string_view text, int least) {
+void append_range(std::vector<int>& values, std::string_view text, int min) {
   const size_t dash = text.find('-', 1);
-  const int64_t first = to_integer(text.substr(0, dash), least);
+  const int64_t first = to_integer(text.substr(0, dash), min);
   if (dash == std::string_view::npos) return values.push_back(first);
   const size_t sign = text.find_first_of("+*", dash);
   const int64_t last = to_integer(text.substr(dash + 1, sign - dash - 1), first);
@@ -23,7 +23,7 @@ void append_range(std::vector<int>& values, std::string_view text, int least) {
   const int64_t step = sign == std::string_view::npos ? 1 : to_integer(text.substr(sign + 1), multiplies ? 2 : 1);
   if (multiplies && first < 1) fail("the range '{}' never reaches its end", text);
   for (int64_t value = first; value <= last; value = multiplies ? value * step : value + step) {
-    if (values.size() >= kLongestList) fail("the range '{}' has more than {} values", text, kLongestList);
+    if (values.size() >= kMaxListLength) fail("the range '{}' has more than {} values", text, kMaxListLength);
     values.push_back(value);
   }
 }
@@ -54,14 +54,14 @@ bool to_switch(std::string text) {
   return text == "1" || text == "true" || text == "on" || text == "enabled";
 }
 
-int64_t to_integer(std::string_view text, int64_t least, int64_t most) {
+int64_t to_integer(std::string_view text, int64_t min, int64_t max) {
   int64_t value = 0;
   const auto [end, fault] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (fault == std::errc::invalid_argument || end != text.data() + text.size()) {
     fail("'{}' is not a whole number", text);
   }
-  if (fault != std::errc() || value > most) fail("{} is out of range; the most is {}", text, most);
-  if (value < least) fail("{} is out of range; the least is {}", text, least);
+  if (fault != std::errc() || value > max) fail("{} is out of range; the most is {}", text, max);
+  if (value < min) fail("{} is out of range; the least is {}", text, min);
   return value;
 }
 
@@ -72,9 +72,9 @@ float to_real(const std::string& text) {
   return value;
 }
 
-std::vector<int> to_integers(std::string_view text, int least) {
+std::vector<int> to_integers(std::string_view text, int min) {
   std::vector<int> values;
-  for (const std::string& part : split(text, ',')) append_range(values, part, least);
+  for (const std::string& part : split(text, ',')) append_range(values, part, min);
   return values;
 }
 

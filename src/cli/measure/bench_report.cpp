@@ -110,12 +110,12 @@ std::string test_name(const BenchTest& test) {
 }  // namespace
 
 BenchReport::BenchReport(std::string format, const std::vector<BenchSetting>& settings) : format_(std::move(format)) {
-  const BenchSetting usual;
+  const BenchSetting defaults;
   for (const BenchSetting& setting : settings) {
-    show_batch_ |= setting.batch.logical != usual.batch.logical || setting.batch.physical != usual.batch.physical;
-    show_cache_types_ |= setting.key_type != usual.key_type || setting.value_type != usual.value_type;
-    show_placement_ |= setting.cpu_mask != usual.cpu_mask || setting.thread_config.strict ||
-                       setting.thread_config.poll != usual.thread_config.poll;
+    show_batch_ |= setting.batch.logical != defaults.batch.logical || setting.batch.physical != defaults.batch.physical;
+    show_cache_types_ |= setting.key_type != defaults.key_type || setting.value_type != defaults.value_type;
+    show_placement_ |= setting.cpu_mask != defaults.cpu_mask || setting.thread_config.strict ||
+                       setting.thread_config.poll != defaults.thread_config.poll;
   }
 }
 

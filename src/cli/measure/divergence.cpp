@@ -6,7 +6,7 @@ namespace quern::cli {
 namespace {
 
 // llama-perplexity leaves out tokens that the base finds less likely than this, as its files do not resolve them.
-constexpr float kLeastLogProbability = -16;
+constexpr float kMinLogProbability = -16;
 
 std::string exp_of_mean(const Samples& logs) {
   return fmt::format("{:10.6f} ± {:10.6f}", std::exp(logs.mean()), std::exp(logs.mean()) * logs.error());
@@ -23,7 +23,7 @@ double root_mean_square(const Samples& samples) {
 void Divergence::add(std::span<const float> base, std::span<const float> model, Token next) {
   double divergence = 0;
   for (size_t i = 0; i < base.size(); ++i) {
-    if (base[i] > kLeastLogProbability) divergence += std::exp(base[i]) * (base[i] - model[i]);
+    if (base[i] > kMinLogProbability) divergence += std::exp(base[i]) * (base[i] - model[i]);
   }
   divergence_.add(divergence);
   loss_.add(-model[next]);

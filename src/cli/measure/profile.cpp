@@ -12,7 +12,7 @@ struct Row {
   OpCost cost;
   double multiply_seconds = 0;
 
-  void add(const OpCost& more, const Limits& limits) {
+  void add(const OpCost& more, const PeakRates& limits) {
     cost.seconds += more.seconds;
     cost.bytes += more.bytes;
     cost.multiply_adds += more.multiply_adds;
@@ -24,13 +24,14 @@ struct Row {
 
 }  // namespace
 
-std::string describe(const Limits& limits) {
-  if (limits.byte_multiply_adds == 0) return fmt::format("Limits: {:.1f} GB/s from memory\n", limits.bytes / 1e9);
-  return fmt::format("Limits: {:.1f} GB/s from memory; {:.0f} G multiply-adds a second of bytes, {:.0f} G of floats\n",
-                     limits.bytes / 1e9, limits.byte_multiply_adds / 1e9, limits.float_multiply_adds / 1e9);
+std::string describe(const PeakRates& limits) {
+  if (limits.byte_multiply_adds == 0) return fmt::format("PeakRates: {:.1f} GB/s from memory\n", limits.bytes / 1e9);
+  return fmt::format(
+      "PeakRates: {:.1f} GB/s from memory; {:.0f} G multiply-adds a second of bytes, {:.0f} G of floats\n",
+      limits.bytes / 1e9, limits.byte_multiply_adds / 1e9, limits.float_multiply_adds / 1e9);
 }
 
-std::string describe(const std::vector<OpCost>& profile, const Limits& limits) {
+std::string describe(const std::vector<OpCost>& profile, const PeakRates& limits) {
   std::vector<Row> rows;
   Row total = {{"all"}};
   for (const OpCost& cost : profile) {

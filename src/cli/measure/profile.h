@@ -9,9 +9,9 @@
 namespace quern::cli {
 
 // One line.
-std::string describe(const Limits& limits);
+std::string describe(const PeakRates& limits);
 
 // A table with a row for each kind of op, the costliest first, and one for all of them.
-std::string describe(const std::vector<OpCost>& profile, const Limits& limits);
+std::string describe(const std::vector<OpCost>& profile, const PeakRates& limits);
 
 }  // namespace quern::cli

@@ -11,21 +11,21 @@ std::vector<Token> Workload::extended(std::vector<Token> start, int count) {
 }
 
 double Workload::time(const std::vector<std::vector<Token>>& prompts, int cached, int decodes) {
-  int least_cached = cached;
+  int min_cached = cached;
   for (const std::vector<Token>& prompt : prompts) {
     // The last token that is chosen is not run.
     Request request{.prompt = prompt, .max_tokens = decodes + 1, .reuse_limit = cached};
     // An even draw among the likeliest costs what real sampling does, and keeps a model from repeating itself.
     request.sampling = {.top_p = 1, .min_p = 0, .temperature = 1e9F, .seed = random_()};
-    request.on_finish = [&](const Outcome& outcome) { least_cached = std::min(least_cached, outcome.cached_tokens); };
+    request.on_finish = [&](const Outcome& outcome) { min_cached = std::min(min_cached, outcome.cached_tokens); };
     model_.engine().submit(std::move(request));
   }
   model_.backend().take_profile();
   const Stopwatch clock;
   model_.engine().run();
   const double seconds = clock.seconds();
-  if (least_cached < cached) {
-    fail("the engine kept only {} of {} earlier tokens, so the time would be wrong", least_cached, cached);
+  if (min_cached < cached) {
+    fail("the engine kept only {} of {} earlier tokens, so the time would be wrong", min_cached, cached);
   }
   return seconds;
 }

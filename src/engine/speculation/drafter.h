@@ -14,11 +14,11 @@ namespace quern {
 struct EngineOptions;
 
 // What speculation keeps for one sequence.
-struct Drafting {
+struct DraftState {
   std::vector<Token> draft;  // that of the step in flight
   bool by_drafter = false;   // and not by lookup
-  Lookup lookup;
-  Tally drafter_tally;
+  NgramLookup lookup;
+  AcceptanceRate drafter_rate;
   std::vector<float> embedding;  // the row of Program::embedding that led to the last token, for a draft block
   Owner owner = {};
 };
@@ -28,7 +28,7 @@ struct DraftJob {
   std::span<const Token> text;
   Sampler* sampler;
   const SequenceState* state;  // has room for the draft by the time it is made
-  Drafting* drafting;
+  DraftState* drafting;
   int length;  // the most tokens
 };
 
@@ -50,6 +50,6 @@ class Drafter {
 // Loads `options.speculation.draft_program` into an engine of its own.
 std::unique_ptr<Drafter> make_model_drafter(const EngineOptions& options);
 // Runs the draft block of the program that `backend` holds.
-std::unique_ptr<Drafter> make_block_drafter(Backend& backend);
+std::unique_ptr<Drafter> make_mtp_drafter(Backend& backend);
 
 }  // namespace quern

@@ -11,7 +11,7 @@ int Engine::room_for_draft(const Sequence& sequence, const Span& span) const {
   // A snapshot for the prefix cache is taken before the draft is checked, and so must not share a step with one.
   if (generated == 0 || span.tokens != 1 || span.outputs != 1 || !sequence.snapshots.empty()) return 0;
   // The next of its steps to land is taken to hold the draft.
-  if (sequence.flights > 0) return 0;
+  if (sequence.pending_steps > 0) return 0;
   // The step gives one token more than it has guesses.
   const int wanted = request.max_tokens < 0 ? capacity_.context : request.max_tokens - generated - 1;
   return std::min({wanted, request.max_draft, capacity_.context - sequence.state.length});

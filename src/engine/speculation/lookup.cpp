@@ -6,7 +6,7 @@ namespace quern {
 namespace {
 
 // A longer match says little more, and the limit bounds a search.
-constexpr int kLongestMatch = 64;
+constexpr int kMaxMatchLength = 64;
 
 struct Grade {
   int shortest_match;
@@ -20,12 +20,12 @@ size_t grade_of(int matched) {
 
 }  // namespace
 
-void Lookup::follow(std::span<const Token> text) {
+void NgramLookup::follow(std::span<const Token> text) {
   static_assert(std::size(kByMatch) == kGrades);
   if (seen_ == 0) return search(text);
   while (seen_ < std::ssize(text)) {
     const bool right = matched_ > 0 && text[source_] == text[seen_];
-    if (matched_ > 0) tallies_[grade_of(matched_)].record(right);
+    if (matched_ > 0) rates_[grade_of(matched_)].record(right);
     ++seen_;
     if (right) {
       // No match grows by more than one token, so this is still the longest.
@@ -39,28 +39,28 @@ void Lookup::follow(std::span<const Token> text) {
 
 // The latest of the longest matches. There is no index, since a scan reads 4 bytes for each position where the step's
 // attention reads thousands.
-void Lookup::search(std::span<const Token> text) {
+void NgramLookup::search(std::span<const Token> text) {
   seen_ = static_cast<int>(text.size());
   matched_ = 0;
-  for (int end = seen_ - 1; end > matched_ && matched_ < kLongestMatch; --end) {
+  for (int end = seen_ - 1; end > matched_ && matched_ < kMaxMatchLength; --end) {
     int length = 0;
-    while (length < std::min(end, kLongestMatch) && text[end - 1 - length] == text[seen_ - 1 - length]) ++length;
+    while (length < std::min(end, kMaxMatchLength) && text[end - 1 - length] == text[seen_ - 1 - length]) ++length;
     if (length <= matched_) continue;
     matched_ = length;
     source_ = end;
   }
 }
 
-std::vector<double> Lookup::chances(int count) const {
+std::vector<double> NgramLookup::chances(int count) const {
   std::vector<double> all(matched_ > 0 ? count : 0);
   for (int i = 0; i < std::ssize(all); ++i) {
     const size_t grade = grade_of(matched_ + i);
-    all[i] = tallies_[grade].chance(kByMatch[grade].default_chance);
+    all[i] = rates_[grade].chance(kByMatch[grade].default_chance);
   }
   return all;
 }
 
-std::vector<Token> Lookup::guess(std::span<const Token> text, int count) const {
+std::vector<Token> NgramLookup::guess(std::span<const Token> text, int count) const {
   std::vector<Token> tokens(matched_ > 0 ? count : 0);
   // A guess that reaches the end of the text goes on with itself.
   for (int i = 0; i < std::ssize(tokens); ++i) tokens[i] = text[source_ + i % (seen_ - source_)];

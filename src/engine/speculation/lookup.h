@@ -5,13 +5,13 @@
 #include <vector>
 
 #include "base/token.h"
-#include "engine/speculation/tally.h"
+#include "engine/speculation/acceptance_rate.h"
 
 namespace quern {
 
 // Guesses that a text goes on as it did after the longest earlier occurrence of its last tokens. Every token that
 // arrives shows whether the guess was right, drafted or not, so learning the odds costs no step.
-class Lookup {
+class NgramLookup {
  public:
   // Takes in the text's new tokens. It must start with the text of the call before.
   void follow(std::span<const Token> text);
@@ -28,7 +28,7 @@ class Lookup {
   int seen_ = 0;     // the length of the text so far
   int matched_ = 0;  // how many of its last tokens also stand just before `source_`
   int source_ = 0;
-  std::array<Tally, kGrades> tallies_;  // by the length of the match
+  std::array<AcceptanceRate, kGrades> rates_;  // by the length of the match
 };
 
 }  // namespace quern

@@ -14,13 +14,13 @@ struct SpeculationOptions {
   // program's draft block is used, if it was built with one.
   const Program* draft_program = nullptr;
   Backend* draft_backend = nullptr;
-  int most = 16;         // tokens in one draft; 0 turns speculation off
-  int least = 0;         // a shorter draft is not made
+  int max_draft = 16;    // tokens in one draft; 0 turns speculation off
+  int min_draft = 0;     // a shorter draft is not made
   bool adaptive = true;  // if false, drafts are as long as they can be, whether or not that pays
 
   // The most drafted tokens in one step. Long drafts stop paying once a few sequences share the weights.
   int step_tokens(const Program& program, int sequences) const {
-    return lookup || draft_program != nullptr || program.mtp_head ? most * std::min(sequences, 4) : 0;
+    return lookup || draft_program != nullptr || program.mtp_head ? max_draft * std::min(sequences, 4) : 0;
   }
 };
 

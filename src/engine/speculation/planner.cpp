@@ -7,7 +7,7 @@ namespace quern {
 namespace {
 
 // Both the chances and the costs are estimates, so a smaller gain may well be a loss.
-constexpr double kLeastGain = 1.04;
+constexpr double kMinGain = 1.04;
 
 struct Guess {
   double chance;  // that it is kept
@@ -16,7 +16,7 @@ struct Guess {
 
 }  // namespace
 
-DraftPlan plan_drafts(std::span<const Offer> offers, int tokens, int budget, const StepCosts& costs) {
+DraftPlan plan_drafts(std::span<const DraftOffer> offers, int tokens, int budget, const StepCosts& costs) {
   std::vector<Guess> guesses;
   for (size_t offer = 0; offer < offers.size(); ++offer) {
     double chance = 1;
@@ -36,7 +36,7 @@ DraftPlan plan_drafts(std::span<const Offer> offers, int tokens, int budget, con
     ++lengths[offer];
     if (offers[offer].needs_passes) passes = std::max(passes, lengths[offer]);
     const double gain = expected / (costs.of_step(++tokens) + passes * costs.of_pass()) / plain_speed;
-    if (gain > std::max(best.gain, kLeastGain)) best = {lengths, gain};
+    if (gain > std::max(best.gain, kMinGain)) best = {lengths, gain};
   }
   return best;
 }

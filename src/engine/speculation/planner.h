@@ -8,7 +8,7 @@
 namespace quern {
 
 // The longest draft that one sequence could have.
-struct Offer {
+struct DraftOffer {
   std::vector<double> chances;  // that each token is right if those before it are
   bool needs_passes = false;    // each token takes a pass of a draft model or block, which all such drafts share
 };
@@ -19,6 +19,6 @@ struct DraftPlan {
 };
 
 // The drafts, of at most `budget` tokens together, that give the most tokens a second when added to a step of `tokens`.
-DraftPlan plan_drafts(std::span<const Offer> offers, int tokens, int budget, const StepCosts& costs);
+DraftPlan plan_drafts(std::span<const DraftOffer> offers, int tokens, int budget, const StepCosts& costs);
 
 }  // namespace quern

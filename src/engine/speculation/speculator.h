@@ -15,7 +15,7 @@ class Speculator {
   Speculator(const Program& program, Backend& backend, const EngineOptions& options);
 
   // For a new sequence, which starts from what the last one learned about the drafter.
-  Drafting start(const Owner& owner) const { return {.drafter_tally = last_tally_, .owner = owner}; }
+  DraftState start(const Owner& owner) const { return {.drafter_rate = last_rate_, .owner = owner}; }
   void read_ahead(const Owner& owner, std::span<const Token> text);
 
   // Cuts each job's length to what pays in a step of `tokens` that has room for `budget` more.
@@ -24,21 +24,21 @@ class Speculator {
   void draft(std::span<const DraftJob> jobs, std::vector<Copy>& copies);
 
   void record_step(int tokens, int sequences, double seconds) { costs_.record_step(tokens, sequences, seconds); }
-  void record_check(Drafting& drafting, bool right);
+  void record_check(DraftState& drafting, bool right);
 
   // A drafter's failure waits here until the step is whole. The drafter is not used again.
   void raise_failure();
   int64_t memory_limit() const { return drafter_ ? drafter_->memory_limit() : 0; }
 
  private:
-  std::vector<Offer> offers(std::span<const DraftJob> jobs, bool with_drafter) const;
+  std::vector<DraftOffer> offers(std::span<const DraftJob> jobs, bool with_drafter) const;
 
   SpeculationOptions options_;
   int vocabulary_;
   std::unique_ptr<Drafter> drafter_;
   std::exception_ptr failure_;
   StepCosts costs_;
-  Tally last_tally_;
+  AcceptanceRate last_rate_;
 };
 
 }  // namespace quern

@@ -8,11 +8,11 @@ namespace {
 
 // A step of a few tokens waits for memory, and one of many for the multipliers.
 constexpr std::array kDefaultGrowth = {0.1, 0.17, 0.33, 0.5, 0.6, 0.65, 0.69, 0.69, 0.69, 0.69};
-constexpr double kLeastGrowth = 0.02;
+constexpr double kMinGrowth = 0.02;
 constexpr double kMaxGrowth = 0.8;
 // A step that was interrupted counts only as one that was this much slower than expected.
 constexpr double kMaxSurprise = 0.25;
-constexpr double kLeastRate = 0.06;
+constexpr double kMinRate = 0.06;
 // Estimates drift back, so that a bad spell does not rule drafts out for good.
 constexpr double kDrift = 0.001;
 
@@ -38,8 +38,8 @@ void StepCosts::record_step(int tokens, int sequences, double seconds) {
     for (int i = 0; i < kDoublings; ++i) {
       const double blame = (share(i, tokens) - share(i, last_tokens_)) / distance;
       evidence_[i] += std::abs(blame);
-      const double rate = std::max(kLeastRate, 1 / (evidence_[i] + 1));
-      growth_[i] = std::clamp(growth_[i] + rate * blame * surprise, kLeastGrowth, kMaxGrowth);
+      const double rate = std::max(kMinRate, 1 / (evidence_[i] + 1));
+      growth_[i] = std::clamp(growth_[i] + rate * blame * surprise, kMinGrowth, kMaxGrowth);
     }
   }
   for (int i = 0; i < kDoublings; ++i) growth_[i] += kDrift * (kDefaultGrowth[i] - growth_[i]);

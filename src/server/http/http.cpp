@@ -39,7 +39,7 @@ class Connection;
 struct Shared {
   HttpOptions options;
   HttpHandler* handler = nullptr;
-  Allowance allowance{options.allowance_bytes};
+  Quota quota{options.quota_bytes};
   std::unordered_set<Connection*> connections;
   bool draining = false;
   asio::io_context io{1};
@@ -127,8 +127,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void await_request() {
     phase_ = Phase::kHead;
-    request_ = {.memory = Lease(shared_.allowance)};
-    response_memory_ = Lease(shared_.allowance);
+    request_ = {.memory = Reservation(shared_.quota)};
+    response_memory_ = Reservation(shared_.quota);
     common_.clear();
     client_.reset();
     keep_alive_ = streaming_ = false;
@@ -209,9 +209,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   bool check_body_size(uint64_t bytes) {
-    const uint64_t most = shared_.options.max_body_bytes;
-    if (bytes > most) refuse(413, fmt::format("the request's body is larger than the limit of {} bytes", most));
-    return bytes <= most;
+    const uint64_t max = shared_.options.max_body_bytes;
+    if (bytes > max) refuse(413, fmt::format("the request's body is larger than the limit of {} bytes", max));
+    return bytes <= max;
   }
 
   void after_some_body() {
@@ -342,7 +342,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   size_t written_ = 0;
   std::string queued_;
   bool writing_ = false;
-  Lease response_memory_;
+  Reservation response_memory_;
 };
 
 // Hands each call to the server's thread. It does not keep the connection alive, so no other thread ever frees one.
@@ -507,7 +507,7 @@ bool HttpServer::on_loopback() const { return listener_->endpoint.address().is_l
 int64_t HttpServer::memory_limit() const {
   const HttpOptions& options = listener_->shared.options;
   const int64_t each = sizeof(Connection) + 3 * options.max_header_bytes;
-  return options.allowance_bytes + options.max_connections * each;
+  return options.quota_bytes + options.max_connections * each;
 }
 
 void HttpServer::run(HttpHandler& handler) {

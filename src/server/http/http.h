@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "server/http/allowance.h"
+#include "server/http/quota.h"
 
 namespace quern::server {
 
@@ -20,8 +20,8 @@ struct HttpRequest {
   std::string path;  // without the query
   Headers headers;   // with names in lower case
   std::string body;
-  Lease memory;       // covers the body, and may be grown to cover what is made of it
-  std::string query;  // with its question mark
+  Reservation memory;  // covers the body, and may be grown to cover what is made of it
+  std::string query;   // with its question mark
 
   std::optional<std::string_view> header(std::string_view name) const {
     for (const auto& [key, value] : headers) {
@@ -71,7 +71,7 @@ struct HttpOptions {
   std::string host = "127.0.0.1";
   int port = 8080;  // 0 for any free one
   int64_t max_body_bytes = 16 << 20;
-  int64_t allowance_bytes = 512 << 20;  // for all requests together
+  int64_t quota_bytes = 512 << 20;  // for all requests together
   int max_header_bytes = 16 << 10;
   int max_connections = 4096;
   std::chrono::milliseconds timeout{60'000};     // to send a request, or to take any of a response

@@ -9,59 +9,59 @@ namespace {
 
 constexpr size_t kMaxTokenListBytes = 32 << 20;
 
-Json model_json(const Site& site) {
-  const Program& program = site.model.program;
-  return {{"id", site.options.name},
+Json model_json(const ServerContext& server) {
+  const Program& program = server.model.program;
+  return {{"id", server.options.name},
           {"object", "model"},
-          {"created", site.started},
+          {"created", server.started},
           {"owned_by", "quern"},
           {"meta",
            {{"n_vocab", program.vocabulary()},
-            {"n_ctx", site.context},
+            {"n_ctx", server.context},
             {"n_ctx_train", program.trained_context},
             {"n_embd", program.embedding.width},
-            {"n_params", site.model.parameters},
-            {"size", site.model.bytes}}}};
+            {"n_params", server.model.parameters},
+            {"size", server.model.bytes}}}};
 }
 
 }  // namespace
 
-std::string describe_model(const Site& site) { return to_text(model_json(site)); }
+std::string describe_model(const ServerContext& server) { return to_text(model_json(server)); }
 
-std::string describe_models(const Site& site) {
+std::string describe_models(const ServerContext& server) {
   // Clients that take llama-server for Ollama read `models`.
-  const Json listed = {{"name", site.options.name},
-                       {"model", site.options.name},
+  const Json listed = {{"name", server.options.name},
+                       {"model", server.options.name},
                        {"type", "model"},
                        {"capabilities", Json::array({"completion"})},
-                       {"details", {{"format", "gguf"}, {"family", site.model.program.family}}}};
-  return to_text({{"object", "list"}, {"data", Json::array({model_json(site)})}, {"models", Json::array({listed})}});
+                       {"details", {{"format", "gguf"}, {"family", server.model.program.family}}}};
+  return to_text({{"object", "list"}, {"data", Json::array({model_json(server)})}, {"models", Json::array({listed})}});
 }
 
 // A sequence has no fixed place here, so the busy ones are listed first.
-std::string describe_slots(const Site& site, int64_t busy) {
+std::string describe_slots(const ServerContext& server, int64_t busy) {
   Json slots = Json::array();
-  for (int id = 0; id < site.sequences; ++id)
-    slots.push_back({{"id", id}, {"n_ctx", site.context}, {"is_processing", id < busy}});
+  for (int id = 0; id < server.sequences; ++id)
+    slots.push_back({{"id", id}, {"n_ctx", server.context}, {"is_processing", id < busy}});
   return to_text(slots);
 }
 
-std::string describe_properties(const Site& site) {
-  const Tokenizer& tokenizer = site.model.tokenizer;
+std::string describe_properties(const ServerContext& server) {
+  const Tokenizer& tokenizer = server.model.tokenizer;
   const auto text_of = [&](std::optional<Token> token) { return token ? tokenizer.piece(*token, true) : ""; };
-  Json settings = settings_json(site.options.sampling, site.options.max_tokens);
-  if (site.options.random_seed) settings["seed"] = ~uint32_t{0};
-  const bool has_tools = site.prompts && site.prompts->call_syntax() != CallSyntax::kNone;
-  return to_text({{"default_generation_settings", {{"params", std::move(settings)}, {"n_ctx", site.context}}},
-                  {"total_slots", site.sequences},
-                  {"model_alias", site.options.name},
-                  {"model_path", site.model.path},
+  Json settings = settings_json(server.options.sampling, server.options.max_tokens);
+  if (server.options.random_seed) settings["seed"] = ~uint32_t{0};
+  const bool has_tools = server.prompts && server.prompts->call_syntax() != CallSyntax::kNone;
+  return to_text({{"default_generation_settings", {{"params", std::move(settings)}, {"n_ctx", server.context}}},
+                  {"total_slots", server.sequences},
+                  {"model_alias", server.options.name},
+                  {"model_path", server.model.path},
                   {"modalities", {{"vision", false}, {"audio", false}}},
-                  {"endpoint_slots", site.options.slots},
+                  {"endpoint_slots", server.options.slots},
                   {"endpoint_props", false},
-                  {"endpoint_metrics", site.options.metrics},
-                  {"webui", site.options.page},
-                  {"chat_template", site.template_source},
+                  {"endpoint_metrics", server.options.metrics},
+                  {"webui", server.options.page},
+                  {"chat_template", server.template_source},
                   {"chat_template_caps", {{"supports_tools", has_tools}, {"supports_tool_calls", has_tools}}},
                   {"bos_token", text_of(tokenizer.bos())},
                   {"eos_token", text_of(tokenizer.eos())},
@@ -69,28 +69,28 @@ std::string describe_properties(const Site& site) {
                   {"is_sleeping", false}});
 }
 
-Answer tokenize(const Site& site, const Field& body) {
+RouteResult tokenize(const ServerContext& server, const Field& body) {
   const std::vector<Token> tokens =
-      read_tokens(site, body["content"], {body["add_special"].flag(), body["parse_special"].flag(true)});
+      read_tokens(server, body["content"], {body["add_special"].flag(), body["parse_special"].flag(true)});
   const bool with_pieces = body["with_pieces"].flag();
   // Written token by token, since a tree of millions of them would take many times the room.
   std::string text = R"({"tokens":[)";
   for (const Token token : tokens) {
     if (text.back() != '[') text += ',';
-    const std::string_view piece = site.model.tokenizer.piece(token, true);
+    const std::string_view piece = server.model.tokenizer.piece(token, true);
     const bool whole = valid_utf8_length(piece) == piece.size();
     text += with_pieces ? to_text({{"id", token}, {"piece", whole ? Json(piece) : bytes_json(piece)}})
                         : std::to_string(token);
-    if (text.size() > kMaxTokenListBytes) throw Refusal(413, "content has too many tokens to list", "content");
+    if (text.size() > kMaxTokenListBytes) throw HttpError(413, "content has too many tokens to list", "content");
   }
   return {.body = std::move(text) + "]}"};
 }
 
-Answer detokenize(const Site& site, const Field& body) {
+RouteResult detokenize(const ServerContext& server, const Field& body) {
   std::vector<Token> tokens;
   if (!body["tokens"]) body["tokens"].refuse("is required");
-  for (const Field& item : body["tokens"].items()) tokens.push_back(read_token(site, item));
-  return {.body = to_text({{"content", site.model.tokenizer.decode(tokens, true)}})};
+  for (const Field& item : body["tokens"].items()) tokens.push_back(read_token(server, item));
+  return {.body = to_text({{"content", server.model.tokenizer.decode(tokens, true)}})};
 }
 
 }  // namespace quern::server

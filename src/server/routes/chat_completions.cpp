@@ -13,20 +13,20 @@ Json call_json(const ToolCall& call) {
 
 class ChatWriter final : public ReplyWriter {
  public:
-  ChatWriter(const Site& site, const Generation& generation, bool include_usage)
-      : tokenizer_(site.model.tokenizer),
-        envelope_(make_envelope(site, "chatcmpl-", generation.stream ? "chat.completion.chunk" : "chat.completion")),
-        with_odds_(generation.alternatives.has_value()),
+  ChatWriter(const ServerContext& server, const GenerationRequest& generation, bool include_usage)
+      : tokenizer_(server.model.tokenizer),
+        envelope_(make_envelope(server, "chatcmpl-", generation.stream ? "chat.completion.chunk" : "chat.completion")),
+        with_logprobs_(generation.top_logprobs.has_value()),
         include_usage_(include_usage) {}
 
   Json whole(std::span<const Reply> replies) override {
     Json choices = Json::array();
     for (const Reply& reply : replies) {
-      Json message = {{"role", "assistant"}, {"content", reply.speech.calls() > 0 ? Json() : Json("")}};
-      message.update(members_of(reply.speech, std::nullopt));
+      Json message = {{"role", "assistant"}, {"content", reply.output.calls() > 0 ? Json() : Json("")}};
+      message.update(members_of(reply.output, std::nullopt));
       choices.push_back({{"index", choices.size()},
                          {"message", std::move(message)},
-                         {"logprobs", logprobs_of(reply.speech)},
+                         {"logprobs", logprobs_of(reply.output)},
                          {"finish_reason", finish_reason(reply)}});
     }
     Json body = envelope_;
@@ -44,11 +44,11 @@ class ChatWriter final : public ReplyWriter {
     return events;
   }
 
-  std::string progress(int index, const Reply& reply, const Speech& news) override {
-    if (news.parts.empty() && news.odds.empty()) return "";
-    const int earlier_calls = news.calls() > 0 ? reply.speech.calls() - news.calls() : 0;
-    Json event = chunk(index, members_of(news, earlier_calls));
-    if (with_odds_) event["choices"][0]["logprobs"] = logprobs_of(news);
+  std::string progress(int index, const Reply& reply, const GenerationOutput& update) override {
+    if (update.parts.empty() && update.logprobs.empty()) return "";
+    const int earlier_calls = update.calls() > 0 ? reply.output.calls() - update.calls() : 0;
+    Json event = chunk(index, members_of(update, earlier_calls));
+    if (with_logprobs_) event["choices"][0]["logprobs"] = logprobs_of(update);
     return data_event(event);
   }
 
@@ -65,11 +65,11 @@ class ChatWriter final : public ReplyWriter {
 
  private:
   // Only a stream numbers its calls.
-  static Json members_of(const Speech& speech, std::optional<int> call_index) {
+  static Json members_of(const GenerationOutput& output, std::optional<int> call_index) {
     Json members = Json::object();
-    if (std::string text = speech.text(Kind::kReasoning); !text.empty()) members["reasoning_content"] = std::move(text);
-    if (std::string text = speech.text(); !text.empty()) members["content"] = std::move(text);
-    for (const ReplyDelta& part : speech.parts) {
+    if (std::string text = output.text(Kind::kReasoning); !text.empty()) members["reasoning_content"] = std::move(text);
+    if (std::string text = output.text(); !text.empty()) members["content"] = std::move(text);
+    for (const ReplyDelta& part : output.parts) {
       if (part.kind != Kind::kCall) continue;
       Json call = call_json(part.call);
       if (call_index) call["index"] = (*call_index)++;
@@ -78,8 +78,8 @@ class ChatWriter final : public ReplyWriter {
     return members;
   }
 
-  Json logprobs_of(const Speech& speech) const {
-    return with_odds_ ? Json{{"content", odds_json(tokenizer_, speech.odds)}} : Json();
+  Json logprobs_of(const GenerationOutput& output) const {
+    return with_logprobs_ ? Json{{"content", logprobs_json(tokenizer_, output.logprobs)}} : Json();
   }
 
   Json chunk(int index, Json delta) const {
@@ -90,7 +90,7 @@ class ChatWriter final : public ReplyWriter {
 
   const Tokenizer& tokenizer_;
   Json envelope_;
-  bool with_odds_;
+  bool with_logprobs_;
   bool include_usage_;
 };
 
@@ -112,24 +112,24 @@ Chat read_chat(const Field& body) {
 
 }  // namespace
 
-Answer chat_completions(const Site& site, const Field& body) {
-  Generation generation = read_generation(site, body);
+RouteResult chat_completions(const ServerContext& server, const Field& body) {
+  GenerationRequest generation = read_generation(server, body);
   if (const Field count = body["n"]) generation.choices = count.integer(1, kMaxChoices);
-  const Field alternatives = body["top_logprobs"];
+  const Field top_logprobs = body["top_logprobs"];
   if (body["logprobs"].flag()) {
-    generation.alternatives = alternatives ? alternatives.integer(0, kMaxAlternatives) : 0;
-  } else if (alternatives && alternatives.integer(0) > 0) {
-    alternatives.refuse("needs logprobs to be true");
+    generation.top_logprobs = top_logprobs ? top_logprobs.integer(0, kMaxTopLogprobs) : 0;
+  } else if (top_logprobs && top_logprobs.integer(0) > 0) {
+    top_logprobs.refuse("needs logprobs to be true");
   }
   for (const Field& modality : body["modalities"].items()) modality.one_of({"text"});
-  auto writer = std::make_unique<ChatWriter>(site, generation, body["stream_options"]["include_usage"].flag());
+  auto writer = std::make_unique<ChatWriter>(server, generation, body["stream_options"]["include_usage"].flag());
   Chat chat = read_chat(body);
-  return answer_chat(site, body, chat, std::move(generation), std::move(writer));
+  return answer_chat(server, body, chat, std::move(generation), std::move(writer));
 }
 
-Answer apply_template(const Site& site, const Field& body) {
+RouteResult apply_template(const ServerContext& server, const Field& body) {
   Chat chat = read_chat(body);
-  return {.body = to_text({{"prompt", build_prompt(site, body, chat).text}})};
+  return {.body = to_text({{"prompt", build_prompt(server, body, chat).text}})};
 }
 
 }  // namespace quern::server

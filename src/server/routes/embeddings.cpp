@@ -39,8 +39,8 @@ Json vector_json(std::vector<float> values, Shape shape) {
   return shape.base64 ? Json(to_base64(std::as_bytes(std::span(values)))) : Json(values);
 }
 
-Shape read_shape(const Site& site, const Field& body) {
-  const int width = site.model.program.embedding.width;
+Shape read_shape(const ServerContext& server, const Field& body) {
+  const int width = server.model.program.embedding.width;
   const Field norm = body["embd_normalize"];
   if (norm && norm.integer(-1) != -1 && norm.integer(-1) != 2) norm.refuse("must be 2 (Euclidean) or -1 (none)");
   const Field format = body["encoding_format"];
@@ -49,30 +49,31 @@ Shape read_shape(const Site& site, const Field& body) {
           .base64 = format && format.one_of({"float", "base64"}) == "base64"};
 }
 
-Pooling read_pooling(const Site& site, const Field& body) {
+Pooling read_pooling(const ServerContext& server, const Field& body) {
   if (const Field field = body["pooling"])
     return field.one_of({"mean", "last"}) == "mean" ? Pooling::kMean : Pooling::kLast;
-  if (site.options.pooling) return *site.options.pooling;
-  const gguf::Metadata& metadata = site.model.metadata;
+  if (server.options.pooling) return *server.options.pooling;
+  const gguf::Metadata& metadata = server.model.metadata;
   const std::string key = fmt::format("{}.pooling_type", metadata.text("general.architecture").value_or(""));
   // A client that names an embedder would otherwise get a chat model's vectors, which retrieve poorly, and never know.
-  if (metadata.integer(key).value_or(0) <= 0 && !site.options.embeddings) {
-    throw Refusal(501, fmt::format("{} is not an embedding model; serve one, or start the server with --embeddings to "
-                                   "use this one all the same",
-                                   site.options.name));
+  if (metadata.integer(key).value_or(0) <= 0 && !server.options.embeddings) {
+    throw HttpError(501,
+                    fmt::format("{} is not an embedding model; serve one, or start the server with --embeddings to "
+                                "use this one all the same",
+                                server.options.name));
   }
   return metadata.integer(key) == kLastTokenPooling ? Pooling::kLast : Pooling::kMean;
 }
 
 }  // namespace
 
-Answer openai_embeddings(const Site& site, const Field& body) {
-  auto inputs = read_prompts(site, body.either({"input", "content"}), kMaxInputs);
+RouteResult openai_embeddings(const ServerContext& server, const Field& body) {
+  auto inputs = read_prompts(server, body.either({"input", "content"}), kMaxInputs);
   size_t tokens = 0;
   for (const auto& input : inputs) tokens += input.size();
-  auto respond = [&site, tokens, shape = read_shape(site, body)](Embeddings embeddings) {
+  auto respond = [&server, tokens, shape = read_shape(server, body)](Embeddings embeddings) {
     Json response = {{"object", "list"},
-                     {"model", site.options.name},
+                     {"model", server.options.name},
                      {"usage", {{"prompt_tokens", tokens}, {"total_tokens", tokens}}}};
     for (size_t i = 0; i < embeddings.size(); ++i) {
       response["data"].push_back(
@@ -80,21 +81,21 @@ Answer openai_embeddings(const Site& site, const Field& body) {
     }
     return to_text(response);
   };
-  return {
-      make_embedding_task(std::move(inputs), read_pooling(site, body), site.model.program.embedding.width, respond)};
+  return {make_embedding_task(std::move(inputs), read_pooling(server, body), server.model.program.embedding.width,
+                              respond)};
 }
 
-Answer llama_embeddings(const Site& site, const Field& body) {
-  auto inputs = read_prompts(site, body.either({"content", "input"}), kMaxInputs);
-  auto respond = [shape = read_shape(site, body)](Embeddings embeddings) {
+RouteResult llama_embeddings(const ServerContext& server, const Field& body) {
+  auto inputs = read_prompts(server, body.either({"content", "input"}), kMaxInputs);
+  auto respond = [shape = read_shape(server, body)](Embeddings embeddings) {
     Json list = Json::array();
     for (size_t i = 0; i < embeddings.size(); ++i) {
       list.push_back({{"index", i}, {"embedding", Json::array({vector_json(std::move(embeddings[i]), shape)})}});
     }
     return to_text(list);
   };
-  return {
-      make_embedding_task(std::move(inputs), read_pooling(site, body), site.model.program.embedding.width, respond)};
+  return {make_embedding_task(std::move(inputs), read_pooling(server, body), server.model.program.embedding.width,
+                              respond)};
 }
 
 }  // namespace quern::server

@@ -26,30 +26,30 @@ Json usage_of(const Reply& reply) {
           {"output_tokens", reply.generated_tokens()}};
 }
 
-Json ending_of(const Reply& reply) {
-  const bool by_stop = reply.ending == Ending::kStopString && reply.speech.calls() == 0;
-  const char* reason = reply.ending == Ending::kContextFull ? "model_context_window_exceeded"
-                       : reply.ending == Ending::kLength    ? "max_tokens"
-                       : by_stop                            ? "stop_sequence"
-                       : reply.speech.calls() > 0           ? "tool_use"
-                                                            : "end_turn";
+Json stop_reason_of(const Reply& reply) {
+  const bool by_stop = reply.finish_reason == FinishReason::kStopString && reply.output.calls() == 0;
+  const char* reason = reply.finish_reason == FinishReason::kContextFull ? "model_context_window_exceeded"
+                       : reply.finish_reason == FinishReason::kLength    ? "max_tokens"
+                       : by_stop                                         ? "stop_sequence"
+                       : reply.output.calls() > 0                        ? "tool_use"
+                                                                         : "end_turn";
   return {{"stop_reason", reason}, {"stop_sequence", by_stop ? Json(reply.stop) : Json()}};
 }
 
 class MessageWriter final : public ReplyWriter {
  public:
-  explicit MessageWriter(const Site& site)
+  explicit MessageWriter(const ServerContext& server)
       : message_({{"id", make_id("msg_")},
                   {"type", "message"},
                   {"role", "assistant"},
-                  {"model", site.options.name},
+                  {"model", server.options.name},
                   {"content", Json::array()},
                   {"stop_reason", nullptr},
                   {"stop_sequence", nullptr}}) {}
 
   Json whole(std::span<const Reply> replies) override {
-    for (const ReplyDelta& part : replies[0].speech.parts) message_["content"].push_back(block_of(part));
-    message_.update(ending_of(replies[0]));
+    for (const ReplyDelta& part : replies[0].output.parts) message_["content"].push_back(block_of(part));
+    message_.update(stop_reason_of(replies[0]));
     message_["usage"] = usage_of(replies[0]);
     return std::move(message_);
   }
@@ -60,9 +60,9 @@ class MessageWriter final : public ReplyWriter {
     return named_event({{"type", "message_start"}, {"message", message_}});
   }
 
-  std::string progress(int /*index*/, const Reply& /*reply*/, const Speech& news) override {
+  std::string progress(int /*index*/, const Reply& /*reply*/, const GenerationOutput& update) override {
     std::string events;
-    for (const ReplyDelta& part : news.parts) {
+    for (const ReplyDelta& part : update.parts) {
       if (open_kind_ != part.kind) {
         events += close_block();
         events += open_block(part);
@@ -79,7 +79,7 @@ class MessageWriter final : public ReplyWriter {
 
   std::string finish(int /*index*/, const Reply& reply) override {
     return close_block() +
-           named_event({{"type", "message_delta"}, {"delta", ending_of(reply)}, {"usage", usage_of(reply)}});
+           named_event({{"type", "message_delta"}, {"delta", stop_reason_of(reply)}, {"usage", usage_of(reply)}});
   }
 
   std::string close(std::span<const Reply> /*replies*/) override { return named_event({{"type", "message_stop"}}); }
@@ -187,7 +187,7 @@ void read_tools(const Field& body, Chat& chat) {
   chat.options.parallel_calls = !choice["disable_parallel_tool_use"].flag();
 }
 
-Chat read_chat(const Site& site, const Field& body) {
+Chat read_chat(const ServerContext& server, const Field& body) {
   Chat chat;
   std::string system;
   for (const std::string_view text : read_texts(body["system"])) add_paragraph(system, without_billing_line(text));
@@ -200,7 +200,7 @@ Chat read_chat(const Site& site, const Field& body) {
   // In this API a model thinks only when asked to.
   if (const Field thinking = body["thinking"]) {
     chat.options.thinking = thinking["type"].one_of({"enabled", "adaptive", "disabled"}) != "disabled";
-  } else if (!site.template_variables.contains("enable_thinking")) {
+  } else if (!server.template_variables.contains("enable_thinking")) {
     chat.options.thinking = false;
   }
   const Field format = body["output_format"] ? body["output_format"] : body["output_config"]["format"];
@@ -215,14 +215,14 @@ Chat read_chat(const Site& site, const Field& body) {
 
 }  // namespace
 
-Answer messages(const Site& site, const Field& body) {
-  Chat chat = read_chat(site, body);
-  return answer_chat(site, body, chat, read_generation(site, body), std::make_unique<MessageWriter>(site));
+RouteResult messages(const ServerContext& server, const Field& body) {
+  Chat chat = read_chat(server, body);
+  return answer_chat(server, body, chat, read_generation(server, body), std::make_unique<MessageWriter>(server));
 }
 
-Answer count_tokens(const Site& site, const Field& body) {
-  Chat chat = read_chat(site, body);
-  return {.body = to_text({{"input_tokens", build_prompt(site, body, chat).tokens.size()}})};
+RouteResult count_tokens(const ServerContext& server, const Field& body) {
+  Chat chat = read_chat(server, body);
+  return {.body = to_text({{"input_tokens", build_prompt(server, body, chat).tokens.size()}})};
 }
 
 }  // namespace quern::server

@@ -30,24 +30,26 @@ void refuse_absent_samplers(const Field& body) {
   if (sigma && sigma.number(-kHuge, kHuge) > 0) sigma.refuse("is not supported; it must be 0 or less");
 }
 
-void add_bias(const Site& site, const std::vector<Token>& tokens, const Field& bias, SamplingOptions& sampling) {
+void add_bias(const ServerContext& server, const std::vector<Token>& tokens, const Field& bias,
+              SamplingOptions& sampling) {
   const float value = bias.json() == Json(false) ? kBanned : static_cast<float>(bias.number(-kHuge, kHuge));
   if (sampling.logit_bias.size() + tokens.size() > kMaxBiases) bias.refuse("is one bias too many");
   for (const Token token : tokens) {
-    if (token < site.vocabulary()) sampling.logit_bias.emplace_back(token, value);
+    if (token < server.vocabulary()) sampling.logit_bias.emplace_back(token, value);
   }
 }
 
 // {"15": 1} or [[15, 1]]. A text stands for each of its tokens, and false bans.
-void read_biases(const Site& site, const Field& field, SamplingOptions& sampling) {
-  const auto tokens_of = [&site](const Field& target) {
-    return target.is_text() ? read_tokens(site, target, {.add_special = false}) : std::vector{read_token(site, target)};
+void read_biases(const ServerContext& server, const Field& field, SamplingOptions& sampling) {
+  const auto tokens_of = [&server](const Field& target) {
+    return target.is_text() ? read_tokens(server, target, {.add_special = false})
+                            : std::vector{read_token(server, target)};
   };
   if (!field || field.is_array()) {
     for (const Field& pair : field.items(kMaxBiases)) {
       const std::vector<Field> halves = pair.items(2);
       if (halves.size() != 2) pair.refuse("must be a token and a bias");
-      add_bias(site, tokens_of(halves[0]), halves[1], sampling);
+      add_bias(server, tokens_of(halves[0]), halves[1], sampling);
     }
     return;
   }
@@ -56,14 +58,14 @@ void read_biases(const Site& site, const Field& field, SamplingOptions& sampling
     const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), id);
     const Json target = error == std::errc() && end == key.data() + key.size() ? Json(id) : Json(key);
     const std::string path = field.path() + "." + key.substr(0, 60);
-    add_bias(site, tokens_of(Field(&target, path)), Field(&bias, path), sampling);
+    add_bias(server, tokens_of(Field(&target, path)), Field(&bias, path), sampling);
   }
 }
 
-SamplingOptions read_sampling(const Site& site, const Field& body) {
-  SamplingOptions sampling = site.options.sampling;
-  const auto read = [](const Field& field, float& target, double least, double most) {
-    if (field) target = static_cast<float>(field.number(least, most));
+SamplingOptions read_sampling(const ServerContext& server, const Field& body) {
+  SamplingOptions sampling = server.options.sampling;
+  const auto read = [](const Field& field, float& target, double min, double max) {
+    if (field) target = static_cast<float>(field.number(min, max));
   };
   read(body["temperature"], sampling.temperature, 0, 100);
   read(body["top_p"], sampling.top_p, 0, 1);
@@ -77,51 +79,51 @@ SamplingOptions read_sampling(const Site& site, const Field& body) {
   const Field seed = body["seed"];
   if (seed) sampling.seed = seed.integer(std::numeric_limits<int64_t>::min(), std::numeric_limits<int64_t>::max());
   // llama-server reports "random" as -1 in 32 bits, and clients send that back.
-  if (seed ? sampling.seed == ~uint64_t{0} || sampling.seed == ~uint32_t{0} : site.options.random_seed) {
+  if (seed ? sampling.seed == ~uint64_t{0} || sampling.seed == ~uint32_t{0} : server.options.random_seed) {
     sampling.seed = std::random_device()();
   }
   refuse_absent_samplers(body);
-  read_biases(site, body["logit_bias"], sampling);
+  read_biases(server, body["logit_bias"], sampling);
   if (body["ignore_eos"].flag()) {
-    for (const Token token : site.endings) sampling.logit_bias.emplace_back(token, kBanned);
+    for (const Token token : server.endings) sampling.logit_bias.emplace_back(token, kBanned);
   }
   return sampling;
 }
 
 // Puts the field's name in front of an error from the text layer.
 template <class Action>
-auto blaming(const std::string& path, const Action& action) {
+auto with_field(const std::string& path, const Action& action) {
   try {
     return action();
   } catch (const Error& error) {
-    throw Refusal(400, fmt::format("{}: {}", path, error.what()), path);
+    throw HttpError(400, fmt::format("{}: {}", path, error.what()), path);
   }
 }
 
-void check_fits(const Site& site, const std::string& path, std::span<const Token> tokens) {
-  if (tokens.empty()) throw Refusal(400, path + " must not be empty", path);
-  if (std::ssize(tokens) > site.context) throw Refusal::too_long(path, std::ssize(tokens), site.context);
+void check_fits(const ServerContext& server, const std::string& path, std::span<const Token> tokens) {
+  if (tokens.empty()) throw HttpError(400, path + " must not be empty", path);
+  if (std::ssize(tokens) > server.context) throw HttpError::too_long(path, std::ssize(tokens), server.context);
 }
 
 }  // namespace
 
-Generation read_generation(const Site& site, const Field& body) {
-  Generation generation;
-  generation.sampling = read_sampling(site, body);
+GenerationRequest read_generation(const ServerContext& server, const Field& body) {
+  GenerationRequest generation;
+  generation.sampling = read_sampling(server, body);
   const Field limit = body.either({"max_completion_tokens", "max_output_tokens", "n_predict", "max_tokens"});
-  generation.max_tokens = limit && limit.integer(-1) >= 0 ? limit.integer(0) : site.options.max_tokens;
+  generation.max_tokens = limit && limit.integer(-1) >= 0 ? limit.integer(0) : server.options.max_tokens;
   const Field stop = body.either({"stop", "stop_sequences"});
   for (const Field& each : stop.is_text() ? std::vector{stop} : stop.items(kMaxStops)) {
     if (each.text().size() > kMaxStopBytes) each.refuse(fmt::format("is longer than {} bytes", kMaxStopBytes));
     generation.stops.push_back(each.text());
   }
   generation.stream = body["stream"].flag();
-  generation.use_cache = body["cache_prompt"].flag(site.options.cache_prompt);
+  generation.use_cache = body["cache_prompt"].flag(server.options.cache_prompt);
   return generation;
 }
 
 Grammar read_schema(const Field& schema) {
-  return blaming(schema.path(), [&] { return grammar_from_schema(schema.json()); });
+  return with_field(schema.path(), [&] { return grammar_from_schema(schema.json()); });
 }
 
 std::optional<Grammar> read_grammar(const Field& body) {
@@ -131,7 +133,7 @@ std::optional<Grammar> read_grammar(const Field& body) {
     grammar = std::move(found);
   };
   if (const Field field = body["grammar"]; field && !field.text().empty()) {
-    set(field, blaming(field.path(), [&] { return Grammar::from_gbnf(field.text()); }));
+    set(field, with_field(field.path(), [&] { return Grammar::from_gbnf(field.text()); }));
   }
   if (const Field field = body["json_schema"]) set(field, read_schema(field));
   if (const Field format = body["response_format"]) {
@@ -149,12 +151,14 @@ std::optional<Grammar> read_grammar(const Field& body) {
   return grammar;
 }
 
-Token read_token(const Site& site, const Field& field) { return field.integer(0, site.model.program.vocabulary() - 1); }
+Token read_token(const ServerContext& server, const Field& field) {
+  return field.integer(0, server.model.program.vocabulary() - 1);
+}
 
-std::vector<Token> read_tokens(const Site& site, const Field& field, EncodeOptions options, TextUse use) {
+std::vector<Token> read_tokens(const ServerContext& server, const Field& field, EncodeOptions options, TextUse use) {
   const auto encode = [&](const Field& text) {
-    check_text(site, text.path(), text.text(), use);
-    return site.model.tokenizer.encode(text.text(), options);
+    check_text(server, text.path(), text.text(), use);
+    return server.model.tokenizer.encode(text.text(), options);
   };
   if (!field.is_array()) return encode(field);
   std::vector<Token> tokens;
@@ -162,20 +166,20 @@ std::vector<Token> read_tokens(const Site& site, const Field& field, EncodeOptio
     if (item.is_text()) {
       std::ranges::copy(encode(item), std::back_inserter(tokens));
     } else {
-      tokens.push_back(read_token(site, item));
+      tokens.push_back(read_token(server, item));
     }
     options.add_special = false;
   }
   return tokens;
 }
 
-std::vector<std::vector<Token>> read_prompts(const Site& site, const Field& field, size_t most) {
+std::vector<std::vector<Token>> read_prompts(const ServerContext& server, const Field& field, size_t max) {
   const bool several =
       field.is_array() && !field.json().empty() && std::ranges::none_of(field.json(), &Json::is_number);
   std::vector<std::vector<Token>> prompts;
-  for (const Field& each : several ? field.items(most) : std::vector{field}) {
-    prompts.push_back(read_tokens(site, each, {}, TextUse::kPrompt));
-    check_fits(site, each.path(), prompts.back());
+  for (const Field& each : several ? field.items(max) : std::vector{field}) {
+    prompts.push_back(read_tokens(server, each, {}, TextUse::kPrompt));
+    check_fits(server, each.path(), prompts.back());
   }
   return prompts;
 }
@@ -200,41 +204,41 @@ void read_tool_choice(const Field& choice, const Field& name, PromptOptions& opt
   }
 }
 
-ChatPrompt build_prompt(const Site& site, const Field& body, Chat& chat, TextUse use) {
-  if (!site.prompts) throw Refusal(400, site.why_no_chat, chat.field);
-  if (chat.messages.empty()) throw Refusal(400, chat.field + " must not be empty", chat.field);
-  Json variables = site.template_variables;
+ChatPrompt build_prompt(const ServerContext& server, const Field& body, Chat& chat, TextUse use) {
+  if (!server.prompts) throw HttpError(400, server.why_no_chat, chat.field);
+  if (chat.messages.empty()) throw HttpError(400, chat.field + " must not be empty", chat.field);
+  Json variables = server.template_variables;
   if (const Field given = body["chat_template_kwargs"]) {
     variables.update(given.object());
     if (given["enable_thinking"]) chat.options.thinking = given["enable_thinking"].flag();
   }
   PromptOptions options = chat.options;
   options.variables = &variables;
-  options.prefill = options.prefill && site.options.prefill;
-  options.check_text = [&](std::string_view text) { check_text(site, chat.field, text, use); };
+  options.prefill = options.prefill && server.options.prefill;
+  options.check_text = [&](std::string_view text) { check_text(server, chat.field, text, use); };
   if (!chat.tools.empty()) options.tools = &chat.tools;
   try {
-    return site.prompts->build(chat.messages, options);
+    return server.prompts->build(chat.messages, options);
   } catch (const Error& error) {
     // The builder's messages begin with the field, if one is at fault.
     const std::string message = error.what();
     const std::string path = message.substr(0, message.find_first_of(" :"));
-    if (path.starts_with("tool") || path.starts_with(chat.field)) throw Refusal(400, message, path);
-    throw Refusal(400, chat.field + ": " + message, chat.field);
+    if (path.starts_with("tool") || path.starts_with(chat.field)) throw HttpError(400, message, path);
+    throw HttpError(400, chat.field + ": " + message, chat.field);
   }
 }
 
-Answer answer_chat(const Site& site, const Field& body, Chat& chat, Generation generation,
-                   std::unique_ptr<ReplyWriter> writer) {
-  ChatPrompt prompt = build_prompt(site, body, chat, TextUse::kPrompt);
-  check_fits(site, chat.field, prompt.tokens);
+RouteResult answer_chat(const ServerContext& server, const Field& body, Chat& chat, GenerationRequest generation,
+                        std::unique_ptr<ReplyWriter> writer) {
+  ChatPrompt prompt = build_prompt(server, body, chat, TextUse::kPrompt);
+  check_fits(server, chat.field, prompt.tokens);
   generation.prompts.push_back({std::move(prompt.tokens), std::move(prompt.boundaries)});
   generation.format = std::move(prompt.format);
   generation.grammar = std::move(prompt.grammar);
   generation.starts_message = !generation.format.continues;
   generation.single_call = !chat.options.parallel_calls;
-  return {
-      make_generation_task(std::move(generation), std::move(writer), site.model.tokenizer, site.grammar_vocabulary)};
+  return {make_generation_task(std::move(generation), std::move(writer), server.model.tokenizer,
+                               server.grammar_vocabulary)};
 }
 
 void refuse_media(const Field& type) {

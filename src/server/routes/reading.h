@@ -9,21 +9,21 @@ namespace quern::server {
 
 inline constexpr int kMaxChoices = 128;
 inline constexpr int kMaxInputs = 2048;
-inline constexpr int kMaxAlternatives = 100;
+inline constexpr int kMaxTopLogprobs = 100;
 
 // Sampling, limits, stop strings, streaming and caching, under every API's spelling. The prompts are left to the route.
-Generation read_generation(const Site& site, const Field& body);
+GenerationRequest read_generation(const ServerContext& server, const Field& body);
 
 // `grammar`, `json_schema` or `response_format`.
 std::optional<Grammar> read_grammar(const Field& body);
 Grammar read_schema(const Field& schema);
 
-Token read_token(const Site& site, const Field& field);
+Token read_token(const ServerContext& server, const Field& field);
 // A text, or an array of token ids and texts. With `add_special`, a text at the start gets the model's BOS.
-std::vector<Token> read_tokens(const Site& site, const Field& field, EncodeOptions options,
+std::vector<Token> read_tokens(const ServerContext& server, const Field& field, EncodeOptions options,
                                TextUse use = TextUse::kTokensOnly);
 // One of those or an array of them, each of which must fit the context.
-std::vector<std::vector<Token>> read_prompts(const Site& site, const Field& field, size_t most);
+std::vector<std::vector<Token>> read_prompts(const ServerContext& server, const Field& field, size_t max);
 
 // A conversation in the form that PromptBuilder takes.
 struct Chat {
@@ -39,10 +39,10 @@ struct Chat {
 void read_tool_choice(const Field& choice, const Field& name, PromptOptions& options);
 
 // Adds the template's variables from the flags and from `body`, and renders.
-ChatPrompt build_prompt(const Site& site, const Field& body, Chat& chat, TextUse use = TextUse::kTokensOnly);
+ChatPrompt build_prompt(const ServerContext& server, const Field& body, Chat& chat, TextUse use = TextUse::kTokensOnly);
 // The task that answers `chat`.
-Answer answer_chat(const Site& site, const Field& body, Chat& chat, Generation generation,
-                   std::unique_ptr<ReplyWriter> writer);
+RouteResult answer_chat(const ServerContext& server, const Field& body, Chat& chat, GenerationRequest generation,
+                        std::unique_ptr<ReplyWriter> writer);
 
 [[noreturn]] void refuse_media(const Field& type);
 

@@ -38,11 +38,11 @@ void complete_item(Json& item, const ReplyDelta& part) {
 
 class ResponseWriter final : public ReplyWriter {
  public:
-  ResponseWriter(const Site& site, const Field& body, const Generation& generation)
+  ResponseWriter(const ServerContext& server, const Field& body, const GenerationRequest& generation)
       : response_({{"id", make_id("resp_")},
                    {"object", "response"},
                    {"created_at", std::time(nullptr)},
-                   {"model", site.options.name},
+                   {"model", server.options.name},
                    {"status", "in_progress"},
                    {"error", nullptr},
                    {"incomplete_details", nullptr},
@@ -60,7 +60,7 @@ class ResponseWriter final : public ReplyWriter {
   }
 
   Json whole(std::span<const Reply> replies) override {
-    for (const ReplyDelta& part : replies[0].speech.parts) {
+    for (const ReplyDelta& part : replies[0].output.parts) {
       complete_item(response_["output"].emplace_back(new_item(part)), part);
     }
     conclude(replies[0]);
@@ -73,8 +73,8 @@ class ResponseWriter final : public ReplyWriter {
     return std::exchange(events_, {});
   }
 
-  std::string progress(int /*index*/, const Reply& /*reply*/, const Speech& news) override {
-    for (const ReplyDelta& part : news.parts) {
+  std::string progress(int /*index*/, const Reply& /*reply*/, const GenerationOutput& update) override {
+    for (const ReplyDelta& part : update.parts) {
       if (!open_ || open_->kind != part.kind || part.kind == Kind::kCall) begin_item(part);
       open_->text += part.text;
       emit_text(".delta", "delta", part.kind == Kind::kCall ? part.call.arguments : part.text);
@@ -222,7 +222,7 @@ std::optional<Grammar> read_format(const Field& body) {
 
 }  // namespace
 
-Answer responses(const Site& site, const Field& body) {
+RouteResult responses(const ServerContext& server, const Field& body) {
   if (const Field stored = body.either({"previous_response_id", "conversation"})) {
     stored.refuse("is not supported, since responses are not stored; send the whole conversation as input");
   }
@@ -242,9 +242,9 @@ Answer responses(const Site& site, const Field& body) {
   if (const Field effort = body["reasoning"]["effort"]) chat.options.thinking = effort.text() != "none";
   chat.options.content_grammar = read_format(body);
 
-  Generation generation = read_generation(site, body);
-  auto writer = std::make_unique<ResponseWriter>(site, body, generation);
-  return answer_chat(site, body, chat, std::move(generation), std::move(writer));
+  GenerationRequest generation = read_generation(server, body);
+  auto writer = std::make_unique<ResponseWriter>(server, body, generation);
+  return answer_chat(server, body, chat, std::move(generation), std::move(writer));
 }
 
 }  // namespace quern::server

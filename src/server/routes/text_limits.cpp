@@ -6,13 +6,13 @@
 #include <array>
 #include <cctype>
 
-#include "server/refusal.h"
+#include "server/http_error.h"
 
 namespace quern::server {
 namespace {
 
 // A request's lease and its worker's allowance cover a word of this length.
-constexpr size_t kLongestWord = 1 << 20;
+constexpr size_t kMaxWordBytes = 1 << 20;
 
 // Each byte is at least its share of the longest token that has such a byte.
 int64_t fewest_tokens(const Tokenizer& tokenizer, std::string_view text) {
@@ -44,14 +44,14 @@ size_t longest_word(std::string_view text) {
 
 }  // namespace
 
-void check_text(const Site& site, const std::string& path, std::string_view text, TextUse use) {
-  if (text.size() <= kLongestWord) return;
+void check_text(const ServerContext& server, const std::string& path, std::string_view text, TextUse use) {
+  if (text.size() <= kMaxWordBytes) return;
   if (use == TextUse::kPrompt) {
-    const int64_t tokens = fewest_tokens(site.model.tokenizer, text);
-    if (tokens > site.context) throw Refusal::too_long(path, tokens, site.context);
+    const int64_t tokens = fewest_tokens(server.model.tokenizer, text);
+    if (tokens > server.context) throw HttpError::too_long(path, tokens, server.context);
   }
-  if (longest_word(text) > kLongestWord)
-    throw Refusal(413, fmt::format("{} has a word of more than {} bytes", path, kLongestWord), path);
+  if (longest_word(text) > kMaxWordBytes)
+    throw HttpError(413, fmt::format("{} has a word of more than {} bytes", path, kMaxWordBytes), path);
 }
 
 }  // namespace quern::server

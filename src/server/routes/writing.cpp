@@ -9,21 +9,21 @@ namespace quern::server {
 namespace {
 
 // A token may hold part of a character. `bytes` has all of it.
-Json token_json(const Tokenizer& tokenizer, Odds odds) {
-  const std::string_view piece = tokenizer.piece(odds.token, true);
-  return {{"id", odds.token},
+Json token_json(const Tokenizer& tokenizer, Logprob logprobs) {
+  const std::string_view piece = tokenizer.piece(logprobs.token, true);
+  return {{"id", logprobs.token},
           {"token", piece.substr(0, valid_utf8_length(piece))},
           {"bytes", bytes_json(piece)},
-          {"logprob", odds.log_probability}};
+          {"logprob", logprobs.logprob}};
 }
 
 }  // namespace
 
-Json make_envelope(const Site& site, std::string_view id_prefix, std::string_view object) {
+Json make_envelope(const ServerContext& server, std::string_view id_prefix, std::string_view object) {
   return {{"id", make_id(id_prefix)},
           {"object", object},
           {"created", std::time(nullptr)},
-          {"model", site.options.name},
+          {"model", server.options.name},
           {"system_fingerprint", std::string("quern-") + kQuernVersion}};
 }
 
@@ -64,7 +64,7 @@ Json timings_json(const Reply& reply) {
 }
 
 const char* finish_reason(const Reply& reply) {
-  return reply.cut_off() ? "length" : reply.speech.calls() > 0 ? "tool_calls" : "stop";
+  return reply.cut_off() ? "length" : reply.output.calls() > 0 ? "tool_calls" : "stop";
 }
 
 std::string closing_events(Json envelope, std::span<const Reply> replies, int choices, bool include_usage) {
@@ -80,12 +80,12 @@ Json bytes_json(std::string_view bytes) {
   return list;
 }
 
-Json odds_json(const Tokenizer& tokenizer, std::span<const TokenOdds> odds) {
+Json logprobs_json(const Tokenizer& tokenizer, std::span<const TokenLogprobs> logprobs) {
   Json list = Json::array();
-  for (const TokenOdds& each : odds) {
+  for (const TokenLogprobs& each : logprobs) {
     Json entry = token_json(tokenizer, each.chosen);
-    Json& likeliest = entry["top_logprobs"] = Json::array();
-    for (const Odds other : each.likeliest) likeliest.push_back(token_json(tokenizer, other));
+    Json& top_k = entry["top_logprobs"] = Json::array();
+    for (const Logprob other : each.top_k) top_k.push_back(token_json(tokenizer, other));
     list.push_back(std::move(entry));
   }
   return list;

@@ -1,13 +1,13 @@
 // The parts of responses that OpenAI's and llama-server's routes share.
 #pragma once
 
-#include "server/routes/site.h"
+#include "server/routes/context.h"
 #include "server/tasks/reply.h"
 
 namespace quern::server {
 
 // The members that every object of one OpenAI response begins with.
-Json make_envelope(const Site& site, std::string_view id_prefix, std::string_view object);
+Json make_envelope(const ServerContext& server, std::string_view id_prefix, std::string_view object);
 
 // A prompt counts once, however many `choices` it has.
 Json usage_json(std::span<const Reply> replies, int choices);
@@ -19,7 +19,7 @@ std::string closing_events(Json envelope, std::span<const Reply> replies, int ch
 
 Json bytes_json(std::string_view bytes);
 // As the `content` of OpenAI's chat logprobs, with llama-server's ids.
-Json odds_json(const Tokenizer& tokenizer, std::span<const TokenOdds> odds);
+Json logprobs_json(const Tokenizer& tokenizer, std::span<const TokenLogprobs> logprobs);
 Json settings_json(const SamplingOptions& sampling, int max_tokens);
 
 }  // namespace quern::server

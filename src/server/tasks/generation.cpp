@@ -31,7 +31,7 @@ struct Choice {
   ReplyParser parser;
   std::optional<Sampler> sampler;  // only while it runs, since it may hold a row of logits
   std::optional<GrammarMatcher> matcher;
-  Speech news;
+  GenerationOutput update;
   Clock::time_point started = Clock::now();
   std::optional<Clock::time_point> first_token;
   bool in_engine = false;
@@ -41,7 +41,7 @@ struct Choice {
 
 class GenerationTask final : public Task {
  public:
-  GenerationTask(Generation generation, std::unique_ptr<ReplyWriter> writer, const Tokenizer& tokenizer,
+  GenerationTask(GenerationRequest generation, std::unique_ptr<ReplyWriter> writer, const Tokenizer& tokenizer,
                  const GrammarVocabulary& vocabulary)
       : generation_(std::move(generation)),
         writer_(std::move(writer)),
@@ -100,14 +100,14 @@ class GenerationTask final : public Task {
     request.boundaries = prompt_of(choice.index).boundaries;
     request.max_tokens = generation_.max_tokens < 0 ? -1 : generation_.max_tokens - reply.generated_tokens();
     if (!generation_.use_cache && !choice.resumed) request.reuse_limit = 0;
-    if (generation_.prompt_odds && !choice.resumed) {
+    if (generation_.prompt_logprobs && !choice.resumed) {
       request.prompt_outputs = reply.prompt_tokens;
       request.on_logits = [this, &choice](int position, std::span<const float> logits) {
         if (position + 1 < replies_[choice.index].prompt_tokens)
-          note_odds(choice, logits, choice.history[position + 1]);
+          add_logprobs(choice, logits, choice.history[position + 1]);
       };
     }
-    if (generation_.grammar || generation_.alternatives)
+    if (generation_.grammar || generation_.top_logprobs)
       request.choose = [this, &choice](std::span<const float> logits) { return choose(choice, logits); };
     request.on_token = [this, &choice](Token token) { return take(choice, token); };
     request.on_finish = [this, &choice](const Outcome& outcome) { leave_engine(choice, outcome); };
@@ -115,12 +115,12 @@ class GenerationTask final : public Task {
     choice.in_engine = true;
   }
 
-  void note_odds(Choice& choice, std::span<const float> logits, Token token) {
+  void add_logprobs(Choice& choice, std::span<const float> logits, Token token) {
     // A stream's odds are dropped once they are written, which for a prompt or a tool call is all at once.
-    if (!generation_.stream || choice.news.odds.size() >= kOddsOfOneCharacter) {
-      hold_more(kBytesPerOdds * (*generation_.alternatives + 1));
+    if (!generation_.stream || choice.update.logprobs.size() >= kOddsOfOneCharacter) {
+      hold_more(kBytesPerOdds * (*generation_.top_logprobs + 1));
     }
-    choice.news.odds.push_back(TokenOdds::of(logits, token, *generation_.alternatives));
+    choice.update.logprobs.push_back(TokenLogprobs::of(logits, token, *generation_.top_logprobs));
   }
 
   SamplingOptions sampling_of(const Choice& choice) const {
@@ -133,7 +133,7 @@ class GenerationTask final : public Task {
     if (!choice.sampler) choice.sampler.emplace(sampling_of(choice), std::ssize(logits));
     const Token token =
         generation_.grammar ? choose_by_grammar(choice, logits) : choice.sampler->sample(logits, choice.history);
-    if (generation_.alternatives && !tokenizer_.ends_generation(token)) note_odds(choice, logits, token);
+    if (generation_.top_logprobs && !tokenizer_.ends_generation(token)) add_logprobs(choice, logits, token);
     return token;
   }
 
@@ -157,9 +157,9 @@ class GenerationTask final : public Task {
     if (first) choice.first_token = Clock::now();
     hold_more(kBytesPerToken);
     choice.history.push_back(token);
-    choice.news.tokens.push_back(token);
-    reply.speech.tokens.push_back(token);
-    if (tokenizer_.ends_generation(token)) return end(choice, Ending::kNatural);
+    choice.update.tokens.push_back(token);
+    reply.output.tokens.push_back(token);
+    if (tokenizer_.ends_generation(token)) return end(choice, FinishReason::kEndOfText);
     if (choice.matcher) choice.matcher->accept(token);
 
     const bool trimmed = first && generation_.starts_message && !tokenizer_.is_control(token);
@@ -168,40 +168,40 @@ class GenerationTask final : public Task {
     add_parts(choice, choice.parser.push(text));
     if (choice.stream.stopped()) {
       reply.stop = *choice.stream.stop();
-      return end(choice, Ending::kStopString);
+      return end(choice, FinishReason::kStopString);
     }
-    if (generation_.single_call && reply.speech.calls() > 0) return end(choice, Ending::kNatural);
-    if (reply.generated_tokens() == generation_.max_tokens) return end(choice, Ending::kLength);
-    if (std::ssize(choice.history) > context()) return end(choice, Ending::kContextFull);
-    if (!choice.news.parts.empty()) report(choice);
+    if (generation_.single_call && reply.output.calls() > 0) return end(choice, FinishReason::kEndOfText);
+    if (reply.generated_tokens() == generation_.max_tokens) return end(choice, FinishReason::kLength);
+    if (std::ssize(choice.history) > context()) return end(choice, FinishReason::kContextFull);
+    if (!choice.update.parts.empty()) report(choice);
     return !must_pause();
   }
 
   void add_parts(Choice& choice, std::vector<ReplyDelta> parts) {
-    Speech& speech = replies_[choice.index].speech;
+    GenerationOutput& output = replies_[choice.index].output;
     for (ReplyDelta& part : parts) {
-      if (generation_.single_call && speech.calls() > 0) return;
+      if (generation_.single_call && output.calls() > 0) return;
       if (part.kind == ReplyDelta::Kind::kCall && part.call.id.empty()) part.call.id = make_id("call_");
       if (part.kind == ReplyDelta::Kind::kReasoning)
-        replies_[choice.index].reasoning_tokens = std::ssize(speech.tokens);
-      speech.add(part);
-      choice.news.add(part);
+        replies_[choice.index].reasoning_tokens = std::ssize(output.tokens);
+      output.add(part);
+      choice.update.add(part);
     }
   }
 
   void report(Choice& choice) {
     Reply& reply = replies_[choice.index];
-    Speech news = std::exchange(choice.news, {});
+    GenerationOutput update = std::exchange(choice.update, {});
     if (!generation_.stream) {
-      std::ranges::move(news.odds, std::back_inserter(reply.speech.odds));
-    } else if (!news.parts.empty() || !news.odds.empty() || !news.tokens.empty()) {
-      exchange().write(writer_->progress(choice.index, reply, news));
+      std::ranges::move(update.logprobs, std::back_inserter(reply.output.logprobs));
+    } else if (!update.parts.empty() || !update.logprobs.empty() || !update.tokens.empty()) {
+      exchange().write(writer_->progress(choice.index, reply, update));
     }
   }
 
-  bool end(Choice& choice, Ending ending) {
+  bool end(Choice& choice, FinishReason finish_reason) {
     choice.ended = true;
-    replies_[choice.index].ending = ending;
+    replies_[choice.index].finish_reason = finish_reason;
     add_parts(choice, choice.parser.push(choice.stream.flush()));
     add_parts(choice, choice.parser.finish());
     report(choice);
@@ -216,7 +216,8 @@ class GenerationTask final : public Task {
     reply.drafted_tokens += outcome.drafted_tokens;
     reply.accepted_tokens += outcome.accepted_tokens;
     if (!choice.ended && outcome.finish == Finish::kStopped) return;
-    if (!choice.ended) end(choice, outcome.finish == Finish::kContextFull ? Ending::kContextFull : Ending::kLength);
+    if (!choice.ended)
+      end(choice, outcome.finish == Finish::kContextFull ? FinishReason::kContextFull : FinishReason::kLength);
 
     const Clock::time_point now = Clock::now();
     reply.prompt_seconds = seconds_between(choice.started, choice.first_token.value_or(now));
@@ -227,7 +228,7 @@ class GenerationTask final : public Task {
     if (generation_.stream) exchange().write(writer_->finish(choice.index, reply));
   }
 
-  Generation generation_;
+  GenerationRequest generation_;
   std::unique_ptr<ReplyWriter> writer_;
   const Tokenizer& tokenizer_;
   const GrammarVocabulary& vocabulary_;
@@ -238,7 +239,7 @@ class GenerationTask final : public Task {
 
 }  // namespace
 
-std::shared_ptr<Task> make_generation_task(Generation generation, std::unique_ptr<ReplyWriter> writer,
+std::shared_ptr<Task> make_generation_task(GenerationRequest generation, std::unique_ptr<ReplyWriter> writer,
                                            const Tokenizer& tokenizer, const GrammarVocabulary& vocabulary) {
   return std::make_shared<GenerationTask>(std::move(generation), std::move(writer), tokenizer, vocabulary);
 }

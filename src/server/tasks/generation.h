@@ -12,15 +12,15 @@ struct Prompt {
 };
 
 // All that a request says about generating, in no API's terms.
-struct Generation {
+struct GenerationRequest {
   std::vector<Prompt> prompts;
   int choices = 1;  // for each prompt; choice i adds i to the seed
   int max_tokens = -1;
   SamplingOptions sampling;
   std::vector<std::string> stops;
   std::optional<Grammar> grammar;
-  std::optional<int> alternatives;  // if set, each token's odds are reported with this many of the likeliest
-  bool prompt_odds = false;         // and so are those of the prompt's tokens but the first
+  std::optional<int> top_logprobs;  // if set, each token's odds are reported with this many of the likeliest
+  bool prompt_logprobs = false;     // and so are those of the prompt's tokens but the first
   bool use_cache = true;
   bool stream = false;
 
@@ -30,7 +30,7 @@ struct Generation {
 };
 
 // The tokenizer and the vocabulary must outlive the task.
-std::shared_ptr<Task> make_generation_task(Generation generation, std::unique_ptr<ReplyWriter> writer,
+std::shared_ptr<Task> make_generation_task(GenerationRequest generation, std::unique_ptr<ReplyWriter> writer,
                                            const Tokenizer& tokenizer, const GrammarVocabulary& vocabulary);
 
 }  // namespace quern::server

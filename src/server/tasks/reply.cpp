@@ -7,27 +7,27 @@
 
 namespace quern::server {
 
-TokenOdds TokenOdds::of(std::span<const float> logits, Token token, int alternatives) {
+TokenLogprobs TokenLogprobs::of(std::span<const float> logits, Token token, int top_logprobs) {
   constexpr double kNegligible = -30;  // a million such tokens weigh 1e-7 together
   const double best = *std::ranges::max_element(logits);
   double total = 0;
   for (const float logit : logits) total += logit - best > kNegligible ? same_math::exp(logit - best) : 0;
   const double shift = best + same_math::log(total);
 
-  TokenOdds odds{{token, static_cast<float>(logits[token] - shift)}};
-  std::vector<Odds>& list = odds.likeliest;
-  for (Token each = 0; alternatives > 0 && each < std::ssize(logits); ++each) {
+  TokenLogprobs logprobs{{token, static_cast<float>(logits[token] - shift)}};
+  std::vector<Logprob>& list = logprobs.top_k;
+  for (Token each = 0; top_logprobs > 0 && each < std::ssize(logits); ++each) {
     const auto value = static_cast<float>(logits[each] - shift);
-    if (std::ssize(list) == alternatives) {
-      if (value <= list.back().log_probability) continue;
+    if (std::ssize(list) == top_logprobs) {
+      if (value <= list.back().logprob) continue;
       list.pop_back();
     }
-    list.insert(std::ranges::upper_bound(list, value, std::greater(), &Odds::log_probability), {each, value});
+    list.insert(std::ranges::upper_bound(list, value, std::greater(), &Logprob::logprob), {each, value});
   }
-  return odds;
+  return logprobs;
 }
 
-void Speech::add(const ReplyDelta& part) {
+void GenerationOutput::add(const ReplyDelta& part) {
   if (!parts.empty() && parts.back().kind == part.kind && part.kind != ReplyDelta::Kind::kCall) {
     parts.back().text += part.text;
   } else {
@@ -35,7 +35,7 @@ void Speech::add(const ReplyDelta& part) {
   }
 }
 
-std::string Speech::text(ReplyDelta::Kind kind) const {
+std::string GenerationOutput::text(ReplyDelta::Kind kind) const {
   std::string joined;
   for (const ReplyDelta& part : parts) {
     if (part.kind == kind) joined += part.text;
@@ -43,7 +43,7 @@ std::string Speech::text(ReplyDelta::Kind kind) const {
   return joined;
 }
 
-int Speech::calls() const { return std::ranges::count(parts, ReplyDelta::Kind::kCall, &ReplyDelta::kind); }
+int GenerationOutput::calls() const { return std::ranges::count(parts, ReplyDelta::Kind::kCall, &ReplyDelta::kind); }
 
 std::string make_id(std::string_view prefix) {
   constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";

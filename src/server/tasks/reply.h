@@ -11,24 +11,24 @@
 
 namespace quern::server {
 
-struct Odds {
+struct Logprob {
   Token token = 0;
-  float log_probability = 0;
+  float logprob = 0;
 };
 
 // The model's own odds at one position, before biases, grammars and sampling.
-struct TokenOdds {
-  Odds chosen;
-  std::vector<Odds> likeliest;  // in falling order
+struct TokenLogprobs {
+  Logprob chosen;
+  std::vector<Logprob> top_k;  // in falling order
 
-  static TokenOdds of(std::span<const float> logits, Token token, int alternatives);
+  static TokenLogprobs of(std::span<const float> logits, Token token, int top_logprobs);
 };
 
 // A reply, or a stretch of one.
-struct Speech {
+struct GenerationOutput {
   std::vector<ReplyDelta> parts;
   std::vector<Token> tokens;
-  std::vector<TokenOdds> odds;  // if they were asked for
+  std::vector<TokenLogprobs> logprobs;  // if they were asked for
 
   // Joins it to the last part if both are text of one kind.
   void add(const ReplyDelta& part);
@@ -36,11 +36,11 @@ struct Speech {
   int calls() const;
 };
 
-enum class Ending { kNatural, kStopString, kLength, kContextFull };
+enum class FinishReason { kEndOfText, kStopString, kLength, kContextFull };
 
 struct Reply {
-  Speech speech;  // of a streamed reply, without the odds
-  Ending ending = Ending::kNatural;
+  GenerationOutput output;  // of a streamed reply, without the odds
+  FinishReason finish_reason = FinishReason::kEndOfText;
   std::string stop;  // for kStopString
   int prompt_tokens = 0;
   int cached_tokens = 0;
@@ -50,8 +50,8 @@ struct Reply {
   double prompt_seconds = 0;  // until the first token, with any wait in the queue
   double generation_seconds = 0;
 
-  int generated_tokens() const { return static_cast<int>(speech.tokens.size()); }
-  bool cut_off() const { return ending == Ending::kLength || ending == Ending::kContextFull; }
+  int generated_tokens() const { return static_cast<int>(output.tokens.size()); }
+  bool cut_off() const { return finish_reason == FinishReason::kLength || finish_reason == FinishReason::kContextFull; }
 };
 
 // Gives replies the shape of one API. The request gets either `whole`, or the events of the other four in their order.
@@ -63,7 +63,7 @@ class ReplyWriter {
 
   virtual std::string open(std::span<const Reply> replies) = 0;
   // `reply` already includes `news`.
-  virtual std::string progress(int index, const Reply& reply, const Speech& news) = 0;
+  virtual std::string progress(int index, const Reply& reply, const GenerationOutput& update) = 0;
   virtual std::string finish(int index, const Reply& reply) = 0;
   virtual std::string close(std::span<const Reply> replies) = 0;
 };

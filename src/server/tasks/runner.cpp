@@ -46,7 +46,7 @@ bool Runner::take_arrivals(bool busy) {
   metrics_.running = stats.running;
   metrics_.waiting = stats.waiting;
   metrics_.tokens_in_use = stats.tokens;
-  metrics_.pool_tokens = int64_t{engine_.store().reach(Pool::kPages)} * kPageTokens;
+  metrics_.pool_tokens = int64_t{engine_.store().max_blocks(Pool::kPages)} * kPageTokens;
   metrics_.cached_bytes = stats.cached_bytes;
   metrics_.paused = std::ranges::count_if(tasks_, &Task::paused);
 

@@ -18,37 +18,37 @@ void Task::serve(Client client, int64_t kept_bytes, int sequences) {
 
 template <class Action>
 void Task::attempt(const Action& action) {
-  if (refusal_) return;
+  if (error_) return;
   try {
     action();
   } catch (const std::exception&) {
-    abandon(Refusal::current());
+    abandon(HttpError::current());
   }
 }
 
 bool Task::tend(Engine& engine, Metrics& metrics) {
   engine_ = &engine;
   metrics_ = &metrics;
-  if (exchange().gone()) abandon(Refusal::client_has_left());
+  if (exchange().gone()) abandon(HttpError::client_has_left());
   if (exchange().backlog() < kResumeBacklog) paused_ = false;
   bool answered = false;
   attempt([&] { answered = !advance(); });
   if (answered) client_.log.answered();
-  if (!refusal_) return !answered;
+  if (!error_) return !answered;
 
-  client_.log.refused(*refusal_);
+  client_.log.refused(*error_);
   for (const RequestId id : submitted_) engine.cancel(id);
   if (streaming_) {
-    exchange().write(refusal_->event(client_.dialect));
+    exchange().write(error_->event(client_.api));
     exchange().close_events();
   } else {
-    exchange().send(refusal_->response(client_.dialect));
+    exchange().send(error_->response(client_.api));
   }
   return false;
 }
 
-void Task::abandon(Refusal refusal) {
-  if (!refusal_) refusal_ = std::move(refusal);
+void Task::abandon(HttpError error) {
+  if (!error_) error_ = std::move(error);
 }
 
 void Task::submit(Request request) {

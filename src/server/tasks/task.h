@@ -14,9 +14,9 @@ namespace quern::server {
 // One HTTP request that is being served.
 struct Client {
   std::shared_ptr<Exchange> exchange;
-  Dialect dialect = Dialect::kLlama;
-  Lease memory;
-  Lease place;  // in the queue
+  Api api = Api::kLlama;
+  Reservation memory;
+  Reservation queue_slot;  // in the queue
   RequestLog log;
   Owner owner = {};
 };
@@ -35,7 +35,7 @@ class Task : public std::enable_shared_from_this<Task> {
   bool paused() const { return paused_; }
 
   // Ends the task with an error for its client. Only the first counts.
-  void abandon(Refusal refusal);
+  void abandon(HttpError error);
 
  protected:
   // What the task holds before it starts, in an engine that runs this many sequences at once.
@@ -66,7 +66,7 @@ class Task : public std::enable_shared_from_this<Task> {
   Engine* engine_ = nullptr;
   Metrics* metrics_ = nullptr;
   std::vector<RequestId> submitted_;
-  std::optional<Refusal> refusal_;
+  std::optional<HttpError> error_;
   bool streaming_ = false;
   bool paused_ = false;
 };

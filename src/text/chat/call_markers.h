@@ -31,7 +31,7 @@ inline constexpr std::string_view kMistralId = "[CALL_ID]";
 inline constexpr std::string_view kMistralArguments = "[ARGS]";
 
 inline constexpr std::string_view kSpaces = " \t\r\n";
-inline constexpr size_t kLongestToolName = 256;
+inline constexpr size_t kMaxToolNameLength = 256;
 
 constexpr bool is_space(char c) { return kSpaces.find(c) != std::string_view::npos; }
 

@@ -62,7 +62,7 @@ CallScanner::Result CallScanner::step_in_head(Lookahead& next) {
     return Result::kNeedsMore;
   }
   const bool name_comes_first = syntax == CallSyntax::kGemma4 || syntax == CallSyntax::kMistral;
-  if (!is_space(byte) && (!name_comes_first || !is_name_byte(byte) || ++name_length_ > 2 * kLongestToolName)) {
+  if (!is_space(byte) && (!name_comes_first || !is_name_byte(byte) || ++name_length_ > 2 * kMaxToolNameLength)) {
     return Result::kMalformed;
   }
   ++at_;

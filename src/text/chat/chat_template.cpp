@@ -93,8 +93,9 @@ std::string token_text(const gguf::Metadata& metadata, std::string_view which) {
   const std::optional<int64_t> id = metadata.integer(key);
   if (tokens == nullptr) return {};
   if (!id) {
-    const std::string usual = which == "bos" ? "<s>" : "</s>";  // the tokenizer falls back on these too
-    return metadata.text("tokenizer.ggml.model") == "llama" && std::ranges::count(*tokens, usual) > 0 ? usual : "";
+    const std::string standard = which == "bos" ? "<s>" : "</s>";  // the tokenizer falls back on these too
+    return metadata.text("tokenizer.ggml.model") == "llama" && std::ranges::count(*tokens, standard) > 0 ? standard
+                                                                                                         : "";
   }
   if (*id < 0 || *id >= std::ssize(*tokens)) fail("{} is {}, but there are only {} tokens", key, *id, tokens->size());
   return (*tokens)[*id];
@@ -113,10 +114,10 @@ ChatTemplate::ChatTemplate(std::string_view source, std::string bos_text, std::s
 
 std::optional<ChatTemplate> ChatTemplate::from_metadata(const gguf::Metadata& metadata) {
   if (!has_chat_template(metadata)) return std::nullopt;
-  const std::string_view usual = metadata.text("tokenizer.chat_template").value_or("");
+  const std::string_view standard = metadata.text("tokenizer.chat_template").value_or("");
   const std::string_view for_tools = metadata.text("tokenizer.chat_template.tool_use").value_or("");
-  if (usual.empty()) return from_metadata(metadata, for_tools);
-  ChatTemplate own = from_metadata(metadata, usual);
+  if (standard.empty()) return from_metadata(metadata, for_tools);
+  ChatTemplate own = from_metadata(metadata, standard);
   own.tools_source_ = for_tools;
   return own;
 }

@@ -170,8 +170,8 @@ void check_tools(const Json& tools) {
     const std::string path = fmt::format("tools[{}]", names.size());
     const Json& function = function_of(tool, path);
     const std::string name = text(function, "name", path + ".function");
-    if (name.empty() || name.size() > kLongestToolName || !std::ranges::all_of(name, is_name_byte)) {
-      fail("{}.function.name must be 1 to {} letters, digits or _-.:/$", path, kLongestToolName);
+    if (name.empty() || name.size() > kMaxToolNameLength || !std::ranges::all_of(name, is_name_byte)) {
+      fail("{}.function.name must be 1 to {} letters, digits or _-.:/$", path, kMaxToolNameLength);
     }
     if (!names.insert(name).second) fail("{}.function.name is '{}', as in an earlier tool", path, name);
     optional_text(function, "description", path + ".function");

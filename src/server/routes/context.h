@@ -7,9 +7,9 @@
 namespace quern::server {
 
 // What the routes know of the model and the flags. It never changes, so every thread may read it.
-struct Site {
+struct ServerContext {
   // Fails if a template or a default that the user gave is faulty.
-  Site(const ServedModel& served, ServiceOptions given);
+  ServerContext(const ServedModel& served, ServiceOptions given);
 
   // Only tokens that both the tokenizer and the model have.
   int vocabulary() const { return std::min(model.tokenizer.size(), model.program.vocabulary()); }

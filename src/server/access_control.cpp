@@ -1,11 +1,11 @@
-#include "server/gate.h"
+#include "server/access_control.h"
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "server/refusal.h"
+#include "server/http_error.h"
 
 namespace quern::server {
 namespace {
@@ -41,7 +41,7 @@ bool is_same_secret(std::string_view given, std::string_view key) {
 
 }  // namespace
 
-Gate::Gate(GateOptions options, std::string own_host, bool on_loopback)
+AccessControl::AccessControl(AccessOptions options, std::string own_host, bool on_loopback)
     : options_(std::move(options)), own_host_(std::move(own_host)), on_loopback_(on_loopback) {
   for (std::string& origin : options_.origins) {
     origin = lower_case(origin);
@@ -49,14 +49,14 @@ Gate::Gate(GateOptions options, std::string own_host, bool on_loopback)
   }
 }
 
-bool Gate::is_allowed(std::string_view origin) const {
+bool AccessControl::is_allowed(std::string_view origin) const {
   return !options_.keys.empty() ||
          std::ranges::any_of(options_.origins, [&](const auto& each) { return each == "*" || each == origin; });
 }
 
 // Whoever controls a name's DNS can point it at this machine, and their page then counts as the server's own origin.
 // No stranger controls these.
-bool Gate::is_own_name(std::string_view name) const {
+bool AccessControl::is_own_name(std::string_view name) const {
   if (name == "localhost" || name.ends_with(".localhost") || name == "host.docker.internal") return true;
   if (name == lower_case(own_host_) || is_address(std::string(name))) return true;
   return std::ranges::any_of(options_.origins, [&](const std::string& origin) {
@@ -64,7 +64,7 @@ bool Gate::is_own_name(std::string_view name) const {
   });
 }
 
-void Gate::check_origin(const HttpRequest& request, Headers& headers) const {
+void AccessControl::check_origin(const HttpRequest& request, Headers& headers) const {
   const std::optional<std::string_view> origin = request.header("origin");
   if (origin && is_allowed(lower_case(*origin))) {
     headers.emplace_back("Access-Control-Allow-Origin", *origin);
@@ -74,19 +74,19 @@ void Gate::check_origin(const HttpRequest& request, Headers& headers) const {
   if (!options_.keys.empty()) return;
   const std::string host = lower_case(request.header("host").value_or("localhost"));
   if (origin && (host.empty() || without_scheme(lower_case(*origin)) != host)) {
-    throw Refusal(403, fmt::format("the origin {0} may not use this server; start it with --allow-origin {0} or with "
-                                   "--api-key",
-                                   *origin));
+    throw HttpError(403, fmt::format("the origin {0} may not use this server; start it with --allow-origin {0} or with "
+                                     "--api-key",
+                                     *origin));
   }
   // Other machines' programs call the server by whatever name it has, so off loopback only browsers are held to this.
   if ((origin || on_loopback_) && !is_own_name(without_port(host))) {
-    throw Refusal(403, fmt::format("this server does not answer to the host {0}; start it with --allow-origin "
-                                   "http://{0} or with --api-key",
-                                   host));
+    throw HttpError(403, fmt::format("this server does not answer to the host {0}; start it with --allow-origin "
+                                     "http://{0} or with --api-key",
+                                     host));
   }
 }
 
-std::string_view Gate::check_key(const HttpRequest& request) const {
+std::string_view AccessControl::check_key(const HttpRequest& request) const {
   if (options_.keys.empty()) return {};
   constexpr std::string_view kScheme = "bearer ";
   std::string_view bearer = request.header("authorization").value_or("");
@@ -95,7 +95,7 @@ std::string_view Gate::check_key(const HttpRequest& request) const {
     if (key.empty()) continue;
     if (is_same_secret(bearer, key) || is_same_secret(request.header("x-api-key").value_or(""), key)) return key;
   }
-  throw Refusal(401, "the API key is missing or wrong; send it as 'Authorization: Bearer KEY' or 'X-Api-Key: KEY'");
+  throw HttpError(401, "the API key is missing or wrong; send it as 'Authorization: Bearer KEY' or 'X-Api-Key: KEY'");
 }
 
 }  // namespace quern::server

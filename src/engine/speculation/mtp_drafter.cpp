@@ -6,9 +6,9 @@ namespace {
 
 // The block's keys and values lie in the sequences' own pages. Those written here rest on the block's guesses, and the
 // step that checks the draft writes over them.
-class BlockDrafter : public Drafter {
+class MtpDrafter : public Drafter {
  public:
-  explicit BlockDrafter(Backend& backend) : backend_(backend) {}
+  explicit MtpDrafter(Backend& backend) : backend_(backend) {}
 
   void draft(std::span<const DraftJob> jobs, std::vector<Copy>& copies) override {
     std::vector<Growing> growing;
@@ -51,6 +51,6 @@ class BlockDrafter : public Drafter {
 
 }  // namespace
 
-std::unique_ptr<Drafter> make_block_drafter(Backend& backend) { return std::make_unique<BlockDrafter>(backend); }
+std::unique_ptr<Drafter> make_mtp_drafter(Backend& backend) { return std::make_unique<MtpDrafter>(backend); }
 
 }  // namespace quern

@@ -1,4 +1,4 @@
-#include "server/routes/site.h"
+#include "server/routes/context.h"
 
 #include <ctime>
 
@@ -6,7 +6,7 @@
 
 namespace quern::server {
 
-Site::Site(const ServedModel& served, ServiceOptions given)
+ServerContext::ServerContext(const ServedModel& served, ServiceOptions given)
     : model(served),
       options(std::move(given)),
       context(model.engine.capacity().context),

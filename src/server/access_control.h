@@ -8,16 +8,16 @@
 
 namespace quern::server {
 
-struct GateOptions {
+struct AccessOptions {
   std::vector<std::string> keys;
   std::vector<std::string> origins;  // of web pages that may use a server without keys; "*" for all
 };
 
-class Gate {
+class AccessControl {
  public:
-  Gate(GateOptions options, std::string own_host, bool on_loopback);
+  AccessControl(AccessOptions options, std::string own_host, bool on_loopback);
 
-  // Throws a Refusal for a web page that may not use the server. For one that may, adds the headers that say so.
+  // Throws a HttpError for a web page that may not use the server. For one that may, adds the headers that say so.
   void check_origin(const HttpRequest& request, Headers& headers) const;
   // Gives the key that the request holds, which is empty if the server has none.
   std::string_view check_key(const HttpRequest& request) const;
@@ -26,7 +26,7 @@ class Gate {
   bool is_allowed(std::string_view origin) const;
   bool is_own_name(std::string_view name) const;
 
-  GateOptions options_;
+  AccessOptions options_;
   std::string own_host_;
   bool on_loopback_;
 };

@@ -8,24 +8,24 @@
 namespace quern::server {
 
 // Whose conventions a route follows.
-enum class Dialect { kLlama, kOpenAi, kResponses, kAnthropic };
+enum class Api { kLlama, kOpenAi, kResponses, kAnthropic };
 
 // Why a request gets no answer.
-struct Refusal : std::exception {
-  Refusal(int http_status, std::string text, std::string field_path = "")
+struct HttpError : std::exception {
+  HttpError(int http_status, std::string text, std::string field_path = "")
       : status(http_status), message(std::move(text)), field(std::move(field_path)) {}
 
-  static Refusal too_long(const std::string& field, int64_t prompt_tokens, int context);
-  static Refusal out_of_memory();
-  static Refusal client_has_left() { return {499, "the client has left"}; }
+  static HttpError too_long(const std::string& field, int64_t prompt_tokens, int context);
+  static HttpError out_of_memory();
+  static HttpError client_has_left() { return {499, "the client has left"}; }
   // For the exception being handled. An Error is taken to be the client's fault.
-  static Refusal current();
+  static HttpError current();
 
   const char* what() const noexcept override { return message.c_str(); }
 
-  HttpResponse response(Dialect dialect) const;
+  HttpResponse response(Api api) const;
   // The last event of a stream that has already begun.
-  std::string event(Dialect dialect) const;
+  std::string event(Api api) const;
 
   int status;
   std::string message;
@@ -34,7 +34,7 @@ struct Refusal : std::exception {
   int context = 0;
 };
 
-// Resizes a request's lease, or throws a Refusal that says whether trying again could help.
-void reserve(Lease& memory, int64_t bytes);
+// Resizes a request's lease, or throws a HttpError that says whether trying again could help.
+void reserve(Reservation& memory, int64_t bytes);
 
 }  // namespace quern::server

@@ -3,10 +3,10 @@
 namespace quern {
 
 // How often guesses of one kind have been right lately.
-class Tally {
+class AcceptanceRate {
  public:
-  // Close to `usual` until there is a record.
-  double chance(double usual) const { return (right_ + usual * kWeightOfUsual) / (made_ + kWeightOfUsual); }
+  // Close to `prior` until there is a record.
+  double chance(double prior) const { return (right_ + prior * kPriorWeight) / (made_ + kPriorWeight); }
 
   void record(bool right) {
     fade(kMemory);
@@ -19,7 +19,7 @@ class Tally {
   }
 
  private:
-  static constexpr double kWeightOfUsual = 4;
+  static constexpr double kPriorWeight = 4;
   static constexpr double kMemory = 0.97;
 
   double right_ = 0;
