@@ -28,12 +28,12 @@ int64_t joint_free_memory(std::span<const PartMemory> parts) {
   return sum.weights + sum.buffers + static_cast<int64_t>(room);
 }
 
-Capacity handing_on(Capacity capacity) {
+Capacity with_all_outputs(Capacity capacity) {
   capacity.step_outputs = capacity.step_tokens;
   return capacity;
 }
 
-void make_hand_on(Step& step) {
+void request_all_embeddings(Step& step) {
   step.embeddings = true;
   step.top_k = 0;
   for (Span& span : step.spans) span.outputs = span.tokens;

@@ -54,7 +54,7 @@ class Trial : public TrialProgram {
     for (int i = 0; i < 2; ++i) {
       const auto [heads, key_width, value_width, windowed] = program.caches[i];
       const int queries = windowed ? 5 : 4;
-      const HeadSteps steps = {norm(key_width), i};
+      const HeadTransform steps = {norm(key_width), i};
       program.ops.emplace_back(StoreKv{i, x.slice(0, heads * key_width), x.slice(128, heads * value_width), steps});
       program.ops.emplace_back(Attention{
           i, x.slice(256, queries * key_width), steps, 0.3F,
@@ -132,7 +132,7 @@ class Trial : public TrialProgram {
                                          {Activation::kSigmoid},
                                          x.slice(120, 60),
                                          0.5F,
-                                         result("combine", 60)});
+                                         result("elementwise", 60)});
     program.ops.emplace_back(Blend{{x.slice(0, 20), x.slice(20, 20), x.slice(40, 20)}, norm(20), result("blend", 20)});
   }
 

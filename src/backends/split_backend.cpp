@@ -13,12 +13,12 @@ namespace {
 // A state block is the first half's bytes and then the second's, under the same id.
 class SplitBackend : public Backend {
  public:
-  SplitBackend(Halves halves, std::unique_ptr<Backend> first, std::unique_ptr<Backend> second, const Capacity& usual,
+  SplitBackend(Halves halves, std::unique_ptr<Backend> first, std::unique_ptr<Backend> second, const Capacity& expected,
                std::string second_name)
       : halves_(std::move(halves)),
         first_(std::move(first)),
         second_(std::move(second)),
-        default_(usual),
+        expected_(expected),
         second_name_(std::move(second_name)) {}
 
   std::string kind() const override {
@@ -31,22 +31,22 @@ class SplitBackend : public Backend {
   MemoryNeed memory_need(const Program& /*whole*/, const Capacity& capacity) const override {
     return joint_need(survey(capacity));
   }
-  int64_t free_memory() const override { return joint_free_memory(survey(default_)); }
+  int64_t free_memory() const override { return joint_free_memory(survey(expected_)); }
 
   void load(const Program& /*whole*/, const Capacity& capacity) override {
     first_need_ = survey(capacity)[0].need;
-    first_->load(halves_.first, handing_on(capacity));
+    first_->load(halves_.first, with_all_outputs(capacity));
     second_->load(halves_.second, capacity);
   }
 
   Logits run(const Step& step) override {
-    // A draft block lies wholly in the second half.
+    // An MTP head lies wholly in the second half.
     const bool drafts = !step.draft_inputs.empty();
     Step& early = steps_[0] = step;
     early.draft_inputs.clear();
     if (drafts) early.tokens.clear();
     if (drafts) early.spans.clear();
-    make_hand_on(early);
+    request_all_embeddings(early);
     const Logits crossing = first_->run(early);
 
     Step& late = steps_[1] = step;
@@ -73,18 +73,18 @@ class SplitBackend : public Backend {
     std::ranges::move(second_->take_profile(), std::back_inserter(costs));
     return costs;
   }
-  Limits measure_limits() override { return first_->measure_limits(); }
+  PeakRates measure_peak_rates() override { return first_->measure_peak_rates(); }
 
  private:
   std::array<PartMemory, 2> survey(const Capacity& capacity) const {
-    return {{{first_->memory_need(halves_.first, handing_on(capacity)), first_->free_memory()},
+    return {{{first_->memory_need(halves_.first, with_all_outputs(capacity)), first_->free_memory()},
              {second_->memory_need(halves_.second, capacity), second_->free_memory()}}};
   }
 
   Halves halves_;
   std::unique_ptr<Backend> first_;
   std::unique_ptr<Backend> second_;
-  Capacity default_;
+  Capacity expected_;
   std::string second_name_;
   MemoryNeed first_need_;
   Step steps_[2];  // kept for their vectors' memory
@@ -93,9 +93,9 @@ class SplitBackend : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> make_split_backend(Halves halves, std::unique_ptr<Backend> first,
-                                            std::unique_ptr<Backend> second, const Capacity& usual,
+                                            std::unique_ptr<Backend> second, const Capacity& expected,
                                             std::string second_name) {
-  return std::make_unique<SplitBackend>(std::move(halves), std::move(first), std::move(second), usual,
+  return std::make_unique<SplitBackend>(std::move(halves), std::move(first), std::move(second), expected,
                                         std::move(second_name));
 }
 

@@ -7,11 +7,11 @@
 
 namespace quern {
 
-// Runs each half of a program on its own back end. It serves only the program that `halves` came from. `usual` is about
-// the capacity that will be asked for, from which it works out how far both memories would stretch.
-// `second_name` says what the second half is, as in "from layer 3".
+// Runs each half of a program on its own back end. It serves only the program that `halves` came from. `expected` is
+// roughly the capacity that will be loaded, and is used to estimate how much state fits in both memories. `second_name`
+// describes the second half, as in "from layer 3".
 std::unique_ptr<Backend> make_split_backend(Halves halves, std::unique_ptr<Backend> first,
-                                            std::unique_ptr<Backend> second, const Capacity& usual,
+                                            std::unique_ptr<Backend> second, const Capacity& expected,
                                             std::string second_name);
 
 }  // namespace quern

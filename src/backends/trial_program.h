@@ -1,4 +1,4 @@
-// What the checks of back ends build their programs from.
+// Synthetic programs and inputs for checking back ends.
 #pragma once
 
 #include <deque>

@@ -7,7 +7,7 @@
 
 namespace quern {
 
-// A fault in the input or the surroundings. Its text names the cause and is shown to the user as it stands.
+// An error in the input or the environment. Its message is shown to the user unchanged.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

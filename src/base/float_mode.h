@@ -4,8 +4,8 @@
 
 namespace quern {
 
-// While one exists, its thread rounds to nearest, keeps denormals and traps nothing. Threads that it starts meanwhile
-// do so for good.
+// While one exists, its thread rounds to nearest, keeps denormals and traps nothing. Threads started meanwhile inherit
+// that mode permanently.
 class DefaultFloatMode {
  public:
   DefaultFloatMode() {

@@ -1,31 +1,28 @@
 #pragma once
 
-#include <bit>
-#include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <span>
 
-#include "base/bits.h"
+struct XXH3_state_s;
 
 namespace quern {
 
-// Tells accidents apart; it is no defence against forgery. Runs whose sizes are multiples of 4 may be joined or cut.
-// Saved caches hold its values, so they must never change.
+// The 64-bit XXH3 of a stream of bytes. It detects accidents, not forgery.
 class Hash {
  public:
+  Hash();
+
   template <class Numbers>
   Hash& add(const Numbers& numbers) {
-    const auto bytes = std::as_bytes(std::span(numbers));
-    size_t at = 0;
-    for (; at + sizeof(uint32_t) <= bytes.size(); at += sizeof(uint32_t)) mix(read_as<uint32_t>(&bytes[at]));
-    for (; at < bytes.size(); ++at) mix(std::to_integer<uint32_t>(bytes[at]));
-    return *this;
+    return add_bytes(std::as_bytes(std::span(numbers)));
   }
-  uint64_t value() const { return value_; }
+  uint64_t value() const;
 
  private:
-  void mix(uint32_t word) { value_ = std::rotl((value_ ^ word) * 0x9E3779B97F4A7C15, 29); }
+  Hash& add_bytes(std::span<const std::byte> bytes);
 
-  uint64_t value_ = 1;
+  std::unique_ptr<XXH3_state_s, void (*)(XXH3_state_s*)> state_;
 };
 
 }  // namespace quern

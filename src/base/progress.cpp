@@ -1,11 +1,11 @@
 #include "base/progress.h"
 
 #include <fmt/core.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
+
+#include "base/os/stderr_columns.h"
 
 namespace quern {
 namespace {
@@ -14,11 +14,6 @@ constexpr auto kRedrawInterval = std::chrono::milliseconds(100);
 constexpr int kBarWidth = 20;
 // Smaller jobs end too soon for their quarters to be worth a line each.
 constexpr int64_t kLongJobBytes = 16 << 20;
-
-size_t terminal_columns() {
-  winsize size = {};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
 
 // Unlike fmt::print, this does not throw: a closed stderr is no reason to stop the job.
 void show(const std::string& text) { std::fputs(text.c_str(), stderr); }
@@ -37,7 +32,7 @@ std::string size_text(int64_t bytes) {
 }
 
 Progress::Progress(std::string label, int64_t total_bytes)
-    : label_(std::move(label)), total_(total_bytes), on_terminal_(isatty(STDERR_FILENO) != 0) {
+    : label_(std::move(label)), total_(total_bytes), on_terminal_(stderr_columns().has_value()) {
   if (on_terminal_) {
     draw_bar(0);
   } else {
@@ -72,7 +67,7 @@ void Progress::draw_bar(int64_t done) const {
         fmt::format(", {}/s", size_text(static_cast<int64_t>(static_cast<double>(done - first_done_) / seconds)));
   }
   // A line that wrapped could not be drawn over.
-  const size_t room = terminal_columns() - 1;
+  const size_t room = stderr_columns().value_or(1) - 1;
   const std::string line = label_.substr(0, room - std::min(room, figures.size())) + figures;
   show(fmt::format("\r{}\x1b[K", line.substr(0, room)));
 }

@@ -29,15 +29,15 @@ class Backoff {
     std::this_thread::yield();
   }
 
-  bool tired(int poll) const {
-    return poll == 0 || (spins_ >= kSpins && Clock::now() - yielding_since_ > poll * kPatienceForEachPoint);
+  bool should_sleep(int poll) const {
+    return poll == 0 || (spins_ >= kSpins && Clock::now() - yielding_since_ > poll * kSpinTimePerPollUnit);
   }
 
  private:
   using Clock = std::chrono::steady_clock;
   static constexpr int64_t kSpins = 256;
-  // The usual 50 points are long enough to stay awake while a token is sampled and printed.
-  static constexpr std::chrono::microseconds kPatienceForEachPoint{40};
+  // The default `poll` of 50 keeps workers awake while a token is sampled and printed.
+  static constexpr std::chrono::microseconds kSpinTimePerPollUnit{40};
 
   int64_t spins_ = 0;
   Clock::time_point yielding_since_;
@@ -55,7 +55,7 @@ ThreadPool::ThreadPool(std::vector<ThreadConfig> configs) : configs_(std::move(c
   balancer_.set_threads(size_);
   shares_ = std::vector<Share>(size_);
   try {
-    for (int thread = 1; thread < size_; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
+    for (int thread = 1; thread < size_; ++thread) workers_.emplace_back([this, thread] { worker_loop(thread); });
   } catch (const std::system_error& error) {
     stop();
     fail("cannot start {} threads, for lack of memory or because of a process limit: {}", size_, error.what());
@@ -75,8 +75,8 @@ void ThreadPool::use_config(int index) {
 }
 
 void ThreadPool::wake_workers() {
-  ++alarm_;
-  alarm_.notify_all();
+  ++wakeups_;
+  wakeups_.notify_all();
 }
 
 void ThreadPool::run(int64_t items, LoadBalancer& balancer, const void* context, Call call) {
@@ -95,7 +95,7 @@ void ThreadPool::run(int64_t items, LoadBalancer& balancer, const void* context,
   }
   ++loops_;
   if (sleepers_ > 0) wake_workers();
-  take_part(0);
+  join_loop(0);
   for (Backoff backoff; unfinished_.load(std::memory_order_acquire) > 0;) backoff.wait();
   for (size_t i = 0; i < counts.size(); ++i) counts[i] = shares_[i].done.exchange(0, std::memory_order_relaxed);
   balancer.learn(counts);
@@ -125,7 +125,7 @@ int64_t ThreadPool::take_from(int owner, int thread) {
   return done;
 }
 
-void ThreadPool::take_part(int thread) {
+void ThreadPool::join_loop(int thread) {
   const int threads = config().threads;
   for (int turn = 0; turn < threads && thread < threads; ++turn) {
     const int64_t done = take_from((thread + turn) % threads, thread);
@@ -135,27 +135,27 @@ void ThreadPool::take_part(int thread) {
   }
 }
 
-void ThreadPool::serve(int thread) {
+void ThreadPool::worker_loop(int thread) {
   Backoff backoff;
   uint64_t joined = 0;
   const ThreadConfig* placed_for = nullptr;
   std::optional<ScopedAffinity> affinity;
   while (true) {
-    const uint32_t alarm = alarm_;
+    const uint32_t wakeups = wakeups_;
     if (stopping_) return;
     const ThreadConfig& now = config();
     if (thread >= now.threads) {
-      alarm_.wait(alarm);
+      wakeups_.wait(wakeups);
     } else if (&now != placed_for) {
       affinity.emplace(now.cpus_of(thread));
       placed_for = &now;
     } else if (const uint64_t loop = loops_; loop != joined) {
       joined = loop;
-      take_part(thread);
+      join_loop(thread);
       backoff = {};
-    } else if (backoff.tired(now.poll)) {
+    } else if (backoff.should_sleep(now.poll)) {
       ++sleepers_;
-      if (loops_ == joined) alarm_.wait(alarm);
+      if (loops_ == joined) wakeups_.wait(wakeups);
       --sleepers_;
       backoff = {};
     } else {

@@ -5,41 +5,40 @@
 #include <thread>
 #include <vector>
 
-#include "base/sharing.h"
+#include "base/load_balancer.h"
 
 namespace quern {
 
-// Some threads, where they run, and how they wait.
+// A thread count, with its CPU affinity and spin-wait policy.
 struct ThreadConfig {
   int threads = 0;
   std::vector<int> cpus;  // empty for wherever the process may run
-  bool strict = false;    // thread i stays on the i-th of the CPUs, going round
+  bool strict = false;    // thread i is pinned to cpus[i % cpus.size()]
   int poll = 50;          // 0 sleeps as soon as a loop ends, and 100 stays awake for 4 ms
 
   // Empty if it may run anywhere.
   std::vector<int> cpus_of(int thread) const;
 };
 
-// Shares loops among the calling thread and some workers, as sharing.h describes. A loop ends when its items are done,
-// not when every worker has turned up, so a thread that has lost its core holds nobody back unless it is in the middle
-// of an item.
+// Runs parallel loops on the calling thread and some workers, as load_balancer.h describes. A loop waits for its items,
+// not for every worker, so a descheduled thread delays it only if that thread is in the middle of an item.
 class ThreadPool {
  public:
   explicit ThreadPool(int threads) : ThreadPool(std::vector<ThreadConfig>{{threads}}) {}
-  // The thread configs share their threads. The first is on duty.
+  // All configs use the same worker threads. The first is active at the start.
   explicit ThreadPool(std::vector<ThreadConfig> configs);
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
 
-  // Of the largest thread config.
+  // The thread count of the largest config.
   int size() const { return size_; }
-  // Gives later loops to another thread config. Workers move to its CPUs; thread 0 is the caller's to move.
+  // Switches later loops to another config. Workers move to its CPUs; the caller must set its own affinity.
   void use_config(int index);
   const ThreadConfig& config() const { return *config_; }
 
-  // Calls `work(begin, end, thread)` on ranges that cover [0, items). `work` must not throw or start another loop. A
-  // kind of loop at which threads differ in their own way should bring its own `balancer`.
+  // Calls `work(begin, end, thread)` on ranges that cover [0, items). `work` must not throw or start another loop. Pass
+  // a `balancer` for a kind of loop in which the threads have other relative speeds than usual.
   template <class Work>
   void for_ranges(int64_t items, const Work& work, LoadBalancer* balancer = nullptr) {
     if (items == 1 || (items > 0 && size_ == 1)) return work(0, items, 0);
@@ -62,8 +61,8 @@ class ThreadPool {
 
   void run(int64_t items, LoadBalancer& balancer, const void* context, Call call);
   int64_t take_from(int owner, int thread);
-  void take_part(int thread);
-  void serve(int thread);
+  void join_loop(int thread);
+  void worker_loop(int thread);
   void wake_workers();
   void stop();
 
@@ -71,7 +70,7 @@ class ThreadPool {
   int size_ = 1;
   std::vector<std::thread> workers_;
   LoadBalancer balancer_;
-  std::vector<int64_t> counts_;  // one for each thread, on their way to or from a load balancer
+  std::vector<int64_t> counts_;  // for each thread: the ends of the shares, and then the items done
 
   struct alignas(64) Share {
     // The items that nobody has claimed: the first in the low half, and the end in the high half.
@@ -92,7 +91,7 @@ class ThreadPool {
 
   alignas(64) std::atomic<int64_t> unfinished_ = 0;
   alignas(64) std::atomic<int> sleepers_ = 0;
-  std::atomic<uint32_t> alarm_ = 0;
+  std::atomic<uint32_t> wakeups_ = 0;
 };
 
 }  // namespace quern

@@ -3,6 +3,7 @@
 #include <new>
 
 #include "base/error.h"
+#include "base/os/machine.h"
 #include "base/os/overwrite.h"
 #include "base/version.h"
 #include "cli/commands/commands.h"
@@ -59,6 +60,7 @@ int main(int argc, char** argv) {
   handle_signals();
   try {
     quern::reserve_standard_streams();
+    quern::disable_hwloc_plugins();
     dispatch(Arguments(argv, argc).subspan(std::min(argc, 1)));
     return 0;
   } catch (const std::bad_alloc&) {

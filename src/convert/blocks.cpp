@@ -116,8 +116,8 @@ void add_norm(const Layer& layer, const std::string& name, const std::string& so
 }
 
 void add_projection(const Layer& layer, const std::string& name, const std::string& source, int64_t inputs,
-                    int64_t outputs, Plan& plan, const Treatment& treatment) {
-  plan.add_linear(layer.to + name, layer.from + source, inputs, outputs, /*bias=*/false, treatment);
+                    int64_t outputs, Plan& plan, const Transform& transform) {
+  plan.add_linear(layer.to + name, layer.from + source, inputs, outputs, /*bias=*/false, transform);
 }
 
 void add_ffn(const Layer& layer, const Ffn& ffn, Plan& plan) {

@@ -36,7 +36,7 @@ void set_key_heads(const std::vector<bool>& attending, int64_t keys, Plan& plan)
 void add_norm(const Layer& layer, const std::string& name, const std::string& source, int64_t size, Plan& plan,
               float plus = 0);
 void add_projection(const Layer& layer, const std::string& name, const std::string& source, int64_t inputs,
-                    int64_t outputs, Plan& plan, const Treatment& treatment = {});
+                    int64_t outputs, Plan& plan, const Transform& transform = {});
 
 // What a checkpoint calls the matrices of a gated feed-forward network.
 struct FfnNames {

@@ -5,8 +5,8 @@
 #include "base/os/overwrite.h"
 #include "convert/checkpoint_files.h"
 #include "convert/families.h"
-#include "convert/leftovers.h"
 #include "convert/tokenizer.h"
+#include "convert/unused.h"
 #include "convert/usage.h"
 #include "quantize/quantizer.h"
 
@@ -20,7 +20,7 @@ Json read_config(const std::filesystem::path& folder) {
   return Json::read(folder / "config.json");
 }
 
-// A model that also sees or hears keeps the settings of its language model one level down.
+// A multimodal model nests the settings of its language model.
 Json text_config(const Json& config) { return config["text_config"] ? config["text_config"].over(config) : config; }
 
 const Family& family_of(const Json& config) {
@@ -71,7 +71,7 @@ void convert_checkpoint(const std::filesystem::path& folder, const std::filesyst
 
   Plan plan(weights, std::string(family.architecture), mix.type);
   family.plan(text_config(config), plan);
-  refuse_leftovers(config["text_config"].otherwise(config), plan);
+  refuse_unused(config["text_config"].otherwise(config), plan);
   if (const uint32_t pooling = read_pooling_type(folder)) plan.set("pooling_type", pooling);
   import_sampling(folder, plan.metadata());
   plan.metadata().set("general.name", std::string(name));

@@ -16,7 +16,7 @@ void add_attention(const Layer& layer, const Heads& heads, const DecoderOptions&
   const std::string from = layer.from + "self_attn.";
   const int64_t queries = heads.queries * heads.size;
   const int64_t keys = heads.keys * heads.size;
-  const Treatment turned = {.outputs = options.adjacent_rope ? interleaved(heads.size) : Order()};
+  const Transform turned = {.outputs = options.adjacent_rope ? interleaved(heads.size) : Order()};
   plan.add_linear(layer.to + "attn_q", from + "q_proj", layer.width, queries, options.qkv_bias, turned);
   plan.add_linear(layer.to + "attn_k", from + "k_proj", layer.width, keys, options.qkv_bias, turned);
   plan.add_linear(layer.to + "attn_v", from + "v_proj", layer.width, keys, options.qkv_bias);

@@ -8,7 +8,7 @@
 namespace quern::convert {
 
 struct DecoderOptions {
-  bool adjacent_rope = false;  // the GGUF architecture turns adjacent pairs, where Transformers turns halves
+  bool adjacent_rope = false;  // the GGUF architecture rotates adjacent pairs, where Transformers is NeoX-style
   bool qkv_bias = false;
   bool output_bias = false;
   bool ffn_bias = false;

@@ -20,7 +20,7 @@ Plan::StoredShape without_ones(Plan::StoredShape shape) {
   return shape;
 }
 
-// A base model is saved without the wrapper that holds its head, and one that also sees or hears with one more.
+// A base model is saved without the wrapper that holds its head, and a multimodal one with an extra wrapper.
 std::string find_model(const Safetensors& weights) {
   for (const char* start :
        {"model.language_model.", "language_model.model.", "language_model.", "model.", "transformer."}) {
@@ -45,32 +45,32 @@ void Plan::set(std::string_view key, gguf::Value value) {
   metadata_.set(fmt::format("{}.{}", architecture_, key), std::move(value));
 }
 
-void Plan::add_vector(const std::string& name, const std::string& source, int64_t size, const Treatment& treatment) {
-  std::vector<float> values = read_vector(source, size, treatment.outputs);
-  if (treatment.plus != 0) {
-    for (float& value : values) value += treatment.plus;
+void Plan::add_vector(const std::string& name, const std::string& source, int64_t size, const Transform& transform) {
+  std::vector<float> values = read_vector(source, size, transform.outputs);
+  if (transform.plus != 0) {
+    for (float& value : values) value += transform.plus;
   }
   add_values(name, std::move(values));
 }
 
 void Plan::add_matrix(const std::string& name, const std::string& source, int64_t inputs, int64_t outputs,
-                      const Treatment& treatment) {
-  const bool transposed = treatment.transposed;
+                      const Transform& transform) {
+  const bool transposed = transform.transposed;
   const Slice whole = {
       .stored = &take(source, transposed ? StoredShape{inputs, outputs} : StoredShape{outputs, inputs}),
       .columns = inputs,
       .rows = outputs,
       .row_step = transposed ? 1 : inputs,
       .column_step = transposed ? outputs : 1,
-      .row_order = treatment.outputs,
-      .column_order = treatment.inputs};
-  add_stack(name, {whole}, treatment);
+      .row_order = transform.outputs,
+      .column_order = transform.inputs};
+  add_stack(name, {whole}, transform);
 }
 
 void Plan::add_linear(const std::string& name, const std::string& source, int64_t inputs, int64_t outputs, bool bias,
-                      const Treatment& treatment) {
-  add_matrix(name + ".weight", source + ".weight", inputs, outputs, treatment);
-  if (bias) add_vector(name + ".bias", source + ".bias", outputs, treatment);
+                      const Transform& transform) {
+  add_matrix(name + ".weight", source + ".weight", inputs, outputs, transform);
+  if (bias) add_vector(name + ".bias", source + ".bias", outputs, transform);
 }
 
 void Plan::add_embeddings(const std::string& source, int64_t width, int64_t vocabulary, bool tied) {
@@ -122,9 +122,9 @@ std::vector<float> Plan::read_start(const std::string& source, int64_t size) {
   return values;
 }
 
-void Plan::add_stack(const std::string& name, std::vector<Slice> slices, const Treatment& treatment) {
+void Plan::add_stack(const std::string& name, std::vector<Slice> slices, const Transform& transform) {
   const Shape shape = {slices.front().columns, slices.front().rows, std::ssize(slices), 1};
-  const WeightType type = matrix_type(name, shape, treatment);
+  const WeightType type = matrix_type(name, shape, transform);
   tensors_.push_back({name, type, shape, [type, slices = std::move(slices)](const gguf::ByteSink& sink) {
                         for (const Slice& slice : slices) stream_slice(slice, type, sink);
                       }});
@@ -171,8 +171,8 @@ const StoredTensor& Plan::take_bytes(const std::string& source, int64_t columns,
   return stored;
 }
 
-WeightType Plan::matrix_type(const std::string& name, const Shape& shape, const Treatment& treatment) const {
-  if (treatment.keep_f32) return WeightType::kF32;
+WeightType Plan::matrix_type(const std::string& name, const Shape& shape, const Transform& transform) const {
+  if (transform.keep_f32) return WeightType::kF32;
   if (!quantize::is_quantized(type_)) return type_;
   return quantize::is_quantizable(name, shape) ? WeightType::kF32 : WeightType::kF16;
 }

@@ -9,7 +9,7 @@
 namespace quern::convert {
 
 // How a tensor changes on its way into the GGUF file.
-struct Treatment {
+struct Transform {
   bool transposed = false;  // stored as [inputs, outputs]
   Order outputs;
   Order inputs;
@@ -35,12 +35,12 @@ class Plan {
   bool has(const std::string& source) const { return weights_.find(source) != nullptr; }
 
   // Each fails unless the checkpoint has a tensor `source` of that size.
-  void add_vector(const std::string& name, const std::string& source, int64_t size, const Treatment& treatment = {});
+  void add_vector(const std::string& name, const std::string& source, int64_t size, const Transform& transform = {});
   void add_matrix(const std::string& name, const std::string& source, int64_t inputs, int64_t outputs,
-                  const Treatment& treatment = {});
+                  const Transform& transform = {});
   // NAME.weight from SOURCE.weight, and likewise the bias.
   void add_linear(const std::string& name, const std::string& source, int64_t inputs, int64_t outputs,
-                  bool bias = false, const Treatment& treatment = {});
+                  bool bias = false, const Transform& transform = {});
   // The token embeddings, and the output matrix unless it is the same.
   void add_embeddings(const std::string& source, int64_t width, int64_t vocabulary, bool tied);
   // One tensor from the matrices SOURCE.weight_packed and their SOURCE.weight_scale, with no rounding.
@@ -53,7 +53,7 @@ class Plan {
   // The first `size` values of a vector that may be padded.
   std::vector<float> read_start(const std::string& source, int64_t size);
   // One tensor from matrices of one size.
-  void add_stack(const std::string& name, std::vector<Slice> slices, const Treatment& treatment = {});
+  void add_stack(const std::string& name, std::vector<Slice> slices, const Transform& transform = {});
   void add_values(const std::string& name, std::vector<float> values);
   // Gives the tensor added last another shape with the same number of weights.
   void reshape_last(const Shape& shape) { tensors_.back().shape = shape; }
@@ -71,7 +71,7 @@ class Plan {
   const StoredTensor& require(const std::string& source) const;
   void claim(const StoredTensor& stored, const StoredShape& shape);
   const StoredTensor& take_bytes(const std::string& source, int64_t columns, int64_t rows);
-  WeightType matrix_type(const std::string& name, const Shape& shape, const Treatment& treatment) const;
+  WeightType matrix_type(const std::string& name, const Shape& shape, const Transform& transform) const;
 
   const Safetensors& weights_;
   std::string architecture_;

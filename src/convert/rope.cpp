@@ -9,8 +9,8 @@
 namespace quern::convert {
 namespace {
 
-// Llama 3.1 slows the pairs that turn only a few times in the original context, leaves the fast ones alone, and blends
-// those between. GGUF holds the result as one divisor for each pair.
+// Llama 3.1 scales down the low frequencies, keeps the high ones, and ramps between the two. GGUF holds the result as
+// one divisor for each pair.
 std::vector<float> llama3_divisors(const Json& rope, double base, int64_t head_size) {
   const double factor = rope["factor"].positive();
   const double few_turns = rope["low_freq_factor"].positive_or(1);

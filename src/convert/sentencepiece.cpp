@@ -1,7 +1,7 @@
-// tokenizer.model is a protocol buffer. Reading the few fields that matter takes less than linking a library would.
+// tokenizer.model is a protocol buffer: SentencePiece's ModelProto, of which only a few fields matter.
 #include <cmath>
+#include <protozero/pbf_reader.hpp>
 
-#include "base/bits.h"
 #include "base/error.h"
 #include "base/os/mapped_file.h"
 #include "convert/vocabulary.h"
@@ -9,95 +9,65 @@
 namespace quern::convert {
 namespace {
 
-struct Field {
-  uint64_t number = 0;
-  uint64_t integer = 0;
-  std::string_view bytes;
-};
+using protozero::pbf_reader;
+using protozero::tag_and_type;
+constexpr auto kVarint = protozero::pbf_wire_type::varint;
+constexpr auto kFixed32 = protozero::pbf_wire_type::fixed32;
+constexpr auto kBytes = protozero::pbf_wire_type::length_delimited;
 
-[[noreturn]] void fail_to_parse() { fail("it is cut off, or is not a SentencePiece model"); }
-
-std::string_view take_bytes(std::string_view& rest, uint64_t size) {
-  if (size > rest.size()) fail_to_parse();
-  const std::string_view taken = rest.substr(0, size);
-  rest.remove_prefix(size);
-  return taken;
-}
-
-uint64_t take_varint(std::string_view& rest) {
-  uint64_t value = 0;
-  for (int shift = 0; shift < 64; shift += 7) {
-    const auto byte = static_cast<uint8_t>(take_bytes(rest, 1)[0]);
-    value |= static_cast<uint64_t>(byte & 0x7F) << shift;
-    if (byte < 0x80) return value;
-  }
-  fail_to_parse();
-}
-
-std::vector<Field> fields_of(std::string_view message) {
-  std::vector<Field> fields;
-  while (!message.empty()) {
-    const uint64_t tag = take_varint(message);
-    Field& field = fields.emplace_back(Field{.number = tag >> 3});
-    switch (tag & 7) {
-      case 0: field.integer = take_varint(message); break;
-      case 1: field.bytes = take_bytes(message, 8); break;
-      case 2: field.bytes = take_bytes(message, take_varint(message)); break;
-      case 5: field.bytes = take_bytes(message, 4); break;
-      default: fail_to_parse();
-    }
-  }
-  return fields;
-}
-
-Piece read_piece(std::string_view message) {
-  enum : uint64_t { kText = 1, kScore = 2, kKind = 3 };
+Piece read_piece(pbf_reader message) {
   Piece piece;
-  for (const Field& field : fields_of(message)) {
-    if (field.number == kText) piece.text = field.bytes;
-    if (field.number == kScore && field.bytes.size() == sizeof(float)) piece.score = read_as<float>(field.bytes.data());
-    if (field.number == kKind) {
-      if (field.integer < 1 || field.integer > static_cast<uint64_t>(TokenKind::kByte)) fail_to_parse();
-      piece.kind = static_cast<TokenKind>(field.integer);
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case tag_and_type(1, kBytes): piece.text = message.get_string(); break;
+      case tag_and_type(2, kFixed32): piece.score = message.get_float(); break;
+      case tag_and_type(3, kVarint): piece.kind = static_cast<TokenKind>(message.get_enum()); break;
+      default: message.skip();
     }
   }
-  if (std::isnan(piece.score)) fail_to_parse();
+  const bool known = piece.kind >= TokenKind::kNormal && piece.kind <= TokenKind::kByte;
+  if (!known || std::isnan(piece.score)) throw protozero::exception();
   return piece;
 }
 
-Vocabulary read_model(std::string_view message) {
-  enum : uint64_t { kPiece = 1, kTrainer = 2, kNormalizer = 3 };
-  enum : uint64_t { kTrainerAlgorithm = 3, kBpe = 2 };
-  enum : uint64_t { kNormalizerTable = 2, kNormalizerSpacePrefix = 3 };
-  Vocabulary vocabulary = {.add_space_prefix = true};
-  bool bpe = false;
-  for (const Field& part : fields_of(message)) {
-    if (part.number == kPiece) {
-      vocabulary.pieces.push_back(read_piece(part.bytes));
-    } else if (part.number == kTrainer) {
-      for (const Field& field : fields_of(part.bytes))
-        bpe |= field.number == kTrainerAlgorithm && field.integer == kBpe;
-    } else if (part.number == kNormalizer) {
-      for (const Field& field : fields_of(part.bytes)) {
-        if (field.number == kNormalizerSpacePrefix) vocabulary.add_space_prefix = field.integer != 0;
-        if (field.number == kNormalizerTable && !field.bytes.empty()) fail("its text normalization is not supported");
-      }
-    }
-  }
-  if (vocabulary.pieces.empty()) fail_to_parse();
-  if (!bpe) fail("only SentencePiece models of the BPE kind are supported");
-  return vocabulary;
+bool is_bpe(pbf_reader trainer_spec) {
+  constexpr int kModelType = 3;
+  constexpr int kBpe = 2;
+  return trainer_spec.next(kModelType, kVarint) && trainer_spec.get_enum() == kBpe;
+}
+
+bool has_normalization_table(pbf_reader normalizer_spec) {
+  constexpr int kPrecompiledCharsmap = 2;
+  return normalizer_spec.next(kPrecompiledCharsmap, kBytes) && !normalizer_spec.get_view().empty();
+}
+
+bool adds_space_prefix(pbf_reader normalizer_spec) {
+  constexpr int kAddDummyPrefix = 3;
+  return !normalizer_spec.next(kAddDummyPrefix, kVarint) || normalizer_spec.get_uint64() != 0;
 }
 
 }  // namespace
 
-Vocabulary read_sentencepiece(const std::filesystem::path& path) {
+Vocabulary read_sentencepiece(const std::filesystem::path& path) try {
   const MappedFile file(path);
-  try {
-    return read_model({reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()});
-  } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
+  Vocabulary vocabulary;
+  pbf_reader trainer;
+  pbf_reader normalizer;
+  for (pbf_reader model(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()); model.next();) {
+    switch (model.tag_and_type()) {
+      case tag_and_type(1, kBytes): vocabulary.pieces.push_back(read_piece(model.get_message())); break;
+      case tag_and_type(2, kBytes): trainer = model.get_message(); break;
+      case tag_and_type(3, kBytes): normalizer = model.get_message(); break;
+      default: model.skip();
+    }
   }
+  if (vocabulary.pieces.empty()) throw protozero::exception();
+  if (has_normalization_table(normalizer)) fail("{}: its text normalization is not supported", path.string());
+  if (!is_bpe(trainer)) fail("{}: only SentencePiece models of the BPE kind are supported", path.string());
+  vocabulary.add_space_prefix = adds_space_prefix(normalizer);
+  return vocabulary;
+} catch (const protozero::exception&) {
+  fail("{}: it is cut off, or is not a SentencePiece model", path.string());
 }
 
 }  // namespace quern::convert

@@ -1,4 +1,6 @@
 // tiktoken.model has a line for each token: its bytes in Base64, a space, and its rank, which is also its id.
+#include <openssl/evp.h>
+
 #include <array>
 #include <charconv>
 #include <unordered_map>
@@ -17,19 +19,13 @@ constexpr size_t kLongestToken = 1024;
 
 // Empty unless `text` is Base64.
 std::string from_base64(std::string_view text) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  uint32_t pending = 0;
-  int bits = 0;
-  for (const char c : text.substr(0, text.find('='))) {
-    const size_t digit = kDigits.find(c);
-    if (digit == std::string_view::npos) return "";
-    pending = (pending & 0xFF) << 6 | digit;
-    bits += 6;
-    if (bits < 8) continue;
-    bits -= 8;
-    bytes += static_cast<char>(pending >> bits);
-  }
+  if (text.size() > 2 * kLongestToken) return "";
+  std::string bytes(text.size(), '\0');
+  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                                   reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
+  // OpenSSL decodes each `=` of the padding to a zero byte.
+  const int padding = text.ends_with("==") ? 2 : text.ends_with('=') ? 1 : 0;
+  bytes.resize(std::max(size - padding, 0));
   return bytes;
 }
 

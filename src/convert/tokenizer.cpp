@@ -188,9 +188,9 @@ void set_special_tokens(const Sources& sources, const Vocabulary& vocabulary, gg
       metadata.set(fmt::format("tokenizer.ggml.{}_token_id", name), *id);
   }
   const Frame frame = read_frame(sources.tokenizer, pieces);
-  const bool usually_bos = vocabulary.scheme != Scheme::kByteLevel && !sources.tokenizer;
+  const bool default_bos = vocabulary.scheme != Scheme::kByteLevel && !sources.tokenizer;
   const bool bos = vocabulary.scheme == Scheme::kGemma4 ||
-                   sources.settings["add_bos_token"].flag_or(frame.stated ? frame.first.has_value() : usually_bos);
+                   sources.settings["add_bos_token"].flag_or(frame.stated ? frame.first.has_value() : default_bos);
   const bool eos = sources.settings["add_eos_token"].flag_or(frame.last.has_value());
   for (const char* side : {"lstrip", "rstrip"}) set_stripping_tokens(sources, side, metadata);
   metadata.set("tokenizer.ggml.add_bos_token", bos);

@@ -1,4 +1,4 @@
-// What a checkpoint's makers say about how to use it.
+// A checkpoint's recommended sampling and pooling settings.
 #pragma once
 
 #include <filesystem>

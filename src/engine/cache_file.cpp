@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <fstream>
 
 #include "base/bits.h"
@@ -18,6 +19,26 @@ constexpr uint32_t kVersion = 2;
 // Reading more would hold up a shutdown for too long. A larger model's cache is tied to its very files.
 constexpr int64_t kMaxHashedBytes = int64_t{16} << 30;
 constexpr uint64_t kNotHashed = 0;
+
+// The checksum and fingerprint of version 1 files, so it must not change. Only the last run of bytes that is added
+// to a checksum may have a size that is not a multiple of 4.
+class Version1Hash {
+ public:
+  template <class Numbers>
+  Version1Hash& add(const Numbers& numbers) {
+    const auto bytes = std::as_bytes(std::span(numbers));
+    size_t at = 0;
+    for (; at + sizeof(uint32_t) <= bytes.size(); at += sizeof(uint32_t)) mix(read_as<uint32_t>(&bytes[at]));
+    for (; at < bytes.size(); ++at) mix(std::to_integer<uint32_t>(bytes[at]));
+    return *this;
+  }
+  uint64_t value() const { return value_; }
+
+ private:
+  void mix(uint32_t word) { value_ = std::rotl((value_ ^ word) * 0x9E3779B97F4A7C15, 29); }
+
+  uint64_t value_ = 1;
+};
 
 class Reader {
  public:
@@ -41,10 +62,11 @@ class Reader {
     return read_as<T>(bytes(sizeof(T)).data());
   }
 
+  template <class Checksum>
   void check_sum() const {
     if (file_.bytes().size() < sizeof(uint64_t)) fail_damaged();
     const auto body = file_.bytes().first(file_.bytes().size() - sizeof(uint64_t));
-    Hash hash;
+    Checksum hash;
     for (size_t at = 0; at < body.size(); at += kPart) {
       const auto part = body.subspan(at, std::min(kPart, body.size() - at));
       hash.add(part);
@@ -90,28 +112,31 @@ CacheFile::CacheFile(const Program& program, const WeightFiles& files, const Cap
                      StateStore& store, PrefixCache& cache)
     : program_(program), files_(files), capacity_(capacity), backend_(backend), store_(store), cache_(cache) {}
 
-// Version 1's fingerprint, so it must not change.
-uint64_t CacheFile::layout_and_rows() {
+// Hashes the state's layout and the middle row of each tensor. This is all of version 1's fingerprint, so what it adds
+// must not change.
+template <class SomeHash>
+uint64_t CacheFile::layout_and_rows() const {
   files_.check_unchanged();
-  if (layout_and_rows_) return *layout_and_rows_;
-  Hash hash;
+  SomeHash hash;
   hash.add(backend_.state_format()).add(program_.family).add(std::array{program_.window, kPageTokens});
   hash.add(std::array{capacity_.key_type, capacity_.value_type});
   for (const NamedVector& vector : program_.vectors) hash.add(vector.values);
   for (const Rope& rope : program_.ropes) hash.add(rope.turns_per_position).add(std::array{rope.magnitude});
   for (const Op& op : program_.ops) {
-    for (const auto& tensors : {tables_of(op), matrices_of(op)}) {
-      for (const Tensor& tensor : tensors) {
-        hash.add(tensor.shape).add(std::span(tensor.row(tensor.rows() / 2), tensor.row_bytes()));
-        tensor.release();
-      }
+    for (const Tensor& tensor : weights_of(op)) {
+      hash.add(tensor.shape).add(std::span(tensor.row(tensor.rows() / 2), tensor.row_bytes()));
+      tensor.release();
     }
   }
   files_.check_unchanged();
-  return layout_and_rows_.emplace(hash.value());
+  return hash.value();
 }
 
-uint64_t CacheFile::fingerprint() { return Hash().add(std::array{layout_and_rows(), settings_hash(program_)}).value(); }
+uint64_t CacheFile::fingerprint() {
+  files_.check_unchanged();
+  if (!fingerprint_) fingerprint_ = Hash().add(std::array{layout_and_rows<Hash>(), settings_hash(program_)}).value();
+  return *fingerprint_;
+}
 
 uint64_t CacheFile::weights_hash() {
   if (weights_hash_) return *weights_hash_;
@@ -170,8 +195,8 @@ void CacheFile::load(const std::filesystem::path& path) {
   const auto version = reader.number<uint32_t>();
   if (version < 1 || version > kVersion)
     fail("{} has format version {}, but this Quern reads versions up to {}", path.string(), version, kVersion);
-  reader.check_sum();
-  if (reader.number<uint64_t>() != (version == 1 ? layout_and_rows() : fingerprint()))
+  version == 1 ? reader.check_sum<Version1Hash>() : reader.check_sum<Hash>();
+  if (reader.number<uint64_t>() != (version == 1 ? layout_and_rows<Version1Hash>() : fingerprint()))
     fail("{} was saved with another model, back end or type of cache", path.string());
   if (version > 1) {
     const auto [saved_stamp, saved_hash] = reader.number<std::array<uint64_t, 2>>();

@@ -5,9 +5,9 @@
 //     each entry: its owner's 16 bytes, u32 tokens shared with the entry before, u32 further tokens, those as i32,
 //                 then for each of its state blocks its u32 number within its pool, and after a new number the state
 //                 block's bytes
-//     u64 checksum of all that
+//     u64 XXH3 of all that
 //
-// Version 1 has no stamp, hash or owners, and its fingerprint leaves out the ops' settings.
+// Version 1 has no stamp, hash or owners, its fingerprint leaves out the ops' settings, and its checksum is not XXH3.
 #pragma once
 
 #include <filesystem>
@@ -36,7 +36,8 @@ class CacheFile {
   void load(const std::filesystem::path& path);
 
  private:
-  uint64_t layout_and_rows();
+  template <class SomeHash>
+  uint64_t layout_and_rows() const;
   uint64_t weights_hash();
   bool has_weights(uint64_t saved_stamp, uint64_t saved_hash);
 
@@ -46,7 +47,7 @@ class CacheFile {
   Backend& backend_;
   StateStore& store_;
   PrefixCache& cache_;
-  std::optional<uint64_t> layout_and_rows_;
+  std::optional<uint64_t> fingerprint_;
   std::optional<uint64_t> weights_hash_;
 };
 

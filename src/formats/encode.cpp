@@ -72,7 +72,7 @@ float largest_weight(WeightType type) {
   }
 }
 
-void encode_weights(WeightType type, std::span<const float> weights, uint8_t* out, const Guidance& guidance) {
+void encode_weights(WeightType type, std::span<const float> weights, uint8_t* out, const EncodeHints& hints) {
   const TypeInfo& info = type_info(type);
   const auto each_block = [&](auto encode) {
     const int step = info.block_weights;
@@ -80,11 +80,11 @@ void encode_weights(WeightType type, std::span<const float> weights, uint8_t* ou
     uint8_t* to = out;
     for (size_t at = 0; at < weights.size(); at += step, to += bytes) encode(&weights[at], to);
   };
-  const auto each_stretch = [&](const auto& recipe) {
-    for (size_t at = 0; at < weights.size(); at += encode::kStretch) {
-      const auto stretch = weights.subspan(at, std::min<size_t>(encode::kStretch, weights.size() - at));
-      const float* costs = guidance.costs.empty() ? nullptr : &guidance.costs[at];
-      const encode::Fit fit = search(recipe.grid, guidance.wide ? recipe.wide : recipe.narrow, stretch, costs);
+  const auto each_super_block = [&](const auto& recipe) {
+    for (size_t at = 0; at < weights.size(); at += encode::kSuperBlock) {
+      const auto stretch = weights.subspan(at, std::min<size_t>(encode::kSuperBlock, weights.size() - at));
+      const float* costs = hints.costs.empty() ? nullptr : &hints.costs[at];
+      const encode::Fit fit = search(recipe.grid, hints.wide ? recipe.wide : recipe.narrow, stretch, costs);
       for (int block = 0; block < std::ssize(stretch) / info.block_weights; ++block, out += info.block_bytes) {
         recipe.pack(fit, block, out);
       }
@@ -95,17 +95,17 @@ void encode_weights(WeightType type, std::span<const float> weights, uint8_t* ou
     case WeightType::kF16: return each_block([](const float* in, uint8_t* to) { write_as(to, float_to_f16(*in)); });
     case WeightType::kBF16: return each_block([](const float* in, uint8_t* to) { write_as(to, float_to_bf16(*in)); });
     case WeightType::kQ8_0: return each_block(q8_0);
-    case WeightType::kQ4_0: return each_stretch(kQ4_0);
-    case WeightType::kQ4_1: return each_stretch(kQ4_1);
-    case WeightType::kQ5_0: return each_stretch(kQ5_0);
-    case WeightType::kQ5_1: return each_stretch(kQ5_1);
-    case WeightType::kQ2_K: return each_stretch(kQ2_K);
-    case WeightType::kQ3_K: return each_stretch(kQ3_K);
-    case WeightType::kQ4_K: return each_stretch(kQ4_K);
-    case WeightType::kQ5_K: return each_stretch(kQ5_K);
-    case WeightType::kQ6_K: return each_stretch(kQ6_K);
-    case WeightType::kIQ4_NL: return each_stretch(kIq4Nl);
-    case WeightType::kIQ4_XS: return each_stretch(kIq4Xs);
+    case WeightType::kQ4_0: return each_super_block(kQ4_0);
+    case WeightType::kQ4_1: return each_super_block(kQ4_1);
+    case WeightType::kQ5_0: return each_super_block(kQ5_0);
+    case WeightType::kQ5_1: return each_super_block(kQ5_1);
+    case WeightType::kQ2_K: return each_super_block(kQ2_K);
+    case WeightType::kQ3_K: return each_super_block(kQ3_K);
+    case WeightType::kQ4_K: return each_super_block(kQ4_K);
+    case WeightType::kQ5_K: return each_super_block(kQ5_K);
+    case WeightType::kQ6_K: return each_super_block(kQ6_K);
+    case WeightType::kIQ4_NL: return each_super_block(kIq4Nl);
+    case WeightType::kIQ4_XS: return each_super_block(kIq4Xs);
     default: fail("weights cannot be stored as {}", info.name);
   }
 }

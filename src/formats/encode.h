@@ -17,8 +17,8 @@ inline constexpr std::array kEncodableTypes = {
 // The greatest magnitude that `type` is sure to hold without turning it, or its block's scale, into infinity.
 float largest_weight(WeightType type);
 
-// Steers the search for scales.
-struct Guidance {
+// Steers the search for scales, as an importance matrix does in llama.cpp.
+struct EncodeHints {
   // For each weight, what its squared error costs: more than 0 and at most 1. If empty, all cost the same.
   std::span<const float> costs;
   // Also try scales that clip large weights hard. It takes longer, and pays when the costs are very uneven.
@@ -28,6 +28,6 @@ struct Guidance {
 // Stores `weights`, a whole number of blocks and none beyond `largest_weight`, in
 // `type_info(type).bytes(weights.size())` bytes. The bytes are the same on every CPU.
 // The float types and Q8_0 need no search, and are rounded as llama.cpp rounds them.
-void encode_weights(WeightType type, std::span<const float> weights, uint8_t* out, const Guidance& guidance = {});
+void encode_weights(WeightType type, std::span<const float> weights, uint8_t* out, const EncodeHints& hints = {});
 
 }  // namespace quern

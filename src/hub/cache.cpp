@@ -1,12 +1,5 @@
 #include "hub/cache.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstring>
 #include <fstream>
 
 #include "base/error.h"
@@ -34,23 +27,19 @@ void make_folder(const fs::path& folder) {
 
 FolderLock::FolderLock(const fs::path& folder) : folder_(folder) {
   reserve_standard_streams();  // a program that uses the library may have closed them
-  const fs::path path = folder / "lock";
-  for (;;) {
+  // The last holder may have removed the folder, and a lock on an unlinked file keeps nobody out.
+  do {
     make_folder(folder);
-    descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (descriptor_ < 0) {
-      fail("cannot write {}: {}; QUERN_CACHE can name another folder", path.string(), std::strerror(errno));
+    try {
+      file_.emplace(folder / "lock");
+    } catch (const Error& error) {
+      fail("{}; QUERN_CACHE can name another folder", error.what());
     }
-    // On a file system with no locks this fails otherwise, and one process alone can still do its work.
-    if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (!file_->try_lock()) {
       std::fputs("Waiting for another process that is preparing this model\n", stderr);
-      while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) continue;
+      file_->lock();
     }
-    // The last holder may have removed the folder, and a lock on a file with no name keeps nobody out.
-    struct stat status = {};
-    if (fstat(descriptor_, &status) == 0 && status.st_nlink > 0) return;
-    close(descriptor_);
-  }
+  } while (file_->is_unlinked());
 }
 
 void FolderLock::remove_folder() const {
@@ -62,8 +51,6 @@ void FolderLock::remove_folder() const {
   }
   for (const fs::path& path : {folder_ / "lock", folder_, folder_.parent_path()}) fs::remove(path, error);
 }
-
-FolderLock::~FolderLock() { close(descriptor_); }
 
 CachedRepo::CachedRepo(const std::string& repo) : folder_(cache_folder() / "models" / repo) {
   std::ifstream lines(folder_ / "listing");

@@ -7,8 +7,10 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
+#include "base/os/writable_file.h"
 #include "hub/listing.h"
 
 namespace quern::hub {
@@ -23,16 +25,13 @@ void make_folder(const std::filesystem::path& folder);
 class FolderLock {
  public:
   explicit FolderLock(const std::filesystem::path& folder);
-  ~FolderLock();
-  FolderLock(const FolderLock&) = delete;
-  FolderLock& operator=(const FolderLock&) = delete;
 
   // Removes the folder with all that is in it, and its parent if that is then empty.
   void remove_folder() const;
 
  private:
   std::filesystem::path folder_;
-  int descriptor_ = -1;
+  std::optional<WritableFile> file_;
 };
 
 // What the cache holds of one repository. Each file in it matches its line in the listing.

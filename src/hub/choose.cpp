@@ -105,8 +105,8 @@ Names whole_models(const Names& paths) {
 
 std::optional<std::string> find_model(const Names& models, std::string_view quant) {
   if (!quant.empty()) return find_word(models, upper_case(without_extension(quant)));
-  for (const std::string_view usual : kDefaults) {
-    if (auto model = find_word(models, usual)) return model;
+  for (const std::string_view preferred : kDefaults) {
+    if (auto model = find_word(models, preferred)) return model;
   }
   return models.empty() ? std::nullopt : std::optional(models.front());
 }

@@ -2,7 +2,6 @@
 
 #include <curl/curl.h>
 
-#include <cctype>
 #include <exception>
 #include <memory>
 
@@ -124,14 +123,14 @@ HttpReply http_get(const HttpRequest& request, const BodySink& sink) {
   return transfer.reply;
 }
 
-std::string url_encoded(std::string_view path) {
-  std::string encoded;
-  for (const unsigned char c : path) {
-    const bool plain =
-        c < 0x80 && (std::isalnum(c) != 0 || std::string_view("/-._~").find(c) != std::string_view::npos);
-    encoded += plain ? std::string(1, c) : fmt::format("%{:02X}", c);
+std::string url_encoded(const std::string& path) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
+  char* text = nullptr;
+  if (!url || curl_url_set(url.get(), CURLUPART_PATH, path.c_str(), CURLU_URLENCODE) != CURLUE_OK ||
+      curl_url_get(url.get(), CURLUPART_PATH, &text, 0) != CURLUE_OK) {
+    fail("cannot make an address of {}", path);
   }
-  return encoded;
+  return std::unique_ptr<char, void (*)(void*)>(text, curl_free).get();
 }
 
 std::string url_decoded(std::string_view path) {

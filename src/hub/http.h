@@ -31,8 +31,8 @@ using BodySink = std::function<void(int64_t position, std::string_view bytes)>;
 
 HttpReply http_get(const HttpRequest& request, const BodySink& sink);
 
-// Percent-encodes a path, leaving its slashes.
-std::string url_encoded(std::string_view path);
+// Percent-encodes a path that starts with a slash, leaving its slashes.
+std::string url_encoded(const std::string& path);
 std::string url_decoded(std::string_view path);
 
 }  // namespace quern::hub

@@ -1,43 +1,31 @@
 #include "hub/partial_file.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstring>
-
-#include "base/error.h"
+#include <fstream>
 
 namespace quern::hub {
 
 PartialFile::PartialFile(std::filesystem::path path, RemoteFile expected)
-    : path_(std::move(path)), expected_(std::move(expected)), digest_(Digest::of(expected_)) {
+    : path_(std::move(path)), expected_(std::move(expected)), digest_(Digest::of(expected_)), file_(path_) {
+  std::ifstream earlier(path_, std::ios::binary);
   std::string buffer(1 << 20, '\0');
-  descriptor_ = open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-  if (descriptor_ < 0) fail_to_write();
-  for (ssize_t got = 0; (got = read(descriptor_, buffer.data(), buffer.size())) > 0; size_ += got) {
-    digest_.add(std::string_view(buffer).substr(0, got));
+  for (; earlier.read(buffer.data(), std::ssize(buffer)).gcount() > 0; size_ += earlier.gcount()) {
+    digest_.add(std::string_view(buffer).substr(0, earlier.gcount()));
   }
 }
 
 PartialFile::~PartialFile() {
-  close(descriptor_);
-  if (size_ == 0) unlink(path_.c_str());
+  std::error_code moved;
+  if (std::filesystem::is_empty(path_, moved)) std::filesystem::remove(path_, moved);
 }
 
 void PartialFile::append(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
-    if (written < 0 && errno == EINTR) continue;
-    if (written < 0) fail_to_write();
-    digest_.add(bytes.substr(0, written));
-    bytes.remove_prefix(written);
-    size_ += written;
-  }
+  file_.append(bytes);
+  digest_.add(bytes);
+  size_ += std::ssize(bytes);
 }
 
 void PartialFile::clear() {
-  if (ftruncate(descriptor_, 0) != 0) fail_to_write();
+  file_.clear();
   size_ = 0;
   digest_ = Digest::of(expected_);
 }
@@ -47,10 +35,8 @@ bool PartialFile::finish(const std::filesystem::path& target) {
     clear();
     return false;
   }
-  if (fsync(descriptor_) != 0 || std::rename(path_.c_str(), target.c_str()) != 0) fail_to_write();
+  file_.move_to(target);
   return true;
 }
-
-void PartialFile::fail_to_write() const { fail("cannot write {}: {}", path_.string(), std::strerror(errno)); }
 
 }  // namespace quern::hub

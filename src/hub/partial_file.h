@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string_view>
 
+#include "base/os/writable_file.h"
 #include "hub/digest.h"
 #include "hub/listing.h"
 
@@ -24,12 +25,10 @@ class PartialFile {
   bool finish(const std::filesystem::path& target);
 
  private:
-  [[noreturn]] void fail_to_write() const;
-
   std::filesystem::path path_;
   RemoteFile expected_;
   Digest digest_;
-  int descriptor_ = -1;
+  WritableFile file_;
   int64_t size_ = 0;
 };
 

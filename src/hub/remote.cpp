@@ -117,7 +117,7 @@ Listing Remote::list() const {
 void Remote::download(const std::string& path, const RemoteFile& file, const std::filesystem::path& partial,
                       const std::filesystem::path& target) const {
   const std::string what = fmt::format("{} in {}", path, repo_);
-  const std::string url = fmt::format("{}/{}/resolve/main/{}", endpoint_, repo_, url_encoded(path));
+  const std::string url = fmt::format("{}/{}/resolve/main{}", endpoint_, repo_, url_encoded("/" + path));
   PartialFile part(partial, file);
   if (part.size() > file.size) part.clear();
   check_room(partial.parent_path(), file.size - part.size(), what);
@@ -169,7 +169,7 @@ void Remote::explain(const HttpReply& reply, const std::string& what) const {
   if (!reply.failure.empty()) fail("cannot get {} from {}: {}", what, endpoint_, reply.failure);
   std::string advice = "the hub could not answer; try again later";
   if (reply.status == 401) {
-    // The hub does not tell strangers whether a repository exists.
+    // The hub answers 401 for a repository that does not exist, too.
     advice = token_.empty() ? "check the name; if the repository is private or gated, set HF_TOKEN"
                             : "the hub refused the token; check HF_TOKEN or `hf auth login`, and the name";
   } else if (reply.status == 403) {

@@ -23,10 +23,10 @@ Shape without_ones(const Sizes& sizes) {
        to_string(wanted));
 }
 
-float read_epsilon(const Keys& keys, std::optional<float> usual) {
+float read_epsilon(const Keys& keys, std::optional<float> fallback) {
   const bool centered = keys.has("attention.layer_norm_epsilon") && !keys.has("attention.layer_norm_rms_epsilon");
   const std::string_view key = centered ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon";
-  const float epsilon = keys.real(key, usual);
+  const float epsilon = keys.real(key, fallback);
   if (epsilon < 0 || epsilon >= 1) keys.reject(key, "it must be at least 0 and below 1");
   return epsilon;
 }
@@ -45,7 +45,7 @@ Builder::Builder(const gguf::File& file, const Keys& keys, Program& program, std
   if (layer(layers_).has("attn_norm.weight")) {
     keys.reject("block_count", fmt::format("the file also has the tensors of blk.{}", layers_));
   }
-  // Blocks that draft later tokens are counted with the layers, and are no part of the forward pass.
+  // block_count includes the MTP layers, which are not part of the main forward pass.
   layers_ -= keys.size("nextn_predict_layers", {0, layers_ - 1}, 0);
 }
 
@@ -68,8 +68,8 @@ Builder Builder::layer(int index) const {
   return other;
 }
 
-int Builder::size(std::string_view key, Range range, std::optional<int> usual) const {
-  return keys_->layer_size(key, std::max(index_, 0), range, usual);
+int Builder::size(std::string_view key, Range range, std::optional<int> fallback) const {
+  return keys_->layer_size(key, std::max(index_, 0), range, fallback);
 }
 
 std::string Builder::whole_name(std::string_view name) const {
@@ -112,7 +112,7 @@ VectorId Builder::vector_if_present(std::string_view name, int size) const {
   return has(name) ? vector(name, size) : std::nullopt;
 }
 
-float Builder::factor(std::string_view name) const {
+float Builder::scalar(std::string_view name) const {
   const float number = has(name) ? floats(name, {1})[0] : 1;
   if (!std::isfinite(number)) fail("the model file is damaged: tensor {} is NaN or infinite", whole_name(name));
   return number;
@@ -123,7 +123,7 @@ Tensor Builder::matrix(std::string_view name, int columns, int rows) const {
 }
 
 Product Builder::product(std::string_view name, int columns, int rows, Activation activation) const {
-  return {matrix(name, columns, rows), factor(with(name, "scale")), vector_if_present(with(name, "bias"), rows),
+  return {matrix(name, columns, rows), scalar(with(name, "scale")), vector_if_present(with(name, "bias"), rows),
           activation};
 }
 
@@ -135,7 +135,7 @@ Norm Builder::layer_norm(std::string_view name) const {
   return {vector(with(name, "weight"), width_), vector(with(name, "bias"), width_), epsilon_, true};
 }
 
-void Builder::spare(std::string_view name) const {
+void Builder::ignore(std::string_view name) const {
   for (const std::string_view suffix : {"weight", "scale"}) {
     if (const Tensor* found = file_->find(whole_name(with(name, suffix)))) used_->insert(found);
   }
@@ -165,6 +165,11 @@ Product Builder::rows_of(const Product& whole, int first, int count) const {
     program_->vectors.push_back(std::move(piece));
   }
   return part;
+}
+
+void Builder::add(Op op) const {
+  if (index_ == std::ssize(program_->layer_starts)) program_->layer_starts.push_back(program_->ops.size());
+  program_->ops.push_back(std::move(op));
 }
 
 Value Builder::project(Linear& linear, Product product) const {

@@ -29,7 +29,7 @@ class Builder {
   Builder layer(int index) const;
   int index() const { return index_; }
   // This layer's value of a key that may hold one for each layer.
-  int size(std::string_view key, Range range, std::optional<int> usual = {}) const;
+  int size(std::string_view key, Range range, std::optional<int> fallback = {}) const;
 
   // These take a tensor's whole name, such as `ssm_dt.bias`.
   bool has(std::string_view name) const;
@@ -39,11 +39,11 @@ class Builder {
   VectorId vector(std::string_view name, int size) const;
   VectorId vector_if_present(std::string_view name, int size) const;
   // A tensor of one finite number; 1 if there is none.
-  float factor(std::string_view name) const;
+  float scalar(std::string_view name) const;
   // Holds numbers that were made from the tensor `name`.
   VectorId add_vector(std::string_view name, std::vector<float> values) const;
 
-  // Whether anything has asked for the tensor, or has called it spare.
+  // Whether the tensor has been read or ignored.
   bool has_used(const Tensor& tensor) const { return used_->contains(&tensor); }
 
   // These take a name without `.weight`.
@@ -54,8 +54,8 @@ class Builder {
   Norm rms_norm(std::string_view name) const { return rms_norm(name, width_); }
   Norm layer_norm(std::string_view name) const;
 
-  // For a matrix or norm that some files hold although the model has no use for it.
-  void spare(std::string_view name) const;
+  // Accepts a matrix or norm that some files hold although the model does not use it.
+  void ignore(std::string_view name) const;
 
   struct Part {
     std::string_view name;
@@ -67,7 +67,8 @@ class Builder {
   Product rows_of(const Product& whole, int first, int count) const;
 
   Value value(int width) const { return program_->add_value(width); }
-  void add(Op op) const { program_->ops.push_back(std::move(op)); }
+  // The first op that is added through a layer's builder starts that layer.
+  void add(Op op) const;
 
   // Gives `linear` one more output, which holds its numbers once `linear` has been added.
   Value project(Linear& linear, Product product) const;

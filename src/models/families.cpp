@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "models/families/list.h"
-#include "models/leftovers.h"
+#include "models/unused.h"
 
 namespace quern {
 namespace {
@@ -56,7 +56,7 @@ Program build_program(const gguf::File& file, const KeyOverrides& overrides, boo
   if (with_mtp_head && family.add_mtp_head != nullptr && model.layer(model.layers()).has("nextn.eh_proj.weight")) {
     family.add_mtp_head(model);
   }
-  models::refuse_leftovers(file, model);
+  models::refuse_unused(file, model);
   if (std::ranges::none_of(program.caches, &KvCache::windowed)) program.window = 0;
   return program;
 }

@@ -9,9 +9,7 @@ namespace quern {
 using KeyOverrides = gguf::Metadata;
 
 // Turns a model file into a Program, with every key and tensor checked and accounted for. `file` must outlive the
-// result.
-// The file's draft block, if it has one, is left out unless asked for, since it takes memory and slows prompts a
-// little.
+// result. An MTP head is left out unless asked for, since it takes memory and slows prompts a little.
 Program build_program(const gguf::File& file, const KeyOverrides& overrides = {}, bool with_mtp_head = false);
 
 }  // namespace quern

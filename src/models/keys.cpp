@@ -26,8 +26,8 @@ Keys::Keys(const gguf::Metadata& file, const gguf::Metadata& overrides, std::str
 Keys::Place Keys::locate(std::string_view key) const {
   if (overrides_.find(key) != nullptr) return {overrides_, std::string(key)};
   std::string name = fmt::format("{}.{}", family_, key);
-  for (const auto& [usual, other] : kSpellings) {
-    if (key == usual && file_.find(name) == nullptr && has(other)) return locate(other);
+  for (const auto& [fallback, other] : kSpellings) {
+    if (key == fallback && file_.find(name) == nullptr && has(other)) return locate(other);
   }
   return {file_, std::move(name)};
 }
@@ -54,55 +54,55 @@ bool Keys::holds(std::string_view key, double number) const {
   return place.metadata.real(place.name) == number;
 }
 
-int Keys::size(std::string_view key, Range range, std::optional<int> usual) const {
+int Keys::size(std::string_view key, Range range, std::optional<int> fallback) const {
   const Place place = read(key);
-  return in_range(key, place.metadata.integer(place.name), range, usual);
+  return in_range(key, place.metadata.integer(place.name), range, fallback);
 }
 
-int Keys::layer_size(std::string_view key, int layer, Range range, std::optional<int> usual) const {
-  if (!is_list(key)) return size(key, range, usual);
+int Keys::layer_size(std::string_view key, int layer, Range range, std::optional<int> fallback) const {
+  if (!is_list(key)) return size(key, range, fallback);
   const Place place = read(key);
   const std::vector<int64_t> sizes = *place.metadata.integers(place.name);
   if (layer >= std::ssize(sizes)) reject(key, fmt::format("it needs a value for layer {}", layer));
-  return in_range(key, sizes[layer], range, usual);
+  return in_range(key, sizes[layer], range, fallback);
 }
 
-int Keys::in_range(std::string_view key, std::optional<int64_t> value, Range range, std::optional<int> usual) const {
+int Keys::in_range(std::string_view key, std::optional<int64_t> value, Range range, std::optional<int> fallback) const {
   const auto fits = [&](int64_t size) { return size >= range.low && size <= range.high; };
   if (!value) {
-    // A usual value that follows from other keys can be out of range too, and then this key is needed.
-    if (!usual || !fits(*usual)) fail_missing(key);
-    return *usual;
+    // A fallback that is derived from other keys can be out of range too, and then this key is required.
+    if (!fallback || !fits(*fallback)) fail_missing(key);
+    return *fallback;
   }
   if (!fits(*value)) reject(key, fmt::format("it must be between {} and {}", range.low, range.high));
   return static_cast<int>(*value);
 }
 
-float Keys::real(std::string_view key, std::optional<float> usual) const {
+float Keys::real(std::string_view key, std::optional<float> fallback) const {
   const Place place = read(key);
   const std::optional<double> value = place.metadata.real(place.name);
   if (!value) {
-    if (!usual) fail_missing(key);
-    return *usual;
+    if (!fallback) fail_missing(key);
+    return *fallback;
   }
   if (!std::isfinite(static_cast<float>(*value))) reject(key, "it must be a finite number");
   return static_cast<float>(*value);
 }
 
-float Keys::positive(std::string_view key, std::optional<float> usual) const {
-  const float value = real(key, usual);
+float Keys::positive(std::string_view key, std::optional<float> fallback) const {
+  const float value = real(key, fallback);
   if (value <= 0) reject(key, "it must be above 0");
   return value;
 }
 
-bool Keys::flag(std::string_view key, bool usual) const {
+bool Keys::flag(std::string_view key, bool fallback) const {
   const Place place = read(key);
-  return place.metadata.flag(place.name).value_or(usual);
+  return place.metadata.flag(place.name).value_or(fallback);
 }
 
-std::string_view Keys::text(std::string_view key, std::string_view usual) const {
+std::string_view Keys::text(std::string_view key, std::string_view fallback) const {
   const Place place = read(key);
-  return place.metadata.text(place.name).value_or(usual);
+  return place.metadata.text(place.name).value_or(fallback);
 }
 
 void Keys::reject(std::string_view key, std::string_view reason) const {

@@ -24,7 +24,7 @@ inline constexpr Range kWidth = {1, 1 << 24};      // features of a token, or to
 inline constexpr Range kPositions = {1, 1 << 30};
 inline constexpr Range kTaps = {2, 16};
 
-// One family's keys, named without its prefix. A key that is absent takes its `usual` value, and is an error if it
+// One family's keys, named without its prefix. A key that is absent takes its `fallback`, and is an error if it
 // has none; so is a key whose value is out of range. It remembers which values have been read.
 class Keys {
  public:
@@ -34,13 +34,13 @@ class Keys {
   bool is_list(std::string_view key) const;
   bool holds(std::string_view key, double number) const;
 
-  int size(std::string_view key, Range range, std::optional<int> usual = {}) const;
+  int size(std::string_view key, Range range, std::optional<int> fallback = {}) const;
   // Of a key that holds either one size for all layers or a list with one for each.
-  int layer_size(std::string_view key, int layer, Range range, std::optional<int> usual = {}) const;
-  float real(std::string_view key, std::optional<float> usual = {}) const;
-  float positive(std::string_view key, std::optional<float> usual = {}) const;
-  bool flag(std::string_view key, bool usual) const;
-  std::string_view text(std::string_view key, std::string_view usual) const;
+  int layer_size(std::string_view key, int layer, Range range, std::optional<int> fallback = {}) const;
+  float real(std::string_view key, std::optional<float> fallback = {}) const;
+  float positive(std::string_view key, std::optional<float> fallback = {}) const;
+  bool flag(std::string_view key, bool fallback) const;
+  std::string_view text(std::string_view key, std::string_view fallback) const;
 
   bool was_read(std::string_view key) const { return read_.contains(key); }
 
@@ -55,7 +55,7 @@ class Keys {
 
   Place locate(std::string_view key) const;
   Place read(std::string_view key) const;
-  int in_range(std::string_view key, std::optional<int64_t> value, Range range, std::optional<int> usual) const;
+  int in_range(std::string_view key, std::optional<int64_t> value, Range range, std::optional<int> fallback) const;
   [[noreturn]] void fail_missing(std::string_view key) const;
 
   const gguf::Metadata& file_;

@@ -7,7 +7,7 @@
 namespace quern {
 namespace {
 
-// Whole cache lines, and never a multiple of 1 KB, at which a column of rows would crowd into a few cache sets.
+// Whole cache lines, and never a multiple of 1 KB, which would map one column of all rows to a few cache sets.
 int64_t stride_for(int width) {
   const int64_t stride = round_up(width, 16);
   return stride % 256 == 0 ? stride + 16 : stride;

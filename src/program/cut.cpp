@@ -1,7 +1,5 @@
 #include "program/cut.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
@@ -13,17 +11,14 @@
 namespace quern {
 namespace {
 
-template <class SomeOp>
-auto* cache_of(SomeOp& op) {
-  if (auto* store = std::get_if<StoreKv>(&op)) return &store->cache;
-  auto* attention = std::get_if<Attention>(&op);
-  return attention != nullptr ? &attention->cache : nullptr;
-}
+const int* cache_of(const Op& op) { return traits_of(op).state.cache; }
 
-std::set<int> buffers_of(std::span<const Op> ops) {
+// `side` is OpTraits::reads or OpTraits::writes.
+std::set<int> buffers_of(std::span<const Op> ops, std::vector<Value> OpTraits::* side) {
   std::set<int> buffers;
   for (const Op& op : ops) {
-    for (const Value& value : values_of(op)) buffers.insert(value.buffer);
+    const OpTraits all = traits_of(op);
+    for (const Value& value : all.*side) buffers.insert(value.buffer);
   }
   return buffers;
 }
@@ -32,7 +27,7 @@ void keep_own_caches(Program& half) {
   const std::vector<KvCache> all = std::exchange(half.caches, {});
   std::map<int, int> numbers;
   for (Op& op : half.ops) {
-    int* cache = cache_of(op);
+    int* cache = const_cast<int*>(cache_of(op));  // a field of `op`, which is not const
     if (cache == nullptr) continue;
     const auto [entry, added] = numbers.emplace(*cache, numbers.size());
     if (added) half.caches.push_back(all[*cache]);
@@ -40,24 +35,14 @@ void keep_own_caches(Program& half) {
   }
 }
 
-// The last op that uses a cache of op `at`, or that op itself.
-size_t last_sharer(const Program& program, size_t at) {
-  const int* cache = cache_of(program.ops[at]);
-  for (size_t op = program.ops.size() - 1; cache != nullptr && op > at; --op) {
-    const int* other = cache_of(program.ops[op]);
-    if (other != nullptr && *other == *cache) return op;
-  }
-  return at;
-}
-
 }  // namespace
 
 Halves cut(const Program& program, size_t at) {
   const std::span<const Op> ops = program.ops;
-  const std::set<int> later = buffers_of(ops.subspan(at));
+  const std::set<int> later = buffers_of(ops.subspan(at), &OpTraits::reads);
   std::vector<Value> crossing;
   int width = 0;
-  for (const int buffer : buffers_of(ops.first(at))) {
+  for (const int buffer : buffers_of(ops.first(at), &OpTraits::writes)) {
     if (!later.contains(buffer)) continue;
     crossing.push_back({buffer, program.buffer_widths[buffer]});
     width += crossing.back().width;
@@ -66,9 +51,11 @@ Halves cut(const Program& program, size_t at) {
   Halves halves = {program, program};
   auto& [first, second] = halves;
   first.ops.resize(at);
+  std::erase_if(first.layer_starts, [&](size_t start) { return start >= at; });
   first.mtp_head.reset();
   first.logits = first.embedding = first.add_value(width);
   second.ops.clear();
+  second.layer_starts.clear();
   second.input = second.add_value(width);
   int offset = 0;
   for (const Value& value : crossing) {
@@ -84,19 +71,21 @@ Halves cut(const Program& program, size_t at) {
   return halves;
 }
 
-// A layer begins with the first op whose weights GGUF names as its own.
 std::vector<size_t> layer_cuts(const Program& program) {
   const size_t end = program.mtp_head ? program.mtp_head->first_op : program.ops.size() - 1;
+  std::vector<size_t> last_use(program.caches.size());
+  for (size_t op = 0; op < program.ops.size(); ++op) {
+    if (const int* cache = cache_of(program.ops[op])) last_use[*cache] = op;
+  }
   std::vector<size_t> cuts;
   size_t shared_until = 0;
   size_t layers = 0;
   for (size_t op = 0; op < end; ++op) {
-    const std::vector<Tensor> matrices = matrices_of(program.ops[op]);
-    if (!matrices.empty() && matrices[0].name.starts_with(fmt::format("blk.{}.", layers))) {
+    if (std::ranges::binary_search(program.layer_starts, op)) {
       if (op > shared_until) cuts.resize(layers, op);
       ++layers;
     }
-    shared_until = std::max(shared_until, last_sharer(program, op));
+    if (const int* cache = cache_of(program.ops[op])) shared_until = std::max(shared_until, last_use[*cache]);
   }
   cuts.resize(layers, end);
   return cuts;

@@ -8,7 +8,7 @@
 namespace quern {
 
 // `first` ends by gathering the values that cross the cut into its `embedding`, and `second` takes them as its `input`.
-// Each has only its own caches.
+// Each has only its own caches. Only `first` keeps its layer starts, and can be cut again.
 struct Halves {
   Program first;
   Program second;

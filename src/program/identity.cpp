@@ -4,6 +4,7 @@
 #include <set>
 #include <type_traits>
 
+#include "base/bits.h"
 #include "base/hash.h"
 
 namespace quern {
@@ -61,9 +62,9 @@ class Walk {
   QUERN_FIELDS(Linear, in, norm, projections)
   QUERN_FIELDS(Elementwise, in, norm, norm_width, gate, gate_activation, plus, scale, out)
   QUERN_FIELDS(Blend, candidates, norm, out)
-  QUERN_FIELDS(HeadSteps, norm, rope)
-  QUERN_FIELDS(StoreKv, cache, keys, values, key_steps, value_steps)
-  QUERN_FIELDS(Attention, cache, queries, query_steps, scale, out)
+  QUERN_FIELDS(HeadTransform, norm, rope)
+  QUERN_FIELDS(StoreKv, cache, keys, values, key_transform, value_transform)
+  QUERN_FIELDS(Attention, cache, queries, query_transform, scale, out)
   QUERN_FIELDS(CausalConv1d, in, in_gate, taps, weights, activation, out_gate, out)
   QUERN_FIELDS(DeltaRule, head_width, queries, keys, values, beta, gate, gate_bias, rates, floor, out)
   QUERN_FIELDS(Routing, scores, choice_bias, chosen, renormalize, scale)
@@ -73,16 +74,6 @@ class Walk {
   QUERN_FIELDS(KvCache, heads, key_width, value_width, windowed)
 #undef QUERN_FIELDS
 };
-
-// In lanes whose multiplications overlap, which keeps up with memory.
-void add_weights(Hash& hash, std::span<const uint8_t> bytes) {
-  std::array<uint64_t, 4> lanes = {};
-  for (; bytes.size() >= sizeof lanes; bytes = bytes.subspan(sizeof lanes)) {
-    for (size_t i = 0; i < lanes.size(); ++i)
-      lanes[i] = std::rotl((lanes[i] + read_as<uint64_t>(&bytes[i * sizeof(uint64_t)]) + 1) * 0x9E3779B97F4A7C15, 29);
-  }
-  hash.add(lanes).add(bytes);
-}
 
 }  // namespace
 
@@ -126,7 +117,7 @@ uint64_t WeightFiles::weights_hash() const {
     const int64_t rows = ceil_div(kPartBytes, tensor.row_bytes());
     for (int64_t first = 0; first < tensor.rows(); first += rows) {
       const Tensor part = tensor.slice_rows(first, std::min(rows, tensor.rows() - first));
-      add_weights(hash, {part.data, static_cast<size_t>(part.bytes())});
+      hash.add(std::span(part.data, part.bytes()));
       part.release();
     }
     tensor.release();

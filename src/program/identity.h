@@ -1,11 +1,11 @@
-// What tells one model from another.
+// Hashes that identify a model, for saved caches and MPI ranks.
 #pragma once
 
 #include "program/program.h"
 
 namespace quern {
 
-// Of all that decides a program's results, except for the weights in its matrices and tables. It reads no file.
+// Hashes everything that affects a program's results except the weights in its matrices and tables. It reads no file.
 uint64_t settings_hash(const Program& program);
 
 // The files from which a program's matrices and tables are read. They must outlive this.
@@ -15,11 +15,11 @@ class WeightFiles {
 
   // Fails if one has been written to since it was opened. Any thread may call it.
   void check_unchanged() const;
-  // The same for as long as nobody touches the files, and another for a copy of them.
+  // A hash of the files' inodes, sizes and times. A copy of the files has another.
   uint64_t stamp() const;
 
   int64_t weight_bytes() const;
-  // The same for a copy too. It reads every weight.
+  // A hash of the contents, so a copy has the same one. It reads every weight.
   uint64_t weights_hash() const;
 
  private:

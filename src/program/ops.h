@@ -52,7 +52,7 @@ struct Embed {
   Value out;
 };
 
-// activation(scale * weight x + bias)
+// A matmul with its epilogue: activation(scale * weight x + bias)
 struct Product {
   Tensor weight;
   float scale = 1;
@@ -64,7 +64,7 @@ struct Product {
 struct Projection {
   Product product;
   std::optional<Product> up;  // of the same shape
-  int first_input = 0;        // the weights meet this feature of x and those after it, as many as they have columns
+  int first_input = 0;        // the matmul reads x from this feature on, for as many features as it has columns
   bool add = false;
   Value out;
 };
@@ -88,15 +88,16 @@ struct Elementwise {
   Value out;
 };
 
-// out = the average of the candidates y, weighted by the softmax of their scores sum(norm(y)).
+// Attention over residuals, as in Kimi K3: out = the average of the candidates y, weighted by the softmax of their
+// scores sum(norm(y)).
 struct Blend {
   std::vector<Value> candidates;
   Norm norm;
   Value out;  // none of the candidates
 };
 
-// What is done to each head of the queries, keys or values, in this order, before they meet.
-struct HeadSteps {
+// Applied to each head of the queries, keys or values before attention: a norm (QK-norm), and then RoPE.
+struct HeadTransform {
   std::optional<Norm> norm;
   std::optional<int> rope;  // an index into Program::ropes
 };
@@ -106,30 +107,31 @@ struct StoreKv {
   int cache = 0;  // an index into Program::caches
   Value keys;
   Value values;
-  HeadSteps key_steps;
-  HeadSteps value_steps;
+  HeadTransform key_transform;
+  HeadTransform value_transform;
 };
 
-// Causal attention over a cache. Query head h reads the cache's head h / (heads / cache heads).
+// Causal grouped-query attention (GQA) over a paged KV cache. Query head h reads KV head h / (heads / KV heads).
 struct Attention {
   int cache = 0;
   Value queries;
-  HeadSteps query_steps;
+  HeadTransform query_transform;
   float scale = 1;
   Value out;
 };
 
-// out = out_gate * activation(conv(in * in_gate)), each channel alone. A sequence's state is its last inputs.
+// A depthwise convolution: out = out_gate * activation(conv(in * in_gate)). A sequence's state is its last inputs.
 struct CausalConv1d {
   Value in;
   std::optional<Value> in_gate;
   int taps = 0;
-  VectorId weights;  // [tap][channel]; the last tap meets the newest input
+  VectorId weights;  // [tap][channel]; the last tap multiplies the newest input
   Activation activation;
   std::optional<Value> out_gate;
   Value out;  // may be `in`
 };
 
+// Gated DeltaNet, or with a gate for each key feature, Kimi delta attention (KDA).
 // Each value head of a sequence owns a matrix S[key feature][value feature], zero at first. For each token:
 //   S = decay * S;  S += k (sigmoid(beta) (v - S'k))';  out = S'q / sqrt(head_width)
 // where q and k are those of key head (value head mod key heads), divided by sqrt(sum of squares + 1e-6), and
@@ -151,8 +153,8 @@ struct DeltaRule {
 struct Routing {
   enum Scores { kSoftmax, kSigmoid };
   Scores scores = kSoftmax;
-  VectorId choice_bias;  // counts towards the choice but not the weights; ties go to the lower index
-  int chosen = 0;
+  VectorId choice_bias;     // added to the scores for the top-k selection only; ties go to the lower index
+  int chosen = 0;           // experts for each token
   bool renormalize = true;  // divide the weights by max(their sum, 2^-14)
   float scale = 1;
 };
@@ -168,7 +170,8 @@ struct ExpertMatrices {
   Tensor of(int expert, int rows) const { return weights.slice_rows(expert * weights.shape[1] + first_row, rows); }
 };
 
-// out = the sum over chosen experts of weight * down(gate(x) * up(x)), with x = norm(in); or that added to `out`.
+// A mixture of experts (MoE): out = the sum over chosen experts of weight * down(gate(x) * up(x)), with x = norm(in);
+// or that added to `out`.
 struct Experts {
   Value in;
   std::optional<Norm> norm;

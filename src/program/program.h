@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "program/ops.h"
+#include "program/op_traits.h"
 #include "program/rope.h"
 
 namespace quern {
@@ -21,8 +21,9 @@ struct NamedVector {
   std::vector<float> values;
 };
 
-// Ops just before a program's last one that guess the token after next, from a token and the embedding before it. An
-// ordinary step runs them only as far as they write state. A draft step runs them all, and then the last op.
+// A multi-token prediction (MTP) head: the ops just before a program's last one, which predict the token after next
+// from a token and the previous hidden state. An ordinary step runs them only as far as they write state. A draft step
+// runs them all, and then the last op.
 struct MtpHead {
   size_t first_op = 0;
   Value previous;  // their input, which an earlier op makes in an ordinary step
@@ -36,11 +37,12 @@ struct Program {
 
   int window = 0;  // of the windowed caches; 0 if there are none
 
-  std::vector<Op> ops;  // the last one makes `logits` from `embedding` and does nothing else
-  Value embedding;
+  std::vector<Op> ops;               // the last one makes `logits` from `embedding` and does nothing else
+  std::vector<size_t> layer_starts;  // the index of each layer's first op, counting from the model's first layer
+  Value embedding;                   // the final hidden state
   Value logits;
   std::optional<MtpHead> mtp_head;
-  std::optional<Value> input;  // of the later part of a program that has been cut; steps bring its rows
+  std::optional<Value> input;  // only in the second half of a cut program; Step::inputs supplies its rows
 
   std::vector<int> buffer_widths;
   std::vector<NamedVector> vectors;
@@ -56,17 +58,11 @@ struct Program {
   }
 };
 
-// The values that an op reads or writes.
-std::vector<Value> values_of(const Op& op);
-// The matrices that an op multiplies by, and the tables in which it looks rows up.
-std::vector<Tensor> matrices_of(const Op& op);
-std::vector<Tensor> tables_of(const Op& op);
-
-// Whether sequences have state that is overwritten by each token, and so cannot be cut back to an earlier position.
+// Whether sequences have state that each token overwrites, and so cannot be truncated to an earlier position.
 bool is_recurrent(const Program& program);
 
-// The index just past the last op that writes sequence state. From there on only the tokens whose logits are wanted
-// matter, which spares a prompt most of the last layer.
+// The index just past the last op that writes sequence state. Later ops run only on the tokens whose logits are wanted,
+// so a prompt skips most of the last layer.
 size_t first_stateless_op(const Program& program);
 
 // The name of a tensor that holds NaN or infinity. Reads every weight, so it is for explaining a failure.

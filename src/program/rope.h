@@ -5,7 +5,8 @@
 
 namespace quern {
 
-// Rotary position embedding: pairs of a head's first features turn by an angle that grows with the position.
+// Rotary position embedding (RoPE): pairs of a head's first features are rotated by an angle proportional to the
+// position.
 struct Rope {
   enum class Pairing {
     kAdjacent,  // (2j, 2j + 1)
@@ -13,7 +14,7 @@ struct Rope {
   };
 
   Pairing pairing = Pairing::kNeox;
-  std::vector<double> turns_per_position;  // one for each pair
+  std::vector<double> turns_per_position;  // each pair's frequency, in revolutions
   double magnitude = 1;
 
   int pairs() const { return static_cast<int>(turns_per_position.size()); }

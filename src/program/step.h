@@ -34,9 +34,9 @@ struct Span {
   int tokens = 0;
   int outputs = 0;                 // logits are wanted for this many tokens at the span's end
   std::span<const int32_t> pages;  // position p lies in page pages[p / kPageTokens]
-  std::span<const int32_t>
-      window_pages;                     // likewise; pages that lie wholly before the first token's window are not read
-  int32_t slot = -1;                    // taken to hold zeros if `position` is 0
+  // The same for windowed caches. Pages wholly before the first token's window are not read.
+  std::span<const int32_t> window_pages;
+  int32_t slot = -1;                    // its recurrent state, read as zeros if `position` is 0
   std::span<const Snapshot> snapshots;  // in rising order
 };
 
@@ -46,18 +46,18 @@ struct Copy {
   int32_t to = 0;
 };
 
-// All that varies from one pass over the weights to the next.
+// The input of one forward pass: a batch of tokens from any number of sequences.
 struct Step {
   std::vector<Copy> copies;   // done first, in order
   std::vector<Token> tokens;  // those of all spans, in order
   std::vector<Span> spans;
   bool embeddings = false;  // return rows of Program::embedding in place of logits
-  // If not empty, only the draft block runs. For each token, the row of Program::embedding of the token before it.
+  // If not empty, only the MTP head runs. For each token, the row of Program::embedding of the token before it.
   std::vector<const float*> draft_inputs;
   std::vector<const float*> inputs;  // for each token, its row of Program::input, if there is one
   // If not 0, only this many of each row's largest logits are needed, and a back end may return just those.
   int top_k = 0;
-  // For the CPU, as a GPU's helper: just this op runs, which has no state.
+  // If set, only this op runs, which must be stateless. A GPU back end uses this to run experts on the CPU.
   std::optional<size_t> only_op;
 };
 

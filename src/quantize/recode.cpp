@@ -68,7 +68,7 @@ class Recoder {
       const std::span<float> weights = rows_[thread];
       decode_row(source_.type, &batch[row * from_bytes], weights);
       misfits[row] = first_misfit(weights);
-      if (!copy && !misfits[row]) encode_weights(type_, weights, &encoded_[row * to_bytes], guidance(done_ + row));
+      if (!copy && !misfits[row]) encode_weights(type_, weights, &encoded_[row * to_bytes], hints(done_ + row));
     });
     for (int64_t row = 0; row < count; ++row) {
       if (misfits[row]) refuse(*misfits[row], done_ + row);
@@ -87,7 +87,7 @@ class Recoder {
     return *std::ranges::find_if_not(weights, fits);
   }
 
-  Guidance guidance(int64_t row) const {
+  EncodeHints hints(int64_t row) const {
     if (costs_.empty()) return {};
     const int64_t expert = row / source_.shape[1];
     return {std::span(costs_).subspan(expert * columns_, columns_), measured_};

@@ -26,13 +26,13 @@ std::string take_characters(std::string& bytes) {
 
 }  // namespace
 
-ReplyStream::Watch::Watch(std::string stop) : text(std::move(stop)), fallback(text.size()) {
+ReplyStream::StopMatcher::StopMatcher(std::string stop) : text(std::move(stop)), fallback(text.size()) {
   for (size_t length = 2; length < text.size(); ++length) {
     fallback[length] = after(fallback[length - 1], text[length - 1]);
   }
 }
 
-size_t ReplyStream::Watch::after(size_t length, char next) const {
+size_t ReplyStream::StopMatcher::after(size_t length, char next) const {
   while (length > 0 && text[length] != next) length = fallback[length];
   return text[length] == next ? length + 1 : 0;
 }
@@ -40,9 +40,10 @@ size_t ReplyStream::Watch::after(size_t length, char next) const {
 ReplyStream::ReplyStream(std::vector<std::string> stops) {
   for (std::string& stop : stops) {
     // A stop string that is not UTF-8 could only match by cutting a character in two.
-    if (!stop.empty() && valid_utf8_length(stop) == stop.size()) watches_.emplace_back(std::move(stop));
+    if (!stop.empty() && valid_utf8_length(stop) == stop.size()) matchers_.emplace_back(std::move(stop));
   }
-  std::ranges::sort(watches_, [](const Watch& a, const Watch& b) { return a.text.size() > b.text.size(); });
+  std::ranges::sort(matchers_,
+                    [](const StopMatcher& a, const StopMatcher& b) { return a.text.size() > b.text.size(); });
 }
 
 std::string ReplyStream::push(std::string_view piece) {
@@ -55,30 +56,30 @@ std::string ReplyStream::flush() {
   if (stopped()) return {};
   const std::string last = release(partial_.empty() ? std::string_view() : kReplacement);
   partial_.clear();
-  for (Watch& watch : watches_) watch.matched = 0;
+  for (StopMatcher& matcher : matchers_) matcher.matched = 0;
   return last + std::exchange(held_, {});
 }
 
 std::optional<std::string_view> ReplyStream::stop() const {
   if (!hit_) return std::nullopt;
-  return watches_[*hit_].text;
+  return matchers_[*hit_].text;
 }
 
 std::string ReplyStream::release(std::string_view characters) {
   for (const char next : characters) {
     held_ += next;
-    for (size_t i = 0; i < watches_.size(); ++i) {
-      Watch& watch = watches_[i];
-      watch.matched = watch.after(watch.matched, next);
-      if (watch.matched == watch.text.size()) {
+    for (size_t i = 0; i < matchers_.size(); ++i) {
+      StopMatcher& matcher = matchers_[i];
+      matcher.matched = matcher.after(matcher.matched, next);
+      if (matcher.matched == matcher.text.size()) {
         hit_ = i;
-        held_.resize(held_.size() - watch.matched);
+        held_.resize(held_.size() - matcher.matched);
         return std::exchange(held_, {});
       }
     }
   }
   size_t unsettled = 0;
-  for (const Watch& watch : watches_) unsettled = std::max(unsettled, watch.matched);
+  for (const StopMatcher& matcher : matchers_) unsettled = std::max(unsettled, matcher.matched);
   std::string settled = held_.substr(0, held_.size() - unsettled);
   held_.erase(0, settled.size());
   return settled;

@@ -28,8 +28,8 @@ class ReplyStream {
 
  private:
   // Follows one stop string through the text, by the method of Knuth, Morris and Pratt.
-  struct Watch {
-    explicit Watch(std::string stop);
+  struct StopMatcher {
+    explicit StopMatcher(std::string stop);
     size_t after(size_t length, char next) const;
 
     std::string text;
@@ -39,7 +39,7 @@ class ReplyStream {
 
   std::string release(std::string_view characters);
 
-  std::vector<Watch> watches_;
+  std::vector<StopMatcher> matchers_;
   std::string partial_;  // the first bytes of a character
   std::string held_;     // whole characters that may begin a stop string
   std::optional<size_t> hit_;

@@ -1,12 +1,12 @@
 #include "text/text_file.h"
 
+#include <iconv.h>
+
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <memory>
-#include <optional>
 
 #include "base/error.h"
 #include "text/utf8.h"
@@ -16,51 +16,18 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// UTF-16 or UTF-32.
 struct WideEncoding {
-  size_t width;
-  bool big_endian;
   std::string_view mark;
-
-  char32_t unit(std::string_view bytes, size_t at) const {
-    char32_t value = 0;
-    for (size_t i = 0; i < width; ++i) {
-      value = value << 8 | static_cast<uint8_t>(bytes[at + (big_endian ? i : width - 1 - i)]);
-    }
-    return value;
-  }
+  const char* name;
 };
 
 // UTF-32 comes first because its little-endian mark begins with that of UTF-16.
-constexpr std::array<WideEncoding, 4> kWideEncodings = {{
-    {4, false, "\xFF\xFE\0\0"sv},
-    {4, true, "\0\0\xFE\xFF"sv},
-    {2, false, "\xFF\xFE"sv},
-    {2, true, "\xFE\xFF"sv},
-}};
-
-// Latin, Greek, Cyrillic, Hebrew and Arabic letters lie below U+0900. Their high bytes are control codes that UTF-8
-// text does not hold, so a majority of such units leaves no doubt.
-bool is_clearly(const WideEncoding& encoding, std::string_view bytes) {
-  if (bytes.size() % encoding.width != 0) return false;
-  size_t alphabetic = 0;
-  for (size_t at = 0; at < bytes.size(); at += encoding.width) {
-    const char32_t unit = encoding.unit(bytes, at);
-    if (unit < '\t' || unit > 0x10FFFF) return false;
-    if (unit < 0x900) ++alphabetic;
-  }
-  return alphabetic * 2 > bytes.size() / encoding.width;
-}
-
-std::optional<WideEncoding> find_wide_encoding(std::string_view bytes) {
-  for (const WideEncoding& encoding : kWideEncodings) {
-    if (bytes.starts_with(encoding.mark)) return encoding;
-  }
-  for (const WideEncoding& encoding : kWideEncodings) {
-    if (is_clearly(encoding, bytes)) return encoding;
-  }
-  return std::nullopt;
-}
+constexpr WideEncoding kWideEncodings[] = {
+    {"\xFF\xFE\0\0"sv, "UTF-32LE"},
+    {"\0\0\xFE\xFF"sv, "UTF-32BE"},
+    {"\xFF\xFE"sv, "UTF-16LE"},
+    {"\xFE\xFF"sv, "UTF-16BE"},
+};
 
 // In a file that has line feeds, a lone carriage return is content, such as a progress bar in a log.
 std::string with_line_feeds(std::string_view text) {
@@ -79,23 +46,20 @@ std::string with_line_feeds(std::string_view text) {
 // The number of the line on which `start` ends.
 size_t last_line(std::string_view start) { return 1 + std::ranges::count(with_line_feeds(start), '\n'); }
 
-std::string to_utf8(const WideEncoding& encoding, std::string_view bytes, std::string_view name) {
-  std::string text;
-  size_t at = 0;
-  for (; at + encoding.width <= bytes.size(); at += encoding.width) {
-    char32_t code = encoding.unit(bytes, at);
-    if (encoding.width == 2 && code >> 10 == 0xD800 >> 10 && at + 4 <= bytes.size()) {
-      const char32_t second = encoding.unit(bytes, at + 2);
-      if (second >> 10 != 0xDC00 >> 10) break;
-      code = 0x10000 + ((code & 0x3FF) << 10 | (second & 0x3FF));
-      at += 2;
-    }
-    if (code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) break;
-    append_utf8(text, code);
-  }
-  if (at < bytes.size()) {
-    fail("{}, line {}: the UTF-{} text is damaged or cut off; save it again as UTF-8", name, last_line(text),
-         encoding.width * 8);
+std::string to_utf8(const char* encoding, std::string_view bytes, std::string_view name) {
+  std::string text(bytes.size() / 2 * 3, '\0');  // two bytes become at most three
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<intptr_t>(converter) == -1)
+    fail("{}: this system cannot read {}; save it as UTF-8", name, encoding);
+  char* in = const_cast<char*>(bytes.data());
+  char* out = text.data();
+  size_t unread = bytes.size();
+  size_t room = text.size();
+  iconv(converter, &in, &unread, &out, &room);
+  iconv_close(converter);
+  text.resize(text.size() - room);
+  if (unread > 0) {
+    fail("{}, line {}: the {:.6} text is damaged or cut off; save it again as UTF-8", name, last_line(text), encoding);
   }
   return text;
 }
@@ -138,7 +102,9 @@ struct CloseFile {
 }  // namespace
 
 std::string decode_text(std::string_view bytes, std::string_view name) {
-  if (const auto wide = find_wide_encoding(bytes)) return clean_utf8(to_utf8(*wide, bytes, name), name);
+  for (const auto& [mark, encoding] : kWideEncodings) {
+    if (bytes.starts_with(mark)) return clean_utf8(to_utf8(encoding, bytes, name), name);
+  }
   return clean_utf8(bytes, name);
 }
 

@@ -7,8 +7,8 @@
 
 namespace quern {
 
-// Gives valid UTF-8 with LF line ends and no byte order mark, from UTF-8, UTF-16 or UTF-32. Any other encoding would
-// have to be guessed, so it is an error, in which `name` stands for the source.
+// Gives valid UTF-8 with LF line ends and no byte order mark. The source is UTF-8, or UTF-16 or UTF-32 with a byte
+// order mark. Other encodings are not guessed: they are an error, in which `name` stands for the source.
 std::string decode_text(std::string_view bytes, std::string_view name);
 
 // Reads a file or a pipe, such as /dev/stdin, to its end and decodes it.

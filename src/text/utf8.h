@@ -17,7 +17,8 @@ struct Utf8Char {
   bool valid() const { return form == Form::kValid; }
 };
 
-// `text` must not be empty.
+// `text` must not be empty. Unlike utf8proc_iterate, this tells a character that a token has cut off from an invalid
+// one, and inlines into the tokenizer's loops.
 inline Utf8Char first_char(std::string_view text) {
   const auto lead = static_cast<uint8_t>(text[0]);
   if (lead < 0x80) return {.code = lead};

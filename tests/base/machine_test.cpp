@@ -15,7 +15,11 @@ class Machine : public ::testing::Test {
  protected:
   void put(const std::string& name, std::string_view text) const { write_file(root_ / name, text); }
   int64_t memory() const { return available_memory(root_.path()); }
-  int threads(const std::vector<int>& cpus) const { return default_threads(cpus, root_.path()); }
+  // The numbers are moved beyond the real CPUs, so each counts as a core.
+  int threads(std::vector<int> cpus) const {
+    for (int& cpu : cpus) cpu += 100'000;
+    return default_threads(cpus, root_.path());
+  }
   std::vector<int> units() const { return matrix_unit_of_each_cpu(root_.path()); }
   int threads_of_64() const {
     std::vector<int> cpus(64);
@@ -58,12 +62,16 @@ TEST_F(Machine, TheTightestAncestorOrMaskDecides) {
   EXPECT_EQ(threads({0, 1}), 2);
 }
 
-TEST_F(Machine, SiblingsShareAThread) {
-  for (const auto& [cpu, siblings] : {std::pair{0, "0-1"}, {1, "0-1"}, {2, "2-3"}, {3, "2-3"}, {4, "4"}, {5, "5"}}) {
-    put(fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu), siblings);
-  }
-  EXPECT_EQ(threads({0, 1, 2, 3, 4, 5}), 4);
-  EXPECT_EQ(threads({1, 2}), 2);
+// The topology is read once, so a made-up one needs a process of its own.
+TEST(TopologyDeathTest, SiblingsShareAThread) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto count_cores = [] {
+    setenv("HWLOC_SYNTHETIC", "core:4 pu:2", 1);
+    const auto threads = [](const std::vector<int>& cpus) { return default_threads(cpus, "/absent"); };
+    fmt::print(stderr, "cores: {} {} {}", threads({0, 1, 2, 3, 4, 5, 6, 7}), threads({1, 2}), threads({2, 3}));
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(count_cores(), ::testing::ExitedWithCode(0), "cores: 4 2 1");
 }
 
 TEST_F(Machine, MatrixUnitsAreThoseThatTheCpusName) {
@@ -89,6 +97,21 @@ TEST_F(Machine, TheRealAffinityMaskIsRead) {
     ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
     EXPECT_EQ(default_threads(), 1);
   }).join();
+}
+
+TEST(Affinity, LastsForItsScope) {
+  const auto allowed_by_kernel = [] {
+    cpu_set_t mask;
+    sched_getaffinity(0, sizeof mask, &mask);
+    return CPU_COUNT(&mask);
+  };
+  const std::vector<int> all = allowed_cpus();
+  {
+    const ScopedAffinity pinned({all.back()});
+    EXPECT_EQ(allowed_by_kernel(), 1);
+    EXPECT_EQ(current_cpu(), all.back());
+  }
+  EXPECT_EQ(allowed_by_kernel(), std::ssize(all));
 }
 
 TEST_F(Machine, MemoryIsTheLeastOfTheSystemsAndTheGroups) {

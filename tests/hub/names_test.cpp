@@ -46,7 +46,10 @@ TEST(Paths, MustStayInsideTheirFolder) {
     EXPECT_FALSE(stays_inside(path)) << path;
 }
 
-TEST(Addresses, EncodeAllButSlashes) { EXPECT_EQ(url_encoded("a b/é#1.gguf"), "a%20b/%C3%A9%231.gguf"); }
+TEST(Addresses, EncodeAllButSlashes) {
+  // The case of the digits depends on the version of libcurl.
+  EXPECT_THAT(url_encoded("/a b/é#1?%.gguf"), ::testing::StrCaseEq("/a%20b/%C3%A9%231%3F%25.gguf"));
+}
 
 TEST(Addresses, NameAModel) {
   const std::pair<const char*, ModelName> cases[] = {

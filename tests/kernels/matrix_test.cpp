@@ -98,7 +98,7 @@ TEST_P(Matrix, AgreesWithTheDecoderAtEdgeSizes) {
 }
 
 // Around the sizes at which a product or a sum would be subnormal, which some instructions take for zero.
-TEST(BF16, TinyNumbersHaveTheSameBitsOnEveryLevel) {
+TEST(BF16, TinyNumbersHaveTheSameBitsOnEveryIsa) {
   constexpr int kSide = 90;
   constexpr int kColumns = 6;
   std::mt19937 random(1);

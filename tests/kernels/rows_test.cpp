@@ -105,9 +105,9 @@ TEST(Rows, Norms) {
 }
 
 TEST(Rows, Rotations) {
-  check_rows([](auto& k, Row, Row cos, Row sin, int n, float* out) { k.rotate_adjacent(out, cos, sin, n); },
+  check_rows([](auto& k, Row, Row cos, Row sin, int n, float* out) { k.rope_adjacent(out, cos, sin, n); },
              [](Row x, Row cos, Row sin, int, int i) { return x[i] * cos[i] + x[i ^ 1] * sin[i]; }, 1, 2);
-  check_rows([](auto& k, Row, Row cos, Row sin, int n, float* out) { k.rotate_halves(out, cos, sin, n); },
+  check_rows([](auto& k, Row, Row cos, Row sin, int n, float* out) { k.rope_neox(out, cos, sin, n); },
              [](Row x, Row cos, Row sin, int n, int i) { return x[i] * cos[i] + x[(i + n / 2) % n] * sin[i]; }, 1, 2);
 }
 
@@ -116,7 +116,7 @@ TEST(Rows, HalvesRoundToNearestAndStayFinite) {
     check_rows(
         [](auto& k, Row a, Row, Row, int n, float* out) {
           const Guarded<uint16_t> halves(n);
-          k.to_halves(a, n, halves.data());
+          k.to_f16(a, n, halves.data());
           std::transform(halves.data(), halves.data() + n, out, f16_to_float);
         },
         [](Row a, Row, Row, int, int i) { return f16_to_float(float_to_f16(std::clamp(a[i], -65504.0F, 65504.0F))); },
@@ -137,9 +137,9 @@ TEST(Attention, SmallProductsSumInOrder) {
         floats.data()[i] = f16_to_float(halves.data()[i] = float_to_f16(floats.data()[i]));
       const std::vector<float> result = on_every_isa([&](const Kernels& kernels) {
         const Guarded out(std::vector<float>(rows * columns, 9));
-        kernels.times_halves[rows - 1](
+        kernels.gemm_f16[rows - 1](
             {left.data(), depth, halves.data(), depth, columns, out.data(), columns, false, halves.data()});
-        kernels.times_floats[rows - 1](
+        kernels.gemm_f32[rows - 1](
             {left.data(), depth, floats.data(), depth, columns, out.data(), columns, true, floats.data()});
         return out.values();
       });

@@ -8,7 +8,7 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/matrix_units.h"
-#include "base/sharing.h"
+#include "base/load_balancer.h"
 
 namespace quern::test {
 namespace {
@@ -58,7 +58,7 @@ class Chip {
     std::vector<Share> shares(count);
     for (size_t i = 0; i < count; ++i) shares[i] = {i == 0 ? 0 : done[i - 1], i == 0 ? 0 : done[i - 1], done[i]};
     std::ranges::fill(done, 0);
-    units_.begin_product();
+    units_.begin_matmul();
     users_.clear();
     std::vector<Worker> workers(count);
     while (true) {
@@ -168,11 +168,11 @@ TEST(Scheduling, AUnitThatDoesNotPayIsLeftAlone) {
 TEST(Scheduling, AUnitPassesOnWhenItsThreadLeaves) {
   const cpu::MacroTileShape shape = {WeightType::kQ4_0, 64, 64};
   cpu::MatrixUnits units({0, 0, 1}, 2);
-  units.begin_product();
+  units.begin_matmul();
   EXPECT_TRUE(units.take(0, 0, shape));
   EXPECT_FALSE(units.take(1, 1, shape));
   for (int product = 0; product < 20; ++product) {
-    units.begin_product();
+    units.begin_matmul();
     EXPECT_TRUE(units.take(0, 2, shape));
   }
   EXPECT_TRUE(units.take(1, 1, shape));

@@ -41,9 +41,15 @@ TEST(TextFile, ReadsUtf16AndUtf32) {
   for (const bool big_endian : {false, true}) {
     EXPECT_EQ(decode(bytes_of(u"\uFEFF中🙂\r\n"sv, big_endian)), "中🙂\n");
     EXPECT_EQ(decode(bytes_of(U"\uFEFF中🙂\r\n"sv, big_endian)), "中🙂\n");
-    EXPECT_EQ(decode(bytes_of(u"Café 一🙂\r\n"sv, big_endian)), "Café 一🙂\n");
-    EXPECT_EQ(decode(bytes_of(u"Привет"sv, big_endian)), "Привет");
-    EXPECT_EQ(decode(bytes_of(U"Café"sv, big_endian)), "Café");
+  }
+}
+
+TEST(TextFile, RefusesUtf16AndUtf32WithoutAMark) {
+  for (const bool big_endian : {false, true}) {
+    for (const std::string& bytes : {bytes_of(u"Café 一🙂\r\n"sv, big_endian), bytes_of(u"Привет, мир"sv, big_endian),
+                                     bytes_of(U"Café"sv, big_endian)}) {
+      EXPECT_THAT(error_in(bytes), HasSubstr("UTF-16 with no byte order mark; save it as UTF-8"));
+    }
   }
 }
 

@@ -5,8 +5,8 @@
 #include <cstring>
 #include <memory>
 
-#include "backends/cpu/limits.h"
 #include "backends/cpu/matmul.h"
+#include "backends/cpu/peak_rates.h"
 
 namespace quern {
 namespace cpu {
@@ -58,7 +58,7 @@ struct Product {
 };
 
 Case matrix_case(const TypeInfo& type) {
-  constexpr int kWeights = 1 << 18;  // few enough for the second-level cache
+  constexpr int kWeights = 1 << 18;  // few enough for the L2 cache
   std::mt19937 random(1);
   const auto prepare = [&type,
                         bytes = std::make_shared<std::vector<uint8_t>>(random_weights(type.type, kWeights, random))](
@@ -138,12 +138,12 @@ void add_row_cases(std::vector<Case>& cases) {
           element_case("scale", [](K k, In a, In b, In, int n, float* out) { k.scale(a, *b, n, out); }),
           element_case("scale add", [](K k, In a, In b, In c, int n, float* out) { k.scale_add(a, *b, c, n, out); }),
           element_case("dot", [](K k, In a, In b, In, int n, float* out) { *out = k.dot(a, b, n); }),
-          element_case("to halves", [](K k, In a, In, In, int n,
-                                       float* out) { k.to_halves(a, n, reinterpret_cast<uint16_t*>(out)); }),
+          element_case("to halves",
+                       [](K k, In a, In, In, int n, float* out) { k.to_f16(a, n, reinterpret_cast<uint16_t*>(out)); }),
           element_case("rotate adjacent", [](K k, In a, In b, In c, int n,
-                                             float* out) { k.rotate_adjacent(std::copy_n(a, n, out) - n, b, c, n); }),
+                                             float* out) { k.rope_adjacent(std::copy_n(a, n, out) - n, b, c, n); }),
           element_case("rotate halves", [](K k, In a, In b, In c, int n,
-                                           float* out) { k.rotate_halves(std::copy_n(a, n, out) - n, b, c, n); }),
+                                           float* out) { k.rope_neox(std::copy_n(a, n, out) - n, b, c, n); }),
       });
 }
 
@@ -155,11 +155,11 @@ void add_state_cases(std::vector<Case>& cases) {
   const auto products = [](bool halves) {
     return [halves](K k, In a, In b, In, int, float* out) {
       auto* narrowed = reinterpret_cast<uint16_t*>(out + kPage / 2);
-      if (halves) k.to_halves(b, kPage, narrowed);
+      if (halves) k.to_f16(b, kPage, narrowed);
       const void* right = halves ? static_cast<const void*>(narrowed) : b;
       int rows = 0;
       for (int i = 0; i < kAttentionRows; rows += ++i)
-        (halves ? k.times_halves : k.times_floats)[i]({a, 64, right, 64, 64, out + 64 * rows, 64, false, right});
+        (halves ? k.gemm_f16 : k.gemm_f32)[i]({a, 64, right, 64, 64, out + 64 * rows, 64, false, right});
       return rows * kPage;
     };
   };
@@ -178,7 +178,7 @@ void add_state_cases(std::vector<Case>& cases) {
   cases.push_back(row_case("attention, bytes",
                            [](K k, In a, In b, In, int, float* out) {
                              uint16_t scales[2 * kPageTokens];
-                             k.to_halves(b, std::size(scales), scales);
+                             k.to_f16(b, std::size(scales), scales);
                              k.expand_keys(reinterpret_cast<const int8_t*>(a), scales, 64, out);
                              k.expand_values(reinterpret_cast<const int8_t*>(a), scales, 64, kPageTokens, out + kPage);
                              return 2 * kPage;

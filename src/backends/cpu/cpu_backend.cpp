@@ -7,8 +7,8 @@
 #include <chrono>
 #include <cstring>
 
-#include "backends/cpu/limits.h"
 #include "backends/cpu/ops/stage.h"
+#include "backends/cpu/peak_rates.h"
 #include "base/error.h"
 #include "base/os/machine.h"
 
@@ -48,8 +48,9 @@ class CpuBackend : public Backend {
  public:
   explicit CpuBackend(const CpuOptions& options)
       : isa_(best_isa(options.isa)),
-        threads_(settled(options.thread_config).threads),
-        pool_({settled(options.thread_config), settled(options.batch_thread_config.value_or(options.thread_config))}) {}
+        threads_(resolve_threads(options.thread_config).threads),
+        pool_({resolve_threads(options.thread_config),
+               resolve_threads(options.batch_thread_config.value_or(options.thread_config))}) {}
 
   std::string description() const override {
     return fmt::format("CPU, {} kernels, {} thread{}", isa_.name, threads_, threads_ == 1 ? "" : "s");
@@ -102,7 +103,7 @@ class CpuBackend : public Backend {
     std::ranges::copy(bytes, plan_->workspace.state.state_block(pool, id));
   }
 
-  bool moves_memory() const override { return true; }
+  bool commits_lazily() const override { return true; }
   void discard(Pool pool, int32_t first, int32_t end) override { plan_->workspace.state.discard(pool, first, end); }
 
   std::vector<OpCost> take_profile() override {
@@ -111,7 +112,7 @@ class CpuBackend : public Backend {
     return costs;
   }
 
-  Limits measure_limits() override { return cpu::measure_limits(isa_.kernels(), pool_); }
+  PeakRates measure_peak_rates() override { return cpu::measure_peak_rates(isa_.kernels(), pool_); }
 
  private:
   void copy_state_block(const Copy& copy) {
@@ -134,7 +135,7 @@ class CpuBackend : public Backend {
 }  // namespace
 }  // namespace cpu
 
-ThreadConfig settled(ThreadConfig thread_config) {
+ThreadConfig resolve_threads(ThreadConfig thread_config) {
   const std::vector<int> allowed = allowed_cpus();
   const bool placed = !thread_config.cpus.empty();
   std::erase_if(thread_config.cpus, [&](int cpu) { return !std::ranges::binary_search(allowed, cpu); });

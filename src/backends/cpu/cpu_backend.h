@@ -16,9 +16,8 @@ struct CpuOptions {
   std::string isa;                                  // the highest instruction set to use; empty for no cap
 };
 
-// `thread config` with its number of threads, and only those of its CPUs that this process may use. Fails if that
-// leaves none.
-ThreadConfig settled(ThreadConfig thread_config);
+// Fills in the default thread count, and keeps only the CPUs that this process may use. Fails if that leaves none.
+ThreadConfig resolve_threads(ThreadConfig thread_config);
 
 // The names that `CpuOptions::isa` takes, lowest first.
 std::vector<std::string> isa_names();

@@ -13,23 +13,24 @@
 
 namespace quern::cpu {
 
-// A product is summed in a scratch of [token][kSumStride] floats, which holds kSumRows rows of the matrix. The padding
+// A matmul accumulates in a scratch of [token][kSumStride] floats, which holds kSumRows rows of the matrix. The padding
 // keeps the tokens of a tile in different cache sets.
 inline constexpr int kSumRows = 256;
 inline constexpr int kSumStride = kSumRows + 16;
 inline constexpr int kMaxTileTokens = 12;
-// Tokens that are swept over one panel. Their sums and a slice of their inputs take 320 KB of the second-level cache.
+// Tokens that are swept over one panel. Their sums and a slice of their inputs take 320 KB of the L2 cache.
 inline constexpr int kMacroTileTokens = 192;
 // Every weight type's number is below this.
 inline constexpr int kTypeNumbers = 64;
 
-// One band of weight rows times a few tokens, over one slice of the columns. See packing.h for bands.
+// A GEMM microkernel's arguments: one band of weight rows times a few tokens, over one slice of the columns. See
+// packing.h for bands.
 struct Tile {
   const uint8_t* weights;  // packed blocks, or a panel
   const uint8_t* input;    // the first token's slice; the next token's follows after `input_slice_bytes`
   float* sums;             // added to
   int blocks;
-  const uint8_t* ahead;  // weights that will be needed soon
+  const uint8_t* ahead;  // weights to prefetch
   int ahead_lines;       // how many cache lines of them to fetch with each block
 };
 
@@ -49,8 +50,8 @@ struct UnitMacroTile {
 struct MatrixKernels {
   using Multiply = void (*)(const Tile&);
 
-  // Puts one token's `count` floats in the form that the tiles read, slice s at out + s * slice_stride. Types with the
-  // same function here can share their input.
+  // Quantizes one token's `count` activations to the form that the tiles read, slice s at out + s * slice_stride. Types
+  // with the same function here can share their input.
   void (*prepare)(const float* in, int count, uint8_t* out, int64_t slice_stride) = nullptr;
   int slice_blocks = 0;
   int input_slice_bytes = 0;
@@ -75,7 +76,7 @@ inline constexpr int kKvSplitTokens = 2 * kPageTokens;
 inline constexpr int kAttentionRows = 6;
 
 // out[row][column] (+)= the sum over i < depth of left[row][i] * right[i][column], in the order of i.
-struct SmallProduct {
+struct SmallGemm {
   const float* left;
   int left_stride;
   const void* right;  // rows of `columns` elements
@@ -143,19 +144,19 @@ struct Kernels {
   void (*scale)(const float* in, float factor, int count, float* out);
   void (*scale_add)(const float* in, float factor, const float* plus, int count, float* out);
   float (*dot)(const float* a, const float* b, int count);
-  // Values beyond the range of a half become its largest, so that the cache stays finite.
-  void (*to_halves)(const float* in, int count, uint16_t* out);
+  // Saturates at the largest F16, so that the KV cache stays finite.
+  void (*to_f16)(const float* in, int count, uint16_t* out);
 
   // x = x * cos + partner * sin, where an element's partner is its neighbour in a pair, or lies `count / 2` away.
-  void (*rotate_adjacent)(float* x, const float* cos, const float* sin, int count);
-  void (*rotate_halves)(float* x, const float* cos, const float* sin, int count);
+  void (*rope_adjacent)(float* x, const float* cos, const float* sin, int count);
+  void (*rope_neox)(float* x, const float* cos, const float* sin, int count);
 
   // Entry i takes i + 1 rows.
-  std::array<void (*)(const SmallProduct&), kAttentionRows> times_halves;
-  std::array<void (*)(const SmallProduct&), kAttentionRows> times_floats;
+  std::array<void (*)(const SmallGemm&), kAttentionRows> gemm_f16;
+  std::array<void (*)(const SmallGemm&), kAttentionRows> gemm_f32;
   // Turns scores [begin, end) of a KV split into exp(score - maximum), and the others into zero.
   SoftmaxSums (*exponentiate)(float* scores, int begin, int end);
-  // Adds one KV split's weighted values to the running ones, bringing both to the same maximum.
+  // Online softmax: adds one KV split's weighted values to the running ones, rescaling both to the same maximum.
   void (*merge)(SoftmaxSums& sums, float* values, SoftmaxSums more, const float* more_values, int count);
   // The floats of a page of 8-bit keys or values; see kv_pages.h.
   void (*expand_keys)(const int8_t* codes, const uint16_t* scales, int width, float* out);
@@ -163,7 +164,7 @@ struct Kernels {
 
   void (*delta_rule)(const DeltaRun& run);
 
-  // For measuring limits. `bytes` is a multiple of 128; the other two return how many multiply-adds they did.
+  // For measuring peak rates. `bytes` is a multiple of 128; the other two return how many multiply-adds they did.
   int32_t (*read_only)(const uint8_t* from, int64_t bytes);
   int64_t (*multiply_bytes_only)(int rounds);
   int64_t (*multiply_floats_only)(int rounds);

@@ -23,14 +23,14 @@ int64_t page_bytes(int width, bool bytes) {
 
 // Codes and scales both go `stride` elements apart.
 void round_to_bytes(const float* in, int count, int8_t* codes, uint16_t* scales, int stride) {
-  constexpr float kLargestHalf = 65504;
+  constexpr float kMaxF16 = 65504;
   constexpr float kRounder = 0x1.8p23F;  // leaves the nearest whole number in the low bits of a sum
   for (int first = 0; first < count; first += kBlock, scales += stride) {
     const int end = std::min(first + kBlock, count);
     uint32_t top = 0;  // as bits, so that NaN is the largest and is not lost
     for (int i = first; i < end; ++i) top = std::max(top, std::bit_cast<uint32_t>(in[i]) & 0x7FFFFFFF);
     const auto largest = std::bit_cast<float>(top);
-    *scales = float_to_f16(std::min(largest / 127, kLargestHalf) + largest * 0);  // infinity becomes NaN too
+    *scales = float_to_f16(std::min(largest / 127, kMaxF16) + largest * 0);  // infinity becomes NaN too
     const float factor = largest > 1e-30F ? 127 / largest : 0;
     for (int i = first; i < end; ++i)
       codes[i * stride] = static_cast<int8_t>(std::bit_cast<uint32_t>(in[i] * factor + kRounder));
@@ -59,7 +59,7 @@ void KvPages::store(const Span& span, int head, int position, const float* key, 
     round_to_bytes(key, key_width_, reinterpret_cast<int8_t*>(page) + token,
                    reinterpret_cast<uint16_t*>(page + key_width_ * kPageTokens) + token, kPageTokens);
   } else {
-    kernels_.to_halves(key, key_width_, spare);
+    kernels_.to_f16(key, key_width_, spare);
     uint16_t* column = reinterpret_cast<uint16_t*>(page) + token;
     for (int i = 0; i < key_width_; ++i) column[i * kPageTokens] = spare[i];
   }
@@ -69,7 +69,7 @@ void KvPages::store(const Span& span, int head, int position, const float* key, 
         reinterpret_cast<uint16_t*>(page + value_width_ * kPageTokens) + token * ceil_div(value_width_, kBlock);
     round_to_bytes(value, value_width_, reinterpret_cast<int8_t*>(page) + token * value_width_, scales, 1);
   } else {
-    kernels_.to_halves(value, value_width_, reinterpret_cast<uint16_t*>(page) + token * value_width_);
+    kernels_.to_f16(value, value_width_, reinterpret_cast<uint16_t*>(page) + token * value_width_);
   }
 }
 

@@ -1,8 +1,9 @@
 // Where one cache's keys and values lie in a page. Each head has its keys, then its values:
 //
-//     F16    keys [feature][token]                                     values [token][feature]
-//     Q8_0   keys [feature][token], scales [feature / 32][token]       values [token][feature], scales [token][feature
-//     / 32]
+//     F16    keys [feature][token]
+//            values [token][feature]
+//     Q8_0   keys [feature][token], scales [feature / 32][token]
+//            values [token][feature], scales [token][feature / 32]
 //
 // Keys are transposed so that a vector holds one feature of many tokens. Values are padded to a multiple of 16
 // features.
@@ -18,8 +19,8 @@ class KvPages {
   KvPages(const KvCache& cache, const Capacity& capacity, const Kernels& kernels, StateMemory& memory);
 
   int padded_value_width() const { return value_width_; }
-  bool keys_are_halves() const { return !byte_keys_; }
-  bool values_are_halves() const { return !byte_values_; }
+  bool keys_are_f16() const { return !byte_keys_; }
+  bool values_are_f16() const { return !byte_values_; }
   int64_t bytes_per_token() const { return (key_bytes_ + value_bytes_) / kPageTokens; }  // of one head
 
   // One head's keys or values in the page that holds `position`.
@@ -29,10 +30,10 @@ class KvPages {
   }
   uint8_t* values(const Span& span, int head, int position) const { return keys(span, head, position) + key_bytes_; }
 
-  // `value` has the padded width. `spare` has room for as many halves as either has floats.
+  // `value` has the padded width. `spare` is scratch for as many F16 values as the wider of the two has floats.
   void store(const Span& span, int head, int position, const float* key, const float* value, uint16_t* spare) const;
 
-  // For pages that do not hold halves: their floats, in the same order.
+  // Dequantize a Q8_0 page, keeping its order.
   void expand_keys(const uint8_t* keys, float* out) const;
   void expand_values(const uint8_t* values, int tokens, float* out) const;
 

@@ -13,11 +13,11 @@ namespace {
 
 constexpr int64_t kSumBytes = kMacroTileTokens * kSumStride * sizeof(float);
 
-// While a macro tile's inputs are this small they stay in the second-level cache, and weights are best read straight
+// While a macro tile's inputs are this small they stay in the L2 cache, and weights are best read straight
 // through.
 constexpr int64_t kSmallInputBytes = 256 << 10;
 
-// Weights that are packed at each use should still be in the second-level cache when they are multiplied.
+// Weights that are packed at each use should still be in the L2 cache when they are multiplied.
 constexpr int64_t kPackingBytes = 160 << 10;
 
 // The size of part `index` when `total` is cut into `parts` that differ by at most one, the larger ones first.
@@ -59,18 +59,18 @@ WorkDone Matmul::run(std::span<const Job> jobs) {
     bands += job.first.matrix->bands();
     max_tokens = std::max<unsigned>(max_tokens, job.tokens);
   }
-  // With too few bands to go round, threads share them and take different tokens. They need a few items each. With 32
-  // even a slow thread ends close to the others, which is worth every cut that adds no macro tile.
+  // With fewer bands than the threads need, the tokens are split too. Each thread needs at least a few work items. With
+  // 32, even a slow thread finishes close to the others, so split that far if it adds no macro tile.
   const int threads = pool_.config().threads;
   const int needed_parts = ceil_div(4 * threads, std::max<int64_t>(bands, 1));
   const int wanted_parts = ceil_div(32 * threads, std::max<int64_t>(bands, 1));
-  constexpr int kFewestTokens = 64;
+  constexpr int kMinTokens = 64;
 
   WorkDone done;
   parts_.clear();
   int64_t end = 0;
   for (const Job& job : jobs) {
-    const int parts = std::max(std::clamp(job.tokens / kFewestTokens, 1, needed_parts),
+    const int parts = std::max(std::clamp(job.tokens / kMinTokens, 1, needed_parts),
                                std::min<int>(ceil_div(job.tokens, kMacroTileTokens), wanted_parts));
     Job part = job;
     for (int i = 0; i < parts; ++i, part.first_token += part.tokens) {
@@ -83,7 +83,7 @@ WorkDone Matmul::run(std::span<const Job> jobs) {
     }
   }
 
-  if (units_) units_->begin_product();
+  if (units_) units_->begin_matmul();
   const auto run_range = [&](int64_t first, int64_t last, int thread) {
     for (auto part = std::ranges::upper_bound(parts_, first, {}, &Part::end); first < last; first = part++->end) {
       const int64_t start = part->end - part->job.first.matrix->bands();
@@ -130,7 +130,7 @@ const uint8_t* Matmul::bands_of(const PackedMatrix& matrix, const MacroTile& mac
 }
 
 void Matmul::sum(const Job& job, const MacroTile& macro_tile, const Pass& pass, int thread) {
-  const PackedMatrix& matrix = *pass.factor.matrix;
+  const PackedMatrix& matrix = *pass.operand.matrix;
   const MacroTileShape shape = {matrix.type, macro_tile.bands * matrix.band_rows, macro_tile.tokens};
   for (int token = 0; token < macro_tile.tokens; ++token) std::fill_n(pass.sums + token * kSumStride, shape.rows, 0.0F);
   uint8_t* panel = scratch_.own<uint8_t>(thread, kSumBytes);
@@ -141,7 +141,7 @@ void Matmul::sum(const Job& job, const MacroTile& macro_tile, const Pass& pass, 
   const auto began = Clock::now();
   const bool on_unit = kernels_.unit_is_usable() && units_->take(thread, current_cpu(), shape);
   if (on_unit) {
-    const Input& input = *pass.factor.input;
+    const Input& input = *pass.operand.input;
     kernels.on_unit({pass.bands, shape.rows, matrix.blocks, input.at(0, macro_tile.first_token),
                      input.at(1, 0) - input.at(0, 0), macro_tile.tokens, pass.sums, panel});
   } else {
@@ -152,8 +152,8 @@ void Matmul::sum(const Job& job, const MacroTile& macro_tile, const Pass& pass, 
 }
 
 void Matmul::sum_by_tiles(const Job& job, const MacroTile& macro_tile, const Pass& pass, uint8_t* panel) const {
-  const PackedMatrix& matrix = *pass.factor.matrix;
-  const Input& input = *pass.factor.input;
+  const PackedMatrix& matrix = *pass.operand.matrix;
+  const Input& input = *pass.operand.input;
   const MatrixKernels& kernels = kernels_.of(matrix.type);
   const MatrixKernels::Method& method = macro_tile.tokens <= kernels.few_tokens ? kernels.few : kernels.many;
   const bool direct = method.expand == nullptr;
@@ -165,7 +165,8 @@ void Matmul::sum_by_tiles(const Job& job, const MacroTile& macro_tile, const Pas
   const uint8_t* const start = pass.bands;
   const uint8_t* const end = start + macro_tile.bands * matrix.band_bytes();
 
-  // Takes all the tokens through one slice of one band. The tiles share out the fetching of as much again from `ahead`.
+  // Multiplies all the tokens by one slice of one band. Between them, the tiles prefetch one slice from `ahead`. A
+  // slice is 4 to 17 KB, which is about the prefetch distance that memory needs to reach full bandwidth.
   const auto sweep = [&](int band, int slice, const uint8_t* ahead) {
     const uint8_t* weights = start + band * matrix.band_bytes() + slice * slice_bytes;
     const int blocks = std::min(kernels.slice_blocks, matrix.blocks - slice * kernels.slice_blocks);
@@ -216,10 +217,10 @@ void Matmul::sum_by_tiles(const Job& job, const MacroTile& macro_tile, const Pas
 void Matmul::finish(const Job& job, const MacroTile& macro_tile, float* sums, float* second_sums) const {
   const int first_row = macro_tile.first_band * kernels_.band_rows;
   const int rows = std::min(macro_tile.bands * kernels_.band_rows, job.first.matrix->rows - first_row);
-  const auto complete = [&](const MatmulOperand& factor, float* row) {
-    if (factor.scale != 1) kernels_.scale(row, factor.scale, rows, row);
-    if (factor.bias != nullptr) kernels_.add(row, factor.bias + first_row, rows, row);
-    if (factor.activation.kind != Activation::kNone) kernels_.activate(row, rows, factor.activation, row);
+  const auto complete = [&](const MatmulOperand& operand, float* row) {
+    if (operand.scale != 1) kernels_.scale(row, operand.scale, rows, row);
+    if (operand.bias != nullptr) kernels_.add(row, operand.bias + first_row, rows, row);
+    if (operand.activation.kind != Activation::kNone) kernels_.activate(row, rows, operand.activation, row);
   };
   for (int token = 0; token < macro_tile.tokens; ++token, sums += kSumStride, second_sums += kSumStride) {
     float* out = job.out + (macro_tile.first_token + token) * job.out_stride + first_row;

@@ -1,4 +1,4 @@
-// The loops and threads around the tile kernels.
+// The blocking and threading of matmuls, around the tile kernels.
 #pragma once
 
 #include <optional>
@@ -12,7 +12,7 @@
 
 namespace quern::cpu {
 
-// Tokens in the form that a weight type's tiles read: [slice][token][blocks of the slice].
+// Activations, quantized as a weight type's tiles read them: [slice][token][blocks of the slice].
 struct Input {
   Input(const MatrixKernels& kernels, const PackedMatrix& matrix);
 
@@ -53,7 +53,7 @@ struct Job {
 struct WorkDone {
   int64_t bytes = 0;  // of weights or state, taken from memory
   int64_t multiply_adds = 0;
-  int64_t float_multiply_adds = 0;  // those of them that are not of bytes
+  int64_t float_multiply_adds = 0;  // the part of them done in floating point rather than int8
 
   void add(int64_t more_bytes, int64_t more_multiply_adds, bool of_floats) {
     bytes += more_bytes;
@@ -83,13 +83,13 @@ class Matmul {
     int tokens;
   };
 
-  // One factor's share of a macro tile.
+  // One operand's share of a macro tile.
   struct Pass {
-    const MatmulOperand& factor;
+    const MatmulOperand& operand;
     const uint8_t* bands;     // the macro tile's own
     const uint8_t* upcoming;  // the weights that will be read after them
     float* sums;
-    bool fetches_results;  // whether it also fetches their places, which `finish` would otherwise wait for one by one
+    bool fetches_results;  // whether it also prefetches the output rows for `finish`
   };
 
   void run_bands(const Job& job, int first_band, int end_band, int thread);
@@ -101,7 +101,7 @@ class Matmul {
   const Kernels& kernels_;
   ThreadPool& pool_;
   Scratch& scratch_;
-  int64_t packing_offset_;  // in a thread's scratch, where there is room to pack bands for two factors
+  int64_t packing_offset_;  // in a thread's scratch, where there is room to pack bands for two operands
   int64_t packing_bytes_;   // for one
   std::vector<Part> parts_;
   // One for each doubling of the tokens: threads that read memory equally fast may multiply at very different speeds.

@@ -1,8 +1,8 @@
 // Decides which threads multiply on a matrix unit, such as Arm's SME, while the others use their vector pipes.
 //
-// A unit serves a whole cluster of cores, and a second thread on it would only take turns with the first. So each unit
-// is leased to one thread, on the slowest core, whose vector pipes are missed least. That thread uses it for the shapes
-// at which it has measured it to be quicker, since that depends on the chip, the format and the size. The bits are the
+// A unit is shared by a cluster of cores, and a second thread on it would only contend with the first. So each unit is
+// leased to one thread: the one on the slowest core, whose vector pipes add least. That thread uses the unit for the
+// shapes at which it has measured it to be faster, which depends on the chip, the format and the size. The bits are the
 // same either way.
 //
 // This reads no clock and asks the system nothing, so simulations can drive it.
@@ -26,8 +26,8 @@ class MatrixUnits {
  public:
   MatrixUnits(std::vector<int> unit_of_cpu, int threads);
 
-  // Before each product, while no thread is at work.
-  void begin_product();
+  // Call before each matmul, while no worker is running.
+  void begin_matmul();
   // Whether `thread`, which is on `cpu`, should sum this macro tile on its unit.
   bool take(int thread, int cpu, MacroTileShape shape);
   void record(int thread, MacroTileShape shape, bool on_unit, double multiply_adds_per_second);
@@ -37,14 +37,14 @@ class MatrixUnits {
   struct Record {
     std::atomic<float> rates[2] = {};
     uint8_t tries[2] = {};
-    uint16_t since_loser = 0;  // macro tiles since the slower way was last tried
+    uint16_t since_retry = 0;  // macro tiles since the slower way was last tried
 
     bool wants_unit() const;
   };
 
   struct Unit {
-    std::atomic<uint64_t> lease = 0;  // the product in which it was last used, above 16 bits that say by which thread
-    std::atomic<int> heir = -1;       // a slower thread, which gets it for the next product
+    std::atomic<uint64_t> lease = 0;  // the matmul that last used it, and in the low 16 bits the thread
+    std::atomic<int> successor = -1;  // a slower thread, which takes over at the next matmul
   };
 
   Record& record_of(int thread, MacroTileShape shape);
@@ -52,7 +52,7 @@ class MatrixUnits {
   std::vector<int> unit_of_cpu_;
   std::vector<Record> records_;  // a thread writes only its own
   std::vector<Unit> units_;
-  uint64_t product_;
+  uint64_t matmul_;
 };
 
 }  // namespace quern::cpu

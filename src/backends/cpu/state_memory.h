@@ -17,7 +17,7 @@ class StateMemory {
   }
 
   int64_t state_block_bytes(Pool pool) const {
-    // One head's part of successive pages would otherwise compete for the same few sets of the second-level cache.
+    // One head's part of successive pages would otherwise compete for the same few sets of the L2 cache.
     const bool crowded = of(pool).bytes >= 512 << 10 && of(pool).bytes % (32 << 10) == 0;
     return of(pool).bytes + (crowded ? 16 << 10 : 0);
   }
@@ -35,15 +35,15 @@ class StateMemory {
   }
 
  private:
-  struct Pieces {
+  struct Blocks {
     int64_t bytes = 0;
     Region memory;
   };
 
-  Pieces& of(Pool pool) { return pools_[static_cast<size_t>(pool)]; }
-  const Pieces& of(Pool pool) const { return pools_[static_cast<size_t>(pool)]; }
+  Blocks& of(Pool pool) { return pools_[static_cast<size_t>(pool)]; }
+  const Blocks& of(Pool pool) const { return pools_[static_cast<size_t>(pool)]; }
 
-  std::array<Pieces, 3> pools_;
+  std::array<Blocks, 3> pools_;
 };
 
 }  // namespace quern::cpu

@@ -9,7 +9,7 @@ namespace quern::cpu {
 Weights::Weights(const Program& program, int band_rows, int64_t max_bytes) {
   for (const bool experts : {false, true}) {
     for (const Op& op : program.ops) {
-      if (std::holds_alternative<Experts>(op) != experts) continue;
+      if ((traits_of(op).experts > 0) != experts) continue;
       for (const Tensor& tensor : matrices_of(op)) {
         if (!index_.emplace(key_of(tensor), entries_.size()).second) continue;
         PackedMatrix matrix(tensor, band_rows);

@@ -93,12 +93,12 @@ const float* Workspace::normalized(const std::optional<Norm>& norm, const float*
   return spare;
 }
 
-void Workspace::prepare_head(const HeadSteps& steps, const float* in, int width, int row, float* out) const {
+void Workspace::prepare_head(const HeadTransform& steps, const float* in, int width, int row, float* out) const {
   if (normalized(steps.norm, in, width, out) == in) std::copy_n(in, width, out);
   if (!steps.rope) return;
   const Rope& rope = program.ropes[*steps.rope];
   const float* cos = angles_.floats() + static_cast<int64_t>(row) * angle_stride_ + angle_offsets_[*steps.rope];
-  const auto rotate = rope.pairing == Rope::Pairing::kAdjacent ? kernels.rotate_adjacent : kernels.rotate_halves;
+  const auto rotate = rope.pairing == Rope::Pairing::kAdjacent ? kernels.rope_adjacent : kernels.rope_neox;
   rotate(out, cos, cos + 2 * rope.pairs(), 2 * rope.pairs());
 }
 

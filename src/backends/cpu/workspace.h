@@ -44,8 +44,8 @@ class Workspace {
   }
   // `in` if there is no norm, or else `spare`, which then holds the result.
   const float* normalized(const std::optional<Norm>& norm, const float* in, int count, float* spare) const;
-  // Writes one head of the batch's row `row` to `out`, normalised and turned.
-  void prepare_head(const HeadSteps& steps, const float* in, int width, int row, float* out) const;
+  // Writes one head of the batch's row `row` to `out`, after its norm and RoPE.
+  void prepare_head(const HeadTransform& steps, const float* in, int width, int row, float* out) const;
 
   const Program& program;
   const Capacity capacity;
@@ -63,7 +63,7 @@ class Workspace {
   void set_batch(const Step& step, bool wanted_only);
   void fill_angles(int row);
 
-  // For each row and rope: a cosine for each feature that turns, then the sine by which its partner is multiplied.
+  // For each row and RoPE: a cosine for each rotated feature, then the sine by which its partner is multiplied.
   std::vector<int> angle_offsets_;
   int angle_stride_ = 0;
   Region angles_;

@@ -17,8 +17,8 @@ HeadsArgs heads_of(int cache, const StoreKv* store, const Plan& plan) {
   HeadsArgs args = {.table = shape.windowed ? 1 : 0, .cache = {plan.caches[cache][0], plan.caches[cache][1]}};
   if (store == nullptr) return args;
   args.kv_heads = shape.heads;
-  args.given[0] = plan.head(store->keys, shape.key_width, store->key_steps);
-  args.given[1] = plan.head(store->values, shape.value_width, store->value_steps);
+  args.given[0] = plan.head(store->keys, shape.key_width, store->key_transform);
+  args.given[1] = plan.head(store->values, shape.value_width, store->value_transform);
   return args;
 }
 
@@ -43,7 +43,7 @@ Stage stage_of(const Attention& op, int max_rows, Plan& plan) {
   const size_t before = plan.stages.size() - 1;
   const bool stores = !plan.stages.empty() && joins_next(before, plan);
   HeadsArgs prepare = heads_of(op.cache, stores ? &std::get<StoreKv>(plan.program.ops[before]) : nullptr, plan);
-  prepare.given[2] = plan.head(op.queries, cache.key_width, op.query_steps);
+  prepare.given[2] = plan.head(op.queries, cache.key_width, op.query_transform);
   prepare.queries = {plan.scratch.take<uint16_t>(int64_t{max_rows} * heads * keys.blocks * 32), heads};
   prepare.query_scale = op.scale;
 

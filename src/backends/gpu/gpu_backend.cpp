@@ -1,6 +1,5 @@
 #include "backends/gpu/gpu_backend.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -10,6 +9,7 @@
 
 #include "backends/gpu/step_tables.h"
 #include "base/os/machine.h"
+#include "base/os/shared_library.h"
 
 namespace quern {
 namespace gpu {
@@ -307,7 +307,7 @@ class DeviceBackend : public GpuBackend {
     return loaded_->take_profile();
   }
   // The memory's rate is the one that the device states. That of its multipliers is not known.
-  Limits measure_limits() override { return {device_->info().bytes_per_second}; }
+  PeakRates measure_peak_rates() override { return {device_->info().bytes_per_second}; }
 
  private:
   void ready() const {

@@ -70,7 +70,7 @@ class StateMemory {
  public:
   StateMemory(Device& device, const Capacity& capacity, const std::array<int64_t, 3>& state_block_bytes)
       : state_block_bytes_(state_block_bytes), bytes_(capacity.spare_bytes) {
-    for (const Pool pool : kPools) bytes_ += capacity.sure_state_blocks(pool) * this->state_block_bytes(pool);
+    for (const Pool pool : kPools) bytes_ += capacity.reserved_state_blocks(pool) * this->state_block_bytes(pool);
     memory_ = Memory(device, bytes_, false, "the context");
   }
 

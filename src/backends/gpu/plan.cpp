@@ -90,7 +90,7 @@ NormArgs Plan::norm(const std::optional<Norm>& norm) const {
   return {true, norm->center, norm->epsilon, vector(norm->weight), vector(norm->bias)};
 }
 
-HeadArgs Plan::head(Value value, int width, const HeadSteps& steps) const {
+HeadArgs Plan::head(Value value, int width, const HeadTransform& steps) const {
   if (!steps.rope) return {rows_of(value), width, norm(steps.norm)};
   const Rope& rope = program.ropes[*steps.rope];
   return {rows_of(value),

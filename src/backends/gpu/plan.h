@@ -71,7 +71,7 @@ class Plan {
   Rows host_rows_from(int column) const { return columns_from(host.rows, column); }
   const float* vector(VectorId id) const { return id ? vectors_[*id] : nullptr; }
   NormArgs norm(const std::optional<Norm>& norm) const;
-  HeadArgs head(Value value, int width, const HeadSteps& steps) const;
+  HeadArgs head(Value value, int width, const HeadTransform& steps) const;
   // Packs `count` matrices of one shape, end to end.
   MatrixArgs matrices(int count, const std::function<Tensor(int)>& matrix);
   // Whether the op's table is the output head's matrix, so that the device can look tokens up.

@@ -26,7 +26,7 @@ int input_width(const Stage& stage) { return stage.program.input ? stage.program
 // A state block is the bytes of rank 1, of rank 2, and so on, and last those of rank 0.
 class Leader final : public Backend {
  public:
-  Leader(Ring& ring, Stage stage, const Capacity& usual) : ring_(ring), own_(std::move(stage)), default_(usual) {
+  Leader(Ring& ring, Stage stage, const Capacity& expected) : ring_(ring), own_(std::move(stage)), expected_(expected) {
     Message answers = go_round(Message(Kind::kGreet).add_list(own_.signature));
     answers.read_text();
     for (int rank = 1; rank < ring.ranks(); ++rank) {
@@ -42,10 +42,10 @@ class Leader final : public Backend {
   MemoryNeed memory_need(const Program& /*whole*/, const Capacity& capacity) const override {
     return joint_need(survey(capacity));
   }
-  int64_t free_memory() const override { return joint_free_memory(survey(default_)); }
+  int64_t free_memory() const override { return joint_free_memory(survey(expected_)); }
 
   void load(const Program& /*whole*/, const Capacity& capacity) override {
-    go_round(Message(Kind::kLoad).add(handing_on(share_of(capacity))));
+    go_round(Message(Kind::kLoad).add(with_all_outputs(share_of(capacity))));
     own_.backend->load(own_.program, share_of(capacity));
     memories_ = survey(capacity);  // which also waits for the others to load
   }
@@ -102,7 +102,7 @@ class Leader final : public Backend {
   }
 
   std::vector<PartMemory> survey(const Capacity& capacity) const {
-    Message answers = go_round(Message(Kind::kSurvey).add(handing_on(share_of(capacity))));
+    Message answers = go_round(Message(Kind::kSurvey).add(with_all_outputs(share_of(capacity))));
     answers.read<Capacity>();
     std::vector<PartMemory> memories;
     while (!answers.unread().empty()) memories.push_back(answers.read<PartMemory>());
@@ -112,7 +112,7 @@ class Leader final : public Backend {
 
   Ring& ring_;
   Stage own_;
-  Capacity default_;
+  Capacity expected_;
   std::string descriptions_;
   std::string formats_;
   std::vector<PartMemory> memories_;
@@ -155,7 +155,7 @@ class Follower {
 
   void run(Message& message) {
     message.read_step(step_, input_width(stage_));
-    make_hand_on(step_);
+    request_all_embeddings(step_);
     const Logits rows = backend_.run(step_);
     files_.check_unchanged();
     message.drop_last(message.unread().size());
@@ -191,8 +191,8 @@ Stage::Stage(const Program& whole, const Ring& ring)
     : program(part_of(whole, (ring.rank() + ring.ranks() - 1) % ring.ranks(), ring.ranks())),
       signature(signature_of(whole)) {}
 
-std::unique_ptr<Backend> lead(Ring& ring, Stage stage, const Capacity& usual) {
-  return std::make_unique<Leader>(ring, std::move(stage), usual);
+std::unique_ptr<Backend> lead(Ring& ring, Stage stage, const Capacity& expected) {
+  return std::make_unique<Leader>(ring, std::move(stage), expected);
 }
 
 void follow(Ring& ring, const Stage& stage) {

@@ -1,11 +1,11 @@
-// A program whose layers are shared among processes. Rank 0 has the engine and the last layers, so that logits never
-// cross the network:
+// Pipeline parallelism across processes. Rank 0 has the engine and the last layers, so that logits never cross the
+// network:
 //
 //     rank 0 --step--> rank 1 --step, rows--> rank 2 --step, rows--> rank 0 --> logits
 //                      first layers           middle ones            last ones, and the head
 //
-// As many steps are in flight as there are ranks. Every rank takes them in the same order and uses the same numbers for
-// its state blocks, so the engine's books hold for all.
+// As many steps are in flight as there are ranks. Every rank takes them in the same order and uses the same state block
+// ids, so the engine's bookkeeping is valid for all.
 #pragma once
 
 #include <memory>
@@ -25,8 +25,8 @@ struct Stage {
   int memory_sharers = 1;  // the ranks on this machine
 };
 
-// For rank 0. `usual` is about the capacity that will be asked for.
-std::unique_ptr<Backend> lead(Ring& ring, Stage stage, const Capacity& usual);
+// For rank 0. `expected` is about the capacity that will be asked for.
+std::unique_ptr<Backend> lead(Ring& ring, Stage stage, const Capacity& expected);
 // For the other ranks. Returns after `dismiss`.
 void follow(Ring& ring, const Stage& stage);
 // For rank 0, when it has no more use for the back end.

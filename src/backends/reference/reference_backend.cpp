@@ -41,7 +41,8 @@ class ReferenceBackend : public Backend {
         reference::TokenPass pass(*program_, capacity_, *state_, span, span.position + index, step.tokens[row]);
         if (!step.inputs.empty())
           pass.write(*program_->input, {step.inputs[row], step.inputs[row] + program_->input->width});
-        // Only the head is ever left out, so that the shortcuts of other back ends are put to the test.
+        // Only the output head is ever skipped, so that the shortcuts of other back ends are checked against a full
+        // pass.
         run_to_embedding(pass, step.draft_inputs.empty() ? nullptr : step.draft_inputs[row]);
         if (wanted && !step.embeddings) pass.run(program_->ops.size() - 1, program_->ops.size());
         for (const Snapshot& snapshot : span.snapshots) {
@@ -66,7 +67,7 @@ class ReferenceBackend : public Backend {
     std::ranges::copy(bytes, reinterpret_cast<uint8_t*>(state_->state_block(pool, id).data()));
   }
 
-  bool moves_memory() const override { return true; }
+  bool commits_lazily() const override { return true; }
   void discard(Pool pool, int32_t first, int32_t end) override {
     for (int32_t id = first; id < end; ++id) state_->discard(pool, id);
   }

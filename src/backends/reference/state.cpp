@@ -5,22 +5,14 @@
 #include "base/error.h"
 
 namespace quern::reference {
-namespace {
-
-int64_t recurrent_size(const Op& op) {
-  if (const auto* convolve = std::get_if<CausalConv1d>(&op)) return int64_t{convolve->taps - 1} * convolve->in.width;
-  if (const auto* rule = std::get_if<DeltaRule>(&op)) return int64_t{rule->head_width} * rule->values.width;
-  return 0;
-}
-
-}  // namespace
 
 State::State(const Program& program, const Capacity& capacity) {
   for (const KvCache& cache : program.caches) {
     caches_.push_back(reserve(cache.windowed ? Pool::kWindowPages : Pool::kPages,
                               int64_t{kPageTokens} * cache.heads * (cache.key_width + cache.value_width)));
   }
-  for (const Op& op : program.ops) ops_.push_back(reserve(Pool::kSlots, recurrent_size(op)));
+  for (const Op& op : program.ops)
+    ops_.push_back(reserve(Pool::kSlots, traits_of(op).state.recurrent_size.value_or(0)));
   for (const Pool pool : kPools)
     counts_[static_cast<int>(pool)] = capacity.max_state_blocks(pool, state_block_bytes(pool));
 }
@@ -33,7 +25,7 @@ State::Part State::reserve(Pool pool, int64_t size) {
 
 std::span<double> State::state_block(Pool pool, int32_t id) {
   const auto index = static_cast<int>(pool);
-  if (id < 0 || id >= counts_[index]) fail("a step names piece {} of a pool that has {}", id, counts_[index]);
+  if (id < 0 || id >= counts_[index]) fail("a step names state block {} of a pool that has {}", id, counts_[index]);
   return state_blocks_[index].try_emplace(id, sizes_[index], std::numeric_limits<double>::quiet_NaN()).first->second;
 }
 

@@ -49,7 +49,7 @@ Row TokenPass::read_normed(Value value, const std::optional<Norm>& norm) const {
   return x;
 }
 
-Row TokenPass::read_heads(Value value, int head_width, const HeadSteps& steps) const {
+Row TokenPass::read_heads(Value value, int head_width, const HeadTransform& steps) const {
   Row x = read(value);
   for (int head = 0; head < value.width / head_width; ++head) {
     if (steps.norm) normalize(part(x, head, head_width), *steps.norm, program_);
@@ -117,8 +117,8 @@ void TokenPass::run(const Blend& op) {
 
 void TokenPass::run(const StoreKv& op) {
   const KvCache& cache = program_.caches[op.cache];
-  Row keys = read_heads(op.keys, cache.key_width, op.key_steps);
-  Row values = read_heads(op.values, cache.value_width, op.value_steps);
+  Row keys = read_heads(op.keys, cache.key_width, op.key_transform);
+  Row values = read_heads(op.values, cache.value_width, op.value_transform);
   for (int head = 0; head < cache.heads; ++head) {
     round_to(part(keys, head, cache.key_width), capacity_.key_type);
     round_to(part(values, head, cache.value_width), capacity_.value_type);
@@ -128,7 +128,7 @@ void TokenPass::run(const StoreKv& op) {
 
 void TokenPass::run(const Attention& op) {
   const KvCache& cache = program_.caches[op.cache];
-  const Row queries = read_heads(op.queries, cache.key_width, op.query_steps);
+  const Row queries = read_heads(op.queries, cache.key_width, op.query_transform);
   const int heads = op.queries.width / cache.key_width;
   const int first = cache.windowed ? std::max(0, position_ - program_.window + 1) : 0;
   std::vector<std::span<double>> seen;

@@ -1,4 +1,5 @@
-// What this process may use of the machine. machine_linux.cpp and machine_macos.cpp each define all of this.
+// What this process may use of the machine. topology.cpp defines what hwloc knows, and machine_linux.cpp and
+// machine_macos.cpp the rest.
 #pragma once
 
 #include <cstdint>
@@ -10,13 +11,19 @@ namespace quern {
 
 // On Linux, a function that takes `root` looks for /proc and /sys under it.
 
+// Keeps hwloc from loading its GPU, PCI and XML plugins, which Quern never uses. This sets a variable in the
+// environment, so it is for the start of `main`, and not for a library.
+void disable_hwloc_plugins();
+
 // The CPUs in the calling thread's affinity mask.
 std::vector<int> allowed_cpus();
 // The one that the calling thread is on, or was a moment ago.
 int current_cpu();
 std::string cpu_name();
 
-// One thread for each physical core among `cpus`, and no more than the control group's quota.
+// How many whole CPUs the control group's quota allows; INT64_MAX if there is none.
+int64_t cpu_quota(const std::filesystem::path& root = "/");
+// One thread for each physical core among `cpus`, and no more than that quota.
 int default_threads(const std::vector<int>& cpus = allowed_cpus(), const std::filesystem::path& root = "/");
 
 // Keeps the calling thread on some CPUs for as long as it lives. With none, or on macOS, it does nothing.

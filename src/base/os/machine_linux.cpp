@@ -12,9 +12,7 @@
 #include <limits>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
-#include <thread>
 
 namespace quern {
 namespace {
@@ -57,7 +55,7 @@ std::vector<fs::path> control_groups(const fs::path& root) {
   return folders;
 }
 
-std::optional<int64_t> cpu_quota(const fs::path& group) {
+std::optional<int64_t> group_quota(const fs::path& group) {
   const auto both = words_of(group / "cpu.max");
   const auto quota = both.empty() ? number_in(group / "cpu.cfs_quota_us") : number_at(both, 0);
   const auto period = both.empty() ? number_in(group / "cpu.cfs_period_us") : number_at(both, 1);
@@ -66,7 +64,7 @@ std::optional<int64_t> cpu_quota(const fs::path& group) {
 }
 
 std::optional<int64_t> memory_left(const fs::path& group) {
-  // Cached files count as used, but give way when memory is asked for. So only anonymous memory is subtracted.
+  // The page cache counts as used but is reclaimable, so only anonymous memory is subtracted.
   const fs::path usage = group / "memory.stat";
   if (const auto limit = number_in(group / "memory.max")) return *limit - number_after(usage, "anon").value_or(0);
   if (const auto limit = number_in(group / "memory.limit_in_bytes")) {
@@ -94,26 +92,7 @@ std::string unit_name(const fs::path& cpu) {
   return shared ? "unit " + std::to_string(affinity) : cpu.filename().string();
 }
 
-void set_affinity(const std::vector<int>& cpus) {
-  if (cpus.empty()) return;
-  cpu_set_t mask;
-  CPU_ZERO(&mask);
-  for (const int cpu : cpus) CPU_SET(cpu, &mask);
-  sched_setaffinity(0, sizeof mask, &mask);  // fails only if all have been taken away, and then any CPU must do
-}
-
 }  // namespace
-
-std::vector<int> allowed_cpus() {
-  std::vector<int> cpus;
-  cpu_set_t mask;
-  const bool known = sched_getaffinity(0, sizeof mask, &mask) == 0;
-  const int count = known ? CPU_SETSIZE : static_cast<int>(std::thread::hardware_concurrency());
-  for (int cpu = 0; cpu < count; ++cpu) {
-    if (!known || CPU_ISSET(cpu, &mask)) cpus.push_back(cpu);
-  }
-  return cpus;
-}
 
 int current_cpu() { return std::max(sched_getcpu(), 0); }
 
@@ -126,23 +105,11 @@ std::string cpu_name() {
   return "";
 }
 
-int default_threads(const std::vector<int>& cpus, const fs::path& root) {
-  std::set<std::string> cores;
-  for (const int cpu : cpus) {
-    const auto siblings = words_of(cpu_folder(root, cpu) / "topology/thread_siblings_list");
-    cores.insert(siblings.empty() ? "cpu " + std::to_string(cpu) : siblings[0]);
-  }
-  int64_t threads = std::ssize(cores);
-  for (const fs::path& group : control_groups(root)) threads = std::min(threads, cpu_quota(group).value_or(threads));
-  return std::max<int64_t>(threads, 1);
+int64_t cpu_quota(const fs::path& root) {
+  int64_t cpus = std::numeric_limits<int64_t>::max();
+  for (const fs::path& group : control_groups(root)) cpus = std::min(cpus, group_quota(group).value_or(cpus));
+  return cpus;
 }
-
-ScopedAffinity::ScopedAffinity(const std::vector<int>& cpus) {
-  if (!cpus.empty()) before_ = allowed_cpus();
-  set_affinity(cpus);
-}
-
-ScopedAffinity::~ScopedAffinity() { set_affinity(before_); }
 
 ArmFeatures arm_features() {
 #if defined(__aarch64__)

@@ -6,7 +6,6 @@
 #include <sys/sysctl.h>
 
 #include <algorithm>
-#include <numeric>
 
 namespace quern {
 namespace {
@@ -19,12 +18,6 @@ int64_t number_named(const std::string& name) {
 }
 
 }  // namespace
-
-std::vector<int> allowed_cpus() {
-  std::vector<int> cpus(std::max<int64_t>(number_named("hw.logicalcpu"), 1));
-  std::iota(cpus.begin(), cpus.end(), 0);
-  return cpus;
-}
 
 int current_cpu() {
   size_t cpu = 0;
@@ -39,13 +32,7 @@ std::string cpu_name() {
   return name;
 }
 
-int default_threads(const std::vector<int>& cpus, const std::filesystem::path& /*root*/) {
-  return std::max<int64_t>(std::min<int64_t>(number_named("hw.physicalcpu"), std::ssize(cpus)), 1);
-}
-
-// The system places threads itself.
-ScopedAffinity::ScopedAffinity(const std::vector<int>& /*cpus*/) {}
-ScopedAffinity::~ScopedAffinity() = default;
+int64_t cpu_quota(const std::filesystem::path& /*root*/) { return INT64_MAX; }
 
 // Apple's CPUs have SME without SVE, so no kernel uses an SVE instruction outside streaming mode.
 ArmFeatures arm_features() {
@@ -53,7 +40,7 @@ ArmFeatures arm_features() {
   return {has("DotProd"), has("I8MM"), has("SME"), has("SME2")};
 }
 
-// The cores that share a second-level cache share a unit. CPUs are numbered from the slowest kind, the last level.
+// The cores that share an L2 cache share a unit. CPUs are numbered from the slowest kind, the last level.
 std::vector<int> matrix_unit_of_each_cpu(const std::filesystem::path& /*root*/) {
   std::vector<int> units;
   for (int64_t level = number_named("hw.nperflevels") - 1; level >= 0; --level) {
@@ -76,7 +63,7 @@ int64_t available_memory(const std::filesystem::path& /*root*/) {
   mach_msg_type_number_t count = HOST_VM_INFO64_COUNT;
   if (host_statistics64(host, HOST_VM_INFO64, reinterpret_cast<host_info64_t>(&pages), &count) != KERN_SUCCESS)
     return number_named("hw.memsize") / 2;
-  // Cached files and purgeable memory give way when memory is asked for.
+  // The file cache and purgeable memory are reclaimable.
   return (int64_t{pages.free_count} + pages.external_page_count + pages.purgeable_count) * number_named("hw.pagesize");
 }
 

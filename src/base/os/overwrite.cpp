@@ -31,7 +31,8 @@ void check_same_kind(const std::filesystem::path& output, std::string_view magic
 void reserve_standard_streams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(stream, F_GETFD) >= 0) continue;
-    // Input and output are opened the wrong way round, so that using them is still an error. Messages may be lost.
+    // Input is opened for writing and output for reading, so using either still fails. Standard error discards
+    // messages.
     if (open("/dev/null", stream == STDOUT_FILENO ? O_RDONLY : O_WRONLY) < 0) {
       fail("cannot open /dev/null: {}", std::strerror(errno));
     }

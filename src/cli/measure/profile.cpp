@@ -25,10 +25,9 @@ struct Row {
 }  // namespace
 
 std::string describe(const PeakRates& limits) {
-  if (limits.byte_multiply_adds == 0) return fmt::format("PeakRates: {:.1f} GB/s from memory\n", limits.bytes / 1e9);
-  return fmt::format(
-      "PeakRates: {:.1f} GB/s from memory; {:.0f} G multiply-adds a second of bytes, {:.0f} G of floats\n",
-      limits.bytes / 1e9, limits.byte_multiply_adds / 1e9, limits.float_multiply_adds / 1e9);
+  if (limits.byte_multiply_adds == 0) return fmt::format("Limits: {:.1f} GB/s from memory\n", limits.bytes / 1e9);
+  return fmt::format("Limits: {:.1f} GB/s from memory; {:.0f} G multiply-adds a second of bytes, {:.0f} G of floats\n",
+                     limits.bytes / 1e9, limits.byte_multiply_adds / 1e9, limits.float_multiply_adds / 1e9);
 }
 
 std::string describe(const std::vector<OpCost>& profile, const PeakRates& limits) {

@@ -11,7 +11,7 @@ namespace {
 // The checkpoint's norms multiply by one plus their weights; GGUF's by the weights.
 constexpr float kNormOffset = 1;
 
-// The published models that also see leave out every setting that has its default.
+// The published multimodal configs leave out every setting that has its default.
 constexpr std::string_view kDefaultSettings = R"({
   "vocab_size": 262208, "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256,
   "query_pre_attn_scalar": 256, "max_position_embeddings": 131072, "sliding_window": 4096, "sliding_window_pattern": 6,

@@ -69,7 +69,8 @@ void set_attention(const Json& config, const Attention& attention, Plan& plan) {
   plan.set("attention.sliding_window_pattern", std::move(windowed));
 }
 
-// Global layers turn only their fastest pairs, at the rates of a whole head. GGUF stills the others with huge divisors.
+// Global layers rotate only their highest-frequency pairs, at the frequencies of a whole head. GGUF disables the others
+// with huge divisors.
 void plan_ropes(const Json& config, const Attention& attention, Plan& plan) {
   const Json windowed = config["rope_parameters"]["sliding_attention"];
   const Json global = config["rope_parameters"]["full_attention"];

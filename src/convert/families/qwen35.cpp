@@ -17,8 +17,8 @@ struct DeltaNet {
   int64_t size;
   int64_t taps;
 
-  // Transformers gives each key head a run of value heads; GGUF deals them out in turn. The value heads have `each`
-  // entries, and follow `start` others.
+  // Transformers groups the value heads by key head; GGUF interleaves them. The value heads have `each` entries, and
+  // follow `start` others.
   Order value_order(int64_t each, int64_t start = 0) const {
     return [*this, each, start](int64_t at) {
       if (at < start) return at;
@@ -49,7 +49,7 @@ void add_delta_net(const Layer& layer, const DeltaNet& net, Plan& plan) {
   const int64_t channels = queries_and_keys + values;
   const Order by_channel = net.value_order(net.size, queries_and_keys);
   const Order by_value = net.value_order(net.size);
-  const Treatment by_head = {.outputs = net.value_order(1)};
+  const Transform by_head = {.outputs = net.value_order(1)};
   const Layer part = {layer.index, layer.width, layer.to, layer.from + "linear_attn."};
   add_projection(part, "attn_qkv", "in_proj_qkv", layer.width, channels, plan, {.outputs = by_channel});
   add_projection(part, "attn_gate", "in_proj_z", layer.width, values, plan, {.outputs = by_value});
@@ -92,7 +92,7 @@ void set_layer_kinds(std::vector<bool> attends, Plan& plan) {
   plan.set("attention.recurrent_layers", std::move(attends));
 }
 
-// GGUF counts the draft block as one more layer. Returns that layer, whose own tensors are still to be added.
+// GGUF counts the MTP head as one more layer. Returns that layer, whose own tensors are still to be added.
 Layer plan_mtp_head(const Layer& last, Plan& plan) {
   const Layer block = {last.index + 1, last.width, fmt::format("blk.{}.", last.index + 1), "mtp."};
   plan.set_count("block_count", block.index + 1);
@@ -133,7 +133,7 @@ void plan_layers(const Json& given, Plan& plan, const std::function<void(const L
     add_feed_forward(layer);
   }
   plan.add_vector("output_norm.weight", plan.model() + "norm.weight", layers[0].width, {.plus = kNormOffset});
-  plan.ignore_starting("mtp.");  // further draft blocks, or a part of one
+  plan.ignore_starting("mtp.");  // further MTP heads, or a part of one
 }
 
 }  // namespace

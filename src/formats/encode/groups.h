@@ -34,7 +34,8 @@ inline Lanes ratio(Lanes a, Lanes b) {
 inline float as_half(float value) { return f16_to_float(float_to_f16(std::clamp(value, -65504.0F, 65504.0F))); }
 inline Lanes as_half(Lanes a) { return Lanes{as_half(a[0]), as_half(a[1]), as_half(a[2]), as_half(a[3])}; }
 
-// The same for a block's unit. F16 is coarse near zero, where rounding down would leave the largest group out of reach.
+// The same for a super-block's scale, its `unit`. F16 is coarse near zero, where rounding down would put the largest
+// group out of range.
 inline float as_unit(float value) {
   const float half = as_half(value);
   return std::abs(half) < 0.99F * std::abs(value) ? as_half(half + std::copysign(0x1p-24F, value)) : half;
@@ -50,7 +51,7 @@ struct Quad {
   Lanes total_cost;
 };
 
-// A stretch of weights, with groups of zeros to fill its last quad.
+// A super-block of weights, with groups of zeros to fill its last quad.
 class Quads {
  public:
   Quads(int group, std::span<const float> weights, const float* costs);
@@ -63,8 +64,8 @@ class Quads {
   Quad quads_[kMaxGroups / kLanes];
 };
 
-// Sums over a group, each term times its cost, where a miss is a weight less the value that would stand for it.
-// They give the error of one choice of scale, and by least squares the best scale for the same codes.
+// Sums over a group, each term times its cost. A `miss` is a weight minus its dequantized value. They give the error of
+// one choice of scale, and by least squares the best scale for the same codes.
 struct Sums {
   Lanes miss_miss = {};
   Lanes miss_level = {};

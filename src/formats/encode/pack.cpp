@@ -78,15 +78,15 @@ void pack_q2_k(const Fit& fit, int /*index*/, uint8_t* block) {
   const auto scales = as_bytes(fit.scales);
   const auto mins = as_bytes(fit.offsets);
   for (int group = 0; group < 16; ++group) block[group] = scales[group] | mins[group] << 4;
-  put_runs<2, 32>(fit.codes.data(), kStretch, 0, block + 16);
+  put_runs<2, 32>(fit.codes.data(), kSuperBlock, 0, block + 16);
   put_half(block + 80, fit.unit);
   put_half(block + 82, -fit.offset_unit);
 }
 
 void pack_q3_k(const Fit& fit, int /*index*/, uint8_t* block) {
   const auto scales = as_bytes(fit.scales, 32);
-  put_runs<1, 32>(fit.codes.data(), kStretch, 2, block);
-  put_runs<2, 32>(fit.codes.data(), kStretch, 0, block + 32);
+  put_runs<1, 32>(fit.codes.data(), kSuperBlock, 2, block);
+  put_runs<2, 32>(fit.codes.data(), kSuperBlock, 0, block + 32);
   put_runs<4, 8>(scales.data(), 16, 0, block + 96);
   put_runs<2, 4>(scales.data(), 16, 4, block + 104);
   put_half(block + 108, fit.unit);
@@ -94,18 +94,18 @@ void pack_q3_k(const Fit& fit, int /*index*/, uint8_t* block) {
 
 void pack_q4_k(const Fit& fit, int /*index*/, uint8_t* block) {
   put_k_header(fit, block);
-  put_runs<4, 32>(fit.codes.data(), kStretch, 0, block + 16);
+  put_runs<4, 32>(fit.codes.data(), kSuperBlock, 0, block + 16);
 }
 
 void pack_q5_k(const Fit& fit, int /*index*/, uint8_t* block) {
   put_k_header(fit, block);
-  put_runs<1, 32>(fit.codes.data(), kStretch, 4, block + 16);
-  put_runs<4, 32>(fit.codes.data(), kStretch, 0, block + 48);
+  put_runs<1, 32>(fit.codes.data(), kSuperBlock, 4, block + 16);
+  put_runs<4, 32>(fit.codes.data(), kSuperBlock, 0, block + 48);
 }
 
 void pack_q6_k(const Fit& fit, int /*index*/, uint8_t* block) {
-  put_runs<4, 64>(fit.codes.data(), kStretch, 0, block);
-  put_runs<2, 32>(fit.codes.data(), kStretch, 4, block + 128);
+  put_runs<4, 64>(fit.codes.data(), kSuperBlock, 0, block);
+  put_runs<2, 32>(fit.codes.data(), kSuperBlock, 4, block + 128);
   write_as(block + 192, as_bytes(fit.scales));
   put_half(block + 208, fit.unit);
 }
@@ -115,7 +115,7 @@ void pack_iq4_xs(const Fit& fit, int /*index*/, uint8_t* block) {
   put_half(block, fit.unit);
   put_runs<2, 1>(scales.data(), 8, 4, block + 2);
   put_runs<4, 1>(scales.data(), 8, 0, block + 4);
-  put_runs<4, 16>(fit.codes.data(), kStretch, 0, block + 8);
+  put_runs<4, 16>(fit.codes.data(), kSuperBlock, 0, block + 8);
 }
 
 }  // namespace quern::encode

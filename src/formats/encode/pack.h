@@ -1,5 +1,6 @@
 // Lays out what a search found as a format's bytes; parts.cpp describes each layout.
-// `index` says which of the stretch's blocks is wanted, and is 0 for the formats whose block is the whole stretch.
+// `index` says which of the super-block's blocks is wanted, and is 0 for the formats whose block is the whole
+// super-block.
 #pragma once
 
 #include "formats/encode/search.h"

@@ -1,4 +1,4 @@
-// Finds the scales and codes that bring a stretch of weights closest to itself. It knows no format's byte layout.
+// Finds the scales and codes with the least quantization error for a super-block. It knows no byte layout.
 #pragma once
 
 #include <array>
@@ -8,7 +8,7 @@
 namespace quern::encode {
 
 // The weights searched at once: one block of a K format, or up to eight blocks of the others.
-inline constexpr int kStretch = 256;
+inline constexpr int kSuperBlock = 256;
 inline constexpr int kMaxGroups = 16;
 
 // Group g stands for unit * scales[g] * level + offset_unit * offsets[g].
@@ -19,7 +19,7 @@ struct Fit {
   float offset_unit = 1;
   std::array<float, kMaxGroups> scales = {};
   std::array<float, kMaxGroups> offsets = {};
-  std::array<uint8_t, kStretch> codes = {};  // 0 is the lowest level
+  std::array<uint8_t, kSuperBlock> codes = {};  // 0 is the lowest level
 };
 
 // Levels on both sides of zero, reaching further below it than above.
@@ -53,7 +53,7 @@ struct OffsetSweep {
   int tries;
 };
 
-// `weights` are whole groups, at most kStretch of them. `costs` is null or has a value in (0, 1] for each.
+// `weights` are whole groups, at most kSuperBlock of them. `costs` is null or has a value in (0, 1] for each.
 Fit search(const SignedGrid& grid, const SignedSweep& sweep, std::span<const float> weights, const float* costs);
 Fit search(const OffsetGrid& grid, const OffsetSweep& sweep, std::span<const float> weights, const float* costs);
 

@@ -92,13 +92,13 @@ class Search {
     for (int index = 0; index < quads_.size(); ++index) {
       const Quad& quad = quads_[index];
       Lanes best = {};
-      Lanes least_error = all(std::numeric_limits<float>::max());
+      Lanes min_error = all(std::numeric_limits<float>::max());
       for_each_scale(quad, [&](Lanes scale) {
         const Sums sums = measure(quad, scale);
         const Lanes change = ratio(sums.miss_level, sums.level_level);
         const Lanes error = sums.miss_miss - change * sums.miss_level;
-        best = error < least_error ? scale + change : best;
-        least_error = lesser(error, least_error);
+        best = error < min_error ? scale + change : best;
+        min_error = lesser(error, min_error);
       });
       scales_[index] = as_half(best);
     }
@@ -121,12 +121,12 @@ class Search {
     for (int index = 0; index < quads_.size(); ++index) {
       const Quad& quad = quads_[index];
       Lanes best = {};
-      Lanes least_error = all(std::numeric_limits<float>::max());
+      Lanes min_error = all(std::numeric_limits<float>::max());
       for_each_scale(quad, [&](Lanes scale) {
         const Lanes whole = rounded(clamped(ratio(scale, all(unit)), -range, range - 1));
         const Lanes error = measure(quad, unit * whole).miss_miss;
-        best = error < least_error ? whole : best;
-        least_error = lesser(error, least_error);
+        best = error < min_error ? whole : best;
+        min_error = lesser(error, min_error);
       });
       scales_[index] = best;
       const Sums sums = measure(quad, unit * best);

@@ -8,8 +8,8 @@ namespace quern::models {
 
 float inverse_root(int width) { return static_cast<float>(1 / std::sqrt(static_cast<double>(width))); }
 
-float read_score_scale(const Builder& layer, float usual) {
-  return layer.keys().real("attention.scale", 0) == 0 ? usual : layer.keys().positive("attention.scale");
+float read_score_scale(const Builder& layer, float fallback) {
+  return layer.keys().real("attention.scale", 0) == 0 ? fallback : layer.keys().positive("attention.scale");
 }
 
 Heads read_heads(const Builder& layer, std::string_view suffix) {
@@ -28,8 +28,8 @@ Heads read_heads(const Builder& layer, std::string_view suffix) {
 }
 
 void read_qk_norms(const Builder& layer, Heads& heads) {
-  heads.query_steps.norm = layer.rms_norm("attn_q_norm", heads.cache.key_width);
-  heads.key_steps.norm = layer.rms_norm("attn_k_norm", heads.cache.key_width);
+  heads.query_transform.norm = layer.rms_norm("attn_q_norm", heads.cache.key_width);
+  heads.key_transform.norm = layer.rms_norm("attn_k_norm", heads.cache.key_width);
 }
 
 bool is_windowed(const Builder& layer, int default_distance, int default_window) {
@@ -44,13 +44,13 @@ bool is_windowed(const Builder& layer, int default_distance, int default_window)
 int store_kv(const Builder& layer, const Heads& heads, Value keys, Value values) {
   const auto cache = static_cast<int>(layer.program().caches.size());
   layer.program().caches.push_back(heads.cache);
-  layer.add(StoreKv{cache, keys, values, heads.key_steps, heads.value_steps});
+  layer.add(StoreKv{cache, keys, values, heads.key_transform, heads.value_transform});
   return cache;
 }
 
 Value attend(const Builder& layer, const Heads& heads, Value queries, int cache) {
   const Value out = layer.value(heads.out_width());
-  layer.add(Attention{cache, queries, heads.query_steps, heads.scale, out});
+  layer.add(Attention{cache, queries, heads.query_transform, heads.scale, out});
   return out;
 }
 

@@ -1,4 +1,4 @@
-// Grouped-query attention.
+// Grouped-query attention (GQA).
 #pragma once
 
 #include "models/builder.h"
@@ -9,9 +9,9 @@ namespace quern::models {
 struct Heads {
   int count = 0;
   KvCache cache;
-  HeadSteps query_steps;
-  HeadSteps key_steps;
-  HeadSteps value_steps;
+  HeadTransform query_transform;
+  HeadTransform key_transform;
+  HeadTransform value_transform;
   float scale = 1;
 
   int query_width() const { return count * cache.key_width; }
@@ -19,7 +19,7 @@ struct Heads {
   int value_width() const { return cache.heads * cache.value_width; }
   int out_width() const { return count * cache.value_width; }
 
-  void set_rope(int rope) { query_steps.rope = key_steps.rope = rope; }
+  void set_rope(int rope) { query_transform.rope = key_transform.rope = rope; }
 };
 
 struct Qkv {
@@ -31,13 +31,14 @@ struct Qkv {
 float inverse_root(int width);
 
 // The key `attention.scale`, by which scores are multiplied.
-float read_score_scale(const Builder& layer, float usual);
+float read_score_scale(const Builder& layer, float fallback);
 
 // The layer's counts, widths and scale. `suffix` picks other keys for the widths, as `_swa` does.
 Heads read_heads(const Builder& layer, std::string_view suffix = "");
 void read_qk_norms(const Builder& layer, Heads& heads);
-// Whether the layer attends to a window, to whose length it sets Program::window. `attention.sliding_window_pattern`
-// holds a flag for each layer, or the distance between the layers that see everything; 0 means that none does.
+// Whether the layer uses sliding-window attention, in which case it sets Program::window.
+// `attention.sliding_window_pattern` holds a flag for each layer, or the period of the global layers; 0 means that none
+// is global.
 bool is_windowed(const Builder& layer, int default_distance = 0, int default_window = 0);
 
 // Stores keys and values in a new cache, and returns its index.

@@ -15,7 +15,7 @@ void add_head(const Builder& model, Value x, const Norm& norm, Activation activa
 
   const std::string_view matrix = model.has("output.weight") ? "output" : "token_embd";
   Linear head = {program.embedding};
-  program.logits = model.project(head, {model.matrix(matrix, x.width, model.vocabulary()), model.factor("output.scale"),
+  program.logits = model.project(head, {model.matrix(matrix, x.width, model.vocabulary()), model.scalar("output.scale"),
                                         model.vector_if_present("output.bias", model.vocabulary()), activation});
   model.add(std::move(head));
 }

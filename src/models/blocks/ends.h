@@ -1,4 +1,4 @@
-// How every model begins and ends.
+// The token embedding and the output head.
 #pragma once
 
 #include "models/builder.h"

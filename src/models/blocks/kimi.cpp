@@ -92,14 +92,14 @@ void add_per_head(const Builder& layer, std::string_view name, int heads, Value 
   layer.add(std::move(linear));
 }
 
-// The heads' key matrices are applied to the queries and their value matrices to the results, so the cache holds just
-// one latent head for all of them.
+// MLA with absorbed weights: the heads' key matrices are applied to the queries and their value matrices to the
+// results, so the cache holds one latent head for all of them.
 Value attend_to_latent(const Builder& layer, const LatentSizes& sizes, Value own, Value queries, Value latent) {
   const Heads heads = {.count = sizes.heads,
                        .cache = {1, latent.width, sizes.rank},
                        .scale = read_score_scale(layer, inverse_root(sizes.own + sizes.shared))};
   const int cache = store_kv(layer, heads, latent, latent.slice(0, sizes.rank));
-  layer.spare("attn_kv_b");  // the two matrices below, before they were split
+  layer.ignore("attn_kv_b");  // the two matrices below, before they were split
   add_per_head(layer, "attn_k_b.weight", sizes.heads, own, sizes.rank, queries);
   const Value out = layer.value(sizes.heads * sizes.value);
   add_per_head(layer, "attn_v_b.weight", sizes.heads, attend(layer, heads, queries, cache), sizes.value, out);

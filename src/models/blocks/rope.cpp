@@ -43,8 +43,7 @@ double yarn_magnitude(const Keys& keys, double factor) {
   return stated * (1 + growth) / (1 + damping * growth);
 }
 
-// YaRN leaves alone the pairs that turn often within the original context, slows those that hardly turn, and blends
-// the ones between.
+// YaRN keeps the high frequencies, interpolates the low ones, and ramps between the two.
 void apply_yarn(const Builder& model, double base, double factor, Rope& rope) {
   const Keys& keys = model.keys();
   const int stated = keys.size("rope.scaling.original_context_length", kPositions.or_zero(), 0);
@@ -94,8 +93,8 @@ int index_of(Rope rope, const Builder& model) {
 
 }  // namespace
 
-float read_rope_base(const Keys& keys, std::string_view key, float usual) {
-  const float base = keys.real(key, usual);
+float read_rope_base(const Keys& keys, std::string_view key, float fallback) {
+  const float base = keys.real(key, fallback);
   if (base <= 1) keys.reject(key, "it must be above 1");
   return base;
 }

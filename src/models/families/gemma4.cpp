@@ -44,7 +44,7 @@ Heads read_layer_heads(const Builder& model, const Builder& layer) {
   const int width = heads.cache.key_width;
   heads.cache.windowed = windowed;
   heads.scale = read_score_scale(layer, 1);
-  heads.query_steps.norm = layer.rms_norm("attn_q_norm", width);
+  heads.query_transform.norm = layer.rms_norm("attn_q_norm", width);
   if (windowed) {
     heads.set_rope(add_plain_rope(model, Rope::Pairing::kNeox,
                                   read_rope_width(model.keys(), "rope.dimension_count_swa", width),
@@ -62,10 +62,10 @@ std::vector<Product> read_qkv(const Builder& layer, const Heads& heads) {
 }
 
 Value attend_to_own_cache(const Builder& layer, Heads heads, Value x) {
-  heads.key_steps.norm = layer.rms_norm("attn_k_norm", heads.cache.key_width);
-  heads.value_steps.norm = Norm{.epsilon = layer.epsilon()};
+  heads.key_transform.norm = layer.rms_norm("attn_k_norm", heads.cache.key_width);
+  heads.value_transform.norm = Norm{.epsilon = layer.epsilon()};
   Linear inputs = {x, layer.rms_norm("attn_norm")};
-  // In the larger models, the layers that see everything make their values from the keys' projection.
+  // In the larger models, the global layers make their values from the keys' projection.
   const bool keys_are_values = !layer.has("attn_v.weight") && !layer.has("attn_qkv.weight") && !heads.cache.windowed &&
                                heads.value_width() == heads.key_width();
   const std::vector<Product> products = keys_are_values
@@ -89,7 +89,7 @@ Value attend_to_shared_cache(const Builder& layer, const Heads& heads, Value x) 
     layer.keys().reject("attention.shared_kv_layers", fmt::format("no earlier cache suits layer {}", layer.index()));
   }
   // The published checkpoints keep weights for keys and values in these layers too.
-  for (const std::string_view name : {"attn_k", "attn_k_norm", "attn_v"}) layer.spare(name);
+  for (const std::string_view name : {"attn_k", "attn_k_norm", "attn_v"}) layer.ignore(name);
   Linear inputs = {x, layer.rms_norm("attn_norm")};
   const Value queries = layer.has("attn_qkv.weight") ? layer.project(inputs, read_qkv(layer, heads)[0])
                                                      : layer.project(inputs, "attn_q", heads.query_width());
@@ -137,7 +137,7 @@ void build_gemma4(const Builder& model) {
   int first_input = 0;
   for (int index = 0; index < model.layers(); ++index) {
     const Builder layer = model.layer(index);
-    const float output_scale = layer.factor("layer_output_scale.weight");
+    const float output_scale = layer.scalar("layer_output_scale.weight");
 
     const Heads heads = read_layer_heads(model, layer);
     const Value attended =

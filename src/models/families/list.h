@@ -19,7 +19,7 @@ void build_qwen3moe(const Builder& model);
 void build_qwen35(const Builder& model);
 void build_qwen35moe(const Builder& model);
 
-// These add the file's draft block to a program that is otherwise whole.
+// These add the file's MTP head to a program that is otherwise whole.
 void add_qwen35_mtp_head(const Builder& model);
 void add_qwen35moe_mtp_head(const Builder& model);
 

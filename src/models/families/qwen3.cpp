@@ -1,4 +1,4 @@
-// Qwen3, dense or with experts in every layer. Each head's queries and keys are normalised before they turn.
+// Qwen3, dense or with experts in every layer. Each head's queries and keys are normalised before RoPE.
 #include "models/blocks/attention.h"
 #include "models/blocks/ends.h"
 #include "models/blocks/feed_forward.h"

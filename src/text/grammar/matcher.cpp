@@ -92,7 +92,7 @@ struct GrammarMatcher::Parts {
   }
 
   // Comes before each piece of work.
-  void make_room() {
+  void compact_if_full() {
     if (states.crowded()) {
       cache.clear();
       last_search = {};
@@ -118,17 +118,17 @@ GrammarMatcher::GrammarMatcher(GrammarMatcher&&) noexcept = default;
 GrammarMatcher& GrammarMatcher::operator=(GrammarMatcher&&) noexcept = default;
 
 bool GrammarMatcher::allows(Token token) {
-  parts_->make_room();
+  parts_->compact_if_full();
   return parts_->after(token) != States::kDead;
 }
 
 void GrammarMatcher::mask(std::span<float> logits) {
-  parts_->make_room();
+  parts_->compact_if_full();
   if (!ban_others(parts_->allowed(), logits)) fail("the vocabulary has no token with which the grammar can go on");
 }
 
 void GrammarMatcher::accept(Token token) {
-  parts_->make_room();
+  parts_->compact_if_full();
   const States::Id next = parts_->after(token);
   if (next == States::kDead) fail("the grammar does not allow token {} here", token);
   parts_->state = next;

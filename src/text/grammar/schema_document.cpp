@@ -16,7 +16,7 @@ constexpr int kMaxChain = 32;
 constexpr int kMaxStep = 1000;
 constexpr size_t kMaxSteps = 5'000'000;
 
-enum class Takes : uint8_t {
+enum class ValueKind : uint8_t {
   kAnything,
   kSchema,
   kSchemaList,
@@ -34,33 +34,33 @@ enum class Takes : uint8_t {
   kUnique,
 };
 
-std::optional<Takes> what_it_takes(std::string_view keyword) {
+std::optional<ValueKind> value_kind_of(std::string_view keyword) {
   static const auto keywords = [] {
-    std::map<std::string_view, Takes> all;
-    const auto add = [&all](Takes takes, std::initializer_list<std::string_view> names) {
-      for (const std::string_view name : names) all[name] = takes;
+    std::map<std::string_view, ValueKind> all;
+    const auto add = [&all](ValueKind kind, std::initializer_list<std::string_view> names) {
+      for (const std::string_view name : names) all[name] = kind;
     };
-    add(Takes::kAnything,
+    add(ValueKind::kAnything,
         {"const",     "$defs",           "definitions",      "$schema",       "$id",           "$anchor",    "$comment",
          "title",     "description",     "default",          "example",       "examples",      "deprecated", "readOnly",
          "writeOnly", "contentEncoding", "contentMediaType", "contentSchema", "discriminator", "nullable"});
-    add(Takes::kSchema, {"additionalProperties", "additionalItems", "propertyNames"});
-    add(Takes::kSchemaList, {"allOf", "anyOf", "oneOf", "prefixItems"});
-    add(Takes::kSchemaOrList, {"items"});
-    add(Takes::kSchemaMap, {"properties", "patternProperties"});
-    add(Takes::kReference, {"$ref"});
-    add(Takes::kTypes, {"type"});
-    add(Takes::kList, {"enum"});
-    add(Takes::kNames, {"required"});
-    add(Takes::kCount, {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"});
-    add(Takes::kNumber, {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"});
-    add(Takes::kStep, {"multipleOf"});
-    add(Takes::kPattern, {"pattern"});
-    add(Takes::kFormat, {"format"});
-    add(Takes::kUnique, {"uniqueItems"});
+    add(ValueKind::kSchema, {"additionalProperties", "additionalItems", "propertyNames"});
+    add(ValueKind::kSchemaList, {"allOf", "anyOf", "oneOf", "prefixItems"});
+    add(ValueKind::kSchemaOrList, {"items"});
+    add(ValueKind::kSchemaMap, {"properties", "patternProperties"});
+    add(ValueKind::kReference, {"$ref"});
+    add(ValueKind::kTypes, {"type"});
+    add(ValueKind::kList, {"enum"});
+    add(ValueKind::kNames, {"required"});
+    add(ValueKind::kCount, {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"});
+    add(ValueKind::kNumber, {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"});
+    add(ValueKind::kStep, {"multipleOf"});
+    add(ValueKind::kPattern, {"pattern"});
+    add(ValueKind::kFormat, {"format"});
+    add(ValueKind::kUnique, {"uniqueItems"});
     return all;
   }();
-  if (keyword.starts_with("x-")) return Takes::kAnything;
+  if (keyword.starts_with("x-")) return ValueKind::kAnything;
   const auto found = keywords.find(keyword);
   return found == keywords.end() ? std::nullopt : std::optional(found->second);
 }
@@ -165,26 +165,26 @@ void SchemaDocument::check_keyword(const Json& schema, const std::string& keywor
   const auto is_list_of = [&value](auto test) {
     return value.is_array() && std::all_of(value.begin(), value.end(), test);
   };
-  std::optional<Takes> takes = what_it_takes(keyword);
-  if (!takes) refuse(schema, keyword, "this keyword is not supported");
-  if (takes == Takes::kSchemaOrList) takes = value.is_array() ? Takes::kSchemaList : Takes::kSchema;
+  std::optional<ValueKind> kind = value_kind_of(keyword);
+  if (!kind) refuse(schema, keyword, "this keyword is not supported");
+  if (kind == ValueKind::kSchemaOrList) kind = value.is_array() ? ValueKind::kSchemaList : ValueKind::kSchema;
 
-  switch (*takes) {
-    case Takes::kAnything: break;
-    case Takes::kSchemaOrList:
-    case Takes::kSchema: reach(value, &schema, keyword); break;
-    case Takes::kSchemaList:
+  switch (*kind) {
+    case ValueKind::kAnything: break;
+    case ValueKind::kSchemaOrList:
+    case ValueKind::kSchema: reach(value, &schema, keyword); break;
+    case ValueKind::kSchemaList:
       require(value.is_array(), "an array of schemas");
       for (size_t i = 0; i < value.size(); ++i) reach(value[i], &schema, fmt::format("{}/{}", keyword, i));
       break;
-    case Takes::kSchemaMap:
+    case ValueKind::kSchemaMap:
       require(value.is_object(), "an object of schemas");
       for (const auto& [name, member] : value.get_ref<const Json::object_t&>()) {
         reach(member, &schema, fmt::format("{}/{}", keyword, name));
         if (keyword == "patternProperties") pattern(name, schema, keyword);
       }
       break;
-    case Takes::kReference: {
+    case ValueKind::kReference: {
       require(value.is_string(), "a string");
       const auto& reference = value.get_ref<const std::string&>();
       const Json* target = places_.at(&schema).target = find_reference(root_, reference);
@@ -192,30 +192,30 @@ void SchemaDocument::check_keyword(const Json& schema, const std::string& keywor
       reach(*target, nullptr, name_ + reference.substr(1));
       break;
     }
-    case Takes::kTypes:
+    case ValueKind::kTypes:
       require(is_type_name(value) || is_list_of(is_type_name), "a JSON type or a list of them");
       break;
-    case Takes::kList: require(value.is_array(), "an array"); break;
-    case Takes::kNames:
+    case ValueKind::kList: require(value.is_array(), "an array"); break;
+    case ValueKind::kNames:
       require(is_list_of([](const Json& name) { return name.is_string(); }), "an array of strings");
       break;
-    case Takes::kCount: require(is_count(value), "a whole number, 0 or more"); break;
-    case Takes::kNumber: require(value.is_number() && std::isfinite(value.get<double>()), "a number"); break;
-    case Takes::kStep:
+    case ValueKind::kCount: require(is_count(value), "a whole number, 0 or more"); break;
+    case ValueKind::kNumber: require(value.is_number() && std::isfinite(value.get<double>()), "a number"); break;
+    case ValueKind::kStep:
       require(is_count(value) && value.get<double>() >= 1 && value.get<double>() <= kMaxStep,
               fmt::format("a whole number from 1 to {}", kMaxStep));
       break;
-    case Takes::kPattern:
+    case ValueKind::kPattern:
       require(value.is_string(), "a string");
       pattern(value.get_ref<const std::string&>(), schema, keyword);
       break;
-    case Takes::kFormat:
+    case ValueKind::kFormat:
       require(value.is_string(), "a string");
       if (const auto& name = value.get_ref<const std::string&>(); !format_pattern(name)) {
         refuse(schema, keyword, fmt::format("the format '{}' is not supported", name));
       }
       break;
-    case Takes::kUnique:
+    case ValueKind::kUnique:
       if (!value.is_boolean() || value.get<bool>()) refuse(schema, keyword, "a grammar cannot compare items");
       break;
   }

@@ -44,7 +44,7 @@ class SchemaDocument {
   // Those of the options of an anyOf or oneOf that may accept `value`: all but those that list only other values.
   Schemas options_for(const Json& options, const Json& value);
 
-  // Choices multiply, so all work on a document draws on one allowance.
+  // Nested anyOf and oneOf can blow up exponentially, so all work on a document shares one budget.
   void spend(size_t steps);
 
  private:

@@ -148,7 +148,7 @@ std::optional<std::vector<const Json*>> listed_values(const Schemas& schemas) {
 Bounds count_bounds(const Schemas& schemas, std::string_view what) {
   const std::string least = fmt::format("min{}", what);
   const std::string most = fmt::format("max{}", what);
-  // No reply comes near two thousand million of anything.
+  // No reply comes near two billion items or characters.
   const auto count = [](const Json& value) {
     return static_cast<int>(std::min<double>(value.get<double>(), kUnbounded - 1));
   };

@@ -43,10 +43,10 @@ class States {
   };
   NamedTokens named_tokens(Id state) const;
 
-  // New states draw on an allowance of work, and throw an Error when it runs out.
+  // Building new states spends a work budget, and throws an Error when it runs out.
   void renew_allowance();
 
-  // Whether enough has piled up to call `keep_only`, which renumbers `state` and forgets all others.
+  // Whether there are enough states to call `keep_only`, which renumbers `state` and frees all others.
   bool crowded() const;
   Id keep_only(Id state);
 

@@ -56,9 +56,9 @@ class Fallback {
 
 // These models have no words, but no merge can join two bytes that are neighbours in no token. Cutting the text there
 // gives the same tokens from short stretches, which repeat and so can be cached.
-class Seams {
+class SplitPoints {
  public:
-  explicit Seams(const Vocabulary& vocabulary) {
+  explicit SplitPoints(const Vocabulary& vocabulary) {
     for (Token token = 0; token < vocabulary.size(); ++token) {
       if (!vocabulary.is_text(token)) continue;
       const std::string_view piece = vocabulary.piece(token);
@@ -88,7 +88,7 @@ class CharacterEncoder final : public Encoder {
       : vocabulary_(vocabulary),
         rules_(std::move(rules)),
         fallback_(metadata, vocabulary),
-        seams_(vocabulary),
+        split_points_(vocabulary),
         options_(options) {}
 
   void append(std::string_view text, std::vector<Token>& tokens) const override {
@@ -127,7 +127,7 @@ class CharacterEncoder final : public Encoder {
 
   void append_words(std::string_view text, Work& work) const {
     while (!text.empty()) {
-      const size_t length = seams_.word_length(text);
+      const size_t length = split_points_.word_length(text);
       work.cache.append(work.cache.key_of(text.substr(0, length)),
                         [&](auto word, auto& fresh) { append_word(word, work, fresh); });
       text.remove_prefix(length);
@@ -153,7 +153,7 @@ class CharacterEncoder final : public Encoder {
   const Vocabulary& vocabulary_;
   MergeRules rules_;
   Fallback fallback_;
-  Seams seams_;
+  SplitPoints split_points_;
   Options options_;
 };
 

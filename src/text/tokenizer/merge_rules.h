@@ -79,7 +79,8 @@ class MergeRules {
   std::vector<uint32_t> token_ranks_;  // from scores
   std::vector<uint64_t> slots_;        // from pairs: 0 if free, or the pair's key above 1 + its rank
   std::vector<Token> results_;         // from pairs, by rank
-  // For each slot, the marks of the pairs whose home it is. Most pairs do not merge, and this says so from the cache.
+  // For each slot, a small Bloom filter of the pairs that hash to it. Most pairs do not merge, and this rejects them
+  // without a cache miss.
   std::vector<uint8_t> marks_;
   std::vector<Merge> byte_pairs_;
 };

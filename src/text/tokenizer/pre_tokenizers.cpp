@@ -69,8 +69,8 @@ PreTokenizer laguna() {
           {.max_digits = 1, .lines_apart = true}};
 }
 
-// Files from before the key existed, and some converters since, name no pre-tokenizer. The family or the markers then
-// give it away, or else the tokens do, since none can span what the pattern cuts.
+// Files from before the key existed, and some converters since, name no pre-tokenizer. It is then inferred from the
+// family or the special tokens, or else from the vocabulary, since no token spans a place where the pattern splits.
 std::string_view likely_name(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
   const std::string_view family = metadata.text("general.architecture").value_or("");
   const auto has = [&](std::string_view text) { return vocabulary.find(text) != kNoToken; };

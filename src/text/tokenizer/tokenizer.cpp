@@ -6,10 +6,10 @@
 #include "base/error.h"
 #include "text/tokenizer/encoder.h"
 #include "text/tokenizer/endings.h"
-#include "text/tokenizer/leftovers.h"
 #include "text/tokenizer/nfc.h"
 #include "text/tokenizer/spaces.h"
 #include "text/tokenizer/special_tokens.h"
+#include "text/tokenizer/unused.h"
 #include "text/tokenizer/vocabulary.h"
 
 namespace quern {
@@ -65,7 +65,7 @@ struct Tokenizer::Parts {
       : vocabulary(metadata, model == Model::kGpt2 ? Spelling::kByteLevel : Spelling::kSpaceMark),
         suppressed(vocabulary.listed(metadata, "tokenizer.ggml.suppress_tokens")),
         space_prefix(read_space_prefix(metadata, model)) {
-    tokenizer::refuse_leftovers(metadata);
+    tokenizer::refuse_unused(metadata);
     find_boundary_tokens(metadata, model);
     for (const Token token : vocabulary.listed(metadata, "tokenizer.ggml.lstrip_token_ids")) strips_left.insert(token);
     for (const Token token : vocabulary.listed(metadata, "tokenizer.ggml.rstrip_token_ids")) strips_right.insert(token);

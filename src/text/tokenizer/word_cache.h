@@ -56,7 +56,7 @@ class WordCache {
              (!is_long || std::memcmp(text_end_ - entry.before_end, word.data(), word.size()) == 0);
     };
 
-    // A word has two places. The first holds the word that was used last.
+    // Two-way set associative, with the most recently used word first.
     Entry& entry = entries_[key.slot];
     if (!holds_word(entry)) {
       std::swap(entry, entries_[key.slot + 1]);

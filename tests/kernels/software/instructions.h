@@ -26,8 +26,8 @@ Floats fma(Floats a, Floats b, Floats c) {
 Words load_shorts(const void* from) {
   return made_of<Words, uint32_t>([&](int i) { return read_as<uint16_t>(static_cast<const uint8_t*>(from) + 2 * i); });
 }
-Floats load_halves(const void* from) { return halves_to_floats(load_shorts(from)); }
-void store_halves(void* to, Floats floats) {
+Floats load_f16(const void* from) { return f16_to_floats(load_shorts(from)); }
+void store_f16(void* to, Floats floats) {
   for (int i = 0; i < kLanes; ++i) write_as(static_cast<uint16_t*>(to) + i, float_to_f16(floats[i]));
 }
 

@@ -11,8 +11,8 @@ constexpr int kRegisters = 32;
 #include "backends/cpu/kernels/vector.h"
 
 QUERN_INLINE Floats fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
-QUERN_INLINE Floats load_halves(const void* from) { return vcvt_f32_f16(load<float16x4_t>(from)); }
-QUERN_INLINE void store_halves(void* to, Floats floats) { store(to, vcvt_f16_f32(floats)); }
+QUERN_INLINE Floats load_f16(const void* from) { return vcvt_f32_f16(load<float16x4_t>(from)); }
+QUERN_INLINE void store_f16(void* to, Floats floats) { store(to, vcvt_f16_f32(floats)); }
 QUERN_INLINE Words load_shorts(const void* from) { return vmovl_u16(load<uint16x4_t>(from)); }
 QUERN_INLINE Ints load_signed_bytes(const void* from) {
   return vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(load<int32_t>(from))))));

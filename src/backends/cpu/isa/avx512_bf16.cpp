@@ -15,7 +15,7 @@ constexpr bool kFourByteDot = true;
 constexpr int kColumns = kSliceColumns / 2;
 constexpr int kInputBytes = 2 * kColumns;
 
-void round_to_halves(const float* in, int count, uint8_t* out, int64_t slice_stride) {
+void round_to_f16(const float* in, int count, uint8_t* out, int64_t slice_stride) {
   for (int i = 0; i < count; i += kLanes) {
     const Words rounded = BF16::rounded(load_up_to(in + i, count - i));
     store(out + i / kColumns * slice_stride + i % kColumns * 2,
@@ -51,7 +51,7 @@ QUERN_TARGET_END
 const Kernels& avx512_bf16_kernels() {
   static const Kernels table = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
     Kernels kernels = avx512_vnni_kernels();
-    kernels.of(WeightType::kBF16) = {.prepare = round_to_halves,
+    kernels.of(WeightType::kBF16) = {.prepare = round_to_f16,
                                      .slice_blocks = kColumns / kFloatBlock,
                                      .input_slice_bytes = kInputBytes,
                                      .tile_tokens = kMaxTileTokens,

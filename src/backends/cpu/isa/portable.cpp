@@ -24,7 +24,7 @@ Floats fma_by_library(Floats a, Floats b, Floats c) {
 }
 
 // The product is exact as a double, but the sum is then rounded twice. That can differ from one rounding only if the
-// double lies halfway between two floats, so only then, and for the smallest floats, is the slow library asked.
+// double lies halfway between two floats. Only then, and for the smallest floats, is the slow std::fma called.
 Floats fma(Floats a, Floats b, Floats c) {
   using Doubles = double __attribute__((vector_size(32)));
   using Longs = uint64_t __attribute__((vector_size(32)));
@@ -44,9 +44,9 @@ QUERN_INLINE Words load_shorts(const void* from) {
   return __builtin_convertvector(load<Four>(from), Words);
 }
 
-QUERN_INLINE Floats load_halves(const void* from) { return halves_to_floats(load_shorts(from)); }
+QUERN_INLINE Floats load_f16(const void* from) { return f16_to_floats(load_shorts(from)); }
 
-void store_halves(void* to, Floats floats) {
+void store_f16(void* to, Floats floats) {
   for (int i = 0; i < kLanes; ++i) write_as(static_cast<uint16_t*>(to) + i, float_to_f16(floats[i]));
 }
 

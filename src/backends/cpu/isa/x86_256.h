@@ -10,10 +10,8 @@ constexpr int kRegisters = 16;
 QUERN_INLINE __m256i raw(Ints ints) { return bits_as<__m256i>(ints); }
 
 QUERN_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
-QUERN_INLINE Floats load_halves(const void* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
-QUERN_INLINE void store_halves(void* to, Floats floats) {
-  store(to, _mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT));
-}
+QUERN_INLINE Floats load_f16(const void* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
+QUERN_INLINE void store_f16(void* to, Floats floats) { store(to, _mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT)); }
 QUERN_INLINE Words load_shorts(const void* from) { return bits_as<Words>(_mm256_cvtepu16_epi32(load<__m128i>(from))); }
 QUERN_INLINE Ints load_signed_bytes(const void* from) {
   return bits_as<Ints>(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));

@@ -13,8 +13,8 @@ constexpr __mmask16 kAll = 0xFFFF;
 QUERN_INLINE __m512i raw(Ints ints) { return bits_as<__m512i>(ints); }
 
 QUERN_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
-QUERN_INLINE Floats load_halves(const void* from) { return _mm512_maskz_cvtph_ps(kAll, load<__m256i>(from)); }
-QUERN_INLINE void store_halves(void* to, Floats floats) {
+QUERN_INLINE Floats load_f16(const void* from) { return _mm512_maskz_cvtph_ps(kAll, load<__m256i>(from)); }
+QUERN_INLINE void store_f16(void* to, Floats floats) {
   store(to, _mm512_maskz_cvtps_ph(kAll, floats, _MM_FROUND_TO_NEAREST_INT));
 }
 QUERN_INLINE Words load_shorts(const void* from) {

@@ -1,14 +1,14 @@
 // Attention's inner loops. In queries times keys a lane is a position, and in weights times values it is a feature, so
-// both are the same small product and no sum runs across lanes.
+// both are the same small GEMM and no sum runs across lanes.
 #pragma once
 
 #include "backends/cpu/kernels/math.h"
 
 QUERN_INLINE Floats load_elements(const float* from) { return load(from); }
-QUERN_INLINE Floats load_elements(const uint16_t* from) { return load_halves(from); }
+QUERN_INLINE Floats load_elements(const uint16_t* from) { return load_f16(from); }
 
 template <class Element, int kRows, int kVectors>
-QUERN_INLINE void small_tile(const SmallProduct& product, int column) {
+QUERN_INLINE void small_tile(const SmallGemm& product, int column) {
   const int columns = product.columns;
   const int out_stride = product.out_stride;
   const int64_t left_stride = product.left_stride;
@@ -46,7 +46,7 @@ QUERN_INLINE void small_tile(const SmallProduct& product, int column) {
 }
 
 template <class Element, int kRows>
-void small_product(const SmallProduct& product) {
+void small_gemm(const SmallGemm& product) {
   // Four vectors where they fit beside their sums and one factor.
   constexpr int kVectors = 4 * (kRows + 1) < kRegisters ? 4 : 2;
   int column = 0;
@@ -90,7 +90,7 @@ void expand_keys(const int8_t* codes, const uint16_t* scales, int width, float* 
   for (int first = 0; first < width; first += 32, scales += kPageTokens) {
     Floats factors[kPageTokens / kLanes];
     QUERN_UNROLL
-    for (int v = 0; v < kPageTokens / kLanes; ++v) factors[v] = load_halves(scales + v * kLanes);
+    for (int v = 0; v < kPageTokens / kLanes; ++v) factors[v] = load_f16(scales + v * kLanes);
     for (int feature = first; feature < std::min(first + 32, width); ++feature) {
       QUERN_UNROLL
       for (const Floats& factor : factors) {

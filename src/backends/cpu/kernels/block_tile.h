@@ -1,4 +1,4 @@
-// The product of a band of block-coded weights and a few tokens. A lane is a weight row:
+// The GEMM microkernel for quantized weights: one band times a few tokens. A lane is a weight row:
 //
 //     codes:   | row 0: k k+1 k+2 k+3 | row 1: k k+1 k+2 k+3 | ...     one load from the band
 //     inputs:  |        k k+1 k+2 k+3 |        k k+1 k+2 k+3 | ...     four bytes of a token, broadcast
@@ -29,7 +29,7 @@ struct PackedBlock {
     QUERN_UNROLL
     for (int v = 0; v < kBandVectors; ++v) Format::scales({block, v}, unpacked[v]);
   }
-  // Groups share bytes. Unless it loses sight of the pointer, the compiler keeps them in registers that are needed.
+  // Groups share bytes. Hiding the pointer from the optimizer stops it from keeping them in scarce registers.
   QUERN_INLINE void next_group() { asm volatile("" : "+r"(block)); }
   QUERN_INLINE const Scales<kCoding.groups>& scales(int v) const { return unpacked[v]; }
   QUERN_INLINE Operand<kCoding.wide> operand(int group, int step, int v) const {

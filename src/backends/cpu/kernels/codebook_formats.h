@@ -201,7 +201,7 @@ struct IQ1_M {
     Words half{};
     QUERN_UNROLL
     for (int i = 0; i < 4; ++i) half |= fields.bits(48, i, 16) >> 12 << (4 * i);
-    out.scale = halves_to_floats(half) * 0.125F;
+    out.scale = f16_to_floats(half) * 0.125F;
     QUERN_UNROLL
     for (int group = 0; group < 16; ++group)
       out.group_scales[group] = odd_multiplier(fields.bits(48, group / 4, 16) >> (group % 4 * 3) & 7);

@@ -12,14 +12,14 @@
 constexpr int kBandVectors = 2;
 constexpr int kBandRows = kBandVectors * kLanes;
 
-// Columns in one slice of a product. A band's panel then takes about 16 KB, half of the smallest first-level cache.
+// Columns in one slice of a matmul. A band's panel then takes about 16 KB, half of the smallest L1 cache.
 constexpr int kSliceColumns = 512;
 
-// A run is some steps whose products go into the same 16-bit sums: columns 0 and 1 of each step into one sum, and 2 and
-// 3 into another. Inputs are calm if the mean size of the codes that meet in such a sum is at most this. A block's
-// largest code is 127, and in a model most are far smaller. The rare block that is too even gets a lower top, which
-// costs it at most one bit.
-constexpr int kCalmSize = 63;
+// A run is the steps whose products accumulate in the same 16-bit sums: columns 0 and 1 of each step in one sum, and 2
+// and 3 in another. Inputs are `bounded` if the mean magnitude of the int8 codes in each such sum is at most this,
+// which lets a run be longer without overflow. A block's largest code is 127, and in real models most are far smaller.
+// A block that exceeds the bound is requantized to a smaller maximum, which costs it at most one bit.
+constexpr int kMaxMeanCode = 63;
 
 // In blocks of one group, a sum that starts at kRounder's bits ends as a float, kRounder too large, with no conversion.
 constexpr int32_t kBiasedZero = kFourByteDot ? __builtin_bit_cast(int32_t, kRounder) : 0;
@@ -45,26 +45,27 @@ struct Coding {
   // Without a four-byte dot product, each step adds two products to a 16-bit sum. This many steps cannot overflow it.
   // The sum may wrap on the way, as long as it starts with the offset's share and ends in range.
   int safe_steps = 32767 / (2 * 127 * largest_size);
-  int calm_steps = 32767 / (2 * kCalmSize * largest_size);  // the same, if the inputs are calm
+  int bounded_steps = 32767 / (2 * kMaxMeanCode * largest_size);  // the same, if the inputs are bounded
   // Whether a whole group's sum fits in 16 bits, which lets one instruction scale it and add it.
-  bool short_runs = group_scales == kWhole && calm_steps >= 2 * group_steps;
-  // Where calm inputs spare some ISA work, every ISA rounds them so. Blocks of 32 are too often even.
-  bool calm_inputs = group_scales == kWhole && calm_steps >= 4 && safe_steps < (short_runs ? 2 : 1) * group_steps;
+  bool short_runs = group_scales == kWhole && bounded_steps >= 2 * group_steps;
+  // If bounded inputs save work on any ISA, every ISA bounds them, to get the same bits. Blocks of 32 would exceed the
+  // bound too often.
+  bool bounded_inputs = group_scales == kWhole && bounded_steps >= 4 && safe_steps < (short_runs ? 2 : 1) * group_steps;
   // Runs of fewer than four steps do not pay. Larger codes, and their inputs, take 16 bits each.
-  bool wide = !kFourByteDot && calm_steps < 4;
-  int narrow_run_steps = (calm_inputs ? calm_steps : safe_steps) >= group_steps ? group_steps : 4;
+  bool wide = !kFourByteDot && bounded_steps < 4;
+  int narrow_run_steps = (bounded_inputs ? bounded_steps : safe_steps) >= group_steps ? group_steps : 4;
   int run_steps = kFourByteDot || wide ? group_steps : narrow_run_steps;
 };
 
-// What rounding needs to know of a coding. Codings that are equal in this take the same input.
+// What activation quantization needs to know of a coding. Codings that are equal in this share their input.
 struct InputForm {
   constexpr explicit InputForm(Coding coding)
       : block(coding.block),
         group(coding.group),
-        run(coding.calm_inputs ? 4 * coding.narrow_run_steps : coding.group),
+        run(coding.bounded_inputs ? 4 * coding.narrow_run_steps : coding.group),
         offset(coding.offset),
         mins(coding.mins),
-        calm(coding.calm_inputs),
+        bounded(coding.bounded_inputs),
         wide(coding.wide) {}
 
   int block;
@@ -72,7 +73,7 @@ struct InputForm {
   int run;
   int offset;
   bool mins;
-  bool calm;
+  bool bounded;
   bool wide;
 };
 
@@ -178,7 +179,8 @@ QUERN_INLINE void store_codes(int16_t* to, Ints codes) {
   for (int i = 0; i < kLanes / 4; ++i) store(to + 4 * i, __builtin_shufflevector(steps[i], steps[i], 0, 4, 2, 6));
 }
 
-// Rounds so that `largest` becomes `top`. For calm inputs, returns the most that the sizes of a sum's codes add up to.
+// Quantizes so that `largest` becomes `top`. For bounded inputs, returns the largest total magnitude of one sum's
+// codes.
 template <InputForm kForm>
 QUERN_INLINE int round_to(const float* in, float largest, float top, InputBlock<kForm.block, kForm.wide>& block) {
   constexpr int kRuns = kForm.group / kForm.run;
@@ -195,7 +197,7 @@ QUERN_INLINE int round_to(const float* in, float largest, float top, InputBlock<
         const int i = run * kForm.run + part * kLanes;
         const Ints codes = bits_as<Ints>(load(in + i) * factor + kRounder) << 24 >> 24;
         store_codes(block.codes + i, codes);
-        sums += (codes << 16) + (kForm.calm ? larger(codes, -codes) : Ints{});
+        sums += (codes << 16) + (kForm.bounded ? larger(codes, -codes) : Ints{});
       }
       const FourInts by_place = fold_to_four(sums);
       const int first_two = by_place[0] + by_place[1];
@@ -223,9 +225,9 @@ QUERN_INLINE void round_block(const float* in, InputBlock<kForm.block, kForm.wid
   for (int i = 0; i < kForm.block; i += kLanes) sizes = larger(sizes, load<Ints>(in + i) & 0x7FFFFFFF);
   const auto largest = bits_as<float>(largest_lane<FourInts>(sizes));
   const int most = round_to<kForm>(in, largest, 127, block);
-  if (kForm.calm && most > kCalmSize * kForm.run / 2) {
+  if (kForm.bounded && most > kMaxMeanCode * kForm.run / 2) {
     // The two roundings can add one to each code between them.
-    const int top = 127 * (kCalmSize - 1) * kForm.run / 2 / most;
+    const int top = 127 * (kMaxMeanCode - 1) * kForm.run / 2 / most;
     round_to<kForm>(in, largest, top, block);
   }
 }

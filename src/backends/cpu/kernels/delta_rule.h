@@ -1,5 +1,5 @@
 // The delta rule. A lane is a value feature, and features do not affect each other, so a few columns of a head's state
-// stay in the first-level cache for a whole run of tokens.
+// stay in the L1 cache for a whole run of tokens.
 #pragma once
 
 #include "backends/cpu/kernels/math.h"
@@ -14,7 +14,7 @@ struct DeltaSums {
   Floats answered[kDeltaVectors];
 };
 
-// One pass over the state writes a token into it and reads it for the next.
+// One pass over the state applies a token's update and computes S'k and S'q for the next token.
 template <bool kWrite, bool kRead>
 QUERN_INLINE void sweep(float* state, int width, const DeltaRun::Token& written, const DeltaRun::Token& next,
                         DeltaSums& sums) {
@@ -53,7 +53,7 @@ void delta_columns(const DeltaRun& run, int first_column) {
       const int column = std::min(first_column + v * kLanes, run.width);
       const int left = run.width - column;
       sums.change[v] = (load_up_to(token.value + column, left) - sums.recalled[v]) * token.beta;
-      // What the query finds after the write is what it found before, plus its share of the change.
+      // S'q after the update is S'q before it, plus (k . q) times the change.
       store_up_to(token.out + column, fma(sums.change[v], splat(token.key_dot_query), sums.answered[v]), left);
     }
     if (t + 1 < run.count) {

@@ -1,4 +1,4 @@
-// The product of a band of float weights and a few tokens. A lane is a weight row, and inputs stay floats.
+// The GEMM microkernel for float weights: one band times a few tokens. A lane is a weight row, and inputs stay floats.
 #pragma once
 
 #include "backends/cpu/kernels/block_tile.h"

@@ -1,5 +1,5 @@
-// How each weight format gives up its codes and scales, kLanes rows at a time. Offsets are those of a block in a GGUF
-// file; formats/parts.cpp has the plain version of each.
+// How each weight format's codes and scales are unpacked, kLanes rows at a time. Offsets are those of a block in a GGUF
+// file; formats/parts.cpp has the scalar version of each.
 //
 // `codes(fields, group, step)` gives weights 4 * step to 4 * step + 3 of a group. kTogether says over how many groups
 // its shifts repeat, so that a loop unrolled that far sees constants.
@@ -16,7 +16,7 @@ struct Fields {
     return block + offset * kBandRows + vector * kLanes * size;
   }
   QUERN_INLINE Words word(int offset) const { return load<Words>(at(offset, 4)); }
-  QUERN_INLINE Floats half(int offset) const { return load_halves(at(offset, 2)); }
+  QUERN_INLINE Floats half(int offset) const { return load_f16(at(offset, 2)); }
   // Field `index` of a run of fields that are `width` bits each.
   QUERN_INLINE Words bits(int offset, int index, int width) const {
     return word(offset + index * width / 32 * 4) >> (index * width % 32) & ((1U << width) - 1);
@@ -283,8 +283,8 @@ struct NVFP4 {
     return look_up(&MXFP4::kLevels, fields.word(4 + 8 * group + step % 2 * 4) >> (step / 2 * 4) & 0x0F0F0F0F);
   }
 
-  // In units of 2^-10, which also halves the doubled levels, a scale is its mantissa or (8 + mantissa) << (exponent -
-  // 1).
+  // In units of 2^-10, which also halves the doubled FP4 values, a scale is its mantissa if subnormal, and otherwise (8
+  // + mantissa) << (exponent - 1).
   QUERN_INLINE static void scales(Fields fields, Scales<4>& out) {
     out.scale = splat(0x1p-10F);
     QUERN_UNROLL

@@ -100,23 +100,24 @@ void softmax(const float* in, int count, float* out) {
   scale(out, 1 / sum(out, count), count, out);
 }
 
-void to_halves(const float* in, int count, uint16_t* out) {
-  constexpr float kLargestHalf = 65504;
+void to_f16(const float* in, int count, uint16_t* out) {
+  constexpr float kMaxF16 = 65504;
   for (int i = 0; i < count; i += kLanes) {
     const Floats given = load_up_to(in + i, count - i);
-    // The product turns infinity, which only a damaged model gives, into NaN. Held in range, it would go unnoticed.
-    const Floats held = larger(splat(-kLargestHalf), smaller(splat(kLargestHalf), given)) + given * splat(0);
+    // Multiplying by zero turns infinity, which only a damaged model gives, into NaN. Clamping it would hide the
+    // damage.
+    const Floats held = larger(splat(-kMaxF16), smaller(splat(kMaxF16), given)) + given * splat(0);
     if (count - i >= kLanes) {
-      store_halves(out + i, held);
+      store_f16(out + i, held);
     } else {
       uint16_t last[kLanes];
-      store_halves(last, held);
+      store_f16(last, held);
       std::memcpy(out + i, last, (count - i) * sizeof(uint16_t));
     }
   }
 }
 
-void rotate_adjacent(float* x, const float* cos, const float* sin, int count) {
+void rope_adjacent(float* x, const float* cos, const float* sin, int count) {
   for (int i = 0, left = count; left > 0; i += kLanes, left -= kLanes) {
     const Floats own = load_up_to(x + i, left);
     const auto partner = bits_as<Floats>(bits_as<Pairs>(own) << 32 | bits_as<Pairs>(own) >> 32);
@@ -124,7 +125,7 @@ void rotate_adjacent(float* x, const float* cos, const float* sin, int count) {
   }
 }
 
-void rotate_halves(float* x, const float* cos, const float* sin, int count) {
+void rope_neox(float* x, const float* cos, const float* sin, int count) {
   for (int i = 0, j = count / 2, left = count / 2; left > 0; i += kLanes, j += kLanes, left -= kLanes) {
     const Floats first = load_up_to(x + i, left);
     const Floats second = load_up_to(x + j, left);

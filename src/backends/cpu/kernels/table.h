@@ -5,7 +5,7 @@
 #include "backends/cpu/kernels/delta_rule.h"
 #include "backends/cpu/kernels/float_tile.h"
 #include "backends/cpu/kernels/format_list.h"
-#include "backends/cpu/kernels/limits.h"
+#include "backends/cpu/kernels/peak_rates.h"
 #include "backends/cpu/kernels/rows.h"
 
 // As many tokens as leave registers for the weights, an input and a product.
@@ -83,8 +83,8 @@ constexpr auto matrix_kernels() {
 }
 
 template <class Element, int... kIndex>
-constexpr auto small_products(std::integer_sequence<int, kIndex...> /*rows*/) {
-  return std::array{small_product<Element, kIndex + 1>...};
+constexpr auto small_gemms(std::integer_sequence<int, kIndex...> /*rows*/) {
+  return std::array{small_gemm<Element, kIndex + 1>...};
 }
 
 constexpr Kernels kTable = {
@@ -101,11 +101,11 @@ constexpr Kernels kTable = {
     .scale = scale,
     .scale_add = scale_add,
     .dot = dot,
-    .to_halves = to_halves,
-    .rotate_adjacent = rotate_adjacent,
-    .rotate_halves = rotate_halves,
-    .times_halves = small_products<uint16_t>(std::make_integer_sequence<int, kAttentionRows>{}),
-    .times_floats = small_products<float>(std::make_integer_sequence<int, kAttentionRows>{}),
+    .to_f16 = to_f16,
+    .rope_adjacent = rope_adjacent,
+    .rope_neox = rope_neox,
+    .gemm_f16 = small_gemms<uint16_t>(std::make_integer_sequence<int, kAttentionRows>{}),
+    .gemm_f32 = small_gemms<float>(std::make_integer_sequence<int, kAttentionRows>{}),
     .exponentiate = exponentiate,
     .merge = merge,
     .expand_keys = expand_keys,

@@ -45,7 +45,7 @@ QUERN_INLINE Ints lane_numbers() {
 }
 
 // Of the low 16 bits of each lane; the others are zero.
-QUERN_INLINE Floats halves_to_floats(Words half) {
+QUERN_INLINE Floats f16_to_floats(Words half) {
   const Words exponent = half & 0x7C00;
   const Words moved = (half & 0x7FFF) << 13;
   const Words normal = exponent == 0x7C00 ? moved | 0x7F800000 : moved + ((127 - 15) << 23);

@@ -1,5 +1,6 @@
-// A block is the queries that read one head of one sequence's cache: those of a few tokens, times the query heads that
-// share it. It walks the cache KV split by KV split, so keys and values are read once for all of them.
+// Flash attention with split KV. A block is the queries that read one KV head of one sequence: a few tokens times the
+// query heads of a GQA group. It walks the cache one KV split at a time, so keys and values are read once for all of
+// them.
 #include <algorithm>
 #include <limits>
 
@@ -8,7 +9,7 @@
 namespace quern::cpu {
 namespace {
 
-// Eight tiles: enough that a KV split is mostly read from the nearest caches, and few enough to share a prompt out.
+// Eight tiles: enough that a KV split is mostly read from L1 or L2, and few enough to spread a prompt over threads.
 constexpr int kBlockQueries = 8 * kAttentionRows;
 constexpr int kKvSplitPages = kKvSplitTokens / kPageTokens;
 
@@ -71,7 +72,7 @@ class AttentionStage : public Stage {
     int begin;
     int end;
   };
-  // One page's keys or values, as halves in place or as floats in scratch.
+  // One page's keys or values, as F16 in place or as floats in scratch.
   struct Operand {
     const void* data = nullptr;
     const void* next = nullptr;  // what is read after it
@@ -173,7 +174,7 @@ class AttentionStage : public Stage {
     for (int query = 0; query < block.queries; ++query, out += query_stride_) {
       const int row = block.first_row + query / group_;
       const float* in = work_.buffers[op_.queries][row] + (block.head * group_ + query % group_) * cache_.key_width;
-      work_.prepare_head(op_.query_steps, in, cache_.key_width, row, out);
+      work_.prepare_head(op_.query_transform, in, cache_.key_width, row, out);
       kernels_.scale(out, op_.scale, cache_.key_width, out);
     }
   }
@@ -205,12 +206,12 @@ class AttentionStage : public Stage {
       kv_split.values[page] = {values, std::exchange(next_values, values)};
       if (last_keys == nullptr) last_keys = &kv_split.keys[page];
       last_keys->next = values;
-      if (!pages_.keys_are_halves()) {
+      if (!pages_.keys_are_f16()) {
         float* floats = work_.scratch.own<float>(thread, keys_offset_) + page * kPageTokens * cache_.key_width;
         pages_.expand_keys(keys, floats);
         kv_split.keys[page].data = floats;
       }
-      if (!pages_.values_are_halves()) {
+      if (!pages_.values_are_f16()) {
         float* floats = work_.scratch.own<float>(thread, values_offset_) + page * kPageTokens * value_width_;
         pages_.expand_values(values, used.end, floats);
         kv_split.values[page].data = floats;
@@ -229,7 +230,7 @@ class AttentionStage : public Stage {
       return first == 0 && operand.next != nullptr ? operand.next : operand.data;
     };
 
-    const auto times_keys = (pages_.keys_are_halves() ? kernels_.times_halves : kernels_.times_floats)[count - 1];
+    const auto times_keys = (pages_.keys_are_f16() ? kernels_.gemm_f16 : kernels_.gemm_f32)[count - 1];
     for (int page = 0; page < kKvSplitPages; ++page) {
       const Range used = within(seen, kv_split.start + page * kPageTokens, kPageTokens);
       if (used.begin == used.end) continue;
@@ -245,8 +246,8 @@ class AttentionStage : public Stage {
           own.begin == own.end ? SoftmaxSums{} : kernels_.exponentiate(scores + i * kKvSplitTokens, own.begin, own.end);
     }
 
-    const auto times_values = (pages_.values_are_halves() ? kernels_.times_halves : kernels_.times_floats)[count - 1];
-    const int row_bytes = value_width_ * (pages_.values_are_halves() ? 2 : 4);
+    const auto times_values = (pages_.values_are_f16() ? kernels_.gemm_f16 : kernels_.gemm_f32)[count - 1];
+    const int row_bytes = value_width_ * (pages_.values_are_f16() ? 2 : 4);
     bool started = false;
     for (int page = 0; page < kKvSplitPages; ++page) {
       const Range used = within(seen, kv_split.start + page * kPageTokens, kPageTokens);

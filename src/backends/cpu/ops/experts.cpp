@@ -1,5 +1,5 @@
-// Each of a token's choices gets a place in a list that is sorted by expert. An expert's places are then the tokens of
-// an ordinary product, so its weights are read once a step and its tiles are as wide as its share of the batch.
+// Tokens are grouped by expert: each (token, chosen expert) pair gets a place in a list sorted by expert. Each expert
+// then runs one ordinary matmul over its places, so its weights are read once a step.
 #include <algorithm>
 #include <numeric>
 

@@ -46,7 +46,7 @@ class LinearStage : public Stage {
   }
 
  private:
-  // Some features of x, in a form that one or more matrices read.
+  // A range of the features of x, quantized for one or more matrices.
   struct Source {
     Input input;
     int first;

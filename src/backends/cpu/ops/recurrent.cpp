@@ -40,7 +40,7 @@ class CausalConv1dStage : public Stage {
   }
 
  private:
-  // With four taps, a group's weights and recent inputs take 18 KB of the first-level cache.
+  // With four taps, a group's weights and recent inputs take 18 KB of the L1 cache.
   static constexpr int kChannels = 512;
 
   void convolve(const PlacedSpan& span, int first, float* spare) const {
@@ -112,7 +112,7 @@ class DeltaRuleStage : public Stage {
   }
 
  private:
-  // Enough to pay for bringing each group of columns into the first-level cache.
+  // Enough to pay for bringing each group of columns into the L1 cache.
   static constexpr int kRunTokens = 32;
 
   void run_head(const PlacedSpan& span, int head, float* spare) const {

@@ -56,7 +56,7 @@ class ElementwiseStage : public Stage {
     work_.scratch.reserve_own(2 * sizeof(float) * op.in.width);
   }
 
-  std::string name() const override { return "combine"; }
+  std::string name() const override { return "elementwise"; }
 
   WorkDone run() override {
     work_.pool.for_each(batch_.rows(),

@@ -30,10 +30,10 @@ class StoreKvStage : public Stage {
   void store(int head, int row, int thread) const {
     float* key = work_.scratch.own<float>(thread);
     float* value = work_.scratch.own<float>(thread, value_offset_);
-    work_.prepare_head(op_.key_steps, work_.buffers[op_.keys][row] + head * cache_.key_width, cache_.key_width, row,
+    work_.prepare_head(op_.key_transform, work_.buffers[op_.keys][row] + head * cache_.key_width, cache_.key_width, row,
                        key);
-    work_.prepare_head(op_.value_steps, work_.buffers[op_.values][row] + head * cache_.value_width, cache_.value_width,
-                       row, value);
+    work_.prepare_head(op_.value_transform, work_.buffers[op_.values][row] + head * cache_.value_width,
+                       cache_.value_width, row, value);
     std::fill(value + cache_.value_width, value + pages_.padded_value_width(), 0.0F);
     pages_.store(batch_.spans[batch_.span_of_row[row]], head, batch_.positions[row], key, value,
                  work_.scratch.own<uint16_t>(thread, halves_offset_));

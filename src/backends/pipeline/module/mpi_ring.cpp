@@ -25,12 +25,12 @@ using Clock = std::chrono::steady_clock;
 
 enum Tag : uint8_t { kMessage, kHeartbeat, kGoodbye };
 
-// mpirun notices a process that dies, but not a machine that stops answering. Silence is counted in this rank's own
-// beats, so that a job which was suspended as a whole goes on.
+// mpirun notices a process that dies, but not a machine that stops answering. The timeout is counted in this rank's own
+// heartbeats, so a job that was suspended as a whole can resume.
 constexpr auto kBeat = 1s;
 constexpr int kMaxSilentBeats = 20;
 
-// MPI has no way to wait without spinning, so the thread naps between looks.
+// MPI can only wait by spinning, so the thread sleeps between polls.
 constexpr auto kNapInTransfer = 20us;
 constexpr auto kNapInUse = 200us;
 constexpr auto kNapWhenIdle = 5ms;

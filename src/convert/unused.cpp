@@ -1,4 +1,4 @@
-#include "convert/leftovers.h"
+#include "convert/unused.h"
 
 #include <algorithm>
 #include <span>
@@ -65,13 +65,13 @@ void check_settings(const Json& settings) {
 
 }  // namespace
 
-void refuse_leftovers(const Json& config, Plan& plan) {
+void refuse_unused(const Json& config, Plan& plan) {
   config["is_causal"].require_flag(true);
   check_settings(config);
 
   // Heads that served only in training.
   for (const char* start : {"v_head.", "value_head.", "multiple_choice_head."}) plan.ignore_starting(start);
-  // Blocks that draft later tokens follow the last layer.
+  // MTP layers follow the last layer.
   const int64_t drafts = config["num_nextn_predict_layers"].count_from_zero_or(0);
   for (int64_t draft = 0; draft < drafts && !plan.unused().empty(); ++draft) {
     plan.ignore_starting(fmt::format("{}layers.{}.", plan.model(), config["num_hidden_layers"].count() + draft));

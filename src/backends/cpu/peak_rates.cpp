@@ -1,4 +1,4 @@
-#include "backends/cpu/limits.h"
+#include "backends/cpu/peak_rates.h"
 
 #include <algorithm>
 #include <chrono>
@@ -22,7 +22,7 @@ double best_rate(const std::function<int64_t()>& work, double seconds) {
   return best;
 }
 
-Limits measure_limits(const Kernels& kernels, ThreadPool& pool) {
+PeakRates measure_peak_rates(const Kernels& kernels, ThreadPool& pool) {
   // Far more than any cache holds.
   constexpr int64_t kPart = 2 << 20;
   const int64_t parts = std::clamp<int64_t>(available_memory() / 2 / kPart, 1, 512);

@@ -1,4 +1,4 @@
-#include "base/sharing.h"
+#include "base/load_balancer.h"
 
 #include <algorithm>
 #include <cmath>
@@ -18,9 +18,10 @@ void LoadBalancer::divide(int64_t items, std::span<int64_t> ends) const {
 }
 
 void LoadBalancer::learn(std::span<const int64_t> done) {
-  // An eighth of the way each time follows a thread to another core within a step, and smooths over whole items.
+  // The weight of a moving average: quick enough to follow a thread to another core within a step, slow enough to
+  // smooth out rounding to whole items.
   constexpr float kRate = 0.125F;
-  // A thread that was away for a while still gets enough to show that it is back.
+  // A thread that was descheduled still gets enough work for its speed to be measured again.
   constexpr float kSlowest = 0.1F;
   const float mean = static_cast<float>(std::accumulate(done.begin(), done.end(), int64_t{0})) / speeds_.size();
   if (mean < 4) return;  // too few items to tell

@@ -1,4 +1,5 @@
-// How threads of unequal speed share a loop. This is only arithmetic, so the thread pool and simulations both use it.
+// Work stealing among threads of unequal speed. This is only the arithmetic, so both the thread pool and simulations
+// use it.
 //
 // Each thread starts with a share of the items, and works forwards through it, so that it reads memory in one stream.
 // Then it helps from the back of the others' shares. Claims shrink as a share runs out, so all finish together.
@@ -32,8 +33,8 @@ class LoadBalancer {
 // turns out three times slower than was thought.
 inline int64_t own_claim(int64_t left) { return (left + 2) / 3; }
 
-// How many a helper takes, if it is `ratio` times as fast as the share's owner. It takes none if the owner is at work
-// and would be through them all before the helper had done one.
+// How many items a thread steals, if it is `ratio` times as fast as the share's owner. It steals none if the owner is
+// running and would finish them all before the thief finished one.
 int64_t helper_claim(int64_t left, float ratio, bool owner_at_work);
 
 }  // namespace quern

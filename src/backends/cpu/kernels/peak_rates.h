@@ -1,10 +1,10 @@
-// Loops that do nothing but read or multiply, to find the most that a machine can.
+// Loops that only read or only multiply, to measure a machine's peak rates.
 #pragma once
 
 #include "backends/cpu/kernels/math.h"
 
 // Enough independent sums to hide a multiplication's latency on every pipe.
-constexpr int kLimitSums = 12;
+constexpr int kPeakSums = 12;
 
 int32_t read_only(const uint8_t* from, int64_t bytes) {
   Ints seen[2] = {};
@@ -17,7 +17,7 @@ int32_t read_only(const uint8_t* from, int64_t bytes) {
 
 template <bool kBytes>
 int64_t multiply_only(int rounds) {
-  Ints sums[kLimitSums] = {};
+  Ints sums[kPeakSums] = {};
   Ints factor{};
   QUERN_ROLLED
   for (int round = 0; round < rounds; ++round) {
@@ -30,5 +30,5 @@ int64_t multiply_only(int rounds) {
       hide(sum);
     }
   }
-  return int64_t{rounds} * kLimitSums * kLanes * (kBytes ? 4 : 1);
+  return int64_t{rounds} * kPeakSums * kLanes * (kBytes ? 4 : 1);
 }

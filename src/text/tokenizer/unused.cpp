@@ -1,4 +1,4 @@
-#include "text/tokenizer/leftovers.h"
+#include "text/tokenizer/unused.h"
 
 #include <algorithm>
 
@@ -17,7 +17,7 @@ constexpr std::string_view kKnown[] = {
 
 }  // namespace
 
-void refuse_leftovers(const gguf::Metadata& metadata) {
+void refuse_unused(const gguf::Metadata& metadata) {
   for (const auto& [name, value] : metadata.entries()) {
     if (!name.starts_with(kPrefix) || gguf::is_off(value)) continue;
     const std::string_view key = std::string_view(name).substr(kPrefix.size());

@@ -5,6 +5,6 @@
 namespace quern::tokenizer {
 
 // Fails if a `tokenizer.ggml` key that could change the tokens is set, and is not one that the tokenizer reads.
-void refuse_leftovers(const gguf::Metadata& metadata);
+void refuse_unused(const gguf::Metadata& metadata);
 
 }  // namespace quern::tokenizer

@@ -1,4 +1,4 @@
-#include "models/leftovers.h"
+#include "models/unused.h"
 
 #include <algorithm>
 #include <charconv>
@@ -32,7 +32,7 @@ constexpr std::string_view kHarmlessKeys[] = {
 constexpr std::string_view kExtensions[] = {"prism.*", "adapter.*", "diffusion.*"};
 
 constexpr std::string_view kHarmlessTensors[] = {
-    // Towers for images and sound, and Ollama's name for a draft block.
+    // Towers for images and sound, and Ollama's name for an MTP head.
     "v.*", "a.*", "mm.*", "model.vision_tower.*", "mtp.*",
     // For engines that round activations and caches to 4 or 8 bits with fixed scales.
     "*.input_scale", "*.k_scale", "*.v_scale"};
@@ -85,7 +85,7 @@ void check_keys(const gguf::Metadata& metadata, const Builder& model) {
   }
 }
 
-// Draft blocks only guess, so what they leave unused cannot change a result.
+// MTP heads only guess, so what they leave unused cannot change a result.
 bool is_in_mtp_head(std::string_view name, const Builder& model) {
   int layer = -1;
   if (name.starts_with("blk.")) std::from_chars(name.data() + 4, name.data() + name.size(), layer);
@@ -94,7 +94,7 @@ bool is_in_mtp_head(std::string_view name, const Builder& model) {
 
 }  // namespace
 
-void refuse_leftovers(const gguf::File& file, const Builder& model) {
+void refuse_unused(const gguf::File& file, const Builder& model) {
   check_pooling(model.keys());
   check_keys(file.metadata(), model);
   for (const Tensor& tensor : file.tensors()) {

@@ -8,9 +8,9 @@
 
 namespace quern::cpu {
 
-// Calls `work`, which returns how much it did, for about `seconds`. Gives the amount a second of the quickest call.
+// Calls `work`, which returns how much it did, for about `seconds`. Returns the rate per second of the fastest call.
 double best_rate(const std::function<int64_t()>& work, double seconds);
 
-Limits measure_limits(const Kernels& kernels, ThreadPool& pool);
+PeakRates measure_peak_rates(const Kernels& kernels, ThreadPool& pool);
 
 }  // namespace quern::cpu

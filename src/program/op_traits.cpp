@@ -1,0 +1,80 @@
+#include "program/op_traits.h"
+
+namespace quern {
+namespace {
+
+std::vector<Value> present(std::initializer_list<std::optional<Value>> candidates) {
+  std::vector<Value> all;
+  for (const auto& value : candidates) {
+    if (value) all.push_back(*value);
+  }
+  return all;
+}
+
+}  // namespace
+
+OpTraits traits(const Embed& op) {
+  OpTraits all = {.writes = {op.out}, .state = StateUse::none(), .tables = {&op.table}};
+  if (op.positions) all.tables.push_back(&*op.positions);
+  return all;
+}
+
+OpTraits traits(const Linear& op) {
+  OpTraits all = {.reads = {op.in}, .state = StateUse::none()};
+  for (const Projection& projection : op.projections) {
+    if (projection.add) all.reads.push_back(projection.out);
+    all.writes.push_back(projection.out);
+    all.matrices.push_back(&projection.product.weight);
+    if (projection.up) all.matrices.push_back(&projection.up->weight);
+  }
+  return all;
+}
+
+OpTraits traits(const Elementwise& op) { return {present({op.in, op.gate, op.plus}), {op.out}, StateUse::none()}; }
+OpTraits traits(const Blend& op) { return {op.candidates, {op.out}, StateUse::none()}; }
+OpTraits traits(const StoreKv& op) { return {{op.keys, op.values}, {}, StateUse::writes_kv(op.cache)}; }
+OpTraits traits(const Attention& op) { return {{op.queries}, {op.out}, StateUse::reads_kv(op.cache)}; }
+
+OpTraits traits(const CausalConv1d& op) {
+  return {present({op.in, op.in_gate, op.out_gate}), {op.out}, StateUse::recurrent(int64_t{op.taps - 1} * op.in.width)};
+}
+
+OpTraits traits(const DeltaRule& op) {
+  return {.reads = {op.queries, op.keys, op.values, op.beta, op.gate},
+          .writes = {op.out},
+          .state = StateUse::recurrent(int64_t{op.head_width} * op.values.width)};
+}
+
+OpTraits traits(const Experts& op) {
+  return {.reads = present({op.in, op.router, op.add ? std::optional(op.out) : std::nullopt}),
+          .writes = {op.out},
+          .state = StateUse::none(),
+          .experts = op.router.width,
+          .expert_matrices = {{&op.gate, op.hidden()}, {&op.up, op.hidden()}, {&op.down, op.out.width}}};
+}
+
+std::vector<Value> values_of(const Op& op) {
+  OpTraits all = traits_of(op);
+  all.reads.insert(all.reads.end(), all.writes.begin(), all.writes.end());
+  return std::move(all.reads);
+}
+
+std::vector<Tensor> matrices_of(const Op& op) {
+  const OpTraits all = traits_of(op);
+  std::vector<Tensor> matrices;
+  matrices.reserve(all.matrices.size() + all.experts * all.expert_matrices.size());
+  for (const Tensor* matrix : all.matrices) matrices.push_back(*matrix);
+  for (int expert = 0; expert < all.experts; ++expert) {
+    for (const auto& [stack, rows] : all.expert_matrices) matrices.push_back(stack->of(expert, rows));
+  }
+  return matrices;
+}
+
+std::vector<Tensor> weights_of(const Op& op) {
+  std::vector<Tensor> weights = matrices_of(op);
+  auto next = weights.begin();
+  for (const Tensor* table : traits_of(op).tables) next = weights.insert(next, *table) + 1;
+  return weights;
+}
+
+}  // namespace quern
