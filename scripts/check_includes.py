@@ -1,4 +1,7 @@
-"""Checks that each folder under src/ includes only the folders that it is built on."""
+"""Checks that each folder under src/ includes only the folders that it is built on.
+
+Only src/base/os may include the headers of the operating system.
+"""
 
 import re
 import sys
@@ -20,6 +23,12 @@ ROWS = [
 ]
 ROW_OF = {folder: index for index, row in enumerate(ROWS) for folder in row}
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
+# iconv.h is left out: it is also a portable library.
+SYSTEM_HEADER = re.compile(
+    r"(sys|arpa|net|netinet|linux|asm|mach|mach-o)/.*|(aio|dirent|dlfcn|fcntl|fnmatch|ftw|glob|grp|ifaddrs|langinfo"
+    r"|libgen|malloc|netdb|poll|pthread|pty|pwd|regex|sched|semaphore|signal|spawn|strings|syslog|termios|unistd"
+    r"|utime|windows|wordexp)\.h"
+)
 
 
 def faults_in(path: Path, source: Path) -> Iterator[str]:
@@ -35,6 +44,8 @@ def faults_in(path: Path, source: Path) -> Iterator[str]:
         used = header.split("/")[0]
         if bracket == '"' and (used not in ROW_OF or ".." in header):
             yield f'{path}:{number}: write "{header}" as a path from src/'
+        elif SYSTEM_HEADER.fullmatch(header) and not path.is_relative_to(source / "base/os"):
+            yield f"{path}:{number}: only base/os/ may include <{header}>"
         elif used in ROW_OF and used != folder and ROW_OF[used] >= ROW_OF[folder]:
             yield f"{path}:{number}: {folder}/ may not include {used}/"
 
