@@ -3,11 +3,12 @@
 #   make            build build/quern and build/libquern.so
 #   make run        install what is missing, build, download MODEL and chat with it
 #   make test       install what is missing, build and run the tests
+#   make check-all  the slow checks: test-arm64, fuzz and races
 #   make install    install the program and the library under PREFIX
 #   make package    build a .deb and a tarball in build/package
 #   make sanitize   run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make fuzz       fuzz each parser in that build for FUZZ_SECONDS, or else briefly from a fixed seed
-#   make races      run the server's C++ tests under ThreadSanitizer
+#   make races      run the thread pool's, engine's, server's and library's C++ tests under ThreadSanitizer
 #   make arm64      cross-build build/arm64/quern, on Debian
 #   make test-arm64 run that build's kernels and tiny models under QEMU, beside the native build
 #   make gpu-emulated  build build/gpu-emulated/quern, whose GPU is an emulator
@@ -35,7 +36,7 @@ export QUERN_DEV_CACHE
 PYTHON := $(QUERN_DEV_CACHE)/venv/bin/python
 CTEST := ctest --output-on-failure --no-tests=error --timeout 600 -j 2 --test-dir
 
-.PHONY: all run test install package sanitize fuzz races arm64 test-arm64 gpu-emulated gpu-check bench lint format setup clean
+.PHONY: all run test check-all install package sanitize fuzz races arm64 test-arm64 gpu-emulated gpu-check bench lint format setup clean
 .NOTPARALLEL:
 
 all:
@@ -52,6 +53,12 @@ test:
 	@scripts/build.sh $(BUILD) all -DQUERN_TESTS=ON $(CMAKE_FLAGS)
 	$(CTEST) $(BUILD)
 	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs -m 'not arm64'
+
+# The last line lints the code that only Arm compiles.
+check-all: test-arm64 fuzz races
+	@scripts/setup.sh lint
+	$(PYTHON) scripts/tidy.py $(BUILD)/arm64 src/backends/cpu/isa/i8mm.cpp src/backends/cpu/isa/sme.cpp \
+	  src/backends/cpu/isa/detect.cpp --cache $(QUERN_DEV_CACHE)/tidy
 
 # Only root can renew the loader's list of libraries.
 install: setup all
@@ -74,8 +81,8 @@ fuzz:
 
 races:
 	@scripts/setup.sh test
-	@scripts/build.sh $(BUILD)/races server_test -DQUERN_TESTS=ON -DQUERN_SANITIZE_THREADS=ON $(CMAKE_FLAGS)
-	$(CTEST) $(BUILD)/races -R '^server$$'
+	@scripts/build.sh $(BUILD)/races threaded_tests -DQUERN_TESTS=ON -DQUERN_SANITIZE_THREADS=ON $(CMAKE_FLAGS)
+	$(CTEST) $(BUILD)/races -R '^(base|engine|server|library)$$'
 
 ARM64_FLAGS := --toolchain=cmake/arm64.cmake -DCMAKE_SYSROOT=$(QUERN_DEV_CACHE)/arm64 $(CMAKE_FLAGS)
 

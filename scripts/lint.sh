@@ -35,11 +35,6 @@ check mypy mypy --cache-dir "$QUERN_DEV_CACHE/mypy" "${typed_python[@]}"
 check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR "${shell[@]}"
 check clang-tidy python scripts/tidy.py "$1" --cache "$QUERN_DEV_CACHE/tidy"
 check 'clang-tidy, C' "$(command -v clang-tidy-22 || echo clang-tidy-19)" --quiet examples/*.c -- -Iinclude
-# Code that only Arm compiles, if `make test-arm64` has been run.
-if [[ -f $1/arm64/compile_commands.json ]]; then
-  check 'clang-tidy, Arm' python scripts/tidy.py "$1/arm64" src/backends/cpu/isa/{i8mm,sme,detect}.cpp \
-    --cache "$QUERN_DEV_CACHE/tidy"
-fi
 
 if ((${#failed[@]} > 0)); then
   printf 'failed: %s\n' "${failed[@]}" >&2

@@ -79,3 +79,7 @@ quern_tool(dump_logits quern_engine quern_models quern_backends)
 # What is compared between architectures.
 add_custom_target(portability_tests)
 add_dependencies(portability_tests quern dump_logits kernels_test)
+
+# What `make races` runs.
+add_custom_target(threaded_tests)
+add_dependencies(threaded_tests base_test engine_test server_test library_test)
