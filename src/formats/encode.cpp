@@ -82,10 +82,10 @@ void encode_weights(WeightType type, std::span<const float> weights, uint8_t* ou
   };
   const auto each_super_block = [&](const auto& recipe) {
     for (size_t at = 0; at < weights.size(); at += encode::kSuperBlock) {
-      const auto stretch = weights.subspan(at, std::min<size_t>(encode::kSuperBlock, weights.size() - at));
+      const auto super_block = weights.subspan(at, std::min<size_t>(encode::kSuperBlock, weights.size() - at));
       const float* costs = hints.costs.empty() ? nullptr : &hints.costs[at];
-      const encode::Fit fit = search(recipe.grid, hints.wide ? recipe.wide : recipe.narrow, stretch, costs);
-      for (int block = 0; block < std::ssize(stretch) / info.block_weights; ++block, out += info.block_bytes) {
+      const encode::Fit fit = search(recipe.grid, hints.wide ? recipe.wide : recipe.narrow, super_block, costs);
+      for (int block = 0; block < std::ssize(super_block) / info.block_weights; ++block, out += info.block_bytes) {
         recipe.pack(fit, block, out);
       }
     }

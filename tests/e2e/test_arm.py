@@ -15,7 +15,7 @@ CACHE = Path(os.environ.get("QUERN_DEV_CACHE", Path.home() / ".cache/quern-dev")
 # Debian 12's QEMU has no Neoverse V1, and its `smopa` is wrong. From 10.1, SME cannot be had without SME2.
 QEMU_VERSIONS = {"i8mm": "10.2", "sme": "9.2", "sme2": "10.2"}
 
-# The level that each must choose, and its name in QEMU.
+# The ISA that each must choose, and its name in QEMU.
 CPUS = {
     "a53": ("neon", "cortex-a53"),
     "a76": ("dotprod", "cortex-a76"),
@@ -29,10 +29,10 @@ CPUS = {
 
 
 def emulate(cpu, program, *args, **options):
-    level, model = CPUS[cpu]
+    isa, model = CPUS[cpu]
     qemu = "qemu-aarch64"
-    if level in QEMU_VERSIONS:
-        qemu = CACHE / f"qemu-{QEMU_VERSIONS[level]}/bin/qemu-execve-aarch64"
+    if isa in QEMU_VERSIONS:
+        qemu = CACHE / f"qemu-{QEMU_VERSIONS[isa]}/bin/qemu-execve-aarch64"
         if not qemu.exists():
             pytest.skip("this CPU needs a newer QEMU; with micromamba installed, `make test-arm64` gets one")
     return run(qemu, "-cpu", model, "-L", CACHE / "arm64", ARM / program, *args, **options)
@@ -48,7 +48,7 @@ def assert_same_logits(cpu, model, folder):
 
 
 @pytest.mark.parametrize("cpu", CPUS)
-def test_each_cpu_chooses_its_level(cpu, model):
+def test_each_cpu_chooses_its_isa(cpu, model):
     assert f"{CPUS[cpu][0]} kernels" in emulate(cpu, "quern", "info", model).stdout
 
 
@@ -65,6 +65,6 @@ def test_each_family_gives_the_native_bits(tiny, tmp_path, name):
 
 @pytest.mark.parametrize("cpu", ["sme2-128", "sme2-256", "sme2-512", "sme2-2048"])
 def test_kernels_equal_the_portable_ones(cpu):
-    """A CPU with SME2 runs every level."""
+    """A CPU with SME2 runs every ISA."""
     some = "*" if cpu == "sme2-512" else "*EdgeSizes*"
     emulate(cpu, "tests/kernels_test", f"--gtest_filter={some}-Scheduling.*:*LongPrompts*:*EveryBatch*", timeout=900)

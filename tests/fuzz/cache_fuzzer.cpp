@@ -31,7 +31,9 @@ class HollowBackend : public Backend {
   }
 
  private:
-  void check(Pool pool, int32_t id) const { expect(id >= 0 && id < capacity_.sure_pieces(pool), "a piece exists"); }
+  void check(Pool pool, int32_t id) const {
+    expect(id >= 0 && id < capacity_.reserved_state_blocks(pool), "a state block exists");
+  }
 
   Capacity capacity_;
   float row_[kVocabulary] = {};
@@ -83,7 +85,7 @@ void feed(std::string_view input) {
   test::error_of([&] { subject.engine.load_cache(as_file(file)); });
   expect(test::error_of([&] { subject.talk(); }) == "(no error)", "the engine works after any file");
   subject.engine.clear_cache();
-  expect(subject.engine.stats().cached_bytes == 0, "no piece leaks");
+  expect(subject.engine.stats().cached_bytes == 0, "no state block leaks");
 }
 
 }  // namespace quern::fuzz

@@ -111,7 +111,7 @@ TEST(Rows, Rotations) {
              [](Row x, Row cos, Row sin, int n, int i) { return x[i] * cos[i] + x[(i + n / 2) % n] * sin[i]; }, 1, 2);
 }
 
-TEST(Rows, HalvesRoundToNearestAndStayFinite) {
+TEST(Rows, F16RoundsToNearestAndStaysFinite) {
   for (const float spread : {1e-6F, 1.0F, 1e5F}) {
     check_rows(
         [](auto& k, Row a, Row, Row, int n, float* out) {
@@ -124,7 +124,7 @@ TEST(Rows, HalvesRoundToNearestAndStayFinite) {
   }
 }
 
-TEST(Attention, SmallProductsSumInOrder) {
+TEST(Attention, SmallGemmsSumInOrder) {
   std::mt19937 random(3);
   for (int rows = 1; rows <= cpu::kAttentionRows; ++rows) {
     for (const auto& size : {std::pair{1, 16}, {63, 64}, {20, 80}, {7, 176}}) {
