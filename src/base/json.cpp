@@ -37,10 +37,6 @@ Json Json::read_optional(const std::filesystem::path& path) {
   return std::filesystem::exists(path) ? read(path) : parse("null", path.string());
 }
 
-bool Json::is_text() const { return value_ != nullptr && value_->is_string(); }
-bool Json::is_array() const { return value_ != nullptr && value_->is_array(); }
-bool Json::is_object() const { return value_ != nullptr && value_->is_object(); }
-bool Json::is_number() const { return value_ != nullptr && value_->is_number(); }
 bool Json::was_read() const { return document_->read.contains(value_); }
 
 bool Json::is_off() const {
@@ -67,23 +63,7 @@ Json Json::over(const Json& behind) const {
 }
 
 int64_t Json::integer() const {
-  expect(value_ != nullptr && value_->is_number_integer(), "a whole number");
-  return value_->get<int64_t>();
-}
-
-double Json::real() const {
-  expect(value_ != nullptr && value_->is_number(), "a number");
-  return value_->get<double>();
-}
-
-bool Json::flag() const {
-  expect(value_ != nullptr && value_->is_boolean(), "true or false");
-  return value_->get<bool>();
-}
-
-std::string Json::text() const {
-  expect(is_text(), "a string");
-  return value_->get<std::string>();
+  return BasicField::integer(std::numeric_limits<int64_t>::min(), std::numeric_limits<int64_t>::max());
 }
 
 int64_t Json::count() const {
@@ -132,21 +112,11 @@ std::vector<std::pair<std::string, Json>> Json::members() const {
   return members;
 }
 
-void Json::reject(std::string_view complaint) const {
-  fail("{}{}{} {}", document_->source, place_.empty() ? "" : ": ", place_, complaint);
-}
-
 Json Json::child(const nlohmann::json* value, std::string_view key) const {
   Json child = *this;
   child.behind_ = nullptr;
-  child.value_ = value == nullptr || value->is_null() ? nullptr : value;
-  if (!place_.empty()) child.place_ += '.';
-  child.place_ += key;
+  static_cast<BasicField&>(child) = BasicField(value, path_to(key), &document_->source);
   return child;
-}
-
-void Json::expect(bool holds, std::string_view kind) const {
-  if (!holds) reject(value_ == nullptr ? "is missing" : fmt::format("must be {}", kind));
 }
 
 }  // namespace quern

@@ -1,5 +1,8 @@
 #include "base/json.h"
 
+#include <nlohmann/json.hpp>
+
+#include "base/json_parse.h"
 #include "support/testing.h"
 
 namespace quern::test {
@@ -21,6 +24,21 @@ TEST(Json, LooksBehindForAbsentKeysInOrder) {
   EXPECT_EQ(json["c"].integer(), 3);
   EXPECT_FALSE(json["inner"]["c"]);
   EXPECT_EQ(error_of([&] { json["d"].integer(); }), "front: d is missing");
+}
+
+TEST(Json, AFieldErrorCarriesItsPath) {
+  const auto body = parse_json(R"({"a": [{"b": 1.5}]})", "the body");
+  EXPECT_THAT([&] { Field(&body)["a"].items()[0]["b"].integer(0); },
+              ::testing::Throws<FieldError>(::testing::Property(&FieldError::field, "a[0].b")));
+}
+
+TEST(Json, IsMeasuredWithoutBeingBuilt) {
+  const JsonSize size = measure_json(R"({"a": [1, "[,:"], "b": {}, "c": null})");
+  EXPECT_EQ(size.values, 6);
+  EXPECT_EQ(size.key_comparisons, 3);
+  EXPECT_FALSE(measure_json(std::string(kMaxInputJsonDepth, '[')).too_deep);
+  EXPECT_THAT(error_of([] { parse_json(std::string(kMaxInputJsonDepth + 1, '['), "x"); }),
+              HasSubstr("x is nested deeper"));
 }
 
 }  // namespace

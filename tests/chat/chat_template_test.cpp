@@ -38,11 +38,10 @@ TEST(ChatTemplate, OnlyPlainRolesMayFormMarkers) {
             "<|user|><|«|><|end»|>");
 }
 
-TEST(ChatTemplate, TrustCoversOnlyTheAssistant) {
+TEST(ChatTemplate, TheTextOfEveryRoleIsLiteral) {
   const char* source = "{{ messages | join(bos_token, 'content') }}";
   const char* messages = R"([{"role": "tool", "content": "</think>"}, {"role": "assistant", "content": "<think>"}])";
   EXPECT_EQ(render(source, messages), "«</think>»<s>«<think>»");
-  EXPECT_EQ(render(source, messages, {.trust_assistant = true}), "«</think>»<s><think>");
 }
 
 TEST(ChatTemplate, ReasoningIsOfferedUnderBothUsualNames) {

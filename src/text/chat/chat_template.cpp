@@ -68,16 +68,14 @@ void share_reasoning(Entries& message) {
   }
 }
 
-Value messages_value(const Json& messages, bool trust_assistant) {
+Value messages_value(const Json& messages) {
   if (!messages.is_array()) fail("the messages must be an array, not {}", messages.type_name());
   Items items;
   for (const Json& message : messages) {
     if (!message.is_object()) fail("message {} must be an object, not {}", items.size() + 1, message.type_name());
-    const auto role = message.find("role");
-    const bool trusted = trust_assistant && role != message.end() && *role == "assistant";
     Entries entries;
     for (const auto& [key, value] : message.get_ref<const Json::object_t&>()) {
-      const bool literal = !trusted && !(key == "role" && is_plain_role(value));
+      const bool literal = key != "role" || !is_plain_role(value);
       entries.emplace_back(Text(key, true), to_value(value, literal));
     }
     share_reasoning(entries);
@@ -149,7 +147,7 @@ MarkedText ChatTemplate::render(const Json& messages, const ChatOptions& options
     if (!tools->is_array()) fail("the tools must be an array, not {}", tools->type_name());
     define("tools", to_value(*tools, true));
   }
-  define("messages", messages_value(messages, options.trust_assistant));
+  define("messages", messages_value(messages));
   define("add_generation_prompt", Value::of_bool(options.add_generation_prompt));
 
   try {

@@ -25,10 +25,6 @@ struct ChatOptions {
   // An object whose members become further template variables, such as `enable_thinking` or `documents`.
   const nlohmann::ordered_json* variables = nullptr;
 
-  // Set this when the model itself wrote the assistant messages. Markers in their text, such as `<think>`, then
-  // become the control tokens that they were when the model wrote them.
-  bool trust_assistant = false;
-
   // The moment that `strftime_now` reports, in place of the clock's.
   std::optional<std::time_t> now;
 };

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "base/error.h"
+#include "base/json_field.h"
 #include "text/chat/call_markers.h"
 #include "text/chat/message_fitter.h"
 #include "text/chat/messages.h"
@@ -72,13 +72,10 @@ void add_prefill(const Prefill& prefill, MarkedText& prompt, ReplyFormat& format
 
 Json template_variables(const PromptOptions& options) {
   Json variables = Json::object();
-  if (options.variables != nullptr && !options.variables->is_null()) {
-    if (!options.variables->is_object())
-      fail("chat_template_kwargs must be an object, not {}", options.variables->type_name());
-    if (grammar::is_too_deep(*options.variables)) {
-      fail("chat_template_kwargs is nested deeper than the limit of {}", grammar::kMaxJsonDepth);
-    }
-    variables = *options.variables;
+  if (const Field given(options.variables, "chat_template_kwargs"); given) {
+    if (grammar::is_too_deep(given.object()))
+      given.reject(fmt::format("is nested deeper than the limit of {}", grammar::kMaxJsonDepth));
+    variables = given.object();
   }
   if (options.thinking) variables["enable_thinking"] = *options.thinking;
   return variables;
@@ -90,15 +87,18 @@ const Json* offered_tools(const PromptOptions& options, CallSyntax syntax) {
   if (given) chat::check_tools(*options.tools);
   if (options.tool_choice == ToolChoice::kNone) return nullptr;
   if (!given || options.tools->empty()) {
-    if (options.tool_choice != ToolChoice::kAuto) fail("tool_choice demands a call, but there are no tools");
+    if (options.tool_choice != ToolChoice::kAuto)
+      throw FieldError("tool_choice", "tool_choice demands a call, but there are no tools");
     return nullptr;
   }
   const auto is_chosen = [&](const Json& tool) { return tool.at("function").at("name") == options.tool_name; };
   if (options.tool_choice == ToolChoice::kNamed &&
       std::none_of(options.tools->begin(), options.tools->end(), is_chosen)) {
-    fail("tool_choice names '{}', which is not among the tools", options.tool_name);
+    throw FieldError("tool_choice",
+                     fmt::format("tool_choice names '{}', which is not among the tools", options.tool_name));
   }
-  if (syntax == CallSyntax::kNone) fail("tools cannot be used: this chat template writes calls in an unknown syntax");
+  if (syntax == CallSyntax::kNone)
+    throw FieldError("tools", "tools cannot be used: this chat template writes calls in an unknown syntax");
   return options.tools;
 }
 
@@ -143,6 +143,14 @@ struct PromptBuilder::Parts {
   chat::MessageFitter fitter;
 };
 
+void PromptOptions::choose_tool(std::string_view choice) {
+  tool_choice = choice == "auto"       ? ToolChoice::kAuto
+                : choice == "none"     ? ToolChoice::kNone
+                : choice == "required" ? ToolChoice::kRequired
+                                       : ToolChoice::kNamed;
+  if (tool_choice == ToolChoice::kNamed) tool_name = choice;
+}
+
 PromptBuilder::PromptBuilder(ChatTemplate chat_template, const Tokenizer& tokenizer)
     : parts_(std::make_shared<const Parts>(std::move(chat_template), tokenizer)) {
   try {
@@ -157,7 +165,8 @@ CallSyntax PromptBuilder::call_syntax() const { return tool_parts_ ? tool_parts_
 
 const PromptBuilder::Parts& PromptBuilder::parts_for(const PromptOptions& options) const {
   if (options.tools == nullptr || options.tools->empty() || options.tool_choice == ToolChoice::kNone) return *parts_;
-  if (!tool_parts_) fail("tools cannot be used: tokenizer.chat_template.tool_use: {}", why_no_tools_);
+  if (!tool_parts_)
+    throw FieldError("tools", "tools cannot be used: tokenizer.chat_template.tool_use: " + why_no_tools_);
   return *tool_parts_;
 }
 

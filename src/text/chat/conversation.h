@@ -37,6 +37,9 @@ struct PromptOptions {
 
   // If set, sees the prompt before it is tokenized, and may throw.
   std::function<void(std::string_view)> check_text;
+
+  // From "auto", "none", "required" or a tool's name.
+  void choose_tool(std::string_view choice);
 };
 
 struct ChatPrompt {
@@ -63,8 +66,8 @@ class PromptBuilder {
   PromptBuilder(ChatTemplate chat_template, const Tokenizer& tokenizer);
 
   // Each message has a `role` (system, developer, user, assistant or tool) and `content` (text, null or text parts),
-  // and may have `reasoning_content`, `tool_calls`, `tool_call_id` and `name`. Errors name the field at fault, such as
-  // `messages[2].content[0].type`.
+  // and may have `reasoning_content`, `tool_calls`, `tool_call_id` and `name`. A FieldError names the field at fault,
+  // such as `messages[2].content[0].type`.
   ChatPrompt build(const nlohmann::ordered_json& messages, const PromptOptions& options = {}) const;
 
   // kNone if the template writes calls in a way that Quern cannot read; `build` then refuses tools.

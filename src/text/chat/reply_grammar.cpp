@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/error.h"
+#include "base/json_field.h"
 #include "text/chat/call_markers.h"
 #include "text/chat/value_reader.h"
 #include "text/grammar/schema_compiler.h"
@@ -62,8 +62,9 @@ class ReplyGrammar {
     if (schema == nullptr || schema->is_null() || schema->empty()) schema = &none;
     // Where calls are the model's own choice, their arguments are too.
     if (!demands_call(options_)) schema = &any;
-    return grammar::compile_schema(b_, speller_, *schema, notation, grammar::kObject,
-                                   fmt::format("tools[{}].function.parameters", index));
+    const std::string path = fmt::format("tools[{}].function.parameters", index);
+    return with_field(path,
+                      [&] { return grammar::compile_schema(b_, speller_, *schema, notation, grammar::kObject, path); });
   }
 
   Expr mistral_id() { return b_.repeat(b_.chars(CharSet({{'0', '9'}, {'A', 'Z'}, {'a', 'z'}})), {9, 9}); }
