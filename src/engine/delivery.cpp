@@ -4,7 +4,8 @@
 namespace quern {
 namespace {
 
-[[noreturn]] void fail_not_finite(const Program& program) {
+void check_finite(const Program& program, std::span<const float> logits) {
+  if (all_finite(logits)) return;
   if (const auto name = find_broken_tensor(program)) {
     fail("the model file is damaged: tensor {} holds NaN or infinite weights", *name);
   }
@@ -24,75 +25,118 @@ void Engine::complete_step() {
     files_.check_unchanged();
   } catch (...) {
     for (Sequence* member : members) member->invalidate();
-    cache_.clear();  // it has the step's snapshots already
+    cache_.clear();  // it holds snapshots that the failed step was to write
     throw;
   }
-  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - pending.start;
-  if (std::ranges::all_of(pending.spans, [](const Span& span) { return span.tokens == span.outputs; })) {
-    int tokens = 0;
-    for (const Span& span : pending.spans) tokens += span.tokens;
-    speculator_->record_step(tokens, std::ssize(members), time.count());
-  }
-  std::vector<const Sequence*> reading;
+  record_time(pending);
+  std::vector<const Sequence*> prefilling;
   for (const Sequence* member : members) {
-    if (member->outcome.generated_tokens == 0 && member->request.max_tokens != 0) reading.push_back(member);
+    if (member->outcome.generated_tokens == 0 && member->request.max_tokens != 0) prefilling.push_back(member);
   }
 
   const auto roll_all_back = [&] {
     for (size_t i = 0; i < members.size(); ++i) roll_back(*members[i], pending.spans[i]);
   };
   try {
+    std::vector<std::optional<Sample>> samples = sample_batch(pending, logits);
     for (int i = 0, row = 0; i < std::ssize(members); row += pending.spans[i++].outputs) {
-      deliver_rows(*members[i], pending.spans[i], logits, row);
+      deliver_rows(*members[i], pending.spans[i], logits, row, std::move(samples[i]));
     }
   } catch (...) {
     roll_all_back();
     throw;
   }
   roll_all_back();
-  for (const Sequence* member : reading) {
+  for (const Sequence* member : prefilling) {
     if (!member->done)
       speculator_->read_ahead(member->request.owner, std::span(member->tokens).first(member->state.length));
   }
 }
 
-void Engine::deliver_rows(Sequence& sequence, const Span& span, const Logits& logits, int first_row) {
-  DraftState& drafting = sequence.drafting;
+void Engine::record_time(const PendingStep& pending) {
+  const double seconds = clock_() - pending.start;
+  int decode_tokens = 0;
+  int prefill_tokens = 0;
+  for (const Span& span : pending.spans) (span.tokens == span.outputs ? decode_tokens : prefill_tokens) += span.tokens;
+  scheduler_.record_step(decode_tokens, prefill_tokens, seconds);
+  if (prefill_tokens == 0) speculator_->record_step(decode_tokens, std::ssize(pending.members), seconds);
+}
+
+// Touches only this sequence's sampler and mask, and never throws, so any thread may call it.
+Engine::Sample Engine::sample(Sequence& sequence, const Logits& logits, int row) const {
+  const Request& request = sequence.request;
   try {
-    for (int output = 0; output < span.outputs; ++output) {
-      if (output > 0 && !drafting.draft.empty() && !accepts(sequence, output - 1)) break;
-      deliver(sequence, span.position + span.tokens - span.outputs + output, logits, first_row + output);
-      if (!program_.mtp_head) continue;
-      const float* embedding = logits.embedding(first_row + output);
-      drafting.embedding.assign(embedding, embedding + program_.embedding.width);
-    }
-  } catch (const Error& error) {
-    if (!sequence.request.on_error) throw;
-    sequence.done = true;
-    sequence.outcome.finish = Finish::kFailed;
-    sequence.request.on_error(error);
+    if (logits.candidates != nullptr)
+      return {sequence.sampler.sample_among(logits.candidates_of(row), sequence.tokens.size())};
+    check_finite(program_, logits.row(row));
+    const Token token = sequence.sampler.sample(logits.row(row), sequence.tokens, request.mask.get());
+    if (!request.on_logprobs) return {token};
+    return {token, TokenLogprobs::of(logits.row(row), token, request.top_logprobs)};
+  } catch (...) {
+    return {.error = std::current_exception()};
   }
 }
 
-void Engine::deliver(Sequence& sequence, int position, const Logits& all, int row) {
-  if (sequence.done) return;
-  const std::span<const float> logits = all.candidates != nullptr ? std::span<const float>() : all.row(row);
-  if (!all_finite(logits)) fail_not_finite(program_);
-  const Request& request = sequence.request;
-  sequence.first_output = position + 1;
-  if (request.on_logits) request.on_logits(position, logits);
-  if (sequence.done || position + 1 < std::ssize(sequence.tokens)) return;
+// The next token of each member that has reached its end. The rows of a draft depend on that token, and follow later.
+std::vector<std::optional<Engine::Sample>> Engine::sample_batch(const PendingStep& pending, const Logits& logits) {
+  std::vector<std::pair<int, int>> jobs;  // a member and its row
+  for (int i = 0, end_row = 0; i < std::ssize(pending.members); ++i) {
+    const Sequence& sequence = *pending.members[i];
+    const Span& span = pending.spans[i];
+    end_row += span.outputs;
+    const int drafted = span.position + span.tokens - sequence.length();
+    if (!sequence.done && sequence.request.max_tokens != 0 && drafted >= 0) jobs.emplace_back(i, end_row - 1 - drafted);
+  }
+  std::vector<std::optional<Sample>> samples(pending.members.size());
+  const auto run = [&](int64_t job, int /*thread*/) {
+    const auto [member, row] = jobs[job];
+    samples[member] = sample(*pending.members[member], logits, row);
+  };
+  if (sampling_pool_ && logits.candidates == nullptr && std::ssize(jobs) >= kMinParallelRows) {
+    sampling_pool_->for_each(std::ssize(jobs), run);
+  } else {
+    for (int job = 0; job < std::ssize(jobs); ++job) run(job, 0);
+  }
+  return samples;
+}
 
-  if (request.max_tokens == 0) return sequence.end(Finish::kLength);
-  const Token token = request.choose              ? request.choose(logits)
-                      : all.candidates == nullptr ? sequence.sampler.sample(logits, sequence.tokens)
-                                                  : sequence.sampler.sample_among(all.candidates_of(row), position + 1);
-  if (token < 0 || token >= program_.vocabulary()) fail("token {} was chosen, which the model does not have", token);
-  sequence.tokens.push_back(token);
+void Engine::deliver_rows(Sequence& sequence, const Span& span, const Logits& logits, int first_row,
+                          std::optional<Sample> sampled) {
+  const Request& request = sequence.request;
+  DraftState& drafting = sequence.drafting;
+  try {
+    for (int output = 0; output < span.outputs && !sequence.done; ++output) {
+      if (output > 0 && !drafting.draft.empty() && !accepts(sequence, output - 1)) break;
+      const int row = first_row + output;
+      const int position = span.position + span.tokens - span.outputs + output;
+      if (request.on_logits) check_finite(program_, logits.row(row));
+      sequence.first_output = position + 1;
+      if (request.on_logits) request.on_logits(position, logits.row(row));
+      if (sequence.done || position + 1 < sequence.length()) continue;
+
+      if (request.max_tokens == 0) return sequence.end(Finish::kLength);
+      append_token(sequence, sampled ? *std::exchange(sampled, std::nullopt) : sample(sequence, logits, row));
+      if (program_.mtp_head)
+        drafting.embedding.assign(logits.embedding(row), logits.embedding(row) + program_.embedding.width);
+    }
+  } catch (const Error& error) {
+    if (!request.on_error) throw;
+    sequence.done = true;
+    sequence.outcome.finish = Finish::kFailed;
+    request.on_error(error);
+  }
+}
+
+void Engine::append_token(Sequence& sequence, Sample sampled) {
+  if (sampled.error) std::rethrow_exception(sampled.error);
+  const Request& request = sequence.request;
+  if (request.mask) request.mask->accept(sampled.token);
+  sequence.tokens.push_back(sampled.token);
   ++sequence.outcome.generated_tokens;
-  if (request.on_token && !request.on_token(token)) sequence.end(Finish::kStopped);
+  if (request.on_logprobs) request.on_logprobs(std::move(sampled.logprobs));
+  if (request.on_token && !request.on_token(sampled.token)) sequence.end(Finish::kStopped);
   if (sequence.outcome.generated_tokens == request.max_tokens) sequence.end(Finish::kLength);
-  if (position + 1 == capacity_.context) sequence.end(Finish::kContextFull);
+  if (sequence.length() > capacity_.context) sequence.end(Finish::kContextFull);
 }
 
 }  // namespace quern

@@ -5,17 +5,13 @@
 #include <optional>
 #include <utility>
 
-#include "base/bits.h"
 #include "base/error.h"
 
 namespace quern {
-namespace {
 
-// While replies are being streamed, or a pipeline needs several steps to fill it, a step takes at most this many tokens
-// of prompts. That is still enough to keep the multipliers busy, and a fraction of the pause of a full step.
-constexpr int kShortStepTokens = 128;
-
-}  // namespace
+double steady_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 Engine::Engine(const Program& program, Backend& backend, const EngineOptions& options)
     : program_(program),
@@ -26,11 +22,17 @@ Engine::Engine(const Program& program, Backend& backend, const EngineOptions& op
       store_(StateKinds::of(program), capacity_, need_),
       cache_(store_),
       cache_file_(program, files_, capacity_, backend, store_, cache_),
+      scheduler_(capacity_, store_, cache_),
+      clock_(options.clock),
       draft_budget_(options.speculation.step_tokens(program, options.sequences)) {
   if (store_.kinds().recurrent)
     draft_budget_ = std::min(draft_budget_, capacity_.slots - options.sequences - options.snapshots);
   backend_.load(program_, capacity_);
   speculator_.emplace(program_, backend_, options);
+  ThreadConfig samplers = options.sampling_threads;
+  samplers.threads = std::min(samplers.threads, options.sequences);
+  samplers.poll = 0;  // they sleep between steps, and so take no time from the back end's threads
+  if (options.sequences >= kMinParallelRows && samplers.threads > 1) sampling_pool_.emplace(std::vector{samplers});
 }
 
 RequestId Engine::submit(Request request) {
@@ -47,32 +49,26 @@ RequestId Engine::submit(Request request) {
   const bool needs_logits = request.max_tokens != 0 || request.on_logits;
   const int first_output = length - (needs_logits ? std::clamp<int64_t>(request.prompt_outputs, 1, length) : 0);
   std::vector<Token> tokens = std::move(request.prompt);
-  waiting_.push_back({next_id_, std::move(request), std::move(sampler), std::move(tokens), first_output});
-  waiting_.back().drafting = speculator_->start(waiting_.back().request.owner);
+  Sequence sequence = {next_id_, std::move(request), std::move(sampler), std::move(tokens), first_output};
+  sequence.drafting = speculator_->start(sequence.request.owner);
+  scheduler_.enqueue(std::move(sequence));
   return next_id_++;
 }
 
-void Engine::cancel(RequestId id) {
-  for (auto* list : {&waiting_, &running_}) {
-    const auto found = std::ranges::find(*list, id, &Sequence::id);
-    if (found != list->end()) found->end(Finish::kCancelled);
-  }
-}
-
 bool Engine::step() {
-  retire();
-  admit();
+  scheduler_.retire();
+  scheduler_.admit();
   std::vector<Sequence*> members = build_step();
   const bool idle = members.empty();
   if (!idle) launch(std::move(members));
   if (std::ssize(pending_steps_) >= (idle ? 1 : backend_.depth())) complete_step();
-  retire();
+  scheduler_.retire();
   speculator_->raise_failure();
-  return !running_.empty() || !waiting_.empty();
+  return !scheduler_.running().empty() || !scheduler_.waiting().empty();
 }
 
 void Engine::launch(std::vector<Sequence*> members) {
-  const auto start = std::chrono::steady_clock::now();
+  const double start = clock_();
   try {
     // Reading a file that has been cut short would raise a signal.
     files_.check_unchanged();
@@ -87,48 +83,29 @@ void Engine::launch(std::vector<Sequence*> members) {
 }
 
 EngineStats Engine::stats() const {
-  EngineStats stats = {static_cast<int>(running_.size()), static_cast<int>(waiting_.size()), 0, store_.bytes_in_use()};
-  for (const Sequence& sequence : running_) stats.tokens += sequence.state.length;
+  EngineStats stats = {static_cast<int>(scheduler_.running().size()), static_cast<int>(scheduler_.waiting().size()), 0,
+                       store_.bytes_in_use()};
+  for (const Sequence& sequence : scheduler_.running()) stats.tokens += sequence.state.length;
   return stats;
 }
 
-// A step yields either logits or embeddings, so requests for the two take turns.
-std::vector<Work> Engine::share_step() {
-  const auto wants_other_kind = [&](const Sequence& sequence) {
-    return sequence.request.embeddings != step_.embeddings;
-  };
-  if (std::ranges::any_of(running_, wants_other_kind)) step_.embeddings = !step_.embeddings;
-
-  const int streams =
-      std::ranges::count_if(running_, [](const Sequence& sequence) { return sequence.outcome.generated_tokens > 0; });
-  // Each of a pipeline's steps takes its part of the streams, so that every stage has work.
-  int places = ceil_div(streams, backend_.depth());
-  std::vector<Work> pending;
-  pending.reserve(running_.size());
-  for (const Sequence& sequence : running_) {
-    const int left = sequence.length() - sequence.state.length;  // negative while a draft is in flight
-    const bool takes_part = left > 0 && !sequence.done && !wants_other_kind(sequence) &&
-                            (sequence.outcome.generated_tokens == 0 || places-- > 0);
-    pending.push_back(takes_part ? Work{left, std::min(left, sequence.length() - sequence.first_output)} : Work{});
-  }
-  const bool short_step = streams > 0 || backend_.depth() > 1;
-  const int tokens = short_step ? std::min(capacity_.step_tokens, streams + kShortStepTokens) : capacity_.step_tokens;
-  return schedule(pending, {tokens, capacity_.step_outputs});
-}
-
-std::vector<Engine::Sequence*> Engine::build_step() {
-  const std::vector<Work> granted = share_step();
+std::vector<Sequence*> Engine::build_step() {
+  std::list<Sequence>& running = scheduler_.running();
+  // A step yields either logits or embeddings, so requests for the two take turns.
+  if (std::ranges::any_of(running, [&](const Sequence& each) { return each.request.embeddings != step_.embeddings; }))
+    step_.embeddings = !step_.embeddings;
+  const std::vector<Work> granted = scheduler_.assign_work(step_.embeddings, backend_.depth());
   step_.copies.clear();
   step_.tokens.clear();
   step_.spans.clear();
   std::vector<Sequence*> members;
   auto work = granted.begin();
-  // Making room may take sequences off the end of the list, so its end is looked up at each turn.
+  // Preemption takes sequences off the end of the list, so its end is looked up at each turn.
   // NOLINTNEXTLINE(modernize-loop-convert)
-  for (auto sequence = running_.begin(); sequence != running_.end(); ++sequence) {
+  for (auto sequence = running.begin(); sequence != running.end(); ++sequence) {
     const auto [tokens, outputs] = *work++;
     if (tokens == 0) continue;
-    if (!evict_or_preempt(*sequence, tokens)) break;
+    if (!scheduler_.evict_or_preempt(*sequence, tokens)) break;
     SequenceState& state = sequence->state;
     const int position = state.length;
     store_.extend(state, tokens, step_);
@@ -144,15 +121,17 @@ std::vector<Engine::Sequence*> Engine::build_step() {
 }
 
 int Engine::top_k_needed(std::span<Sequence* const> members) const {
-  int most = 0;
+  int top_k = 0;
   for (size_t i = 0; i < members.size(); ++i) {
     if (step_.spans[i].outputs == 0) continue;
     const Request& request = members[i]->request;
-    const int needed = request.on_logits || request.choose ? 0 : members[i]->sampler.top_k_needed();
+    // A step returns the top k of every row or of none, and a mask may forbid all k.
+    const bool reads_whole_row = request.on_logits || request.on_logprobs || request.mask;
+    const int needed = reads_whole_row ? 0 : members[i]->sampler.top_k_needed();
     if (needed == 0) return 0;
-    most = std::max(most, needed);
+    top_k = std::max(top_k, needed);
   }
-  return step_.embeddings ? 0 : most;
+  return step_.embeddings ? 0 : top_k;
 }
 
 // kNoBlock for a model that needs none.
@@ -183,34 +162,6 @@ void Engine::after_launch(Sequence& sequence, const Span& span) {
   // After a draft, the window slides only once it is known where the sequence ends.
   if (sequence.drafting.draft.empty()) store_.slide(sequence.state);
   if (sequence.state.length == sequence.length() && sequence.first_output == sequence.length()) sequence.done = true;
-}
-
-// A model that cannot go back has left its prompt as a snapshot already.
-void Engine::leave_state(Sequence& sequence) {
-  SequenceState state = std::move(sequence.state);
-  // An embedding needs the rows that it pools, so it can start only from a state that can be cut back to before them.
-  const Request& request = sequence.request;
-  const bool useless = request.embeddings && (request.prompt_outputs > 1 || !store_.kinds().rewindable());
-  if (useless || sequence.invalid) return store_.release(state);
-  if (!request.cache_reply && state.length > sequence.prompt_length()) {
-    if (!store_.kinds().rewindable()) return store_.release(state);
-    store_.cut(state, sequence.prompt_length());
-  }
-  cache_.keep(request.owner, sequence.tokens, std::move(state));
-}
-
-void Engine::retire() {
-  std::list<Sequence> finished;
-  for (auto* list : {&running_, &waiting_}) {
-    for (auto next = list->begin(); next != list->end();) {
-      const auto sequence = next++;
-      if (sequence->done && sequence->pending_steps == 0) finished.splice(finished.end(), *list, sequence);
-    }
-  }
-  for (Sequence& sequence : finished) leave_state(sequence);
-  for (const Sequence& sequence : finished) {
-    if (sequence.request.on_finish) sequence.request.on_finish(sequence.outcome);
-  }
 }
 
 }  // namespace quern

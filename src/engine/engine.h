@@ -1,26 +1,24 @@
 #pragma once
 
-#include <chrono>
 #include <deque>
+#include <exception>
 #include <filesystem>
 #include <functional>
-#include <limits>
-#include <list>
 #include <optional>
 #include <span>
-#include <utility>
 #include <vector>
 
-#include "base/error.h"
+#include "base/thread_pool.h"
 #include "engine/cache_file.h"
 #include "engine/prefix_cache.h"
-#include "engine/sampler.h"
 #include "engine/scheduler.h"
 #include "engine/speculation/speculator.h"
 #include "engine/state_store.h"
 #include "program/backend.h"
 
 namespace quern {
+
+double steady_seconds();
 
 struct EngineOptions {
   int context = 0;        // positions in one sequence; 0 for the model's own length, or as much of it as fits in memory
@@ -37,46 +35,8 @@ struct EngineOptions {
   int64_t cache_bytes = 0;
   SpeculationOptions speculation;
   bool repack = true;  // if false, or as far as a copy would not fit, weights are read from the file's pages
-};
-
-enum class Finish {
-  kStopped,      // `on_token` returned false
-  kLength,       // `max_tokens` were made
-  kContextFull,  // the sequence has no position left
-  kCancelled,
-  kFailed,  // `on_error` has been told why, or the back end's error has left Engine::step
-};
-
-struct Outcome {
-  Finish finish = Finish::kLength;
-  int cached_tokens = 0;  // of the prompt, taken from an earlier request
-  int generated_tokens = 0;
-  int drafted_tokens = 0;   // guesses that were checked
-  int accepted_tokens = 0;  // those of them that were right, each of which spared a step
-};
-
-// Callbacks run inside Engine::step. They may submit and cancel. With `max_tokens` 0 and no `on_logits`, a request only
-// leaves its prompt for later ones to start from, itself included. With speculation, one step may call them for several
-// tokens in turn.
-struct Request {
-  std::vector<Token> prompt;
-  int max_tokens = -1;  // negative for no limit
-  SamplingOptions sampling;
-  int reuse_limit = std::numeric_limits<int>::max();  // the most prompt tokens to take from earlier requests
-  // `on_logits` sees this many of the prompt's last tokens, then each generated token but the last.
-  int prompt_outputs = 1;
-  bool embeddings = false;      // `on_logits` gets the final hidden state instead, and nothing is generated
-  std::vector<int> boundaries;  // lengths of the prompt at which later prompts are likely to part from it
-  bool cache_reply = true;      // if false, later requests can start from the prompt but not from what was generated
-  int max_draft = std::numeric_limits<int>::max();  // lowers SpeculationOptions::max_draft for this request
-  Owner owner = {};
-
-  std::function<void(int position, std::span<const float> logits)> on_logits;
-  std::function<Token(std::span<const float> logits)> choose;  // if set, picks each token in place of the sampler
-  std::function<bool(Token)> on_token;                         // returns whether to go on
-  std::function<void(const Outcome&)> on_finish;
-  // If set, an Error from this request's logits or callbacks ends only this request. Otherwise it leaves Engine::step.
-  std::function<void(const Error&)> on_error;
+  ThreadConfig sampling_threads = {1};             // that share the rows of a large batch
+  std::function<double()> clock = steady_seconds;  // times steps, for the sizes of prefill chunks and drafts
 };
 
 struct EngineStats {
@@ -85,8 +45,6 @@ struct EngineStats {
   int64_t tokens = 0;        // in the running sequences
   int64_t cached_bytes = 0;  // of all pages and slots in use, by running sequences and the prefix cache
 };
-
-using RequestId = int64_t;
 
 // What an engine with these options would ask of its back end. Fails if the model cannot do it or memory is short.
 Capacity plan_capacity(const Program& program, const Backend& backend, const EngineOptions& options);
@@ -116,7 +74,7 @@ class Engine {
   // Fails at once if the prompt is empty or longer than the context, or an option is out of range.
   RequestId submit(Request request);
   // The request ends at the start of the next step. What it computed stays available to later requests.
-  void cancel(RequestId id);
+  void cancel(RequestId id) { scheduler_.cancel(id); }
 
   // Makes one pass over the weights; in a pipeline, starts one and perhaps finishes an earlier one. Returns whether any
   // request is left.
@@ -134,50 +92,21 @@ class Engine {
   void load_cache(const std::filesystem::path& path) { cache_file_.load(path); }
 
  private:
-  struct Sequence {
-    RequestId id;
-    Request request;
-    Sampler sampler;
-    std::vector<Token> tokens;  // the prompt, then what was generated
-    int first_output;           // the first position whose logits are still needed
-    SequenceState state;
-    Outcome outcome;
-    std::vector<int> snapshots_due;   // lengths, rising
-    std::vector<Snapshot> snapshots;  // those of the step in flight
-    DraftState drafting;
-    std::vector<Snapshot> undo;  // the recurrent state before each token of the draft in flight
-    int pending_steps = 0;       // that it is a member of; until they have landed it stays where it is
-    bool started = false;
-    bool done = false;
-    bool invalid = false;  // by a step that failed, whose tokens are booked as computed
-
-    void end(Finish reason) {
-      if (!std::exchange(done, true)) outcome.finish = reason;
-    }
-    void invalidate() {
-      invalid = true;
-      end(Finish::kFailed);
-    }
-    int length() const { return static_cast<int>(tokens.size()); }
-    int prompt_length() const { return length() - outcome.generated_tokens; }
-    // The tokens whose state may come from elsewhere.
-    std::span<const Token> reusable() const;
-  };
-
-  // A step that the back end has started. Its tokens are already booked as computed.
+  // A step that the back end has started. The sequences' states already count its tokens.
   struct PendingStep {
     std::vector<Sequence*> members;
-    std::vector<Span> spans;  // only their counts still hold
-    std::chrono::steady_clock::time_point start;
+    std::vector<Span> spans;  // only the counts are valid, since the page tables may have moved
+    double start;
   };
 
-  // admission.cpp: which requests run, and from where.
-  void admit();
-  bool waits_for_another(const Sequence& sequence, int resumable);
-  const Sequence* best_running_start(const Sequence& sequence, int& length) const;
-  bool pages_suffice_for(const Sequence& sequence) const;
-  void plan_snapshots_of(Sequence& sequence, int seen);
-  bool evict_or_preempt(const Sequence& sequence, int tokens);
+  // The token for one row of logits, or why there is none.
+  struct Sample {
+    Token token = 0;
+    TokenLogprobs logprobs;
+    std::exception_ptr error;
+  };
+  // Fewer rows are sampled sooner than threads wake up.
+  static constexpr int kMinParallelRows = 4;
 
   // speculation/drafts_in_steps.cpp
   int room_for_draft(const Sequence& sequence, const Span& span) const;
@@ -187,7 +116,6 @@ class Engine {
   bool accepts(Sequence& sequence, int index);
   void roll_back(Sequence& sequence, const Span& span);
 
-  std::vector<Work> share_step();
   std::vector<Sequence*> build_step();
   int top_k_needed(std::span<Sequence* const> members) const;
   std::optional<int32_t> take_snapshot_slot();
@@ -197,11 +125,12 @@ class Engine {
 
   // delivery.cpp: from a step's logits to the requests' callbacks.
   void complete_step();
-  void deliver_rows(Sequence& sequence, const Span& span, const Logits& logits, int first_row);
-  void deliver(Sequence& sequence, int position, const Logits& all, int row);
-
-  void leave_state(Sequence& sequence);
-  void retire();
+  void record_time(const PendingStep& pending);
+  Sample sample(Sequence& sequence, const Logits& logits, int row) const;
+  std::vector<std::optional<Sample>> sample_batch(const PendingStep& pending, const Logits& logits);
+  void deliver_rows(Sequence& sequence, const Span& span, const Logits& logits, int first_row,
+                    std::optional<Sample> sampled);
+  void append_token(Sequence& sequence, Sample sampled);
 
   const Program& program_;
   WeightFiles files_;
@@ -211,11 +140,12 @@ class Engine {
   StateStore store_;
   PrefixCache cache_;
   CacheFile cache_file_;
+  Scheduler scheduler_;
+  std::function<double()> clock_;
+  std::optional<ThreadPool> sampling_pool_;
   std::optional<Speculator> speculator_;  // made once the back end has loaded
   int draft_budget_;                      // the most drafted tokens in one step
   RequestId next_id_ = 0;
-  std::list<Sequence> waiting_;
-  std::list<Sequence> running_;  // oldest first
   Step step_;
   std::deque<PendingStep> pending_steps_;  // oldest first
 };

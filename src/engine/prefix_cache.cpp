@@ -24,9 +24,9 @@ PrefixCache::Found PrefixCache::search(const Owner& owner, std::span<const Token
   return longer != nullptr ? Found{{common, common}, longer} : found;
 }
 
-// Below a state whose window has passed `length`, so have all the others.
+// If a state's window has slid past `length`, so have those of its descendants, which are skipped.
 PrefixCache::Node* PrefixCache::resumable_below(Node* top, int length) const {
-  // Any state will do for a model that can go back, and a node may have thousands of children.
+  // Any state will do for a rewindable model, and a node may have thousands of children.
   while (store_.kinds().rewindable() && !top->state) top = top->children.rbegin()->second.get();
   for (std::vector<Node*> open = {top}; !open.empty();) {
     Node* node = open.back();
@@ -82,7 +82,7 @@ void PrefixCache::keep(const Owner& owner, std::span<const Token> tokens, Sequen
   rank(node->parent);
   if (!replaces) rank_below(node);
   if (!store_.kinds().rewindable()) return;
-  // A longer state serves for any start of itself.
+  // A longer state covers all of its prefixes.
   if (!node->children.empty()) return drop(node);
   if (node->parent->state) drop(node->parent);
 }

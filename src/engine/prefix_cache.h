@@ -12,7 +12,7 @@
 namespace quern {
 
 // States that later requests can start from, in a radix tree over their tokens for each owner. States with a common
-// start share its pages. A model that can go back to any position keeps states only at the leaves; for any other, the
+// start share its pages. A model that can rewind to any position keeps states only at the leaves; for any other, the
 // states along a path are its snapshots.
 class PrefixCache {
  public:
@@ -25,8 +25,8 @@ class PrefixCache {
   int64_t uses() const { return uses_; }
 
   struct Match {
-    int resumable = 0;  // the longest start from which every layer can go on
-    int common = 0;     // the longest start that was seen before
+    int resumable = 0;  // the longest prefix from which every layer can go on
+    int common = 0;     // the longest prefix that was seen before
   };
   Match match(const Owner& owner, std::span<const Token> tokens) const { return search(owner, tokens).match; }
   // A fork of the longest resumable start of `tokens`, which may be empty.

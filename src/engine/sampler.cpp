@@ -55,8 +55,12 @@ Sampler::Sampler(SamplingOptions options, int vocabulary) : options_(std::move(o
   }
 }
 
-Token Sampler::sample(std::span<const float> logits, std::span<const Token> history) {
-  logits = adjust(logits, history);
+Token Sampler::sample(std::span<const float> logits, std::span<const Token> history, LogitMask* mask) {
+  if (mask != nullptr && kept_by_top_k() == 1) {
+    // The best token is usually allowed, and then the mask would change nothing.
+    if (const Token best = sample(logits, history); mask->allows(best)) return best;
+  }
+  logits = adjust(logits, history, mask);
   keep_top_k(logits, kept_by_top_k() > 0 ? kept_by_top_k() : logits.size());
   if (candidates_.empty()) fail("the logit biases ban every token");
   if (candidates_.size() > 1) keep_nucleus(logits);
@@ -86,10 +90,11 @@ Token Sampler::sample_among(std::span<const Candidate> candidates, size_t positi
   return draw(position);
 }
 
-std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<const Token> history) {
+std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<const Token> history, LogitMask* mask) {
   const bool penalised = penalises();
-  if (!penalised && options_.logit_bias.empty()) return logits;
+  if (!penalised && options_.logit_bias.empty() && mask == nullptr) return logits;
   adjusted_.assign(logits.begin(), logits.end());
+  if (mask != nullptr) mask->apply(adjusted_);
   for (const auto& [token, bias] : options_.logit_bias) adjusted_[token] = std::min(adjusted_[token] + bias, kLargest);
   if (!penalised) return adjusted_;
 
@@ -107,24 +112,25 @@ std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<
   return adjusted_;
 }
 
-// One pass with a rising bar: once the list has been cut back a few times, hardly any logit clears it.
+// One pass with a rising threshold: once the list has been cut back a few times, hardly any logit passes it.
 void Sampler::keep_top_k(std::span<const float> logits, size_t count) {
   const auto cut_back = [&] {
     std::nth_element(candidates_.begin(), candidates_.begin() + count - 1, candidates_.end(), more_probable);
     candidates_.resize(count);
   };
-  float bar = -kInfinity;
+  float threshold = -kInfinity;
   if (count >= logits.size() && options_.min_p > 0) {
     // Without top-k, min-p's cut is made here as well, so that the whole vocabulary need not be sorted.
-    bar = std::nextafter(*std::ranges::max_element(logits) + static_cast<float>(same_math::log(options_.min_p)), bar);
+    threshold = std::nextafter(*std::ranges::max_element(logits) + static_cast<float>(same_math::log(options_.min_p)),
+                               threshold);
   }
   candidates_.clear();
   for (size_t token = 0; token < logits.size(); ++token) {
-    if (logits[token] > bar) [[unlikely]] {
+    if (logits[token] > threshold) [[unlikely]] {
       candidates_.push_back({logits[token], static_cast<Token>(token)});
       if (candidates_.size() < 2 * count) continue;
       cut_back();
-      bar = candidates_.back().logit;
+      threshold = candidates_.back().logit;
     }
   }
   if (candidates_.size() > count) cut_back();

@@ -19,12 +19,26 @@ struct SamplingOptions {
   int top_k = 40;  // 0 or less keeps all
   float top_p = 0.95F;
   float min_p = 0.05F;
-  float temperature = 0.8F;  // 0 or less takes the likeliest token
+  float temperature = 0.8F;  // 0 or less takes the most probable token
   uint64_t seed = 0;
 };
 
 // Logits must pass this before they are sampled.
 bool all_finite(std::span<const float> values);
+
+// Restricts the tokens that a sequence may generate, as a grammar does. One thread at a time calls it, but not always
+// the same. Any of these may throw an Error, which ends the request.
+class LogitMask {
+ public:
+  virtual ~LogitMask() = default;
+
+  // A shortcut past `apply` for greedy sampling. False is always safe.
+  virtual bool allows(Token token) = 0;
+  // Sets the logits of forbidden tokens to minus infinity.
+  virtual void apply(std::span<float> logits) = 0;
+  // Called once for each generated token, in order, and never for a rejected draft.
+  virtual void accept(Token token) = 0;
+};
 
 class Sampler {
  public:
@@ -34,7 +48,7 @@ class Sampler {
   const SamplingOptions& options() const { return options_; }
 
   // Chooses the token that follows `history`. The draw depends only on the seed and the position, not on earlier calls.
-  Token sample(std::span<const float> logits, std::span<const Token> history);
+  Token sample(std::span<const float> logits, std::span<const Token> history, LogitMask* mask = nullptr);
 
   // How many of the largest logits decide the choice, or 0 if any might.
   int top_k_needed() const;
@@ -44,7 +58,7 @@ class Sampler {
  private:
   int kept_by_top_k() const { return options_.temperature <= 0 ? 1 : options_.top_k; }
   bool penalises() const;
-  std::span<const float> adjust(std::span<const float> logits, std::span<const Token> history);
+  std::span<const float> adjust(std::span<const float> logits, std::span<const Token> history, LogitMask* mask);
   void keep_top_k(std::span<const float> logits, size_t count);
   void keep_nucleus(std::span<const float> logits);
   Token draw(uint64_t position);
@@ -53,7 +67,7 @@ class Sampler {
   int vocabulary_;
   std::vector<float> adjusted_;
   std::vector<Token> recent_;
-  std::vector<Candidate> candidates_;  // likeliest first
+  std::vector<Candidate> candidates_;  // most probable first
   std::vector<double> running_sums_;
 };
 

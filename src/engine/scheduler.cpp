@@ -1,22 +1,176 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
+#include <unordered_set>
+
+#include "base/bits.h"
+#include "engine/snapshot_plan.h"
 
 namespace quern {
+namespace {
 
-std::vector<Work> schedule(std::span<const Work> pending, Work budget) {
-  std::vector<Work> granted(pending.size());
-  for (const bool decoding : {true, false}) {
-    for (size_t i = 0; i < pending.size(); ++i) {
-      if ((pending[i].tokens == 1) != decoding) continue;
-      const int without_logits = pending[i].tokens - pending[i].outputs;
-      granted[i].tokens = std::min({pending[i].tokens, budget.tokens, without_logits + budget.outputs});
-      granted[i].outputs = std::max(0, granted[i].tokens - without_logits);
-      budget.tokens -= granted[i].tokens;
-      budget.outputs -= granted[i].outputs;
+// A request waits for another to compute their common prefix if that saves at least this many tokens.
+constexpr int kTokensWorthWaitingFor = 32;
+
+// Sparse snapshots take about as much memory as the pages between them, but lie no further apart than this.
+constexpr int64_t kMaxPagesBetweenSnapshots = 8;
+
+}  // namespace
+
+void Scheduler::cancel(RequestId id) {
+  for (auto* queue : {&waiting_, &running_}) {
+    const auto found = std::ranges::find(*queue, id, &Sequence::id);
+    if (found != queue->end()) found->end(Finish::kCancelled);
+  }
+}
+
+void Scheduler::admit() {
+  int free_slots = capacity_.sequences - std::ssize(running_);
+  for (auto next = waiting_.begin(); next != waiting_.end() && free_slots > 0; --free_slots) {
+    const auto sequence = next++;
+    const Owner& owner = sequence->request.owner;
+    const std::span<const Token> reusable = sequence->reusable();
+    const PrefixCache::Match match = cache_.match(owner, reusable);
+    int start = match.resumable;
+    const Sequence* source = best_running_prefix(*sequence, start);
+    if (waits_for_shared_prefix(*sequence, start)) continue;
+
+    sequence->state = source != nullptr ? store_.fork(source->state, start) : cache_.resume(owner, reusable);
+    if (!pages_suffice_for(*sequence)) return store_.release(sequence->state);
+    if (!std::exchange(sequence->started, true)) sequence->outcome.cached_tokens = start;
+    if (start == sequence->length()) sequence->done = true;
+    plan_snapshots_of(*sequence, match.common);
+    running_.splice(running_.end(), waiting_, sequence);
+  }
+}
+
+// The running sequence that has the longest prefix of `sequence`, if that is longer than `length`, which is then
+// updated.
+const Sequence* Scheduler::best_running_prefix(const Sequence& sequence, int& length) const {
+  const Sequence* best = nullptr;
+  for (const Sequence& other : running_) {
+    if (other.request.owner != sequence.request.owner || other.invalid) continue;
+    const int point = store_.resume_point(other.state, common_prefix_length(other.tokens, sequence.reusable()));
+    if (point <= length) continue;
+    best = &other;
+    length = point;
+  }
+  return best;
+}
+
+bool Scheduler::waits_for_shared_prefix(const Sequence& sequence, int resumable) {
+  for (Sequence& other : running_) {
+    if (other.request.owner != sequence.request.owner) continue;
+    const int common = common_prefix_length(other.tokens, sequence.reusable());
+    if (other.done || common <= other.state.length || common - resumable < kTokensWorthWaitingFor) continue;
+    std::vector<int>& due = other.snapshots_due;
+    if (!store_.kinds().rewindable() && !std::ranges::binary_search(due, common))
+      due.insert(std::ranges::lower_bound(due, common), common);
+    return true;
+  }
+  return false;
+}
+
+// Whether all the running sequences and this one can hold the tokens they have now, and one more.
+bool Scheduler::pages_suffice_for(const Sequence& sequence) const {
+  if (running_.empty()) return true;
+  std::unordered_set<int32_t> full_pages;  // may be shared
+  int64_t other_pages = 0;
+  const auto count = [&](const Sequence& one) {
+    const int full = one.state.length / kPageTokens;
+    full_pages.insert(one.state.pages.begin(), one.state.pages.begin() + full);
+    other_pages +=
+        ceil_div(std::min(one.length() + (one.request.max_tokens != 0 ? 1 : 0), capacity_.context), kPageTokens) - full;
+  };
+  std::ranges::for_each(running_, count);
+  count(sequence);
+  return std::ssize(full_pages) + other_pages <= store_.max_blocks(Pool::kPages);
+}
+
+void Scheduler::plan_snapshots_of(Sequence& sequence, int seen) {
+  const Request& request = sequence.request;
+  sequence.snapshots_due.clear();
+  // A request that embeds, scores its prompt or sets its own limit on reuse is no turn of a conversation.
+  const bool scores = request.max_tokens == 0 && request.prompt_outputs > 1;
+  if (store_.kinds().rewindable() || request.embeddings || scores || request.reuse_limit < sequence.length()) return;
+  if (!request.cache_reply) {
+    if (request.max_tokens != 0 && sequence.state.length < sequence.prompt_length())
+      sequence.snapshots_due = {sequence.prompt_length()};
+    return;
+  }
+  const int64_t snapshot_bytes =
+      store_.state_block_bytes(Pool::kSlots) +
+      store_.state_block_bytes(Pool::kWindowPages) * ceil_div(store_.kinds().window, kPageTokens);
+  const int64_t pages = std::clamp<int64_t>(
+      snapshot_bytes / std::max<int64_t>(store_.state_block_bytes(Pool::kPages), 1), 1, kMaxPagesBetweenSnapshots);
+  sequence.snapshots_due = plan_snapshots({sequence.prompt_length(), sequence.state.length, seen, request.boundaries},
+                                          static_cast<int>(pages) * kPageTokens);
+}
+
+std::vector<Work> Scheduler::assign_work(bool embeddings, int pipeline_depth) const {
+  const int streams = std::ranges::count_if(running_, &Sequence::is_decoding);
+  // Each of a pipeline's steps takes its part of the streams, so that every stage has work.
+  int decode_slots = ceil_div(streams, pipeline_depth);
+  std::vector<Work> pending;
+  pending.reserve(running_.size());
+  for (const Sequence& sequence : running_) {
+    const int left = sequence.length() - sequence.state.length;  // negative while a draft is being verified
+    const bool takes_part = left > 0 && !sequence.done && sequence.request.embeddings == embeddings &&
+                            (!sequence.is_decoding() || decode_slots-- > 0);
+    pending.push_back(takes_part ? Work{left, std::min(left, sequence.length() - sequence.first_output)} : Work{});
+  }
+  // A pipeline needs several chunks to fill it, and its steps overlap, so their times say little.
+  const int prefill = pipeline_depth > 1 ? PrefillBudget::kDefaultTokens
+                      : streams > 0      ? prefill_budget_.tokens()
+                                         : capacity_.step_tokens;
+  return divide_budget(pending, {std::min(capacity_.step_tokens, streams + prefill), capacity_.step_outputs});
+}
+
+bool Scheduler::evict_or_preempt(const Sequence& sequence, int tokens) {
+  while (const std::optional<Pool> pool = store_.shortage(sequence.state, tokens)) {
+    if (cache_.evict(*pool)) continue;
+    const Sequence& youngest = running_.back();
+    if (youngest.pending_steps > 0) return false;
+    if (running_.size() == 1) fail("the pages of the context ran out");
+    preempt_youngest();
+    if (&youngest == &sequence) return false;
+  }
+  return true;
+}
+
+// Its state goes to the prefix cache, so it recomputes only what is evicted before it runs again.
+void Scheduler::preempt_youngest() {
+  Sequence& youngest = running_.back();
+  cache_.keep(youngest.request.owner, youngest.tokens, std::exchange(youngest.state, {}));
+  waiting_.splice(waiting_.begin(), running_, --running_.end());
+}
+
+// A model that cannot rewind has cached its prompt as a snapshot already.
+void Scheduler::cache_or_release(Sequence& sequence) {
+  SequenceState state = std::move(sequence.state);
+  // An embedding needs the rows that it pools, so it can start only from a state that can be cut back to before them.
+  const Request& request = sequence.request;
+  const bool useless = request.embeddings && (request.prompt_outputs > 1 || !store_.kinds().rewindable());
+  if (useless || sequence.invalid) return store_.release(state);
+  if (!request.cache_reply && state.length > sequence.prompt_length()) {
+    if (!store_.kinds().rewindable()) return store_.release(state);
+    store_.cut(state, sequence.prompt_length());
+  }
+  cache_.keep(request.owner, sequence.tokens, std::move(state));
+}
+
+void Scheduler::retire() {
+  std::list<Sequence> finished;
+  for (auto* queue : {&running_, &waiting_}) {
+    for (auto next = queue->begin(); next != queue->end();) {
+      const auto sequence = next++;
+      if (sequence->done && sequence->pending_steps == 0) finished.splice(finished.end(), *queue, sequence);
     }
   }
-  return granted;
+  for (Sequence& sequence : finished) cache_or_release(sequence);
+  for (const Sequence& sequence : finished) {
+    if (sequence.request.on_finish) sequence.request.on_finish(sequence.outcome);
+  }
 }
 
 }  // namespace quern

@@ -1,19 +1,56 @@
 #pragma once
 
-#include <span>
-#include <vector>
+#include <list>
+
+#include "engine/prefix_cache.h"
+#include "engine/sequence.h"
+#include "engine/token_budget.h"
 
 namespace quern {
 
-// Some tokens of one sequence, of which the last `outputs` need logits.
-struct Work {
-  int tokens = 0;
-  int outputs = 0;
-  bool operator==(const Work&) const = default;
-};
+// Continuous batching, first come first served: owns the waiting and running sequences, and decides which run, from
+// which cached prefix, with how many tokens in a step, and which is preempted when the KV cache is full.
+class Scheduler {
+ public:
+  // All three must outlive it.
+  Scheduler(const Capacity& capacity, StateStore& store, PrefixCache& cache)
+      : capacity_(capacity), store_(store), cache_(cache) {}
 
-// Shares one step's budget among the running sequences, oldest first, and returns each one's part. Single tokens go
-// before prompts, so that a long prompt does not stall the streams beside it.
-std::vector<Work> schedule(std::span<const Work> pending, Work budget);
+  // Oldest first.
+  std::list<Sequence>& running() { return running_; }
+  const std::list<Sequence>& running() const { return running_; }
+  const std::list<Sequence>& waiting() const { return waiting_; }
+
+  void enqueue(Sequence sequence) { waiting_.push_back(std::move(sequence)); }
+  void cancel(RequestId id);
+  // Starts waiting sequences while there are slots and pages for them.
+  void admit();
+  // Each running sequence's part of the next step, which gives either logits or embeddings.
+  std::vector<Work> assign_work(bool embeddings, int pipeline_depth) const;
+  // Frees memory for `tokens` more: evicts from the prefix cache, then preempts the youngest sequences, so the oldest
+  // always makes progress. Returns false if `sequence` was itself preempted, or must wait for a pending step.
+  bool evict_or_preempt(const Sequence& sequence, int tokens);
+  // Removes finished sequences, caches their state and calls their `on_finish`.
+  void retire();
+
+  void record_step(int decode_tokens, int prefill_tokens, double seconds) {
+    prefill_budget_.record_step(decode_tokens, prefill_tokens, seconds);
+  }
+
+ private:
+  const Sequence* best_running_prefix(const Sequence& sequence, int& length) const;
+  bool waits_for_shared_prefix(const Sequence& sequence, int resumable);
+  bool pages_suffice_for(const Sequence& sequence) const;
+  void plan_snapshots_of(Sequence& sequence, int seen);
+  void preempt_youngest();
+  void cache_or_release(Sequence& sequence);
+
+  const Capacity& capacity_;
+  StateStore& store_;
+  PrefixCache& cache_;
+  PrefillBudget prefill_budget_;
+  std::list<Sequence> waiting_;
+  std::list<Sequence> running_;
+};
 
 }  // namespace quern

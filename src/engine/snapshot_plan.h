@@ -9,12 +9,12 @@ namespace quern {
 struct PromptFacts {
   int length = 0;
   int resumed = 0;  // taken from the cache
-  int seen = 0;     // the longest start that an earlier request had
+  int seen = 0;     // the longest prefix that an earlier request had
   std::span<const int> boundaries;
 };
 
-// The lengths at which a model that cannot go back should keep snapshots, rising. They are the places where later
-// prompts are likely to part from this one, and one in every `interval` tokens for those that part anywhere else.
+// The lengths at which a model that cannot rewind should keep snapshots, rising. They are the places where later
+// prompts are likely to diverge from this one, and one in every `interval` tokens for those that part anywhere else.
 std::vector<int> plan_snapshots(const PromptFacts& prompt, int interval);
 
 }  // namespace quern

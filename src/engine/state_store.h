@@ -60,7 +60,7 @@ class SharedPool {
   int32_t take();
   void share(int32_t id) { ++users_[id]; }
   void release(int32_t id);
-  // Books as discarded a state block that is neither in use nor among `needed`, if there is one.
+  // Marks as discarded a state block that is neither in use nor among `needed`, if there is one.
   std::optional<int32_t> discard_one(std::span<const int32_t> needed);
 
  private:
@@ -76,10 +76,10 @@ struct BlockRun {
   int32_t end;
 };
 
-// The books on which sequence holds which pages and slots. It never touches a device: the copies it needs go into a
+// Tracks which sequence holds which pages and slots. It never touches a device: the copies it needs go into a
 // Step. A snapshot is just a fork that is not extended.
 //
-// Each pool is sure of the state blocks that the Capacity counts. Beyond those, the spare bytes go to whichever pool
+// Each pool is guaranteed the state blocks that the Capacity counts. Beyond those, the spare bytes go to whichever pool
 // asks, for as long as it uses them.
 class StateStore {
  public:
@@ -93,7 +93,7 @@ class StateStore {
   int max_blocks(Pool kind) const { return capacity_.max_state_blocks(kind, state_block_bytes(kind)); }
   bool uses_spare(Pool kind) const { return in_use(kind) > capacity_.reserved_state_blocks(kind); }
 
-  // The longest start of `state`, of at most `limit` tokens, from which every layer can go on. May be 0.
+  // The longest prefix of `state`, of at most `limit` tokens, from which every layer can go on. May be 0.
   int resume_point(const SequenceState& state, int limit) const;
   // A second sequence that starts with the first `length` tokens of `state`, which must be a resume point. The two
   // share every state block until one of them writes to it.

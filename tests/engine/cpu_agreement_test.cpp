@@ -114,7 +114,7 @@ TEST_P(SameBits, Among63Others) {
     }
     Request request = Runner::asking(first(prompt_, kLength - 20), kHalf - 20, rows);
     request.max_tokens = 21;
-    request.choose = [&](std::span<const float>) { return prompt_[next++ % kLength]; };
+    request.mask = std::make_shared<ForcingMask>([&](auto) { return prompt_[next++ % kLength]; });
     batch.engine.submit(std::move(request));
   }
   batch.engine.run();

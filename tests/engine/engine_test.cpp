@@ -126,12 +126,67 @@ TEST_F(EngineTest, EndsOnlyTheRequestThatFailed) {
   std::string message;
   Outcome failed;
   runner.engine.submit({.prompt = {1},
-                        .choose = [](auto) -> Token { fail("no token fits"); },
+                        .mask = std::make_shared<ForcingMask>([](auto) -> Token { fail("no token fits"); }),
                         .on_finish = [&](Outcome outcome) { failed = outcome; },
                         .on_error = [&](const Error& error) { message = error.what(); }});
   EXPECT_EQ(runner.run({.prompt = {2}, .max_tokens = 5}).generated_tokens, 5);
   EXPECT_EQ(failed.finish, Finish::kFailed);
   EXPECT_EQ(message, "no token fits");
+}
+
+TEST_F(EngineTest, SamplesOnSeveralThreadsWhatOneWould) {
+  const auto replies_with = [&](int threads) {
+    Runner runner(model_, {.sequences = 8, .sampling_threads = {threads}});
+    std::vector<Tokens> replies(8);
+    std::vector<Rows> logprobs(8);
+    int failures = 0;
+    for (int i = 0; i < 8; ++i) {
+      Request request = {.prompt = random_tokens(5, i), .max_tokens = 12, .sampling = {.temperature = 5, .seed = 1}};
+      if (i == 2) request.mask = std::make_shared<ForcingMask>([](auto) { return 7; });
+      if (i == 5) request.mask = std::make_shared<ForcingMask>([](auto) -> Token { fail("no token fits"); });
+      request.on_logprobs = [&, i](const TokenLogprobs& each) { logprobs[i].push_back(each.chosen.logprob); };
+      request.on_token = [&, i](Token token) {
+        replies[i].push_back(token);
+        return true;
+      };
+      request.on_error = [&](const Error&) { ++failures; };
+      runner.engine.submit(std::move(request));
+    }
+    runner.engine.run();
+    EXPECT_EQ(failures, 1);
+    EXPECT_EQ(replies[2], Tokens(12, 7));
+    EXPECT_EQ(logprobs[0].size(), 12);
+    return std::pair(replies, logprobs);
+  };
+  EXPECT_EQ(replies_with(3), replies_with(1));
+}
+
+TEST_F(EngineTest, SizesPrefillBesideAStreamByItsMeasuredCost) {
+  // The tokens in each step of a long prompt, on a machine that takes this long for each token.
+  const auto chunks_at = [&](double token_seconds) {
+    const auto backend = make_reference_backend();
+    std::optional<Engine> engine;
+    const auto clock = [&, calls = 0, tokens = int64_t{0}, now = 0.0]() mutable {
+      // The engine reads the clock as a step starts and as it ends, and by both times has counted its tokens.
+      if (++calls % 2 == 0)
+        now += token_seconds * (engine->stats().tokens - std::exchange(tokens, engine->stats().tokens));
+      return now;
+    };
+    engine.emplace(model_.program(), *backend,
+                   EngineOptions{.context = 512, .sequences = 2, .pool_tokens = 1024, .clock = clock});
+    engine->submit({.prompt = {1}});
+    engine->step();
+    engine->submit({.prompt = random_tokens(450)});
+    std::vector<int64_t> chunks;
+    for (int step = 0; step < 2; ++step) {
+      const int64_t before = engine->stats().tokens;
+      engine->step();
+      chunks.push_back(engine->stats().tokens - before - 1);
+    }
+    return chunks;
+  };
+  EXPECT_THAT(chunks_at(1.0 / 512), ElementsAre(128, 51));
+  EXPECT_THAT(chunks_at(1e-6), ElementsAre(128, 450 - 128));
 }
 
 TEST_F(EngineTest, GivesEmbeddingsBesideLogits) {

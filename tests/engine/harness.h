@@ -62,11 +62,36 @@ class Loaded {
   Program program_;
 };
 
+// Forces the token that `choose` picks from each row of logits.
+class ForcingMask final : public LogitMask {
+ public:
+  explicit ForcingMask(std::function<Token(std::span<const float>)> choose) : choose_(std::move(choose)) {}
+
+  bool allows(Token /*token*/) override { return false; }
+  void apply(std::span<float> logits) override {
+    const Token token = choose_(logits);
+    std::ranges::fill(logits, -std::numeric_limits<float>::infinity());
+    logits[token] = 0;
+  }
+  void accept(Token token) override { accepted.push_back(token); }
+
+  Tokens accepted;
+
+ private:
+  std::function<Token(std::span<const float>)> choose_;
+};
+
+// Steps take no time, so what they hold does not depend on the machine's speed.
+inline EngineOptions with_stopped_clock(EngineOptions options) {
+  options.clock = [] { return 0.0; };
+  return options;
+}
+
 // An engine with its own back end.
 struct Runner {
   explicit Runner(const Loaded& model, const EngineOptions& options = {},
                   std::unique_ptr<Backend> device = make_reference_backend())
-      : backend(std::move(device)), engine(model.program(), *backend, options) {}
+      : backend(std::move(device)), engine(model.program(), *backend, with_stopped_clock(options)) {}
 
   Outcome run(Request request) {
     Outcome outcome;

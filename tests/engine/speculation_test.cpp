@@ -84,9 +84,9 @@ class Speculation : public ::testing::TestWithParam<std::pair<std::string, std::
     if (source != "block" && source != "lookup") other_.emplace(detuned(make_tiny_model(source)));
   }
 
-  Runner speculating(EngineOptions options, int most = 5, bool adaptive = false) {
+  Runner speculating(EngineOptions options, int max_draft = 5, bool adaptive = false) {
     const std::string& source = GetParam().second;
-    options.speculation = {.lookup = source == "lookup" || adaptive, .max_draft = most, .adaptive = adaptive};
+    options.speculation = {.lookup = source == "lookup" || adaptive, .max_draft = max_draft, .adaptive = adaptive};
     if (source != "block" && source != "lookup") {
       options.speculation.draft_program = &other_->program();
       options.speculation.draft_backend = draft_backends_.emplace_back(cpu()).get();
@@ -144,14 +144,16 @@ TEST_P(Speculation, AReplyEndsWhereItWouldAndLeavesTheSameState) {
 }
 
 // A grammar keeps state, so it must see each position once, in order, and never one that rests on a wrong guess.
-TEST_P(Speculation, AChooserSeesOnlyTheTrueText) {
+TEST_P(Speculation, AMaskSeesOnlyTheTrueText) {
   const auto reply_of = [](Runner runner) {
     int calls = 0;
     Request request = {.prompt = random_tokens(9), .max_tokens = 60, .sampling = narrow(0)};
-    request.choose = [&](std::span<const float> logits) {
+    const auto mask = std::make_shared<ForcingMask>([&](std::span<const float> logits) {
       return ++calls % 7 == 0 ? 50 : static_cast<Token>(std::ranges::max_element(logits.first(3)) - logits.begin());
-    };
+    });
+    request.mask = mask;
     Client client = answered(runner.engine, request);
+    EXPECT_EQ(mask->accepted, client.reply);
     EXPECT_EQ(calls, 60);
     return client;
   };
@@ -160,7 +162,7 @@ TEST_P(Speculation, AChooserSeesOnlyTheTrueText) {
   EXPECT_TRUE(same_bits(client.logits, reply_of(Runner(plain_, {}, cpu())).logits));
 }
 
-TEST_P(Speculation, AFailingCallbackLeavesTheBooksStraight) {
+TEST_P(Speculation, AFailingCallbackLeaksNoState) {
   Runner fast = speculating({.sequences = 2});
   int tokens = 0;
   Request request = {.prompt = Tokens(20, 1), .sampling = narrow(0, 0)};

@@ -2,7 +2,7 @@
 
 namespace quern {
 
-// How often guesses of one kind have been right lately.
+// The recent share of drafted tokens from one source that were accepted.
 class AcceptanceRate {
  public:
   // Close to `prior` until there is a record.

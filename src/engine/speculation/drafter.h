@@ -15,11 +15,11 @@ struct EngineOptions;
 
 // What speculation keeps for one sequence.
 struct DraftState {
-  std::vector<Token> draft;  // that of the step in flight
+  std::vector<Token> draft;  // being verified by the pending step
   bool by_drafter = false;   // and not by lookup
   NgramLookup lookup;
   AcceptanceRate drafter_rate;
-  std::vector<float> embedding;  // the row of Program::embedding that led to the last token, for a draft block
+  std::vector<float> embedding;  // the row of Program::embedding that led to the last token, for an MTP head
   Owner owner = {};
 };
 
@@ -32,8 +32,8 @@ struct DraftJob {
   int length;  // the most tokens
 };
 
-// Guesses by running weights. It samples as the request does, with the same random numbers, which makes the two agree
-// more often than taking its likeliest token would.
+// Drafts with a draft model or an MTP head. It samples as the request does, with the same random numbers, which makes
+// the two agree more often than greedy drafting would.
 class Drafter {
  public:
   virtual ~Drafter() = default;
@@ -49,7 +49,7 @@ class Drafter {
 
 // Loads `options.speculation.draft_program` into an engine of its own.
 std::unique_ptr<Drafter> make_model_drafter(const EngineOptions& options);
-// Runs the draft block of the program that `backend` holds.
+// Runs the MTP head of the program that `backend` holds.
 std::unique_ptr<Drafter> make_mtp_drafter(Backend& backend);
 
 }  // namespace quern

@@ -1,4 +1,4 @@
-// How the engine fits drafts into a step, and takes back what the step wrote for wrong guesses.
+// How the engine fits drafts into a step, and rolls back the state of rejected tokens.
 #include <algorithm>
 
 #include "engine/engine.h"
@@ -10,9 +10,9 @@ int Engine::room_for_draft(const Sequence& sequence, const Span& span) const {
   const int generated = sequence.outcome.generated_tokens;
   // A snapshot for the prefix cache is taken before the draft is checked, and so must not share a step with one.
   if (generated == 0 || span.tokens != 1 || span.outputs != 1 || !sequence.snapshots.empty()) return 0;
-  // The next of its steps to land is taken to hold the draft.
+  // `complete_step` assumes that a draft belongs to the oldest pending step of its sequence.
   if (sequence.pending_steps > 0) return 0;
-  // The step gives one token more than it has guesses.
+  // The step gives one token more than the draft has.
   const int wanted = request.max_tokens < 0 ? capacity_.context : request.max_tokens - generated - 1;
   return std::min({wanted, request.max_draft, capacity_.context - sequence.state.length});
 }
@@ -59,7 +59,7 @@ void Engine::add_drafts(std::span<Sequence* const> members) {
   }
 }
 
-// Returns how many of `length` tokens there is room for. The prefix cache gives way to a draft, but no sequence does.
+// Returns how many of `length` tokens there is room for. A draft may evict from the prefix cache, but never preempts.
 int Engine::reserve_draft(Sequence& sequence, int length) {
   for (int taken = 0; taken < length; ++taken) {
     while (const std::optional<Pool> pool = store_.shortage(sequence.state, 1)) {
@@ -82,7 +82,7 @@ void Engine::release_undo(Sequence& sequence, int kept) {
   }
 }
 
-// Whether the token just chosen is the draft's guess number `index`, so that the next row of logits holds.
+// Whether the token just chosen is the draft's token at `index`, which makes the next row of logits valid.
 bool Engine::accepts(Sequence& sequence, int index) {
   if (sequence.done) return false;
   const bool right = sequence.tokens.back() == sequence.drafting.draft[index];

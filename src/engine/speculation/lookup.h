@@ -10,7 +10,7 @@
 namespace quern {
 
 // Guesses that a text goes on as it did after the longest earlier occurrence of its last tokens. Every token that
-// arrives shows whether the guess was right, drafted or not, so learning the odds costs no step.
+// arrives shows whether the guess was right, drafted or not, so measuring the acceptance rate costs no step.
 class NgramLookup {
  public:
   // Takes in the text's new tokens. It must start with the text of the call before.

@@ -9,6 +9,7 @@ EngineOptions options_for(const Program& draft, EngineOptions options) {
   if (draft.context_is_fixed) options.context = std::min<int64_t>(options.context, draft.trained_context);
   options.speculation = {};
   options.step_outputs = 0;
+  options.sampling_threads = {1};
   options.snapshots = std::min(2 * options.sequences + 2, 1024);
   options.cache_bytes = 0;
   return options;

@@ -4,8 +4,8 @@
 namespace quern {
 namespace {
 
-// The block's keys and values lie in the sequences' own pages. Those written here rest on the block's guesses, and the
-// step that checks the draft writes over them.
+// The MTP head's keys and values lie in the sequences' own pages. Those written here come from unverified tokens, and
+// the step that checks the draft writes over them.
 class MtpDrafter : public Drafter {
  public:
   explicit MtpDrafter(Backend& backend) : backend_(backend) {}

@@ -11,7 +11,7 @@ namespace quern {
 struct SpeculationOptions {
   bool lookup = false;  // guess that the text goes on as it did after the same tokens before
   // A smaller model with the same tokens, and a back end for it alone. Both must outlive the engine. Without one, the
-  // program's draft block is used, if it was built with one.
+  // program's MTP head is used, if it was built with one.
   const Program* draft_program = nullptr;
   Backend* draft_backend = nullptr;
   int max_draft = 16;    // tokens in one draft; 0 turns speculation off

@@ -22,7 +22,7 @@ DraftPlan plan_drafts(std::span<const DraftOffer> offers, int tokens, int budget
     double chance = 1;
     for (const double next : offers[offer].chances) guesses.push_back({chance *= next, offer});
   }
-  // Chances only fall along a draft, so the likeliest guesses are always the first ones of each.
+  // Chances only fall along a draft, so the most probable tokens are always the first ones of each.
   std::ranges::sort(guesses, std::greater(), &Guess::chance);
   guesses.resize(std::min<size_t>(guesses.size(), budget));
 

@@ -10,7 +10,7 @@ namespace quern {
 // The longest draft that one sequence could have.
 struct DraftOffer {
   std::vector<double> chances;  // that each token is right if those before it are
-  bool needs_passes = false;    // each token takes a pass of a draft model or block, which all such drafts share
+  bool needs_passes = false;    // each token takes a pass of a draft model or MTP head, which all such drafts share
 };
 
 struct DraftPlan {

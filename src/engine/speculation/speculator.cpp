@@ -1,7 +1,6 @@
 #include "engine/speculation/speculator.h"
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
 
 #include "engine/engine.h"
@@ -10,7 +9,7 @@ namespace quern {
 namespace {
 
 constexpr double kDefaultDrafterChance = 0.7;
-// A drafter is judged only when it is used, so its record fades in each step until it gets another try.
+// A drafter's acceptance rate is measured only when it is used, so it decays to the prior until it is tried again.
 constexpr double kFadeWhileUnused = 0.99;
 
 DraftPlan take_all(std::span<const DraftOffer> offers, int budget) {
@@ -25,7 +24,7 @@ DraftPlan take_all(std::span<const DraftOffer> offers, int budget) {
 }  // namespace
 
 Speculator::Speculator(const Program& program, Backend& backend, const EngineOptions& options)
-    : options_(options.speculation), vocabulary_(program.vocabulary()) {
+    : options_(options.speculation), vocabulary_(program.vocabulary()), clock_(options.clock) {
   if (options_.max_draft == 0) return;
   if (options_.draft_program != nullptr) {
     drafter_ = make_model_drafter(options);
@@ -38,7 +37,7 @@ void Speculator::read_ahead(const Owner& owner, std::span<const Token> text) {
   if (drafter_) drafter_->read_ahead(owner, text);
 }
 
-// Each sequence offers the source whose first guess is likelier.
+// Each sequence offers the source whose first token is more likely to be accepted.
 std::vector<DraftOffer> Speculator::offers(std::span<const DraftJob> jobs, bool with_drafter) const {
   std::vector<DraftOffer> all;
   for (const DraftJob& job : jobs) {
@@ -60,7 +59,7 @@ void Speculator::plan(std::span<DraftJob> jobs, int tokens, int budget) {
   std::vector<DraftOffer> chosen = offers(jobs, drafter_ != nullptr);
   DraftPlan best = options_.adaptive ? plan_drafts(chosen, tokens, budget, costs_) : take_all(chosen, budget);
   if (drafter_ && options_.adaptive) {
-    // Worse guesses may still be the better buy, since they take no passes.
+    // N-gram drafts may win despite a lower acceptance rate, since they need no forward pass.
     std::vector<DraftOffer> free = offers(jobs, false);
     DraftPlan other = plan_drafts(free, tokens, budget, costs_);
     if (other.gain > best.gain) {
@@ -88,14 +87,14 @@ void Speculator::draft(std::span<const DraftJob> jobs, std::vector<Copy>& copies
   }
   if (for_drafter.empty()) return;
 
-  const auto start = std::chrono::steady_clock::now();
+  const double start = clock_();
   try {
     drafter_->draft(for_drafter, copies);
   } catch (const Error&) {
     failure_ = std::current_exception();
     drafter_.reset();
   }
-  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  const double seconds = clock_() - start;
   int passes = 0;
   for (const DraftJob& job : for_drafter) {
     std::vector<Token>& draft = job.drafting->draft;
@@ -104,7 +103,7 @@ void Speculator::draft(std::span<const DraftJob> jobs, std::vector<Copy>& copies
     // A drafter that cannot read this text should leave it to the lookup.
     if (draft.empty()) job.drafting->drafter_rate.record(false);
   }
-  if (passes > 0) costs_.record_passes(passes, time.count());
+  if (passes > 0) costs_.record_passes(passes, seconds);
 }
 
 void Speculator::record_check(DraftState& drafting, bool right) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 
 #include "engine/speculation/drafter.h"
 #include "engine/speculation/options.h"
@@ -18,15 +19,15 @@ class Speculator {
   DraftState start(const Owner& owner) const { return {.drafter_rate = last_rate_, .owner = owner}; }
   void read_ahead(const Owner& owner, std::span<const Token> text);
 
-  // Cuts each job's length to what pays in a step of `tokens` that has room for `budget` more.
+  // Shortens each job to the length that maximises throughput in a step of `tokens` that has room for `budget` more.
   void plan(std::span<DraftJob> jobs, int tokens, int budget);
-  // Makes the planned drafts. `copies` are the step's, of which a draft block needs the results.
+  // Makes the planned drafts. `copies` are the step's, of which an MTP head needs the results.
   void draft(std::span<const DraftJob> jobs, std::vector<Copy>& copies);
 
   void record_step(int tokens, int sequences, double seconds) { costs_.record_step(tokens, sequences, seconds); }
   void record_check(DraftState& drafting, bool right);
 
-  // A drafter's failure waits here until the step is whole. The drafter is not used again.
+  // Throws a drafter's error, which is held back until the step has completed. The drafter is not used again.
   void raise_failure();
   int64_t memory_limit() const { return drafter_ ? drafter_->memory_limit() : 0; }
 
@@ -37,6 +38,7 @@ class Speculator {
   int vocabulary_;
   std::unique_ptr<Drafter> drafter_;
   std::exception_ptr failure_;
+  std::function<double()> clock_;
   StepCosts costs_;
   AcceptanceRate last_rate_;
 };

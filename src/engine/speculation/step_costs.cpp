@@ -6,14 +6,14 @@
 namespace quern {
 namespace {
 
-// A step of a few tokens waits for memory, and one of many for the multipliers.
+// A step of a few tokens is bound by memory, and one of many by compute.
 constexpr std::array kDefaultGrowth = {0.1, 0.17, 0.33, 0.5, 0.6, 0.65, 0.69, 0.69, 0.69, 0.69};
 constexpr double kMinGrowth = 0.02;
 constexpr double kMaxGrowth = 0.8;
 // A step that was interrupted counts only as one that was this much slower than expected.
 constexpr double kMaxSurprise = 0.25;
 constexpr double kMinRate = 0.06;
-// Estimates drift back, so that a bad spell does not rule drafts out for good.
+// Estimates drift back, so that a few slow steps do not rule drafts out for good.
 constexpr double kDrift = 0.001;
 
 // How much of a doubling lies below `tokens`.

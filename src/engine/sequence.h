@@ -1,0 +1,47 @@
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/request.h"
+#include "engine/speculation/drafter.h"
+#include "engine/state_store.h"
+
+namespace quern {
+
+// A request inside the engine.
+struct Sequence {
+  RequestId id;
+  Request request;
+  Sampler sampler;
+  std::vector<Token> tokens;  // the prompt, then what was generated
+  int first_output;           // the first position whose logits are still needed
+  SequenceState state;
+  Outcome outcome;
+  std::vector<int> snapshots_due;   // lengths, rising
+  std::vector<Snapshot> snapshots;  // those of the latest step
+  DraftState drafting;
+  std::vector<Snapshot> undo;  // the recurrent state before each token of the draft being verified
+  int pending_steps = 0;       // using this sequence. It cannot be preempted or retired until this is zero
+  bool started = false;
+  bool done = false;
+  bool invalid = false;  // a step failed, so the state lacks tokens that it counts as computed
+
+  void end(Finish reason) {
+    if (!std::exchange(done, true)) outcome.finish = reason;
+  }
+  void invalidate() {
+    invalid = true;
+    end(Finish::kFailed);
+  }
+  int length() const { return static_cast<int>(tokens.size()); }
+  int prompt_length() const { return length() - outcome.generated_tokens; }
+  bool is_decoding() const { return outcome.generated_tokens > 0; }
+  // The tokens whose state may come from the prefix cache or another sequence. A preempted sequence reuses its cached
+  // tokens, ignoring `reuse_limit`.
+  std::span<const Token> reusable() const {
+    return std::span(tokens).first(started ? first_output : std::clamp(request.reuse_limit, 0, first_output));
+  }
+};
+
+}  // namespace quern
