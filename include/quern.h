@@ -22,11 +22,15 @@ typedef struct quern_cancel quern_cancel;
 
 typedef struct quern_load_options {
   size_t size;
-  int32_t context;   /* the most tokens in a sequence; 0 for the model's own length, as far as memory allows */
-  int32_t threads;   /* 0 for one on each core */
-  int32_t sequences; /* how many requests run at once, while the others wait; 0 for 8 */
-  int32_t cpu_only;  /* if not 0, no GPU is used */
+  int32_t context;         /* the most tokens in a sequence; 0 for the model's own length, as far as memory allows */
+  int32_t threads;         /* 0 for one on each core */
+  int32_t sequences;       /* how many requests run at once, while the others wait; 0 for 8 */
+  int32_t cpu_only;        /* if not 0, no GPU is used */
+  const char* draft_model; /* a smaller model with the same tokens, named as for quern_load; changes only the speed */
 } quern_load_options;
+
+/* Takes one whole call of a tool, as quern_on_text takes text. `arguments` is a JSON object. */
+typedef int (*quern_on_tool_call)(void* user, const char* id, const char* name, const char* arguments);
 
 typedef struct quern_reply_options {
   size_t size;
@@ -40,6 +44,13 @@ typedef struct quern_reply_options {
   const char* const* stops; /* the reply ends before any of these texts */
   size_t stop_count;
   const quern_cancel* cancel;
+  const char* grammar;     /* GBNF that the answer must match */
+  const char* json_schema; /* or a schema that it must be valid against */
+  /* The rest is only for chats. */
+  const char* tools;               /* a JSON array, as in OpenAI's chat completions */
+  const char* tool_choice;         /* "auto", "none", "required" or a tool's name */
+  quern_on_tool_call on_tool_call; /* needed with `tools`; it gets the same `user` as the text */
+  const char* template_variables;  /* a JSON object, such as {"enable_thinking": false} */
 } quern_reply_options;
 
 typedef struct quern_message {
@@ -52,6 +63,12 @@ enum {
   QUERN_MAX_TOKENS = 1,
   QUERN_CONTEXT_FULL = 2,
   QUERN_CANCELLED = 3 /* by `cancel` or by the callback */
+};
+
+enum {
+  QUERN_POOLING_DEFAULT = 0, /* the model's own; an error unless it is an embedding model */
+  QUERN_POOLING_MEAN = 1,
+  QUERN_POOLING_LAST = 2
 };
 
 typedef struct quern_outcome {
@@ -70,6 +87,8 @@ typedef int (*quern_on_text)(void* user, const char* text, size_t length, int is
 const char* quern_version(void);
 
 const char* quern_error_message(const quern_error* error);
+/* The part of the input that is at fault, such as "messages[1].role", or "" if that is not known. */
+const char* quern_error_field(const quern_error* error);
 void quern_error_free(quern_error* error);
 
 /* `name` is a GGUF file, a folder of safetensors, or hf:OWNER/REPO[:QUANT], whose download is shown on stderr. */
@@ -79,6 +98,7 @@ void quern_free(quern_model* model);
 
 int32_t quern_context_size(const quern_model* model);
 int32_t quern_vocabulary_size(const quern_model* model);
+int32_t quern_embedding_size(const quern_model* model);
 
 /* Sets `*count` to the number of tokens, and writes as many as `capacity` allows. With `special`, the text is read as a
  * prompt: markers such as <|im_end|> are single tokens, and BOS is added if the model wants it. */
@@ -95,10 +115,20 @@ quern_error* quern_complete(quern_model* model, const char* prompt, const quern_
 quern_error* quern_chat(quern_model* model, const quern_message* messages, size_t count,
                         const quern_reply_options* options, quern_on_text on_text, void* user, quern_outcome* outcome);
 
+/* quern_chat for a JSON array of messages, as in OpenAI's chat completions. They may hold reasoning, tool calls and
+ * their results. */
+quern_error* quern_chat_json(quern_model* model, const char* messages, const quern_reply_options* options,
+                             quern_on_text on_text, void* user, quern_outcome* outcome);
+
 /* Writes quern_vocabulary_size logits for the token after `tokens`. `cancel` may be NULL; if it ends the call, that is
  * an error. */
 quern_error* quern_logits(quern_model* model, const int32_t* tokens, size_t count, const quern_cancel* cancel,
                           float* logits);
+
+/* Writes quern_embedding_size values, of Euclidean length 1. `pooling` is one of the above, and `cancel` is as for
+ * quern_logits. */
+quern_error* quern_embed(quern_model* model, const char* text, int32_t pooling, const quern_cancel* cancel,
+                         float* embedding);
 
 /* Raising one, from any thread or a signal handler, ends every call that has it within a step. It stays raised, and
  * must outlive those calls. quern_cancel_new returns NULL if memory has run out. */

@@ -7,16 +7,22 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "quern.h"
 
 namespace quern {
-inline namespace v1 {
+inline namespace v2 {
 
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+  Error(const std::string& message, std::string field) : std::runtime_error(message), field_(std::move(field)) {}
+  const std::string& field() const { return field_; }
+
+ private:
+  std::string field_;
 };
 
 struct LoadOptions : quern_load_options {
@@ -32,9 +38,16 @@ struct Message {
   std::string content;
 };
 
+struct ToolCall {
+  std::string id;
+  std::string name;
+  std::string arguments;
+};
+
 struct Reply : quern_outcome {
   std::string text;
   std::string reasoning;
+  std::vector<ToolCall> tool_calls;  // the wrapper sets `on_tool_call` itself
 };
 
 // Returns whether to go on. An exception ends the reply and comes out of the call.
@@ -90,8 +103,23 @@ class Model {
     plain.reserve(messages.size());
     for (const Message& message : messages) plain.push_back({message.role.c_str(), message.content.c_str()});
     Listener listener{on_text, {}, {}};
+    const ReplyOptions own = Listener::with_tool_calls(options);
     return listener.result(
-        quern_chat(handle_.get(), plain.data(), plain.size(), &options, Listener::take, &listener, &listener.reply));
+        quern_chat(handle_.get(), plain.data(), plain.size(), &own, Listener::take, &listener, &listener.reply));
+  }
+
+  Reply chat_json(const std::string& messages, const ReplyOptions& options = {}, const OnText& on_text = {}) {
+    Listener listener{on_text, {}, {}};
+    const ReplyOptions own = Listener::with_tool_calls(options);
+    return listener.result(
+        quern_chat_json(handle_.get(), messages.c_str(), &own, Listener::take, &listener, &listener.reply));
+  }
+
+  std::vector<float> embed(const std::string& text, int32_t pooling = QUERN_POOLING_DEFAULT,
+                           const quern_cancel* cancel = nullptr) {
+    std::vector<float> embedding(static_cast<size_t>(quern_embedding_size(handle_.get())));
+    check(quern_embed(handle_.get(), text.c_str(), pooling, cancel, embedding.data()));
+    return embedding;
   }
 
   std::vector<float> logits(const std::vector<int32_t>& tokens, const quern_cancel* cancel = nullptr) {
@@ -103,7 +131,7 @@ class Model {
  private:
   static void check(quern_error* error) {
     const std::unique_ptr<quern_error, void (*)(quern_error*)> owner(error, quern_error_free);
-    if (error != nullptr) throw Error(quern_error_message(error));
+    if (error != nullptr) throw Error(quern_error_message(error), quern_error_field(error));
   }
 
   struct Listener {
@@ -123,6 +151,22 @@ class Model {
       }
     }
 
+    static int take_call(void* user, const char* id, const char* name, const char* arguments) {
+      Listener& self = *static_cast<Listener*>(user);
+      try {
+        self.reply.tool_calls.push_back({id, name, arguments});
+        return 0;
+      } catch (const std::bad_alloc&) {
+        self.thrown = std::current_exception();
+        return 1;
+      }
+    }
+
+    static ReplyOptions with_tool_calls(ReplyOptions options) {
+      options.on_tool_call = take_call;
+      return options;
+    }
+
     Reply result(quern_error* error) {
       check(error);
       if (thrown) std::rethrow_exception(thrown);
@@ -133,5 +177,5 @@ class Model {
   std::unique_ptr<quern_model, void (*)(quern_model*)> handle_{nullptr, quern_free};
 };
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace quern

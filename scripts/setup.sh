@@ -54,7 +54,8 @@ install_compiler() {
 
 install_system_packages() {
   install_compiler
-  local packages=(ca-certificates cmake make ninja-build pkg-config "${LIBRARIES[@]}")
+  local packages=(ca-certificates cmake esbuild make ninja-build node-markdown-it node-punycode pkg-config
+    "${LIBRARIES[@]}")
   [[ $level == arm64 ]] && packages+=(clang-19 lld-19)
   [[ $level == build ]] || packages+=(dpkg-dev)
   if [[ $level != build && $level != package ]]; then

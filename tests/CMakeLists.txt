@@ -74,6 +74,7 @@ quern_tool(encode_texts quern_text)
 quern_tool(render_template quern_text)
 quern_tool(walk_schema quern_text)
 quern_tool(decode_tensors quern_gguf)
+quern_tool(library_chat libquern nlohmann_json::nlohmann_json)
 quern_tool(dump_logits quern_engine quern_models quern_backends)
 
 # What is compared between architectures.

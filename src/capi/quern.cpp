@@ -6,15 +6,17 @@
 #include <nlohmann/json.hpp>
 
 #include "base/float_mode.h"
+#include "base/json_field.h"
+#include "base/json_parse.h"
+#include "base/os/process.h"
 #include "base/version.h"
-#include "capi/shared_engine.h"
 #include "runtime/model.h"
-#include "runtime/suppressed.h"
-#include "text/chat/conversation.h"
-#include "text/reply_stream.h"
+#include "runtime/runtime.h"
+#include "text/grammar/json_schema.h"
 
 struct quern_error {
   std::string message;
+  std::string field;
 };
 
 struct quern_cancel {
@@ -22,7 +24,7 @@ struct quern_cancel {
 };
 
 struct quern_model {
-  explicit quern_model(const quern::ModelOptions& options) : model(options), engine(model.engine()) {
+  explicit quern_model(const quern::ModelOptions& options) : model(options), runtime(model.view()) {
     const quern::Tokenizer& tokenizer = model.tokenizer();
     // All but chat works without a template.
     try {
@@ -36,10 +38,11 @@ struct quern_model {
   quern::Model model;
   std::optional<quern::PromptBuilder> prompts;
   std::string why_no_chat = "this model has no chat template";
-  quern::library::SharedEngine engine;
+  int64_t process = quern::process_id();  // a child of it has none of the threads
+  quern::Runtime runtime;
 };
 
-namespace quern::library {
+namespace quern::capi {
 namespace {
 
 constexpr int kDefaultSequences = 8;
@@ -55,6 +58,8 @@ quern_error* attempt(const Action& action) {
       return nullptr;
     } catch (const std::bad_alloc&) {
       throw;
+    } catch (const FieldError& error) {
+      return new quern_error{error.what(), error.field()};
     } catch (const std::exception& error) {
       return new quern_error{error.what()};
     }
@@ -85,15 +90,21 @@ Options read_options(const Options* given) {
   return options;
 }
 
-ModelOptions model_options(std::string_view name, const quern_load_options& given) {
-  ModelOptions options;
+ModelSource source_named(std::string_view name) {
   if (name.empty()) fail("the model's name is empty");
-  if (given.threads < 0) fail("threads must be 0 or more, not {}", given.threads);
+  ModelSource source;
   if (name.starts_with(kHubPrefix)) {
-    options.source.hub.repo = name.substr(kHubPrefix.size());
+    source.hub.repo = name.substr(kHubPrefix.size());
   } else {
-    options.source.path = name;
+    source.path = name;
   }
+  return source;
+}
+
+ModelOptions model_options(std::string_view name, const quern_load_options& given) {
+  if (given.threads < 0) fail("threads must be 0 or more, not {}", given.threads);
+  ModelOptions options = {.source = source_named(name), .draft = {.mtp = Use::kIfPresent}};
+  if (given.draft_model != nullptr) options.draft.source = source_named(given.draft_model);
   options.cpu.thread_config.threads = given.threads;
   options.engine.context = given.context;
   options.engine.sequences = given.sequences != 0 ? given.sequences : kDefaultSequences;
@@ -102,100 +113,108 @@ ModelOptions model_options(std::string_view name, const quern_load_options& give
   return options;
 }
 
-const std::atomic<bool>* flag_of(const quern_cancel* cancel) { return cancel != nullptr ? &cancel->raised : nullptr; }
-
-Request request_for(ChatPrompt& prompt, const quern_reply_options& options) {
-  if (options.max_tokens < 0) fail("max_tokens must be 0 or more, not {}", options.max_tokens);
-  return {.prompt = std::move(prompt.tokens),
-          .max_tokens = options.max_tokens != 0 ? options.max_tokens : -1,
-          .sampling = {.repeat_penalty = options.repeat_penalty != 0 ? options.repeat_penalty : 1,
-                       .top_k = options.top_k,
-                       .top_p = options.top_p != 0 ? options.top_p : 1,
-                       .min_p = options.min_p,
-                       .temperature = options.temperature,
-                       .seed = options.seed},
-          .boundaries = std::move(prompt.boundaries)};
+Runtime& runtime_of(quern_model& model) {
+  if (model.process != process_id()) fail("the model was loaded before a fork; load it again in this process");
+  return model.runtime;
 }
 
-// Turns tokens into calls of the user's function.
-class Speaker {
- public:
-  Speaker(const Tokenizer& tokenizer, const ReplyFormat& format, std::vector<std::string> stops, quern_on_text on_text,
-          void* user)
-      : tokenizer_(tokenizer),
-        format_(format),
-        stream_(std::move(stops)),
-        parser_(format),
-        on_text_(on_text),
-        user_(user) {}
+bool is_raised(const quern_cancel* cancel) { return cancel != nullptr && cancel->raised; }
 
-  // Returns whether to go on. A message's first token loses the space that SentencePiece puts before a text.
-  bool take(Token token, bool starts_message) {
-    if (tokenizer_.ends_generation(token)) return false;
-    say(parser_.push(starts_message && !tokenizer_.is_control(token) ? stream_.push(tokenizer_.decode({&token, 1}))
-                                                                     : stream_.push(format_.piece(tokenizer_, token))));
-    return !stream_.stopped() && !refused_;
-  }
-  void finish() {
-    say(parser_.push(stream_.flush()));
-    say(parser_.finish());
-  }
-  bool refused() const { return refused_; }
-
- private:
-  void say(const std::vector<ReplyDelta>& parts) {
-    for (const auto& [kind, text, call] : parts) {
-      if (!refused_) refused_ = on_text_(user_, text.c_str(), text.size(), kind == ReplyDelta::Kind::kReasoning) != 0;
-    }
-  }
-
-  const Tokenizer& tokenizer_;
-  const ReplyFormat& format_;
-  ReplyStream stream_;
-  ReplyParser parser_;
-  quern_on_text on_text_;
-  void* user_;
-  bool refused_ = false;
-};
-
-quern_outcome reply_to(quern_model& model, ChatPrompt prompt, bool starts_message, const quern_reply_options& options,
-                       quern_on_text on_text, void* user) {
-  std::vector<std::string> stops(options.stop_count);
-  for (size_t i = 0; i < stops.size(); ++i) stops[i] = required(required(options.stops, "stops")[i], "a stop text");
-  prompt.format.calls = CallSyntax::kNone;  // no tools were offered
-  Speaker speaker(model.model.tokenizer(), prompt.format, std::move(stops), required(on_text, "on_text"), user);
-  const auto prompt_tokens = static_cast<int32_t>(prompt.tokens.size());
-  Request request = request_for(prompt, options);
-  ban_suppressed(model.model, request.sampling);
-  request.on_token = [&](Token token) { return speaker.take(token, std::exchange(starts_message, false)); };
-
-  const Outcome outcome = model.engine.run(std::move(request), flag_of(options.cancel));
-  if (outcome.finish != Finish::kCancelled) speaker.finish();
-  const int32_t finish = speaker.refused() || outcome.finish == Finish::kCancelled ? QUERN_CANCELLED
-                         : outcome.finish == Finish::kContextFull                  ? QUERN_CONTEXT_FULL
-                         : outcome.finish == Finish::kLength                       ? QUERN_MAX_TOKENS
-                                                                                   : QUERN_ENDED;
-  return {finish, prompt_tokens, outcome.cached_tokens, outcome.generated_tokens};
+JobOptions until(const quern_cancel* cancel) {
+  return {.cancelled = [cancel] { return is_raised(cancel); }};
 }
 
-ChatPrompt chat_prompt(const quern_model& model, std::span<const quern_message> messages) {
+std::optional<Grammar> read_grammar(const quern_reply_options& options) {
+  if (options.grammar != nullptr && options.json_schema != nullptr)
+    throw FieldError("json_schema", "give a grammar or a JSON schema, not both");
+  if (options.grammar != nullptr) return with_field("grammar", [&] { return Grammar::from_gbnf(options.grammar); });
+  if (options.json_schema == nullptr) return std::nullopt;
+  const auto schema = parse_json(options.json_schema, "json_schema");
+  return with_field("json_schema", [&] { return grammar_from_schema(schema); });
+}
+
+GenerationRequest request_for(const quern_reply_options& options) {
+  if (options.max_tokens < 0)
+    throw FieldError("max_tokens", fmt::format("max_tokens must be 0 or more, not {}", options.max_tokens));
+  GenerationRequest request = {.max_tokens = options.max_tokens != 0 ? options.max_tokens : -1,
+                               .sampling = {.repeat_penalty = options.repeat_penalty != 0 ? options.repeat_penalty : 1,
+                                            .top_k = options.top_k,
+                                            .top_p = options.top_p != 0 ? options.top_p : 1,
+                                            .min_p = options.min_p,
+                                            .temperature = options.temperature,
+                                            .seed = options.seed}};
+  for (size_t i = 0; i < options.stop_count; ++i)
+    request.stops.emplace_back(required(required(options.stops, "stops")[i], "a stop text"));
+  return request;
+}
+
+GenerationRequest chat_request(const quern_model& model, const nlohmann::ordered_json& messages,
+                               const quern_reply_options& options) {
   if (!model.prompts) throw Error(model.why_no_chat);
-  auto list = nlohmann::ordered_json::array();
-  for (const auto& [role, content] : messages) {
-    list.push_back(
-        {{"role", required(role, "a message's role")}, {"content", required(content, "a message's content")}});
+  if (options.tools != nullptr) required(options.on_tool_call, "on_tool_call");
+  const auto tools = parse_json(options.tools != nullptr ? options.tools : "null", "tools");
+  const auto variables =
+      parse_json(options.template_variables != nullptr ? options.template_variables : "null", "template_variables");
+  PromptOptions prompt = {.tools = &tools, .variables = &variables, .content_grammar = read_grammar(options)};
+  if (options.tool_choice != nullptr) prompt.choose_tool(options.tool_choice);
+  GenerationRequest request = request_for(options);
+  request.set_chat(model.prompts->build(messages, prompt));
+  return request;
+}
+
+// Calls the user's functions on this thread, while the engine goes on.
+void generate(quern_model& model, GenerationRequest request, const quern_reply_options& options, quern_on_text on_text,
+              void* user, quern_outcome* outcome) {
+  required(on_text, "on_text");
+  const auto deliver = [&](const ReplyDelta& part) {
+    const auto& [kind, text, call] = part;
+    return 0 == (kind == ReplyDelta::Kind::kCall
+                     ? options.on_tool_call(user, call.id.c_str(), call.name.c_str(), call.arguments.c_str())
+                     : on_text(user, text.c_str(), text.size(), kind == ReplyDelta::Kind::kReasoning));
+  };
+  quern_outcome result = {QUERN_CANCELLED, static_cast<int32_t>(request.prompts[0].tokens.size())};
+  Stream stream = runtime_of(model).generate(std::move(request), until(options.cancel));
+  // The engine may be ahead, and the outcome counts only what the caller saw.
+  bool wanted = true;
+  while (const std::optional<GenerationEvent> event = stream.next()) {
+    if (event->summary) result.cached_tokens = event->summary->cached_tokens;
+    wanted = wanted && !is_raised(options.cancel);
+    if (wanted) result.reply_tokens += std::ssize(event->output.tokens);
+    wanted = wanted && std::ranges::all_of(event->output.parts, deliver);
+    if (!wanted) stream.cancel();
+    if (!wanted || !event->summary) continue;
+    const FinishReason reason = event->summary->finish_reason;
+    result.finish = reason == FinishReason::kContextFull ? QUERN_CONTEXT_FULL
+                    : reason == FinishReason::kLength    ? QUERN_MAX_TOKENS
+                                                         : QUERN_ENDED;
   }
-  return model.prompts->build(list);
+  if (outcome != nullptr) *outcome = result;
+}
+
+void pool(quern_model& model, PoolingRequest request, const quern_cancel* cancel, float* values) {
+  const std::optional<PooledOutput> output = runtime_of(model).pool(std::move(request), until(cancel)).next();
+  if (!output) fail("the call was cancelled");
+  std::ranges::copy(output->values, values);
+}
+
+Pooling read_pooling(const quern_model& model, int32_t pooling) {
+  if (pooling == QUERN_POOLING_MEAN) return Pooling::kMean;
+  if (pooling == QUERN_POOLING_LAST) return Pooling::kLast;
+  if (pooling != QUERN_POOLING_DEFAULT) throw FieldError("pooling", fmt::format("pooling {} is not known", pooling));
+  if (const std::optional<Pooling> own = pooling_of(model.model.file().metadata())) return *own;
+  throw FieldError("pooling", "this is not an embedding model; name a pooling to use it all the same");
 }
 
 }  // namespace
-}  // namespace quern::library
+}  // namespace quern::capi
 
-using namespace quern::library;
+using namespace quern::capi;
 
 const char* quern_version() { return quern::kQuernVersion; }
 
 const char* quern_error_message(const quern_error* error) { return error != nullptr ? error->message.c_str() : ""; }
+
+const char* quern_error_field(const quern_error* error) { return error != nullptr ? error->field.c_str() : ""; }
 
 void quern_error_free(quern_error* error) {
   if (error != &out_of_memory) delete error;
@@ -212,13 +231,17 @@ quern_error* quern_load(const char* name, const quern_load_options* options, que
 
 void quern_free(quern_model* model) {
   // After a fork, there are no threads to stop and join.
-  if (model != nullptr && !model->engine.is_forked()) delete model;
+  if (model != nullptr && model->process == quern::process_id()) delete model;
 }
 
 int32_t quern_context_size(const quern_model* model) { return model != nullptr ? model->model.context() : 0; }
 
 int32_t quern_vocabulary_size(const quern_model* model) {
   return model != nullptr ? model->model.program().vocabulary() : 0;
+}
+
+int32_t quern_embedding_size(const quern_model* model) {
+  return model != nullptr ? model->model.program().embedding.width : 0;
 }
 
 quern_error* quern_tokenize(const quern_model* model, const char* text, size_t length, int special, int32_t* tokens,
@@ -240,19 +263,36 @@ const char* quern_token_text(const quern_model* model, int32_t token, size_t* le
 quern_error* quern_complete(quern_model* model, const char* prompt, const quern_reply_options* options,
                             quern_on_text on_text, void* user, quern_outcome* outcome) {
   return attempt([&] {
-    auto tokens = required(model, "model")->model.tokenizer().encode(required(prompt, "prompt"));
-    const auto result = reply_to(*model, {.tokens = std::move(tokens)}, false, read_options(options), on_text, user);
-    if (outcome != nullptr) *outcome = result;
+    const quern_reply_options given = read_options(options);
+    if (given.tools != nullptr || given.tool_choice != nullptr || given.template_variables != nullptr)
+      quern::fail("tools, tool_choice and template_variables are only for chats");
+    quern::GenerationRequest request = request_for(given);
+    request.prompts.push_back({required(model, "model")->model.tokenizer().encode(required(prompt, "prompt"))});
+    request.grammar = read_grammar(given);
+    generate(*model, std::move(request), given, on_text, user, outcome);
   });
 }
 
 quern_error* quern_chat(quern_model* model, const quern_message* messages, size_t count,
                         const quern_reply_options* options, quern_on_text on_text, void* user, quern_outcome* outcome) {
   return attempt([&] {
-    quern::ChatPrompt prompt = chat_prompt(*required(model, "model"), {required(messages, "messages"), count});
-    const bool starts_message = !prompt.format.continues;
-    const auto result = reply_to(*model, std::move(prompt), starts_message, read_options(options), on_text, user);
-    if (outcome != nullptr) *outcome = result;
+    required(model, "model");
+    auto list = nlohmann::ordered_json::array();
+    for (const auto& [role, content] : std::span(required(messages, "messages"), count))
+      list.push_back(
+          {{"role", required(role, "a message's role")}, {"content", required(content, "a message's content")}});
+    const quern_reply_options given = read_options(options);
+    generate(*model, chat_request(*model, list, given), given, on_text, user, outcome);
+  });
+}
+
+quern_error* quern_chat_json(quern_model* model, const char* messages, const quern_reply_options* options,
+                             quern_on_text on_text, void* user, quern_outcome* outcome) {
+  return attempt([&] {
+    required(model, "model");
+    const auto list = quern::parse_json(required(messages, "messages"), "messages");
+    const quern_reply_options given = read_options(options);
+    generate(*model, chat_request(*model, list, given), given, on_text, user, outcome);
   });
 }
 
@@ -260,15 +300,18 @@ quern_error* quern_logits(quern_model* model, const int32_t* tokens, size_t coun
                           float* logits) {
   return attempt([&] {
     required(tokens, "tokens");
-    required(logits, "logits");
-    bool written = false;
-    quern::Request request{.prompt = {tokens, tokens + count}, .max_tokens = 0};
-    request.on_logits = [&](int /*position*/, std::span<const float> row) {
-      std::ranges::copy(row, logits);
-      written = true;
-    };
-    required(model, "model")->engine.run(std::move(request), flag_of(cancel));
-    if (!written) quern::fail("the call was cancelled");
+    quern::PoolingRequest request = {.logits = true};
+    request.inputs.emplace_back(tokens, tokens + count);
+    pool(*required(model, "model"), std::move(request), cancel, required(logits, "logits"));
+  });
+}
+
+quern_error* quern_embed(quern_model* model, const char* text, int32_t pooling, const quern_cancel* cancel,
+                         float* embedding) {
+  return attempt([&] {
+    quern::PoolingRequest request = {.pooling = read_pooling(*required(model, "model"), pooling), .normalized = true};
+    request.inputs.push_back(model->model.tokenizer().encode(required(text, "text")));
+    pool(*model, std::move(request), cancel, required(embedding, "embedding"));
   });
 }
 

@@ -60,8 +60,8 @@ std::vector<std::unique_ptr<GpuBackend>> open_gpus(const DeviceOptions& device, 
   return {};
 }
 
-std::unique_ptr<Backend> place(const Program& program, const DeviceOptions& device, const CpuOptions& cpu,
-                               const EngineOptions& engine) {
+Placement place(const Program& program, const DeviceOptions& device, const CpuOptions& cpu,
+                const EngineOptions& engine) {
   const auto pass_over = [&](const Error& error, bool for_cpu) {
     device.warn(fmt::format("the GPU is passed over ({}), and {} used", error.what(),
                             for_cpu ? "the CPU is" : "the others are"));
@@ -83,7 +83,7 @@ std::unique_ptr<Backend> place(const Program& program, const DeviceOptions& devi
     if (device.vendor != "auto") throw;
     pass_over(error, true);
   }
-  return make_cpu_backend(cpu);
+  return {make_cpu_backend(cpu)};
 }
 
 }  // namespace quern

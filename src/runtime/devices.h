@@ -36,8 +36,13 @@ EngineOptions with_default_context(EngineOptions engine, const Program& program)
 // Empty if none is wanted, or if any would do and there is none.
 std::vector<std::unique_ptr<GpuBackend>> open_gpus(const DeviceOptions& device, const CpuOptions& cpu);
 
+struct Placement {
+  std::unique_ptr<Backend> backend;
+  int gpu_layers = 0;  // the head counts as one
+};
+
 // The GPUs for as much of the model as is wanted and fits, if they pass their check; and the CPU for the rest.
-std::unique_ptr<Backend> place(const Program& program, const DeviceOptions& device, const CpuOptions& cpu,
-                               const EngineOptions& engine);
+Placement place(const Program& program, const DeviceOptions& device, const CpuOptions& cpu,
+                const EngineOptions& engine);
 
 }  // namespace quern

@@ -40,22 +40,26 @@ Program build_main_program(const ModelOptions& options, const gguf::File& file, 
   return program;
 }
 
-pipeline::Stage make_stage(const Program& program, const ModelOptions& options) {
+// Also gives the number of its layers that are on a GPU.
+std::pair<pipeline::Stage, int> make_stage(const Program& program, const ModelOptions& options) {
   pipeline::Stage stage(program, *options.ring);
-  stage.backend = place(stage.program, options.device, options.cpu, options.engine);
+  Placement placement = place(stage.program, options.device, options.cpu, options.engine);
+  stage.backend = std::move(placement.backend);
   stage.memory_sharers = options.ranks_on_machine;
-  return stage;
+  return {std::move(stage), placement.gpu_layers};
 }
 
-std::unique_ptr<Backend> make_backend(const Program& program, const ModelOptions& options) {
+Placement make_backend(const Program& program, const ModelOptions& options) {
   if (options.ring == nullptr) return place(program, options.device, options.cpu, options.engine);
-  pipeline::Stage stage = make_stage(program, options);
+  auto [stage, gpu_layers] = make_stage(program, options);
   const Capacity default_capacity =
       plan_capacity(stage.program, *stage.backend, with_default_context(options.engine, program));
-  return pipeline::lead(*options.ring, std::move(stage), default_capacity);
+  return {pipeline::lead(*options.ring, std::move(stage), default_capacity), gpu_layers};
 }
 
-EngineOptions with_draft_model(EngineOptions options, const DraftModel* draft) {
+EngineOptions engine_options(const ModelOptions& model, const DraftModel* draft) {
+  EngineOptions options = model.engine;
+  options.sampling_threads = resolve_threads(model.cpu.thread_config);
   if (draft == nullptr) return options;
   options.speculation.draft_program = &draft->program;
   options.speculation.draft_backend = draft->backend.get();
@@ -72,7 +76,7 @@ std::filesystem::path ModelSource::resolve() const {
 
 void serve_layers(const ModelOptions& options) {
   const gguf::File file(options.source.resolve());
-  pipeline::follow(*options.ring, make_stage(build_program(file, options.overrides), options));
+  pipeline::follow(*options.ring, make_stage(build_program(file, options.overrides), options).first);
 }
 
 Model::Model(const ModelOptions& options)
@@ -81,8 +85,8 @@ Model::Model(const ModelOptions& options)
       draft_(open_draft_model(options, file_)),
       program_(build_main_program(options, file_, draft_ != nullptr)),
       tokenizer_(options.with_tokenizer ? start_tokenizer(file_.metadata()) : std::shared_future<Tokenizer>()),
-      backend_(make_backend(program_, options)),
-      engine_(program_, *backend_, with_draft_model(options.engine, draft_.get())) {
+      placement_(make_backend(program_, options)),
+      engine_(program_, *placement_.backend, engine_options(options, draft_.get())) {
   // Whoever changes the RoPE settings means to go further.
   if (context() > program_.trained_context && options.overrides.entries().empty())
     options.warn(fmt::format("the model was trained on only {} tokens of context", program_.trained_context));
@@ -95,7 +99,7 @@ void Model::check_fits(std::span<const Token> prompt) const {
 
 std::string Model::description() const {
   const bool mapped = engine_.capacity().copied_weight_bytes != Capacity().copied_weight_bytes;
-  return fmt::format("{}: {}, context {}, {}{}", path_.string(), program_.family, context(), backend_->description(),
+  return fmt::format("{}: {}, context {}, {}{}", path_.string(), program_.family, context(), backend().description(),
                      mapped ? ", weights read from the file" : "");
 }
 

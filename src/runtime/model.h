@@ -13,7 +13,7 @@
 #include "models/families.h"
 #include "runtime/devices.h"
 #include "runtime/draft_model.h"
-#include "text/tokenizer/tokenizer.h"
+#include "runtime/model_view.h"
 
 namespace quern {
 
@@ -28,7 +28,7 @@ struct ModelSource {
 
 enum class Use { kNever, kIfPresent, kAlways };
 
-// The weights that may draft tokens. A draft model comes before the file's own block.
+// The weights that may draft tokens. A draft model comes before the file's own MTP head.
 struct DraftOptions {
   ModelSource source;
   Use model = Use::kIfPresent;
@@ -61,10 +61,13 @@ class Model {
   const std::filesystem::path& path() const { return path_; }
   const gguf::File& file() const { return file_; }
   const Program& program() const { return program_; }
-  const Backend& backend() const { return *backend_; }
+  const Backend& backend() const { return *placement_.backend; }
   const Tokenizer& tokenizer() const { return tokenizer_.get(); }
-  Backend& backend() { return *backend_; }
+  Backend& backend() { return *placement_.backend; }
   Engine& engine() { return engine_; }
+  ModelView view() { return {file_.metadata(), program_, tokenizer(), engine_}; }
+  // The head counts as one. Under MPI, only those of this rank.
+  int gpu_layers() const { return placement_.gpu_layers; }
   int context() const { return engine_.capacity().context; }
 
   // Fails, with both numbers, if `prompt` is longer than the context.
@@ -79,7 +82,7 @@ class Model {
   std::unique_ptr<DraftModel> draft_;  // may be null
   Program program_;
   std::shared_future<Tokenizer> tokenizer_;  // built on another thread while the engine packs the weights
-  std::unique_ptr<Backend> backend_;
+  Placement placement_;
   Engine engine_;
 };
 

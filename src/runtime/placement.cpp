@@ -70,9 +70,8 @@ class LayerPlacer {
     rules.warn_of_unused();
   }
 
-  // One GPU is quicker than several, experts on the CPU are quicker than whole layers, and so each is the last resort
-  // of the one before.
-  std::unique_ptr<Backend> choose() {
+  // In order of preference: one GPU, several GPUs, some experts on the CPU, whole layers on the CPU.
+  Placement choose() {
     const int units = std::ssize(starts_);
     int first = std::max(units - device_.layers, 0);
     const auto first_that = [](int from, int to, const auto& fits) {
@@ -89,10 +88,10 @@ class LayerPlacer {
     first = first_that(first, units - 1, [&](int unit) { return fits(parts_for(unit, all, shares)); });
     if (first == units) {
       device_.warn("no layer fits in the GPU's memory, so the CPU is used");
-      return make_cpu_backend(cpu_);
+      return {make_cpu_backend(cpu_)};
     }
     const int moved = first_that(0, all, [&](int count) { return fits(parts_for(first, count, shares)); });
-    return join(parts_for(first, moved, shares));
+    return {join(parts_for(first, moved, shares)), units - first};
   }
 
  private:
@@ -215,8 +214,8 @@ class LayerPlacer {
 
 }  // namespace
 
-std::unique_ptr<Backend> place_layers(const Program& program, std::vector<std::unique_ptr<GpuBackend>> gpus,
-                                      const DeviceOptions& device, const CpuOptions& cpu, const EngineOptions& engine) {
+Placement place_layers(const Program& program, std::vector<std::unique_ptr<GpuBackend>> gpus,
+                       const DeviceOptions& device, const CpuOptions& cpu, const EngineOptions& engine) {
   return LayerPlacer(program, std::move(gpus), device, cpu, engine).choose();
 }
 

@@ -7,7 +7,7 @@ namespace quern {
 
 // The CPU takes the first layers and the GPUs the others, in their order. `engine` has the context that must fit.
 // Fails, naming it, if the model has an op that the GPUs lack.
-std::unique_ptr<Backend> place_layers(const Program& program, std::vector<std::unique_ptr<GpuBackend>> gpus,
-                                      const DeviceOptions& device, const CpuOptions& cpu, const EngineOptions& engine);
+Placement place_layers(const Program& program, std::vector<std::unique_ptr<GpuBackend>> gpus,
+                       const DeviceOptions& device, const CpuOptions& cpu, const EngineOptions& engine);
 
 }  // namespace quern

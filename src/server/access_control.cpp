@@ -1,11 +1,13 @@
 #include "server/access_control.h"
 
-#include <arpa/inet.h>
 #include <fmt/core.h>
+#include <openssl/crypto.h>
 
 #include <algorithm>
+#include <boost/asio/ip/address.hpp>
 
 #include "server/http_error.h"
+#include "server/sha256.h"
 
 namespace quern::server {
 namespace {
@@ -28,15 +30,15 @@ std::string_view without_port(std::string_view host) {
 }
 
 bool is_address(const std::string& name) {
-  in6_addr address;
-  return inet_pton(AF_INET, name.c_str(), &address) == 1 || inet_pton(AF_INET6, name.c_str(), &address) == 1;
+  boost::system::error_code error;
+  boost::asio::ip::make_address(name, error);
+  // After a percent sign, Asio takes any text as the name of a network interface.
+  return !error && name.find('%') == std::string::npos;
 }
 
-// Takes as long wherever the two differ.
+// Comparing digests takes as long whatever the two lengths are, and wherever they differ.
 bool is_same_secret(std::string_view given, std::string_view key) {
-  size_t difference = given.size() ^ key.size();
-  for (size_t at = 0; at < given.size(); ++at) difference |= static_cast<uint8_t>(given[at] ^ key[at % key.size()]);
-  return difference == 0;
+  return CRYPTO_memcmp(sha256(given).data(), sha256(key).data(), Sha256().size()) == 0;
 }
 
 }  // namespace

@@ -66,13 +66,15 @@ void reserve(Reservation& memory, int64_t bytes) {
                                    memory.max() >> 20));
 }
 
-HttpError HttpError::current() {
+HttpError HttpError::current(int error_status) {
   try {
     throw;
   } catch (const HttpError& error) {
     return error;
+  } catch (const FieldError& error) {
+    return {400, error.what(), error.field()};
   } catch (const Error& error) {
-    return {400, error.what()};
+    return {error_status, error.what()};
   } catch (const std::bad_alloc&) {
     return out_of_memory();
   } catch (const std::exception& error) {

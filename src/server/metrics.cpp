@@ -6,38 +6,41 @@
 
 namespace quern::server {
 
-std::string Metrics::to_text() const {
+std::string prometheus_text(const Metrics& metrics) {
   std::string text;
   const auto add = [&text](std::string_view type, std::string_view name, std::string_view help, double value) {
     text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n{0} {3}\n", name, help, type, value);
   };
   const auto ratio = [](double part, double whole) { return whole > 0 ? part / whole : 0; };
-  add("counter", "llamacpp:prompt_tokens_total", "Prompt tokens that were computed.", prompt_tokens);
-  add("counter", "llamacpp:prompt_seconds_total", "Time that requests took to their first token.", prompt_seconds);
-  add("counter", "llamacpp:tokens_predicted_total", "Tokens generated.", generated_tokens);
+  add("counter", "llamacpp:prompt_tokens_total", "Prompt tokens that were computed.", metrics.prompt_tokens);
+  add("counter", "llamacpp:prompt_seconds_total", "Time that requests took to their first token.",
+      metrics.prompt_seconds);
+  add("counter", "llamacpp:tokens_predicted_total", "Tokens generated.", metrics.generated_tokens);
   add("counter", "llamacpp:tokens_predicted_seconds_total", "Time that requests took after their first token.",
-      generation_seconds);
-  add("counter", "llamacpp:n_decode_total", "Steps of the engine.", steps);
-  add("counter", "llamacpp:n_tokens_max", "Tokens in the longest sequence so far.", longest_sequence);
+      metrics.generation_seconds);
+  add("counter", "llamacpp:n_decode_total", "Steps of the engine.", metrics.steps);
+  add("counter", "llamacpp:n_tokens_max", "Tokens in the longest sequence so far.", metrics.longest_sequence);
   add("gauge", "llamacpp:prompt_tokens_seconds", "Computed prompt tokens a second, for the average request.",
-      ratio(prompt_tokens, prompt_seconds));
+      ratio(metrics.prompt_tokens, metrics.prompt_seconds));
   add("gauge", "llamacpp:predicted_tokens_seconds", "Generated tokens a second, for the average request.",
-      ratio(generated_tokens, generation_seconds));
-  add("gauge", "llamacpp:requests_processing", "Sequences that are running.", running);
-  add("gauge", "llamacpp:requests_deferred", "Sequences that wait for a place or for pages.", waiting);
+      ratio(metrics.generated_tokens, metrics.generation_seconds));
+  add("gauge", "llamacpp:requests_processing", "Sequences that are running.", metrics.running);
+  add("gauge", "llamacpp:requests_deferred", "Sequences that wait for a place or for pages.", metrics.waiting);
   add("gauge", "llamacpp:n_busy_slots_per_decode", "Running sequences in the average step.",
-      ratio(sequence_steps, steps));
-  add("gauge", "llamacpp:kv_cache_tokens", "Positions that running sequences hold.", tokens_in_use);
+      ratio(metrics.sequence_steps, metrics.steps));
+  add("gauge", "llamacpp:kv_cache_tokens", "Positions that running sequences hold.", metrics.tokens_in_use);
   // Routers and llm-d look for vLLM's names.
-  add("gauge", "vllm:num_requests_running", "Sequences that are running.", running);
-  add("gauge", "vllm:num_requests_waiting", "Sequences that wait for a place or for pages.", waiting);
+  add("gauge", "vllm:num_requests_running", "Sequences that are running.", metrics.running);
+  add("gauge", "vllm:num_requests_waiting", "Sequences that wait for a place or for pages.", metrics.waiting);
   for (const char* name : {"llamacpp:kv_cache_usage_ratio", "vllm:kv_cache_usage_perc"}) {
     add("gauge", name, "The share of the pool that running sequences hold, from 0 to 1.",
-        std::min(ratio(tokens_in_use, pool_tokens), 1.0));
+        std::min(ratio(metrics.tokens_in_use, metrics.pool_tokens), 1.0));
   }
-  add("counter", "quern:prompt_tokens_cached_total", "Prompt tokens taken from the prefix cache.", cached_tokens);
-  add("gauge", "quern:cache_bytes", "Bytes of state, in the prefix cache and in running sequences.", cached_bytes);
-  add("gauge", "quern:requests_paused", "Requests that wait for their client to read.", paused);
+  add("counter", "quern:prompt_tokens_cached_total", "Prompt tokens taken from the prefix cache.",
+      metrics.cached_tokens);
+  add("gauge", "quern:cache_bytes", "Bytes of state, in the prefix cache and in running sequences.",
+      metrics.cached_bytes);
+  add("gauge", "quern:requests_paused", "Requests that wait for their client to read.", metrics.paused);
   return text;
 }
 

@@ -3,21 +3,15 @@
 #include <optional>
 #include <string>
 
-#include "engine/engine.h"
-#include "gguf/metadata.h"
+#include "runtime/model_view.h"
+#include "runtime/pooling.h"
 #include "server/access_control.h"
 #include "server/request_log.h"
-#include "server/tasks/embedding.h"
-#include "text/tokenizer/tokenizer.h"
 
 namespace quern::server {
 
-// All of it must outlive the service, which alone uses the engine meanwhile.
-struct ServedModel {
-  const gguf::Metadata& metadata;
-  const Program& program;
-  const Tokenizer& tokenizer;
-  Engine& engine;
+// It must outlive the service, which alone uses the engine meanwhile.
+struct ServedModel : ModelView {
   std::string path;
   int64_t parameters = 0;
   int64_t bytes = 0;

@@ -6,9 +6,9 @@
 #include <array>
 
 #include "server/cache_owner.h"
+#include "server/metrics.h"
 #include "server/page.h"
 #include "server/routes/routes.h"
-#include "server/tasks/runner.h"
 #include "server/workers.h"
 #include "text/jinja/budget.h"
 
@@ -17,7 +17,7 @@ namespace {
 
 // Several, so that one enormous prompt does not hold up the others.
 constexpr int kWorkers = 4;
-// A task keeps little of its request but the tools and the grammar.
+// A job keeps little of its request but the tools and the grammar.
 constexpr int64_t kKeptBytesPerByte = 4;
 
 struct Route {
@@ -91,8 +91,15 @@ class Service final : public HttpHandler {
       : server_(model, std::move(options)),
         access_(server_.options.access, std::string(host), on_loopback),
         queue_slots_(server_.options.max_requests),
-        runner_(model.engine),
+        output_(1),
+        runtime_(model),
         workers_(kWorkers) {}
+
+  // Neither pool may start a job on a runtime that is stopping.
+  ~Service() override {
+    workers_.stop();
+    output_.stop();
+  }
 
   std::optional<HttpResponse> screen(const HttpRequest& head, Headers& common) override {
     try {
@@ -148,7 +155,7 @@ class Service final : public HttpHandler {
 
   HttpResponse slots(const HttpRequest& request) const {
     if (!server_.options.slots) throw HttpError(501, "/slots is off; start the server without --no-slots");
-    const int64_t busy = runner_.metrics().running;
+    const int64_t busy = runtime_.metrics().running;
     if (busy >= server_.sequences && request.query.find("fail_on_no_slot") != std::string::npos)
       throw HttpError(503, "no slot is free");
     return {.body = describe_slots(server_, busy)};
@@ -170,7 +177,7 @@ class Service final : public HttpHandler {
     if (path == "/slots") return slots(request);
     if (path != "/metrics") throw no_route(request);
     if (!server_.options.metrics) throw HttpError(501, "metrics are off; start the server with --metrics");
-    return {.body = runner_.metrics().to_text(), .content_type = "text/plain; version=0.0.4"};
+    return {.body = prometheus_text(runtime_.metrics()), .content_type = "text/plain; version=0.0.4"};
   }
 
   void prepare(const Route& route, std::string_view key, const std::string& text, Client client) {
@@ -184,14 +191,14 @@ class Service final : public HttpHandler {
         client.owner = cache_owner(key, Field(&body)["cache_salt"]);
         return route.answer(server_, Field(&body));
       }();
-      if (!answer.task) {
+      if (!answer.responder) {
         log.answered();
         return exchange->send({.body = std::move(answer.body)});
       }
-      answer.task->serve(std::move(client), kKeptBytesPerByte * std::ssize(text), server_.sequences);
-      runner_.add(std::move(answer.task));
+      answer.responder->start(std::move(client), kKeptBytesPerByte * std::ssize(text), server_.sequences, runtime_,
+                              output_);
     } catch (const std::exception&) {
-      const HttpError error = exchange->gone() ? HttpError::client_has_left() : HttpError::current();
+      const HttpError error = exchange->gone() ? HttpError::client_has_left() : HttpError::current(400);
       log.refused(error);
       exchange->send(error.response(route.api));
     }
@@ -200,8 +207,9 @@ class Service final : public HttpHandler {
   ServerContext server_;
   AccessControl access_;
   Quota queue_slots_;
-  Runner runner_;
-  Workers workers_;
+  Workers output_;  // formats what the runtime generates
+  Runtime runtime_;
+  Workers workers_;  // parse, render and tokenize
 };
 
 }  // namespace

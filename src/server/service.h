@@ -10,8 +10,8 @@ namespace quern::server {
 // The threads that a service starts, and its tables, take no more than this.
 int64_t service_bytes(const Tokenizer& tokenizer);
 
-// Answers the routes for one model. A request is checked on the network's thread, prepared on a worker's and run on the
-// engine's. Destroying the service stops the last two; it must happen before the HttpServer is destroyed.
+// Answers the routes for one model. A request is checked on the network thread, prepared on a worker, run on the engine
+// thread and formatted on the output thread. Destroy the service before the HttpServer.
 std::unique_ptr<HttpHandler> make_service(const ServedModel& model, ServiceOptions options, std::string_view host,
                                           bool on_loopback);
 

@@ -1,33 +1,23 @@
 #include "server/workers.h"
 
+#include <boost/asio/post.hpp>
+#include <boost/asio/thread_pool.hpp>
+
 namespace quern::server {
 
-Workers::Workers(int count) {
-  for (int i = 0; i < count; ++i) threads_.emplace_back([this] { work(); });
-}
+struct Workers::Pool : boost::asio::thread_pool {
+  using thread_pool::thread_pool;
+};
 
-Workers::~Workers() {
-  const std::lock_guard lock(mutex_);
-  stopping_ = true;
-  changed_.notify_all();
-}
+Workers::Workers(int threads) : pool_(std::make_unique<Pool>(threads)) {}
 
-void Workers::post(std::function<void()> job) {
-  const std::lock_guard lock(mutex_);
-  jobs_.push_back(std::move(job));
-  changed_.notify_one();
-}
+Workers::~Workers() = default;
 
-void Workers::work() {
-  while (true) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return stopping_ || !jobs_.empty(); });
-    if (stopping_) return;
-    const std::function<void()> job = std::move(jobs_.front());
-    jobs_.pop_front();
-    lock.unlock();
-    job();
-  }
+void Workers::post(std::function<void()> work) { boost::asio::post(pool_->get_executor(), std::move(work)); }
+
+void Workers::stop() {
+  pool_->stop();
+  pool_->join();
 }
 
 }  // namespace quern::server

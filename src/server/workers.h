@@ -1,32 +1,24 @@
 #pragma once
 
-#include <condition_variable>
-#include <deque>
 #include <functional>
-#include <mutex>
-#include <thread>
-#include <vector>
+#include <memory>
 
 namespace quern::server {
 
-// Threads for work that would hold up the network or the engine: parsing, rendering and tokenizing.
+// A thread pool. Asio stays in workers.cpp, since it is slow to compile.
 class Workers {
  public:
-  explicit Workers(int count);
-  // Drops the jobs that have not begun.
+  explicit Workers(int threads);
   ~Workers();
 
-  // `job` must not throw.
-  void post(std::function<void()> job);
+  // `work` must not throw.
+  void post(std::function<void()> work);
+  // Waits for the work in progress. No more is begun, though it may still be posted.
+  void stop();
 
  private:
-  void work();
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<std::function<void()>> jobs_;
-  bool stopping_ = false;
-  std::vector<std::jthread> threads_;
+  struct Pool;
+  std::unique_ptr<Pool> pool_;
 };
 
 }  // namespace quern::server

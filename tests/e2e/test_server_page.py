@@ -53,8 +53,8 @@ def test_a_chat_shows_markdown_and_figures_and_runs_nobodys_markup(browser, scri
         eventually(lambda: texts(browser, "#model") == ["scripted.gguf"])
         send(browser, MARKUP)
         assert texts(browser, ".user") == [MARKUP]
-        assert texts(browser, ".answer :is(h3, strong, em, p code, ol ul li, pre, td)") == [
-            *("Flour", "two", "water", "time", "slowly", "if a < b:\n    mill()", "Rye", "3")
+        assert texts(browser, ".answer :is(h2, strong, em, p code, ol ul li, pre, td)") == [
+            *("Flour", "two", "water", "time", "slowly", "if a < b:\n    mill()\n", "Rye", "3")
         ]
         assert "<img src=x" in texts(browser, ".answer")[0]
         assert (texts(browser, "img"), texts(browser, "a"), browser.title) == ([], ["far"], "Quern")

@@ -7,6 +7,7 @@
 
 #include <cfenv>
 #include <future>
+#include <numeric>
 
 #include "library/tiny_chat_model.h"
 #include "quern.hpp"
@@ -17,7 +18,7 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
-auto fails_with(const char* text) { return ThrowsMessage<v1::Error>(HasSubstr(text)); }
+auto fails_with(const char* text) { return ThrowsMessage<v2::Error>(HasSubstr(text)); }
 
 std::string message_of(quern_error* error) {
   std::string message = quern_error_message(error);
@@ -180,6 +181,67 @@ TEST_F(Library, NamesEachFaultAndGoesOn) {
   EXPECT_THAT([&] { model_.complete("a", options); }, fails_with("top"));
   EXPECT_EQ(message_of(quern_complete(nullptr, "a", nullptr, nullptr, nullptr, nullptr)), "model is NULL");
   EXPECT_EQ(model_.complete("a", at_most(2)).reply_tokens, 2);
+}
+
+TEST_F(Library, FollowsAGrammarOrASchema) {
+  ReplyOptions options = at_most(50);
+  options.grammar = R"(root ::= [0-9]{3} "!")";
+  EXPECT_THAT(model_.complete("a", options).text, ::testing::MatchesRegex("[0-9]{3}!"));
+  options.json_schema = R"({"enum": [17, 18]})";
+  EXPECT_THAT([&] { model_.complete("a", options); }, fails_with("not both"));
+  options.grammar = nullptr;
+  options.template_variables = R"({"enable_thinking": false})";
+  const Reply reply = model_.chat({{"user", "a"}}, options);
+  EXPECT_THAT(reply.text, ::testing::MatchesRegex("\\s*1[78]\\s*"));
+}
+
+TEST_F(Library, AnErrorCarriesItsField) {
+  const auto field_of = [&](const std::string& messages, const ReplyOptions& options) -> std::string {
+    try {
+      model_.chat_json(messages, options);
+    } catch (const v2::Error& error) {
+      return error.field();
+    }
+    return "(no error)";
+  };
+  const std::string good = R"([{"role": "user", "content": "a"}])";
+  ReplyOptions options = at_most(1);
+  EXPECT_EQ(field_of(good, options), "(no error)");
+  EXPECT_EQ(field_of("[", options), "messages");
+  EXPECT_EQ(field_of(R"([{"role": "user", "content": 5}])", options), "messages[0].content");
+  options.tools = R"([{"function": {"name": "a b"}}])";
+  EXPECT_EQ(field_of(good, options), "tools[0].function.name");
+}
+
+TEST_F(Library, EmbedsWithThePoolingThatIsNamed) {
+  EXPECT_THAT([&] { model_.embed("abc"); }, fails_with("not an embedding model"));
+  const std::vector<float> mean = model_.embed("abc", QUERN_POOLING_MEAN);
+  EXPECT_NEAR(std::inner_product(mean.begin(), mean.end(), mean.begin(), 0.0), 1, 1e-5);
+  EXPECT_NE(mean, model_.embed("abc", QUERN_POOLING_LAST));
+  EXPECT_EQ(model_.embed("a", QUERN_POOLING_MEAN), model_.embed("a", QUERN_POOLING_LAST));
+}
+
+TEST_F(Library, ADraftModelChangesNoText) {
+  LoadOptions options = small();
+  options.draft_model = path_.c_str();
+  EXPECT_EQ(Model(path_, options).complete("abc", at_most(40)).text, model_.complete("abc", at_most(40)).text);
+  options.draft_model = "absent.gguf";
+  EXPECT_THAT([&] { Model(path_, options).context_size(); }, fails_with("the draft model"));
+}
+
+TEST_F(Library, ACallerThatFallsFarBehindGetsTheSameReply) {
+  LoadOptions large = small();
+  large.context = 1400;
+  large.sequences = 1;
+  Model model(path_, large);
+  std::string inner;
+  // With one sequence, the inner call runs only once the outer has been paused or has ended.
+  const Reply outer = model.complete("abc", at_most(1300), [&](std::string_view, bool) {
+    if (inner.empty()) inner = model.complete("abc", at_most(1300)).text;
+    return true;
+  });
+  EXPECT_EQ(outer.reply_tokens, 1300);
+  EXPECT_EQ(outer.text, inner);
 }
 
 TEST_F(Library, TakesOptionsFromOlderAndNewerHeaders) {

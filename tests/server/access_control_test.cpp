@@ -32,7 +32,8 @@ TEST(AccessControl, WithoutAKeyOnlyItsOwnPageAndProgramsPass) {
 TEST(AccessControl, ANameThatAStrangerControlsIsNotTheServersOwn) {
   const AccessControl local({}, "127.0.0.1", true);
   const AccessControl shared({}, "0.0.0.0", false);
-  for (const std::string host : {"other.test:8080", "localhost.other.test", "127.0.0.1.other.test"}) {
+  for (const std::string host :
+       {"other.test:8080", "localhost.other.test", "127.0.0.1.other.test", "[::1%other.test]"}) {
     EXPECT_EQ(status_of(local, {{"host", host}}), 403) << host;
     EXPECT_EQ(status_of(shared, {{"host", host}}), 200) << host;
     EXPECT_EQ(status_of(shared, {{"host", host}, {"origin", "http://" + host}}), 403) << host;

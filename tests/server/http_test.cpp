@@ -131,13 +131,23 @@ TEST(Http, StreamsEventsWithHeartbeatsAndKeepsTheConnection) {
   Socket socket(echo.port);
   socket.get("/hold");
   const auto exchange = echo.held();
-  exchange->open_events();
+  exchange->open_stream(server::kServerSentEvents);
   EXPECT_THAT(socket.read_through("\r\n\r\n"), HasSubstr("text/event-stream"));
   EXPECT_EQ(socket.read_chunk(), ":\n\n");
   exchange->write("data: 1\n\n");
-  exchange->close_events();
+  exchange->close_stream();
   EXPECT_THAT(socket.read_through("\r\n0\r\n\r\n"), HasSubstr("data: 1\n\n"));
   EXPECT_EQ(socket.get("/a").read().body, "/a:");
+}
+
+TEST(Http, AnApiChoosesItsFramingAndHeartbeat) {
+  Echo echo({.heartbeat = 5ms});
+  Socket socket(echo.port);
+  socket.get("/hold");
+  const auto exchange = echo.held();
+  exchange->open_stream({"application/x-ndjson", "{}\n"});
+  EXPECT_THAT(socket.read_through("\r\n\r\n"), HasSubstr("Content-Type: application/x-ndjson\r\n"));
+  EXPECT_EQ(socket.read_chunk(), "{}\n");
 }
 
 TEST(Http, StreamsToAnOldClientWithoutChunks) {
@@ -145,9 +155,9 @@ TEST(Http, StreamsToAnOldClientWithoutChunks) {
   Socket socket(echo.port);
   socket.send("GET /hold HTTP/1.0\r\n\r\n");
   const auto exchange = echo.held();
-  exchange->open_events();
+  exchange->open_stream(server::kServerSentEvents);
   exchange->write("data: 1\n\n");
-  exchange->close_events();
+  exchange->close_stream();
   EXPECT_EQ(socket.read().status, 200);
   EXPECT_EQ(socket.read_through("\n\n"), "data: 1\n\n");
   EXPECT_TRUE(socket.ends());
@@ -168,7 +178,7 @@ TEST(Http, CountsTheBacklogAndDropsAClientThatNeverReads) {
   Socket socket(echo.port);
   socket.get("/hold");
   const auto exchange = echo.held();
-  exchange->open_events();
+  exchange->open_stream(server::kServerSentEvents);
   exchange->write(std::string(4 << 20, 'x'));
   EXPECT_GT(exchange->backlog(), 3 << 20);
   EXPECT_TRUE(eventually([&] { return exchange->gone(); }));

@@ -77,8 +77,8 @@ class WatchedService final : public server::HttpHandler {
 struct Served {
   explicit Served(const EngineOptions& engine_options, const std::string& family = "lfm2", int max_requests = 1024)
       : model(family),
-        engine(model.program(), backend, engine_options),
-        service(server::make_service({metadata, model.program(), tokenizer, engine},
+        engine(model.program(), backend, with_stopped_clock(engine_options)),
+        service(server::make_service({{metadata, model.program(), tokenizer, engine}},
                                      {.max_requests = max_requests, .metrics = true}, "127.0.0.1", true)),
         thread([this] { http.run(service); }) {}
   ~Served() {

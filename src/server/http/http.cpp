@@ -1,7 +1,5 @@
 #include "server/http/http.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <array>
 #include <boost/asio/io_context.hpp>
@@ -9,21 +7,30 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <boost/beast/core/buffers_to_string.hpp>
+#include <boost/beast/http/chunk_encode.hpp>
+#include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
+#include <boost/beast/http/write.hpp>
 #include <csignal>
 #include <functional>
+#include <sstream>
 #include <unordered_set>
 
 #include "base/error.h"
+#include "base/os/process.h"
+#include "base/os/signals.h"
 
 namespace quern::server {
 namespace {
 
 namespace asio = boost::asio;
-namespace http = boost::beast::http;
+namespace beast = boost::beast;
+namespace http = beast::http;
 using boost::system::error_code;
 using Clock = std::chrono::steady_clock;
+using Head = http::response<http::empty_body>;
 using Tcp = asio::ip::tcp;
 
 constexpr size_t kReadBytes = 8 << 10;
@@ -32,6 +39,12 @@ constexpr int kMaxHeaders = 128;
 constexpr int kSendBufferBytes = 128 << 10;
 constexpr std::chrono::seconds kLingerTime{5};
 constexpr std::chrono::milliseconds kAcceptRetryTime{50};
+
+std::string serialized(const Head& head) {
+  std::ostringstream text;
+  text << head.base();
+  return text.str();
+}
 
 class Connection;
 
@@ -94,29 +107,30 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (response.body.size() > kSendBufferBytes && !response_memory_.resize(std::ssize(response.body))) {
       response = shared_.handler->refuse(request_, 503, "the server has no memory left for this response");
     }
-    std::string text = head_of(response);
-    if (response.status != 204) text += fmt::format("Content-Length: {}\r\n", response.body.size());
-    text += "\r\n";
+    Head head = head_of(response);
+    if (response.status != 204) head.content_length(response.body.size());
+    std::string text = serialized(head);
     if (request_.method != "HEAD") text += response.body;
     phase_ = Phase::kAnswered;
     queue(std::move(text));
   }
 
-  void open_events() {
+  void open_stream(const StreamFormat& format) {
     keep_alive_ = keep_alive_ && can_chunk_;
-    streaming_ = true;
-    queue(head_of({.content_type = "text/event-stream; charset=utf-8",
-                   .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}}) +
-          (can_chunk_ ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n"));
+    heartbeat_ = format.heartbeat;
+    Head head = head_of({.content_type = std::string(format.content_type),
+                         .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}});
+    head.chunked(can_chunk_);
+    queue(serialized(head));
   }
 
-  void write_events(const std::string& events) {
-    queue(can_chunk_ ? fmt::format("{:x}\r\n{}\r\n", events.size(), events) : events);
+  void write_events(std::string_view events) {
+    queue(can_chunk_ ? beast::buffers_to_string(http::make_chunk(asio::buffer(events))) : std::string(events));
   }
 
-  void close_events() {
+  void close_stream() {
     phase_ = Phase::kAnswered;
-    queue(can_chunk_ ? "0\r\n\r\n" : "");
+    queue(can_chunk_ ? beast::buffers_to_string(http::make_chunk_last()) : "");
   }
 
  private:
@@ -131,7 +145,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     response_memory_ = Reservation(shared_.quota);
     common_.clear();
     client_.reset();
-    keep_alive_ = streaming_ = false;
+    keep_alive_ = false;
+    heartbeat_ = {};
     parser_.emplace();
     parser_->header_limit(shared_.options.max_header_bytes);
     // The size is checked here, after the head, so that the refusal can have the route's own shape.
@@ -205,7 +220,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
     phase_ = Phase::kBody;
     if (!check_body_size(parser_->content_length().value_or(0))) return;
-    if (!parser_->is_done() && request_.header("expect") == "100-continue") queue("HTTP/1.1 100 Continue\r\n\r\n");
+    if (!parser_->is_done() && request_.header("expect") == "100-continue")
+      queue(serialized(Head(http::status::continue_, 11)));
   }
 
   bool check_body_size(uint64_t bytes) {
@@ -236,16 +252,18 @@ class Connection : public std::enable_shared_from_this<Connection> {
     send(shared_.handler->refuse(request_, status, reason));
   }
 
-  std::string head_of(const HttpResponse& response) {
+  Head head_of(const HttpResponse& response) {
     keep_alive_ = keep_alive_ && !shared_.draining;
-    std::string text = fmt::format("HTTP/1.1 {} {}\r\nServer: quern\r\nConnection: {}\r\n", response.status,
-                                   std::string(http::obsolete_reason(static_cast<http::status>(response.status))),
-                                   keep_alive_ ? "keep-alive" : "close");
-    if (!response.content_type.empty()) text += fmt::format("Content-Type: {}\r\n", response.content_type);
+    Head head;
+    head.result(response.status);
+    head.set(http::field::server, "quern");
+    // Also for an HTTP/1.0 client, which closes by default.
+    head.set(http::field::connection, keep_alive_ ? "keep-alive" : "close");
+    if (!response.content_type.empty()) head.set(http::field::content_type, response.content_type);
     for (const Headers* headers : {&std::as_const(common_), &response.headers}) {
-      for (const auto& [name, value] : *headers) text += fmt::format("{}: {}\r\n", name, value);
+      for (const auto& [name, value] : *headers) head.insert(name, value);
     }
-    return text;
+    return head;
   }
 
   void queue(std::string bytes) {
@@ -276,7 +294,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void after_output() {
     if (phase_ == Phase::kAnswering) {
       deadline_ = Clock::time_point::max();
-      if (streaming_) set_deadline(shared_.options.heartbeat);
+      if (!heartbeat_.empty()) set_deadline(shared_.options.heartbeat);
     }
     if (phase_ != Phase::kAnswered) return;
     if (shared_.draining) return close();
@@ -313,7 +331,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void at_deadline() {
     if (writing_) return close();
-    if (phase_ == Phase::kAnswering) return write_events(":\n\n");
+    if (phase_ == Phase::kAnswering) return write_events(heartbeat_);
     if (phase_ == Phase::kBody) return refuse(408, "the request's body did not arrive in time");
     close();
   }
@@ -336,7 +354,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Headers common_;
   bool keep_alive_ = false;
   bool can_chunk_ = true;
-  bool streaming_ = false;
+  std::string_view heartbeat_;  // empty unless the response is a stream
 
   std::string outgoing_;  // must not change while a write is pending
   size_t written_ = 0;
@@ -361,8 +379,8 @@ class SocketExchange final : public Exchange {
     post([response = std::move(response)](Connection& connection) mutable { connection.send(std::move(response)); });
   }
 
-  void open_events() override {
-    post([](Connection& connection) { connection.open_events(); });
+  void open_stream(const StreamFormat& format) override {
+    post([format](Connection& connection) { connection.open_stream(format); });
   }
 
   void write(std::string events) override {
@@ -374,9 +392,9 @@ class SocketExchange final : public Exchange {
     });
   }
 
-  void close_events() override {
+  void close_stream() override {
     answered_ = true;
-    post([](Connection& connection) { connection.close_events(); });
+    post([](Connection& connection) { connection.close_stream(); });
   }
 
   bool gone() const override { return client_->gone; }
@@ -404,14 +422,6 @@ class SocketExchange final : public Exchange {
 std::shared_ptr<Exchange> Connection::make_exchange() {
   client_ = std::make_shared<ClientState>();
   return std::make_shared<SocketExchange>(shared_, weak_from_this(), client_);
-}
-
-// The usual soft limit of 1,024 is for the sake of `select`, which nothing here uses.
-void raise_file_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 }  // namespace
@@ -459,9 +469,7 @@ class HttpServer::Listener {
     signals_.add(SIGTERM);
     signals_.add(SIGINT);
     // Under nohup it is ignored, and must stay so.
-    struct sigaction hangup = {};
-    sigaction(SIGHUP, nullptr, &hangup);
-    if (hangup.sa_handler != SIG_IGN) signals_.add(SIGHUP);
+    if (!hangup_is_ignored()) signals_.add(SIGHUP);
     signals_.async_wait([this](error_code cancelled, int /*number*/) {
       if (cancelled) return;
       drain();
@@ -495,7 +503,7 @@ class HttpServer::Listener {
 };
 
 HttpServer::HttpServer(HttpOptions options) : listener_(std::make_unique<Listener>(std::move(options))) {
-  raise_file_limit();
+  raise_open_file_limit();
 }
 
 HttpServer::~HttpServer() = default;

@@ -38,16 +38,24 @@ struct HttpResponse {
   Headers headers;
 };
 
-// The way back to one request's client, for use on any thread. The answer is one `send`, or else `open_events`, some
-// `write`s and `close_events`. Nothing blocks, and nothing fails if the client has left.
+// How an API frames a streamed response. Both texts must be static.
+struct StreamFormat {
+  std::string_view content_type;
+  std::string_view heartbeat;  // written into a silent stream; may be empty
+};
+
+inline constexpr StreamFormat kServerSentEvents = {"text/event-stream; charset=utf-8", ":\n\n"};
+
+// The way back to one request's client, for use on any thread. The answer is one `send`, or else `open_stream`, some
+// `write`s and `close_stream`. Nothing blocks, and nothing fails if the client has left.
 class Exchange {
  public:
   virtual ~Exchange() = default;
 
   virtual void send(HttpResponse response) = 0;
-  virtual void open_events() = 0;
+  virtual void open_stream(const StreamFormat& format) = 0;
   virtual void write(std::string events) = 0;
-  virtual void close_events() = 0;
+  virtual void close_stream() = 0;
 
   virtual bool gone() const = 0;
   // Bytes that were written and that the client's socket has not yet taken.

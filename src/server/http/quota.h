@@ -20,7 +20,7 @@ class Quota {
   std::atomic<int64_t> left_;
 };
 
-// Part of an Quota, which must outlive it.
+// Part of a Quota, which must outlive it.
 class Reservation {
  public:
   Reservation() = default;

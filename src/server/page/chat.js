@@ -1,4 +1,23 @@
-import { element, markdown } from "./markdown.js";
+import MarkdownIt from "./markdown-it.js";
+
+// A model's text can neither bring markup of its own nor make the page fetch anything: an image stays a link.
+const markdown = new MarkdownIt({ html: false, breaks: true }).disable("image");
+markdown.validateLink = (url) => /^https?:\/\//i.test(url);
+markdown.renderer.rules.link_open = (tokens, at, options, _, renderer) => {
+  const link = tokens[at];
+  const href = link.attrGet("href");
+  link.attrs = Object.entries({ href, title: href, target: "_blank", rel: "noopener noreferrer" });
+  return renderer.renderToken(tokens, at, options);
+};
+// The page's policy forbids the inline styles with which a table's columns are aligned.
+markdown.renderer.rules.th_open = () => "<th>";
+markdown.renderer.rules.td_open = () => "<td>";
+
+function element(tag, children = [], properties = {}) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
 
 const find = (id) => document.getElementById(id);
 const SETTINGS = ["system", "temperature", "thinking", "key"];
@@ -53,7 +72,7 @@ class Reply {
     const following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
     this.fold.hidden = !this.reasoning;
     this.thought.textContent = this.reasoning;
-    this.answer.replaceChildren(markdown(this.content));
+    this.answer.innerHTML = markdown.render(this.content);
     this.figures.textContent = this.describe();
     if (following) scroller.scrollTop = scroller.scrollHeight;
   }

@@ -71,8 +71,8 @@ std::string describe_properties(const ServerContext& server) {
 
 RouteResult tokenize(const ServerContext& server, const Field& body) {
   const std::vector<Token> tokens =
-      read_tokens(server, body["content"], {body["add_special"].flag(), body["parse_special"].flag(true)});
-  const bool with_pieces = body["with_pieces"].flag();
+      read_tokens(server, body["content"], {body["add_special"].flag_or(false), body["parse_special"].flag_or(true)});
+  const bool with_pieces = body["with_pieces"].flag_or(false);
   // Written token by token, since a tree of millions of them would take many times the room.
   std::string text = R"({"tokens":[)";
   for (const Token token : tokens) {
@@ -88,7 +88,7 @@ RouteResult tokenize(const ServerContext& server, const Field& body) {
 
 RouteResult detokenize(const ServerContext& server, const Field& body) {
   std::vector<Token> tokens;
-  if (!body["tokens"]) body["tokens"].refuse("is required");
+  if (!body["tokens"]) body["tokens"].reject("is missing");
   for (const Field& item : body["tokens"].items()) tokens.push_back(read_token(server, item));
   return {.body = to_text({{"content", server.model.tokenizer.decode(tokens, true)}})};
 }

@@ -13,10 +13,10 @@ Json call_json(const ToolCall& call) {
 
 class ChatWriter final : public ReplyWriter {
  public:
-  ChatWriter(const ServerContext& server, const GenerationRequest& generation, bool include_usage)
+  ChatWriter(const ServerContext& server, const Completion& completion, bool include_usage)
       : tokenizer_(server.model.tokenizer),
-        envelope_(make_envelope(server, "chatcmpl-", generation.stream ? "chat.completion.chunk" : "chat.completion")),
-        with_logprobs_(generation.top_logprobs.has_value()),
+        envelope_(make_envelope(server, "chatcmpl-", completion.stream ? "chat.completion.chunk" : "chat.completion")),
+        with_logprobs_(completion.top_logprobs.has_value()),
         include_usage_(include_usage) {}
 
   Json whole(std::span<const Reply> replies) override {
@@ -98,33 +98,34 @@ class ChatWriter final : public ReplyWriter {
 Chat read_chat(const Field& body) {
   Chat chat;
   chat.messages = body["messages"].json();
-  if (!chat.messages.is_array()) body["messages"].refuse("must be an array");
+  if (!chat.messages.is_array()) body["messages"].reject("must be an array");
   for (const Field& tool : body["tools"].items()) chat.tools.push_back(tool.object());
-  if (body["functions"]) body["functions"].refuse("is not supported; use tools");
+  if (body["functions"]) body["functions"].reject("is not supported; use tools");
   const Field choice = body["tool_choice"];
   read_tool_choice(choice, choice.is_text() ? choice : choice["function"]["name"], chat.options);
-  chat.options.parallel_calls = body["parallel_tool_calls"].flag(true);
+  chat.options.parallel_calls = body["parallel_tool_calls"].flag_or(true);
   if (const Field effort = body["reasoning_effort"]) chat.options.thinking = effort.text() != "none";
   chat.options.content_grammar = read_grammar(body);
-  chat.options.add_generation_prompt = body["add_generation_prompt"].flag(true);
+  chat.options.add_generation_prompt = body["add_generation_prompt"].flag_or(true);
   return chat;
 }
 
 }  // namespace
 
 RouteResult chat_completions(const ServerContext& server, const Field& body) {
-  GenerationRequest generation = read_generation(server, body);
-  if (const Field count = body["n"]) generation.choices = count.integer(1, kMaxChoices);
+  Completion completion = read_generation(server, body);
+  if (const Field count = body["n"]) completion.choices = count.integer(1, kMaxChoices);
   const Field top_logprobs = body["top_logprobs"];
-  if (body["logprobs"].flag()) {
-    generation.top_logprobs = top_logprobs ? top_logprobs.integer(0, kMaxTopLogprobs) : 0;
+  if (body["logprobs"].flag_or(false)) {
+    completion.top_logprobs = top_logprobs ? top_logprobs.integer(0, kMaxTopLogprobs) : 0;
   } else if (top_logprobs && top_logprobs.integer(0) > 0) {
-    top_logprobs.refuse("needs logprobs to be true");
+    top_logprobs.reject("needs logprobs to be true");
   }
   for (const Field& modality : body["modalities"].items()) modality.one_of({"text"});
-  auto writer = std::make_unique<ChatWriter>(server, generation, body["stream_options"]["include_usage"].flag());
+  auto writer =
+      std::make_unique<ChatWriter>(server, completion, body["stream_options"]["include_usage"].flag_or(false));
   Chat chat = read_chat(body);
-  return answer_chat(server, body, chat, std::move(generation), std::move(writer));
+  return answer_chat(server, body, chat, std::move(completion), std::move(writer));
 }
 
 RouteResult apply_template(const ServerContext& server, const Field& body) {

@@ -24,13 +24,13 @@ std::string token_name(std::string_view piece) {
 
 class TextWriter final : public ReplyWriter {
  public:
-  TextWriter(const ServerContext& server, const GenerationRequest& generation, bool echo, bool include_usage)
+  TextWriter(const ServerContext& server, const Completion& completion, bool echo, bool include_usage)
       : tokenizer_(server.model.tokenizer),
         envelope_(make_envelope(server, "cmpl-", "text_completion")),
-        choices_(generation.choices),
-        with_logprobs_(generation.top_logprobs.has_value()),
+        choices_(completion.choices),
+        with_logprobs_(completion.top_logprobs.has_value()),
         include_usage_(include_usage) {
-    for (const Prompt& prompt : generation.prompts) {
+    for (const Prompt& prompt : completion.prompts) {
       const size_t added = prompt.tokens[0] == tokenizer_.bos() && tokenizer_.adds_bos() ? 1 : 0;
       const std::string text = tokenizer_.decode(std::span(prompt.tokens).subspan(added), true);
       const Cursor start = echo ? Cursor{prompt.tokens[0], text, 0} : Cursor{.offset = count_characters(text)};
@@ -117,17 +117,17 @@ class TextWriter final : public ReplyWriter {
 
 class LlamaWriter final : public ReplyWriter {
  public:
-  LlamaWriter(const ServerContext& server, const GenerationRequest& generation, const Field& body)
+  LlamaWriter(const ServerContext& server, const Completion& completion, const Field& body)
       : server_(server),
-        settings_(settings_json(generation.sampling, generation.max_tokens)),
-        choices_(generation.choices),
-        with_logprobs_(generation.top_logprobs.has_value()),
-        with_tokens_(body["return_tokens"].flag()) {
-    settings_.update({{"stop", generation.stops},
-                      {"stream", generation.stream},
-                      {"ignore_eos", body["ignore_eos"].flag()},
-                      {"n_probs", generation.top_logprobs.value_or(0)}});
-    for (const Prompt& prompt : generation.prompts)
+        settings_(settings_json(completion.sampling, completion.max_tokens)),
+        choices_(completion.choices),
+        with_logprobs_(completion.top_logprobs.has_value()),
+        with_tokens_(body["return_tokens"].flag_or(false)) {
+    settings_.update({{"stop", completion.stops},
+                      {"stream", completion.stream},
+                      {"ignore_eos", body["ignore_eos"].flag_or(false)},
+                      {"n_probs", completion.top_logprobs.value_or(0)}});
+    for (const Prompt& prompt : completion.prompts)
       prompts_.push_back(server.model.tokenizer.decode(prompt.tokens, true));
   }
 
@@ -192,45 +192,40 @@ class LlamaWriter final : public ReplyWriter {
   std::vector<std::string> prompts_;
 };
 
-GenerationRequest read_completion(const ServerContext& server, const Field& body) {
-  GenerationRequest generation = read_generation(server, body);
-  if (const Field count = body.either({"n", "n_cmpl"})) generation.choices = count.integer(1, kMaxChoices);
-  generation.grammar = read_grammar(body);
-  for (std::vector<Token>& tokens : read_prompts(server, body["prompt"], kMaxInputs / generation.choices)) {
-    generation.prompts.push_back({std::move(tokens)});
+Completion read_completion(const ServerContext& server, const Field& body) {
+  Completion completion = read_generation(server, body);
+  if (const Field count = body.either({"n", "n_cmpl"})) completion.choices = count.integer(1, kMaxChoices);
+  completion.grammar = read_grammar(body);
+  for (std::vector<Token>& tokens : read_prompts(server, body["prompt"], kMaxInputs / completion.choices)) {
+    completion.prompts.push_back({std::move(tokens)});
   }
-  return generation;
-}
-
-RouteResult answer_with(const ServerContext& server, GenerationRequest generation,
-                        std::unique_ptr<ReplyWriter> writer) {
-  return {make_generation_task(std::move(generation), std::move(writer), server.model.tokenizer,
-                               server.grammar_vocabulary)};
+  return completion;
 }
 
 }  // namespace
 
 RouteResult text_completions(const ServerContext& server, const Field& body) {
-  GenerationRequest generation = read_completion(server, body);
-  if (const Field suffix = body["suffix"]; suffix && !suffix.text().empty()) suffix.refuse("is not supported");
-  if (const Field best = body["best_of"]; best && best.integer(1) > generation.choices) {
-    best.refuse("is not supported; it must not be above n");
+  Completion completion = read_completion(server, body);
+  if (const Field suffix = body["suffix"]; suffix && !suffix.text().empty()) suffix.reject("is not supported");
+  if (const Field best = body["best_of"]; best && best.integer(1) > completion.choices) {
+    best.reject("is not supported; it must not be above n");
   }
-  if (const Field count = body["logprobs"]) generation.top_logprobs = count.integer(0, kMaxTopLogprobs);
-  const bool echo = body["echo"].flag();
-  generation.prompt_logprobs = echo && generation.top_logprobs;
-  auto writer = std::make_unique<TextWriter>(server, generation, echo, body["stream_options"]["include_usage"].flag());
-  return answer_with(server, std::move(generation), std::move(writer));
+  if (const Field count = body["logprobs"]) completion.top_logprobs = count.integer(0, kMaxTopLogprobs);
+  const bool echo = body["echo"].flag_or(false);
+  completion.prompt_logprobs = echo && completion.top_logprobs;
+  auto writer =
+      std::make_unique<TextWriter>(server, completion, echo, body["stream_options"]["include_usage"].flag_or(false));
+  return {make_reply_responder(std::move(completion), std::move(writer))};
 }
 
 RouteResult llama_completion(const ServerContext& server, const Field& body) {
-  GenerationRequest generation = read_completion(server, body);
+  Completion completion = read_completion(server, body);
   if (const Field count = body["n_probs"]; count && count.integer(0, kMaxTopLogprobs) > 0) {
-    generation.top_logprobs = count.integer(1);
-    if (body["post_sampling_probs"].flag()) body["post_sampling_probs"].refuse("is not supported");
+    completion.top_logprobs = count.integer(1);
+    if (body["post_sampling_probs"].flag_or(false)) body["post_sampling_probs"].reject("is not supported");
   }
-  auto writer = std::make_unique<LlamaWriter>(server, generation, body);
-  return answer_with(server, std::move(generation), std::move(writer));
+  auto writer = std::make_unique<LlamaWriter>(server, completion, body);
+  return {make_reply_responder(std::move(completion), std::move(writer))};
 }
 
 }  // namespace quern::server

@@ -12,12 +12,8 @@ ServerContext::ServerContext(const ServedModel& served, ServiceOptions given)
       context(model.engine.capacity().context),
       sequences(model.engine.capacity().sequences),
       started(std::time(nullptr)),
-      grammar_vocabulary(model.tokenizer),
       template_variables(Json::parse(options.template_variables)) {
   const Sampler checks_defaults(options.sampling, model.program.vocabulary());
-  for (Token token = 0; token < vocabulary(); ++token) {
-    if (model.tokenizer.ends_generation(token)) endings.push_back(token);
-  }
   if (options.chat_template) {
     template_source = *options.chat_template;
     prompts.emplace(ChatTemplate::from_metadata(model.metadata, template_source), model.tokenizer);

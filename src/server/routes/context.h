@@ -11,16 +11,11 @@ struct ServerContext {
   // Fails if a template or a default that the user gave is faulty.
   ServerContext(const ServedModel& served, ServiceOptions given);
 
-  // Only tokens that both the tokenizer and the model have.
-  int vocabulary() const { return std::min(model.tokenizer.size(), model.program.vocabulary()); }
-
   ServedModel model;
   ServiceOptions options;
   int context;
   int sequences;
   int64_t started;
-  std::vector<Token> endings;
-  GrammarVocabulary grammar_vocabulary;
   Json template_variables;
   std::string template_source;
   std::optional<PromptBuilder> prompts;

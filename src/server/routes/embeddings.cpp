@@ -1,14 +1,10 @@
 #include <fmt/core.h>
-
-#include <cmath>
+#include <openssl/evp.h>
 
 #include "server/routes/reading.h"
 
 namespace quern::server {
 namespace {
-
-// The values of a file's `pooling_type`.
-constexpr int kLastTokenPooling = 3;
 
 // How to turn a pooled vector into JSON.
 struct Shape {
@@ -17,32 +13,64 @@ struct Shape {
   bool base64;
 };
 
-std::string to_base64(std::span<const std::byte> bytes) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (size_t at = 0; at < bytes.size(); at += 3) {
-    const size_t count = std::min<size_t>(3, bytes.size() - at);
-    uint32_t group = 0;
-    for (size_t i = 0; i < count; ++i) group |= std::to_integer<uint32_t>(bytes[at + i]) << (16 - 8 * i);
-    for (size_t i = 0; i < 4; ++i) text += i <= count ? kDigits[group >> (18 - 6 * i) & 63] : '=';
-  }
+std::string to_base64(std::span<const float> values) {
+  std::string text((values.size_bytes() + 2) / 3 * 4, '\0');
+  // It also writes a final zero, where the string has one already.
+  EVP_EncodeBlock(reinterpret_cast<uint8_t*>(text.data()), reinterpret_cast<const uint8_t*>(values.data()),
+                  static_cast<int>(values.size_bytes()));
   return text;
 }
 
 Json vector_json(std::vector<float> values, Shape shape) {
   values.resize(shape.dimensions);
-  double squares = 0;
-  for (const float value : values) squares += double{value} * value;
-  if (shape.normalised && squares > 0) {
-    for (float& value : values) value = static_cast<float>(value / std::sqrt(squares));
-  }
-  return shape.base64 ? Json(to_base64(std::as_bytes(std::span(values)))) : Json(values);
+  if (shape.normalised) normalize(values);
+  return shape.base64 ? Json(to_base64(values)) : Json(values);
 }
+
+using Embeddings = std::vector<std::vector<float>>;
+
+class EmbeddingResponder final : public Responder {
+ public:
+  // `write` makes the response's body.
+  EmbeddingResponder(PoolingRequest request, int width, std::function<std::string(Embeddings)> write)
+      : request_(std::move(request)), width_(width), write_(std::move(write)), embeddings_(request_.inputs.size()) {}
+
+ private:
+  int64_t initial_bytes(int /*sequences*/) const override {
+    constexpr int64_t kBytesPerValue = 64;  // the value itself, its node in the JSON and its text
+    int64_t bytes = 0;
+    for (const auto& input : request_.inputs)
+      bytes += kBytesPerValue * width_ + 2 * std::ssize(input) * int{sizeof(Token)};
+    return bytes;
+  }
+
+  void submit(Runtime& runtime, JobOptions options) override {
+    outputs_.emplace(runtime.pool(std::move(request_), std::move(options)));
+  }
+
+  bool poll() override {
+    while (outputs_->ready()) {
+      std::optional<PooledOutput> output = outputs_->next();
+      if (!output) {
+        exchange().send({.body = write_(std::move(embeddings_))});
+        return true;
+      }
+      embeddings_[output->index] = std::move(output->values);
+    }
+    return false;
+  }
+
+  PoolingRequest request_;
+  int width_;
+  std::function<std::string(Embeddings)> write_;
+  Embeddings embeddings_;
+  std::optional<Stream<PooledOutput>> outputs_;
+};
 
 Shape read_shape(const ServerContext& server, const Field& body) {
   const int width = server.model.program.embedding.width;
   const Field norm = body["embd_normalize"];
-  if (norm && norm.integer(-1) != -1 && norm.integer(-1) != 2) norm.refuse("must be 2 (Euclidean) or -1 (none)");
+  if (norm && norm.integer(-1) != -1 && norm.integer(-1) != 2) norm.reject("must be 2 (Euclidean) or -1 (none)");
   const Field format = body["encoding_format"];
   return {.dimensions = body["dimensions"] ? static_cast<int>(body["dimensions"].integer(1, width)) : width,
           .normalised = !norm || norm.integer(-1) == 2,
@@ -53,16 +81,15 @@ Pooling read_pooling(const ServerContext& server, const Field& body) {
   if (const Field field = body["pooling"])
     return field.one_of({"mean", "last"}) == "mean" ? Pooling::kMean : Pooling::kLast;
   if (server.options.pooling) return *server.options.pooling;
-  const gguf::Metadata& metadata = server.model.metadata;
-  const std::string key = fmt::format("{}.pooling_type", metadata.text("general.architecture").value_or(""));
+  const std::optional<Pooling> own = pooling_of(server.model.metadata);
   // A client that names an embedder would otherwise get a chat model's vectors, which retrieve poorly, and never know.
-  if (metadata.integer(key).value_or(0) <= 0 && !server.options.embeddings) {
+  if (!own && !server.options.embeddings) {
     throw HttpError(501,
                     fmt::format("{} is not an embedding model; serve one, or start the server with --embeddings to "
                                 "use this one all the same",
                                 server.options.name));
   }
-  return metadata.integer(key) == kLastTokenPooling ? Pooling::kLast : Pooling::kMean;
+  return own.value_or(Pooling::kMean);
 }
 
 }  // namespace
@@ -81,8 +108,8 @@ RouteResult openai_embeddings(const ServerContext& server, const Field& body) {
     }
     return to_text(response);
   };
-  return {make_embedding_task(std::move(inputs), read_pooling(server, body), server.model.program.embedding.width,
-                              respond)};
+  return {std::make_shared<EmbeddingResponder>(PoolingRequest{std::move(inputs), read_pooling(server, body)},
+                                               server.model.program.embedding.width, respond)};
 }
 
 RouteResult llama_embeddings(const ServerContext& server, const Field& body) {
@@ -94,8 +121,8 @@ RouteResult llama_embeddings(const ServerContext& server, const Field& body) {
     }
     return to_text(list);
   };
-  return {make_embedding_task(std::move(inputs), read_pooling(server, body), server.model.program.embedding.width,
-                              respond)};
+  return {std::make_shared<EmbeddingResponder>(PoolingRequest{std::move(inputs), read_pooling(server, body)},
+                                               server.model.program.embedding.width, respond)};
 }
 
 }  // namespace quern::server

@@ -54,6 +54,10 @@ class MessageWriter final : public ReplyWriter {
     return std::move(message_);
   }
 
+  StreamFormat stream_format() const override {
+    return {kServerSentEvents.content_type, "event: ping\ndata: {\"type\":\"ping\"}\n\n"};
+  }
+
   // How much was cached is not known yet. The last event corrects the counts.
   std::string open(std::span<const Reply> replies) override {
     message_["usage"] = usage_of(replies[0]);
@@ -120,7 +124,7 @@ std::vector<std::string_view> read_texts(const Field& content) {
   if (content.is_text()) return {content.text()};
   std::vector<std::string_view> texts;
   for (const Field& block : content.items()) {
-    if (block["type"].text() != "text") refuse_media(block["type"]);
+    if (block["type"].text() != "text") reject_media(block["type"]);
     texts.emplace_back(block["text"].text());
   }
   return texts;
@@ -137,7 +141,7 @@ std::string_view without_billing_line(std::string_view text) {
 void read_message(const Field& source, Json& messages) {
   const std::string& role = source["role"].one_of({"user", "assistant", "system"});
   const Field content = source["content"];
-  if (!content) content.refuse("is required");
+  if (!content) content.reject("is missing");
   Json message = {{"role", role}};
   std::string text = content.is_text() ? content.text() : "";
   std::string reasoning;
@@ -149,7 +153,7 @@ void read_message(const Field& source, Json& messages) {
     } else if (type == "thinking") {
       add_paragraph(reasoning, block["thinking"].text());
     } else if (type == "tool_use") {
-      if (role != "assistant") block["type"].refuse("may be tool_use only in an assistant's message");
+      if (role != "assistant") block["type"].reject("may be tool_use only in an assistant's message");
       const Json function = {{"name", block["name"].text()}, {"arguments", to_text(block["input"].object())}};
       message["tool_calls"].push_back({{"id", block["id"].text()}, {"type", "function"}, {"function", function}});
     } else if (type == "tool_result") {
@@ -160,7 +164,7 @@ void read_message(const Field& source, Json& messages) {
     } else if (type == "document" && block["source"]["type"].text() == "text") {
       add_paragraph(text, block["source"]["data"].text());
     } else if (type != "redacted_thinking") {
-      refuse_media(block["type"]);
+      reject_media(block["type"]);
     }
   }
   if (has_results && text.empty()) return;
@@ -184,7 +188,7 @@ void read_tools(const Field& body, Chat& chat) {
     chat.options.tool_choice = ToolChoice::kNamed;
     chat.options.tool_name = choice["name"].text();
   }
-  chat.options.parallel_calls = !choice["disable_parallel_tool_use"].flag();
+  chat.options.parallel_calls = !choice["disable_parallel_tool_use"].flag_or(false);
 }
 
 Chat read_chat(const ServerContext& server, const Field& body) {
@@ -193,7 +197,7 @@ Chat read_chat(const ServerContext& server, const Field& body) {
   for (const std::string_view text : read_texts(body["system"])) add_paragraph(system, without_billing_line(text));
   if (!system.empty()) chat.messages.push_back({{"role", "system"}, {"content", std::move(system)}});
   const std::vector<Field> sources = body["messages"].items();
-  if (sources.empty()) body["messages"].refuse("must hold at least one message");
+  if (sources.empty()) body["messages"].reject("must hold at least one message");
   for (const Field& source : sources) read_message(source, chat.messages);
   read_tools(body, chat);
 

@@ -21,21 +21,21 @@ constexpr std::pair<std::string_view, double> kAbsentSamplers[] = {
     {"mirostat", 0}, {"typical_p", 1}, {"dry_multiplier", 0}, {"xtc_probability", 0}, {"dynatemp_range", 0},
 };
 
-void refuse_absent_samplers(const Field& body) {
+void reject_absent_samplers(const Field& body) {
   for (const auto& [name, off] : kAbsentSamplers) {
     const Field field = body[name];
-    if (field && field.number(-kHuge, kHuge) != off) field.refuse(fmt::format("is not supported; it must be {}", off));
+    if (field && field.real(-kHuge, kHuge) != off) field.reject(fmt::format("is not supported; it must be {}", off));
   }
   const Field sigma = body["top_n_sigma"];
-  if (sigma && sigma.number(-kHuge, kHuge) > 0) sigma.refuse("is not supported; it must be 0 or less");
+  if (sigma && sigma.real(-kHuge, kHuge) > 0) sigma.reject("is not supported; it must be 0 or less");
 }
 
 void add_bias(const ServerContext& server, const std::vector<Token>& tokens, const Field& bias,
               SamplingOptions& sampling) {
-  const float value = bias.json() == Json(false) ? kBanned : static_cast<float>(bias.number(-kHuge, kHuge));
-  if (sampling.logit_bias.size() + tokens.size() > kMaxBiases) bias.refuse("is one bias too many");
+  const float value = bias.json() == Json(false) ? kBanned : static_cast<float>(bias.real(-kHuge, kHuge));
+  if (sampling.logit_bias.size() + tokens.size() > kMaxBiases) bias.reject("is one bias too many");
   for (const Token token : tokens) {
-    if (token < server.vocabulary()) sampling.logit_bias.emplace_back(token, value);
+    if (token < server.model.vocabulary()) sampling.logit_bias.emplace_back(token, value);
   }
 }
 
@@ -48,7 +48,7 @@ void read_biases(const ServerContext& server, const Field& field, SamplingOption
   if (!field || field.is_array()) {
     for (const Field& pair : field.items(kMaxBiases)) {
       const std::vector<Field> halves = pair.items(2);
-      if (halves.size() != 2) pair.refuse("must be a token and a bias");
+      if (halves.size() != 2) pair.reject("must be a token and a bias");
       add_bias(server, tokens_of(halves[0]), halves[1], sampling);
     }
     return;
@@ -65,7 +65,7 @@ void read_biases(const ServerContext& server, const Field& field, SamplingOption
 SamplingOptions read_sampling(const ServerContext& server, const Field& body) {
   SamplingOptions sampling = server.options.sampling;
   const auto read = [](const Field& field, float& target, double min, double max) {
-    if (field) target = static_cast<float>(field.number(min, max));
+    if (field) target = static_cast<float>(field.real(min, max));
   };
   read(body["temperature"], sampling.temperature, 0, 100);
   read(body["top_p"], sampling.top_p, 0, 1);
@@ -82,22 +82,9 @@ SamplingOptions read_sampling(const ServerContext& server, const Field& body) {
   if (seed ? sampling.seed == ~uint64_t{0} || sampling.seed == ~uint32_t{0} : server.options.random_seed) {
     sampling.seed = std::random_device()();
   }
-  refuse_absent_samplers(body);
+  reject_absent_samplers(body);
   read_biases(server, body["logit_bias"], sampling);
-  if (body["ignore_eos"].flag()) {
-    for (const Token token : server.endings) sampling.logit_bias.emplace_back(token, kBanned);
-  }
   return sampling;
-}
-
-// Puts the field's name in front of an error from the text layer.
-template <class Action>
-auto with_field(const std::string& path, const Action& action) {
-  try {
-    return action();
-  } catch (const Error& error) {
-    throw HttpError(400, fmt::format("{}: {}", path, error.what()), path);
-  }
 }
 
 void check_fits(const ServerContext& server, const std::string& path, std::span<const Token> tokens) {
@@ -107,19 +94,20 @@ void check_fits(const ServerContext& server, const std::string& path, std::span<
 
 }  // namespace
 
-GenerationRequest read_generation(const ServerContext& server, const Field& body) {
-  GenerationRequest generation;
-  generation.sampling = read_sampling(server, body);
+Completion read_generation(const ServerContext& server, const Field& body) {
+  Completion completion;
+  completion.sampling = read_sampling(server, body);
   const Field limit = body.either({"max_completion_tokens", "max_output_tokens", "n_predict", "max_tokens"});
-  generation.max_tokens = limit && limit.integer(-1) >= 0 ? limit.integer(0) : server.options.max_tokens;
+  completion.max_tokens = limit && limit.integer(-1) >= 0 ? limit.integer(0) : server.options.max_tokens;
   const Field stop = body.either({"stop", "stop_sequences"});
   for (const Field& each : stop.is_text() ? std::vector{stop} : stop.items(kMaxStops)) {
-    if (each.text().size() > kMaxStopBytes) each.refuse(fmt::format("is longer than {} bytes", kMaxStopBytes));
-    generation.stops.push_back(each.text());
+    if (each.text().size() > kMaxStopBytes) each.reject(fmt::format("is longer than {} bytes", kMaxStopBytes));
+    completion.stops.push_back(each.text());
   }
-  generation.stream = body["stream"].flag();
-  generation.use_cache = body["cache_prompt"].flag(server.options.cache_prompt);
-  return generation;
+  completion.ignore_eos = body["ignore_eos"].flag_or(false);
+  completion.stream = body["stream"].flag_or(false);
+  completion.use_cache = body["cache_prompt"].flag_or(server.options.cache_prompt);
+  return completion;
 }
 
 Grammar read_schema(const Field& schema) {
@@ -129,7 +117,7 @@ Grammar read_schema(const Field& schema) {
 std::optional<Grammar> read_grammar(const Field& body) {
   std::optional<Grammar> grammar;
   const auto set = [&grammar](const Field& source, Grammar found) {
-    if (grammar) source.refuse("cannot be combined with another of grammar, json_schema and response_format");
+    if (grammar) source.reject("cannot be combined with another of grammar, json_schema and response_format");
     grammar = std::move(found);
   };
   if (const Field field = body["grammar"]; field && !field.text().empty()) {
@@ -147,7 +135,8 @@ std::optional<Grammar> read_grammar(const Field& body) {
       set(format, grammar_from_schema({{"type", "object"}}));
     }
   }
-  if (grammar && body["ignore_eos"].flag()) body["ignore_eos"].refuse("cannot be combined with a grammar or schema");
+  if (grammar && body["ignore_eos"].flag_or(false))
+    body["ignore_eos"].reject("cannot be combined with a grammar or schema");
   return grammar;
 }
 
@@ -193,10 +182,7 @@ void Chat::add_tool(const Field& name, const Field& description, const Field& pa
 
 void read_tool_choice(const Field& choice, const Field& name, PromptOptions& options) {
   if (choice.is_text()) {
-    const std::string& mode = choice.one_of({"auto", "none", "required"});
-    options.tool_choice = mode == "auto"   ? ToolChoice::kAuto
-                          : mode == "none" ? ToolChoice::kNone
-                                           : ToolChoice::kRequired;
+    options.choose_tool(choice.one_of({"auto", "none", "required"}));
   } else if (choice) {
     choice["type"].one_of({"function"});
     options.tool_choice = ToolChoice::kNamed;
@@ -210,7 +196,7 @@ ChatPrompt build_prompt(const ServerContext& server, const Field& body, Chat& ch
   Json variables = server.template_variables;
   if (const Field given = body["chat_template_kwargs"]) {
     variables.update(given.object());
-    if (given["enable_thinking"]) chat.options.thinking = given["enable_thinking"].flag();
+    if (given["enable_thinking"]) chat.options.thinking = given["enable_thinking"].flag_or(false);
   }
   PromptOptions options = chat.options;
   options.variables = &variables;
@@ -219,30 +205,26 @@ ChatPrompt build_prompt(const ServerContext& server, const Field& body, Chat& ch
   if (!chat.tools.empty()) options.tools = &chat.tools;
   try {
     return server.prompts->build(chat.messages, options);
+  } catch (const FieldError& error) {
+    // Where the messages were translated from another field, their own paths mean nothing to the client.
+    if (chat.field == "messages" || !error.field().starts_with("messages")) throw;
+    throw FieldError(chat.field, fmt::format("{}: {}", chat.field, error.what()));
   } catch (const Error& error) {
-    // The builder's messages begin with the field, if one is at fault.
-    const std::string message = error.what();
-    const std::string path = message.substr(0, message.find_first_of(" :"));
-    if (path.starts_with("tool") || path.starts_with(chat.field)) throw HttpError(400, message, path);
-    throw HttpError(400, chat.field + ": " + message, chat.field);
+    throw FieldError(chat.field, fmt::format("{}: {}", chat.field, error.what()));
   }
 }
 
-RouteResult answer_chat(const ServerContext& server, const Field& body, Chat& chat, GenerationRequest generation,
+RouteResult answer_chat(const ServerContext& server, const Field& body, Chat& chat, Completion completion,
                         std::unique_ptr<ReplyWriter> writer) {
   ChatPrompt prompt = build_prompt(server, body, chat, TextUse::kPrompt);
   check_fits(server, chat.field, prompt.tokens);
-  generation.prompts.push_back({std::move(prompt.tokens), std::move(prompt.boundaries)});
-  generation.format = std::move(prompt.format);
-  generation.grammar = std::move(prompt.grammar);
-  generation.starts_message = !generation.format.continues;
-  generation.single_call = !chat.options.parallel_calls;
-  return {make_generation_task(std::move(generation), std::move(writer), server.model.tokenizer,
-                               server.grammar_vocabulary)};
+  completion.set_chat(std::move(prompt));
+  completion.single_call = !chat.options.parallel_calls;
+  return {make_reply_responder(std::move(completion), std::move(writer))};
 }
 
-void refuse_media(const Field& type) {
-  type.refuse(fmt::format("is '{}', but this model takes only text", type.text().substr(0, 60)));
+void reject_media(const Field& type) {
+  type.reject(fmt::format("is '{}', but this model takes only text", type.text().substr(0, 60)));
 }
 
 }  // namespace quern::server

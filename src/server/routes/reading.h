@@ -1,9 +1,9 @@
 // The fields that several routes share.
 #pragma once
 
+#include "server/reply_writer.h"
 #include "server/routes/routes.h"
 #include "server/routes/text_limits.h"
-#include "server/tasks/generation.h"
 
 namespace quern::server {
 
@@ -12,7 +12,7 @@ inline constexpr int kMaxInputs = 2048;
 inline constexpr int kMaxTopLogprobs = 100;
 
 // Sampling, limits, stop strings, streaming and caching, under every API's spelling. The prompts are left to the route.
-GenerationRequest read_generation(const ServerContext& server, const Field& body);
+Completion read_generation(const ServerContext& server, const Field& body);
 
 // `grammar`, `json_schema` or `response_format`.
 std::optional<Grammar> read_grammar(const Field& body);
@@ -40,10 +40,10 @@ void read_tool_choice(const Field& choice, const Field& name, PromptOptions& opt
 
 // Adds the template's variables from the flags and from `body`, and renders.
 ChatPrompt build_prompt(const ServerContext& server, const Field& body, Chat& chat, TextUse use = TextUse::kTokensOnly);
-// The task that answers `chat`.
-RouteResult answer_chat(const ServerContext& server, const Field& body, Chat& chat, GenerationRequest generation,
+// Starts the reply to `chat`.
+RouteResult answer_chat(const ServerContext& server, const Field& body, Chat& chat, Completion completion,
                         std::unique_ptr<ReplyWriter> writer);
 
-[[noreturn]] void refuse_media(const Field& type);
+[[noreturn]] void reject_media(const Field& type);
 
 }  // namespace quern::server

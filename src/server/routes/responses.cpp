@@ -38,7 +38,7 @@ void complete_item(Json& item, const ReplyDelta& part) {
 
 class ResponseWriter final : public ReplyWriter {
  public:
-  ResponseWriter(const ServerContext& server, const Field& body, const GenerationRequest& generation)
+  ResponseWriter(const ServerContext& server, const Field& body, const Completion& completion)
       : response_({{"id", make_id("resp_")},
                    {"object", "response"},
                    {"created_at", std::time(nullptr)},
@@ -48,8 +48,8 @@ class ResponseWriter final : public ReplyWriter {
                    {"incomplete_details", nullptr},
                    {"output", Json::array()},
                    {"store", false},
-                   {"temperature", generation.sampling.temperature},
-                   {"top_p", generation.sampling.top_p},
+                   {"temperature", completion.sampling.temperature},
+                   {"top_p", completion.sampling.top_p},
                    {"parallel_tool_calls", true},
                    {"tool_choice", "auto"},
                    {"tools", Json::array()}}) {
@@ -161,7 +161,7 @@ std::string read_text(const Field& content) {
   std::string text;
   for (const Field& part : content.items()) {
     const std::string& type = part["type"].text();
-    if (!type.ends_with("text") && type != "refusal") refuse_media(part["type"]);
+    if (!type.ends_with("text") && type != "refusal") reject_media(part["type"]);
     text += (text.empty() ? "" : "\n") + part[type == "refusal" ? "refusal" : "text"].text();
   }
   return text;
@@ -197,7 +197,7 @@ void read_item(const Field& item, Json& messages) {
   } else if (item["role"].one_of({"system", "developer", "user", "assistant"}) == "assistant") {
     append(assistant_turn(messages)["content"], read_text(item["content"]));
   } else {
-    if (!item["content"]) item["content"].refuse("is required");
+    if (!item["content"]) item["content"].reject("is missing");
     messages.push_back({{"role", item["role"].text()}, {"content", read_text(item["content"])}});
   }
 }
@@ -209,7 +209,7 @@ void read_tools(const Field& body, Chat& chat) {
   }
   const Field choice = body["tool_choice"];
   read_tool_choice(choice, choice.is_text() ? choice : choice["name"], chat.options);
-  chat.options.parallel_calls = body["parallel_tool_calls"].flag(true);
+  chat.options.parallel_calls = body["parallel_tool_calls"].flag_or(true);
 }
 
 std::optional<Grammar> read_format(const Field& body) {
@@ -224,15 +224,15 @@ std::optional<Grammar> read_format(const Field& body) {
 
 RouteResult responses(const ServerContext& server, const Field& body) {
   if (const Field stored = body.either({"previous_response_id", "conversation"})) {
-    stored.refuse("is not supported, since responses are not stored; send the whole conversation as input");
+    stored.reject("is not supported, since responses are not stored; send the whole conversation as input");
   }
-  if (body["background"].flag()) body["background"].refuse("is not supported");
+  if (body["background"].flag_or(false)) body["background"].reject("is not supported");
   Chat chat{.field = "input"};
   if (const Field instructions = body["instructions"]) {
     chat.messages.push_back({{"role", "system"}, {"content", instructions.text()}});
   }
   const Field input = body["input"];
-  if (!input) input.refuse("is required");
+  if (!input) input.reject("is missing");
   if (input.is_text()) {
     chat.messages.push_back({{"role", "user"}, {"content", input.text()}});
   } else {
@@ -242,9 +242,9 @@ RouteResult responses(const ServerContext& server, const Field& body) {
   if (const Field effort = body["reasoning"]["effort"]) chat.options.thinking = effort.text() != "none";
   chat.options.content_grammar = read_format(body);
 
-  GenerationRequest generation = read_generation(server, body);
-  auto writer = std::make_unique<ResponseWriter>(server, body, generation);
-  return answer_chat(server, body, chat, std::move(generation), std::move(writer));
+  Completion completion = read_generation(server, body);
+  auto writer = std::make_unique<ResponseWriter>(server, body, completion);
+  return answer_chat(server, body, chat, std::move(completion), std::move(writer));
 }
 
 }  // namespace quern::server

@@ -1,14 +1,14 @@
-// Each route reads a request's body on a worker's thread, and throws a HttpError if it is at fault.
+// Each route reads a request's body on a worker's thread, and throws an HttpError or a FieldError if it is at fault.
 #pragma once
 
+#include "server/responder.h"
 #include "server/routes/context.h"
-#include "server/tasks/task.h"
 
 namespace quern::server {
 
-// Either work for the engine or a finished body.
+// Either a job for the runtime or a finished body.
 struct RouteResult {
-  std::shared_ptr<Task> task;
+  std::shared_ptr<Responder> responder;
   std::string body;
 };
 

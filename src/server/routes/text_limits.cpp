@@ -11,7 +11,7 @@
 namespace quern::server {
 namespace {
 
-// A request's lease and its worker's allowance cover a word of this length.
+// The memory reserved for a request and its worker covers a word of this length.
 constexpr size_t kMaxWordBytes = 1 << 20;
 
 // Each byte is at least its share of the longest token that has such a byte.

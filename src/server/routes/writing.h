@@ -1,8 +1,8 @@
 // The parts of responses that OpenAI's and llama-server's routes share.
 #pragma once
 
+#include "runtime/reply.h"
 #include "server/routes/context.h"
-#include "server/tasks/reply.h"
 
 namespace quern::server {
 

@@ -1,0 +1,135 @@
+#include "runtime/generation.h"
+
+#include "runtime/grammar_mask.h"
+
+namespace quern {
+
+void GenerationRequest::set_chat(ChatPrompt chat) {
+  prompts.assign(1, {std::move(chat.tokens), std::move(chat.boundaries)});
+  format = std::move(chat.format);
+  grammar = std::move(chat.grammar);
+  // A grammar has matched that space, so it is part of the text.
+  starts_message = !format.continues && !grammar;
+}
+
+bool GenerationJob::advance() {
+  active_.remove_if([](const Choice& choice) { return choice.ended && !choice.in_engine; });
+  for (Choice& choice : active_) {
+    if (!choice.in_engine) run(choice);
+  }
+  const int replies = std::ssize(request_.prompts) * request_.choices;
+  while (started_ < replies && has_room()) run(start(started_++));
+  return !active_.empty();
+}
+
+GenerationJob::Choice& GenerationJob::start(int index) {
+  const std::vector<Token>& prompt = prompt_of(index).tokens;
+  Choice& choice =
+      active_.emplace_back(Choice{index, prompt, ReplyStream(request_.stops), ReplyParser(request_.format)});
+  choice.summary.prompt_tokens = std::ssize(prompt);
+  if (request_.grammar) choice.mask = make_grammar_mask(*request_.grammar, *vocabulary_);
+  return choice;
+}
+
+// A draw depends only on the seed and the position, so a reply that resumes after a pause is the same.
+void GenerationJob::run(Choice& choice) {
+  Request request{.prompt = choice.history, .sampling = request_.sampling, .mask = choice.mask};
+  request.sampling.seed += choice.index % request_.choices;
+  request.boundaries = prompt_of(choice.index).boundaries;
+  request.max_tokens = request_.max_tokens < 0 ? -1 : request_.max_tokens - choice.generated();
+  if (!request_.use_cache && !choice.resumed) request.reuse_limit = 0;
+  if (request_.top_logprobs) {
+    request.top_logprobs = *request_.top_logprobs;
+    request.on_logprobs = [this, &choice](TokenLogprobs logprobs) {
+      if (!tokenizer_.ends_generation(logprobs.chosen.token)) choice.unsent.logprobs.push_back(std::move(logprobs));
+    };
+  }
+  if (request_.prompt_logprobs && !choice.resumed) {
+    request.prompt_outputs = choice.summary.prompt_tokens;
+    request.on_logits = [this, &choice](int position, std::span<const float> logits) {
+      if (position + 1 >= choice.summary.prompt_tokens) return;
+      choice.unsent.logprobs.push_back(TokenLogprobs::of(logits, choice.history[position + 1], *request_.top_logprobs));
+      send(choice);
+    };
+  }
+  request.on_token = [this, &choice](Token token) { return on_token(choice, token); };
+  request.on_finish = [this, &choice](const Outcome& outcome) { on_finish(choice, outcome); };
+  submit(std::move(request));
+  choice.in_engine = true;
+}
+
+// Detokenizing stays on the engine thread, since a stop string or a call decides whether there is another step.
+bool GenerationJob::on_token(Choice& choice, Token token) {
+  const bool first = !choice.first_token_time;
+  if (first) choice.first_token_time = steady_seconds();
+  choice.history.push_back(token);
+  choice.unsent.tokens.push_back(token);
+  if (tokenizer_.ends_generation(token)) {
+    end(choice, FinishReason::kEndOfText);
+    return false;
+  }
+
+  std::string text(request_.show_control ? tokenizer_.piece(token, true) : request_.format.piece(tokenizer_, token));
+  if (first && request_.starts_message && !tokenizer_.is_control(token)) text = tokenizer_.decode({&token, 1});
+  add_parts(choice, choice.parser.push(choice.stream.push(text)));
+  if (choice.stream.stopped()) {
+    choice.summary.stop = *choice.stream.stop();
+    end(choice, FinishReason::kStopString);
+  } else if (request_.single_call && choice.has_call) {
+    end(choice, FinishReason::kEndOfText);
+  } else if (choice.generated() == request_.max_tokens) {
+    end(choice, FinishReason::kLength);
+  } else if (std::ssize(choice.history) > engine_.capacity().context) {
+    end(choice, FinishReason::kContextFull);
+  } else if (!choice.unsent.parts.empty()) {
+    send(choice);
+  }
+  return !choice.ended && !paused();
+}
+
+void GenerationJob::on_finish(Choice& choice, const Outcome& outcome) {
+  ReplySummary& summary = choice.summary;
+  choice.in_engine = false;
+  if (!std::exchange(choice.resumed, true)) summary.cached_tokens = outcome.cached_tokens;
+  summary.drafted_tokens += outcome.drafted_tokens;
+  summary.accepted_tokens += outcome.accepted_tokens;
+  if (!choice.ended && (outcome.finish == Finish::kStopped || outcome.finish == Finish::kFailed)) return;
+  if (!choice.ended)
+    end(choice, outcome.finish == Finish::kCancelled ? FinishReason::kCancelled : FinishReason::kLength);
+
+  const double now = steady_seconds();
+  summary.prompt_seconds = choice.first_token_time.value_or(now) - choice.start_time;
+  summary.generation_seconds = now - choice.first_token_time.value_or(now);
+  if (summary.finish_reason != FinishReason::kCancelled) {
+    metrics_.count_prompt(summary.prompt_tokens, summary.cached_tokens, summary.prompt_seconds);
+    metrics_.generation_seconds += summary.generation_seconds;
+    metrics_.longest_sequence = std::max<int64_t>(metrics_.longest_sequence, std::ssize(choice.history));
+  }
+  send(choice, summary);
+}
+
+void GenerationJob::add_parts(Choice& choice, std::vector<ReplyDelta> parts) {
+  for (ReplyDelta& part : parts) {
+    if (request_.single_call && choice.has_call) return;
+    if (part.kind == ReplyDelta::Kind::kCall) {
+      choice.has_call = true;
+      if (part.call.id.empty()) part.call.id = make_id("call_");
+    }
+    if (part.kind == ReplyDelta::Kind::kReasoning) choice.summary.reasoning_tokens = choice.generated();
+    choice.unsent.add(part);
+  }
+}
+
+void GenerationJob::end(Choice& choice, FinishReason reason) {
+  choice.ended = true;
+  choice.summary.finish_reason = reason;
+  add_parts(choice, choice.parser.push(choice.stream.flush()));
+  add_parts(choice, choice.parser.finish());
+}
+
+void GenerationJob::send(Choice& choice, std::optional<ReplySummary> summary) {
+  const int64_t weight = 1 + std::ssize(choice.unsent.logprobs) * request_.top_logprobs.value_or(0);
+  emit(channel_, {choice.index, std::exchange(choice.unsent, {}), std::move(summary)}, weight);
+}
+
+}  // namespace quern

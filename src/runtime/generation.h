@@ -1,0 +1,89 @@
+// The generation loop: from prompts to text, reasoning, tool calls and usage, in no API's terms.
+#pragma once
+
+#include <list>
+
+#include "runtime/job.h"
+#include "runtime/reply.h"
+#include "text/chat/conversation.h"
+#include "text/reply_stream.h"
+
+namespace quern {
+
+struct Prompt {
+  std::vector<Token> tokens;
+  std::vector<int> boundaries;
+};
+
+struct GenerationRequest {
+  std::vector<Prompt> prompts;
+  int choices = 1;  // for each prompt; choice i adds i to the seed
+  int max_tokens = -1;
+  SamplingOptions sampling;
+  bool ignore_eos = false;  // bans the tokens that end a reply, unless there is a grammar
+  std::vector<std::string> stops;
+  std::optional<Grammar> grammar;
+  std::optional<int> top_logprobs;  // if set, each token's logprob is reported, with this many alternatives
+  bool prompt_logprobs = false;     // and so are those of the prompt's tokens but the first
+  bool use_cache = true;
+  bool show_control = false;  // control tokens are part of the text
+
+  ReplyFormat format;
+  bool starts_message = false;  // the space that SentencePiece puts before a text is dropped
+  bool single_call = false;     // the reply ends with its first tool call
+
+  // Takes the prompt, the reply's format and the grammar from a rendered conversation.
+  void set_chat(ChatPrompt chat);
+};
+
+class GenerationJob final : public Job {
+ public:
+  // `vocabulary` is needed only with a grammar. It and `tokenizer` must outlive the job.
+  GenerationJob(Engine& engine, Metrics& metrics, JobOptions options,
+                const std::shared_ptr<EventChannel<GenerationEvent>>& channel, GenerationRequest request,
+                const Tokenizer& tokenizer, const GrammarVocabulary* vocabulary)
+      : Job(engine, metrics, std::move(options), channel),
+        channel_(*channel),
+        request_(std::move(request)),
+        tokenizer_(tokenizer),
+        vocabulary_(vocabulary) {}
+
+ private:
+  // One reply in progress. It outlives an engine request, since a paused reply resumes in a new one.
+  struct Choice {
+    int index;
+    std::vector<Token> history;  // the prompt, then the reply
+    ReplyStream stream;
+    ReplyParser parser;
+    ReplySummary summary;
+    std::shared_ptr<LogitMask> mask;
+    GenerationOutput unsent;
+    double start_time = steady_seconds();
+    std::optional<double> first_token_time;
+    bool has_call = false;
+    bool in_engine = false;
+    bool resumed = false;
+    bool ended = false;
+
+    int generated() const { return static_cast<int>(history.size()) - summary.prompt_tokens; }
+  };
+
+  const Prompt& prompt_of(int index) const { return request_.prompts[index / request_.choices]; }
+  bool advance() override;
+  Choice& start(int index);
+  void run(Choice& choice);
+  bool on_token(Choice& choice, Token token);
+  void on_finish(Choice& choice, const Outcome& outcome);
+  void add_parts(Choice& choice, std::vector<ReplyDelta> parts);
+  void end(Choice& choice, FinishReason reason);
+  void send(Choice& choice, std::optional<ReplySummary> summary = std::nullopt);
+
+  EventChannel<GenerationEvent>& channel_;
+  GenerationRequest request_;
+  const Tokenizer& tokenizer_;
+  const GrammarVocabulary* vocabulary_;
+  std::list<Choice> active_;
+  int started_ = 0;
+};
+
+}  // namespace quern
