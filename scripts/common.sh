@@ -10,7 +10,7 @@ export VENV=$QUERN_DEV_CACHE/venv
 COMPILERS=(clang++-{19,22,21,20,18,17,16} g++-{15,14,13,12})
 
 # shellcheck disable=SC2034  # the scripts that source this use it
-LIBRARIES=(libboost-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libhwloc-dev libpcre2-dev libprotozero-dev
+LIBRARIES=(libboost-dev libcurl4-openssl-dev libedit-dev libfmt-dev libhwloc-dev libpcre2-dev libprotozero-dev
   libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev)
 
 # Prints the compiler to use: $CXX, or the best one that is installed.

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/os/machine.h"
 #include "base/os/overwrite.h"
+#include "base/os/signals.h"
 #include "base/version.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"
@@ -57,7 +58,7 @@ void dispatch(Arguments arguments) {
 
 int main(int argc, char** argv) {
   using namespace quern::cli;
-  handle_signals();
+  quern::handle_signals();
   try {
     quern::reserve_standard_streams();
     quern::disable_hwloc_plugins();

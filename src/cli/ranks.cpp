@@ -1,7 +1,5 @@
 #include "cli/ranks.h"
 
-#include <dlfcn.h>
-
 #include <cstdlib>
 #include <numeric>
 #include <thread>
@@ -9,6 +7,7 @@
 
 #include "backends/pipeline/pipeline.h"
 #include "base/error.h"
+#include "base/os/shared_library.h"
 #include "cli/console.h"
 #include "cli/flags/values.h"
 
@@ -30,13 +29,13 @@ bool is_bound_unasked() {
 }
 
 pipeline::Ring* join_ring() {
-  // Open MPI's own plug-ins look for its symbols among the global ones.
-  void* module = dlopen("libquern-mpi.so", RTLD_NOW | RTLD_GLOBAL);
-  void* entry = module != nullptr ? dlsym(module, pipeline::kRingEntry) : nullptr;
-  if (entry == nullptr) {
+  void* entry = nullptr;
+  try {
+    entry = load_symbol("libquern-mpi.so", pipeline::kRingEntry, SymbolScope::kGlobal);
+  } catch (const Error& error) {
     fail(
         "mpirun started several ranks, but the MPI module, which is built when Open MPI is found, cannot be loaded: {}",
-        dlerror());
+        error.what());
   }
   return reinterpret_cast<pipeline::Ring* (*)()>(entry)();
 }

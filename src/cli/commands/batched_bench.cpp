@@ -121,9 +121,6 @@ void batched_bench(Arguments arguments) {
   }
   Model model(options);
   note(model.description());
-  // As in llama.cpp, this is what was asked for, and -1 stands for as many as fit.
-  const int wanted_layers = options.device.layers == DeviceOptions().layers ? -1 : options.device.layers;
-  const int gpu_layers = model.backend().kind() == "CPU" ? 0 : wanted_layers;
   Workload workload(model);
   workload.time({workload.extended({}, std::min(model.context(), 16))}, 0, 0);  // a warm-up
 
@@ -134,7 +131,7 @@ void batched_bench(Arguments arguments) {
   }
   for (const Batch& batch : batches) {
     model.engine().clear_cache();
-    print(result_line(bench, all_tokens, gpu_layers, batch, measure(workload, batch, bench.shared_prompt)));
+    print(result_line(bench, all_tokens, model.gpu_layers(), batch, measure(workload, batch, bench.shared_prompt)));
     if (bench.profile) print_stderr(describe(model.backend().take_profile(), model.backend().measure_peak_rates()));
   }
 }

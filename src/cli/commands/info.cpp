@@ -35,7 +35,7 @@ void print_weights(const gguf::File& file) {
 
 void print_needs(const gguf::File& file, const ModelOptions& options) {
   const Program program = build_program(file, options.overrides);
-  const std::unique_ptr<Backend> backend = place(program, options.device, options.cpu, options.engine);
+  const std::unique_ptr<Backend> backend = place(program, options.device, options.cpu, options.engine).backend;
   print_row("family", program.family);
   print_row("vocabulary", std::to_string(program.vocabulary()));
   print_row("trained context", std::to_string(program.trained_context));

@@ -4,6 +4,7 @@
 #include "cli/commands/commands.h"
 #include "cli/console.h"
 #include "cli/flags/api_keys.h"
+#include "cli/flags/reply_flags.h"
 #include "cli/flags/sampling_flags.h"
 #include "cli/flags/shared_flags.h"
 #include "cli/flags/speculation_flags.h"
@@ -63,7 +64,7 @@ void add_network_flags(Flags& flags, ServeFlags& serve) {
   flags.set("--metrics", "serve /metrics", serve.service.metrics);
   flags.set("--no-webui, --no-ui", "do not serve the chat page", serve.service.page, false);
   flags.set("--no-slots", "do not serve /slots", serve.service.slots, false);
-  // The last name differs from that of the flag which the other commands ignore, so this one takes its place.
+  // Added before the flag of this name that other commands ignore, so it takes that one's place.
   flags.set("--verbose, -v", "log every request, and not only those that are refused", serve.service.log.every_request);
 }
 
@@ -73,7 +74,7 @@ void add_batching_flags(Flags& flags, ServeFlags& serve) {
   engine.step_outputs = kMinStepOutputs;
   engine.cache_bytes = kDefaultCacheBytes;
   flags.heading("Batching and cache");
-  // The last name differs from that of the flag which the other commands ignore, so this one takes its place.
+  // Added before the flag of this name that other commands ignore, so it takes that one's place.
   flags.add("--parallel, -np N", "sequences that run at once (default: 16)", [&engine](const std::string& text) {
     const int64_t count = to_integer(text, -1, 1024);
     engine.sequences = count > 0 ? count : kDefaultSequences;
@@ -95,11 +96,7 @@ void add_reply_flags(Flags& flags, ServeFlags& serve) {
   flags.add("-n, --predict, --n-predict N", "the most tokens, unless a request says (default: -1, no limit)",
             serve.service.max_tokens, -1);
   serve.chat_template.add_to(flags);
-  flags.add("--pooling TYPE", "of embeddings: mean or last (default: the model's, or mean)",
-            [&serve](const std::string& text) {
-              const bool mean = one_of(text, {"mean", "last"}) == "mean";
-              serve.service.pooling = mean ? server::Pooling::kMean : server::Pooling::kLast;
-            });
+  add_pooling_flag(flags, serve.service.pooling);
   flags.set("--embedding, --embeddings", "give embeddings even if the model is no embedder", serve.service.embeddings);
   flags.set("--no-cache-prompt", "compute each prompt whole, unless a request says", serve.service.cache_prompt, false);
   flags.set("--no-prefill-assistant", "answer a last assistant message instead of continuing it", serve.service.prefill,
@@ -138,8 +135,7 @@ ServeFlags read_flags(Arguments arguments) {
 
 server::ServedModel served(Model& model) {
   const WeightsSummary weights(model.file());
-  return {model.file().metadata(), model.program(), model.tokenizer(), model.engine(), model.path(),
-          weights.parameters,      weights.bytes};
+  return {model.view(), model.path(), weights.parameters, weights.bytes};
 }
 
 // Trouble with the cache's file costs only time, so it never stops the server.

@@ -5,7 +5,7 @@
 #include <map>
 #include <span>
 
-extern char** environ;
+#include "base/os/process.h"
 
 namespace quern::cli {
 namespace {
@@ -75,8 +75,7 @@ VariableScope scope_of(std::string_view name) {
 
 std::vector<Variable> variables_for(VariableScope scope) {
   std::vector<Variable> variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
+  for (const std::string_view text : environment_entries()) {
     const size_t equals = text.find('=');
     if (equals == std::string_view::npos) continue;
     Variable variable = {std::string(text.substr(0, equals)), std::string(text.substr(equals + 1))};

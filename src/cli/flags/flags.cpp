@@ -1,7 +1,7 @@
 #include "cli/flags/flags.h"
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
+#include <memory>
 
 #include "base/error.h"
 #include "cli/console.h"
@@ -9,11 +9,6 @@
 
 namespace quern::cli {
 namespace {
-
-// CLI11 reads "-hf" as -h and -f, so it knows each flag only by its last name, with two dashes.
-std::string parser_name(const std::vector<std::string>& names) {
-  return names.back().starts_with("--") ? names.back() : "-" + names.back();
-}
 
 bool is_listed(std::string_view word, std::string_view bracketed) {
   const auto choices = split(bracketed.substr(1, bracketed.size() - 2), '|');
@@ -74,12 +69,13 @@ const Flags::Flag* Flags::find(std::string_view name) const {
   return nullptr;
 }
 
-std::vector<std::string> Flags::translate(Arguments arguments, Given& given) const {
-  std::vector<std::string> words;
+Flags::CommandLine Flags::read(Arguments arguments) const {
+  CommandLine line;
+  Given& given = line.given;
   for (size_t at = 0; at < arguments.size(); ++at) {
     const std::string word = arguments[at];
     if (!word.starts_with('-')) {
-      words.push_back(word);
+      line.operands.push_back(word);
       if (operand_ != nullptr) given.try_emplace(find("--model"), word);  // a lone operand names the model
       continue;
     }
@@ -92,24 +88,26 @@ std::vector<std::string> Flags::translate(Arguments arguments, Given& given) con
     }
     const Flag* flag = find(name);
     if (flag == nullptr) fail("unknown flag {}; --help lists the flags", name);
-    words.push_back(parser_name(flag->names));
     const bool has_next = at + 1 < arguments.size();
+    std::string value;
     if (flag->value.empty()) {
       if (equals != std::string::npos) fail("{} takes no value", name);
     } else if (equals != std::string::npos) {
-      words.push_back(word.substr(equals + 1));
+      value = word.substr(equals + 1);
     } else if (flag->value.starts_with('[')) {
-      words.emplace_back(has_next && is_listed(arguments[at + 1], flag->value) ? arguments[++at] : "");
+      if (has_next && is_listed(arguments[at + 1], flag->value)) value = arguments[++at];
     } else if (has_next) {
-      words.emplace_back(arguments[++at]);
+      value = arguments[++at];
     } else {
       fail("{} needs a value: {}", name, flag->spelling);
     }
-    if (flag->one_value && given.contains(flag) && given[flag] != words.back())
+    if (flag->one_value && given.contains(flag) && given[flag] != value)
       warn(fmt::format("{} is given more than once, and only the last counts", name));
-    given[flag] = words.back();
+    given[flag] = value;
+    line.uses.emplace_back(flag, std::move(value));
   }
-  return words;
+  given.erase(nullptr);
+  return line;
 }
 
 // Returns whether a flag honours it.
@@ -162,34 +160,15 @@ std::string Flags::help() const {
 }
 
 void Flags::parse(Arguments arguments) const {
-  CLI::App app;
-  app.set_help_flag();
-  for (const Flag& flag : flags_) {
-    const auto handle = [&flag](const std::string& value) {
-      try {
-        flag.handler(value);
-      } catch (const Error& error) {
-        fail("{}: {}", flag.names.front(), error.what());
-      }
-    };
-    const std::string name = parser_name(flag.names);
-    CLI::Option* option = flag.value.empty() ? app.add_flag_callback(name, [handle] { handle(""); })
-                                             : app.add_option_function<std::string>(name, handle);
-    option->trigger_on_parse();
-  }
-  app.allow_extras();
-
-  Given given;
-  std::vector<std::string> words = translate(arguments, given);
-  given.erase(nullptr);
+  const auto [uses, given, operands] = read(arguments);
   apply_environment(given);
-  std::ranges::reverse(words);  // as CLI11 wants them
-  try {
-    app.parse(words);
-  } catch (const CLI::Error& error) {
-    fail("{}", error.what());
+  for (const auto& [flag, value] : uses) {
+    try {
+      flag->handler(value);
+    } catch (const Error& error) {
+      fail("{}: {}", flag->names.front(), error.what());
+    }
   }
-  const std::vector<std::string> operands = app.remaining();
   if (operands_ != nullptr) {
     *operands_ = operands;
     return;

@@ -1,4 +1,4 @@
-// Declares and reads a command's flags. The parser library stays in flags.cpp, since it is slow to compile.
+// Declares and reads a command's flags. No parser library reads names such as `-hf`, with one dash and several letters.
 #pragma once
 
 #include <algorithm>
@@ -73,9 +73,14 @@ class Flags {
   };
   // The flags on a command line, each with its last value.
   using Given = std::map<const Flag*, std::string>;
+  struct CommandLine {
+    std::vector<std::pair<const Flag*, std::string>> uses;  // in order
+    Given given;
+    std::vector<std::string> operands;
+  };
 
   const Flag* find(std::string_view name) const;
-  std::vector<std::string> translate(Arguments arguments, Given& given) const;
+  CommandLine read(Arguments arguments) const;
   bool apply(const Variable& variable, const Given& given) const;
   void apply_environment(const Given& given) const;
   std::string help() const;

@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "cli/console.h"
 #include "cli/flags/values.h"
-#include "runtime/suppressed.h"
 
 namespace quern::cli {
 namespace {
@@ -23,10 +22,10 @@ struct Setting {
 };
 
 constexpr Setting kSettings[] = {
-    {"temp", "--temp, --temperature X", "0 takes the likeliest token", &SamplingOptions::temperature},
-    {"top_k", "--top-k N", "keep the N likeliest tokens; 0 keeps all", nullptr, &SamplingOptions::top_k},
+    {"temp", "--temp, --temperature X", "0 takes the most probable token", &SamplingOptions::temperature},
+    {"top_k", "--top-k N", "keep the N most probable tokens; 0 keeps all", nullptr, &SamplingOptions::top_k},
     {"top_p", "--top-p X", "keep this much of the probability", &SamplingOptions::top_p},
-    {"min_p", "--min-p X", "drop tokens below X times the likeliest", &SamplingOptions::min_p},
+    {"min_p", "--min-p X", "drop tokens below X times the most probable", &SamplingOptions::min_p},
     {"penalty_last_n", "--repeat-last-n N", "tokens that penalties look back on; -1 for all", nullptr,
      &SamplingOptions::penalty_window, -1},
     {"penalty_repeat", "--repeat-penalty X", "weaken recent tokens by this factor", &SamplingOptions::repeat_penalty},
@@ -94,7 +93,6 @@ void SamplingFlags::add_model_defaults(const Model& model, SamplingOptions& samp
           fmt::format("warning: the model's makers advise {} = {}, which Quern lacks\n", name, gguf::describe(value)));
     }
   }
-  ban_suppressed(model, sampling);
 }
 
 }  // namespace quern::cli

@@ -14,7 +14,7 @@ class SamplingFlags {
   // Also draws a random seed, which --seed may replace. --seed sets `seed_is_random`, if that is given.
   void add_to(Flags& flags, SamplingOptions& sampling, bool* seed_is_random = nullptr);
 
-  // Takes the model file's `general.sampling` keys for what no flag has set, and bans the tokens that it suppresses.
+  // Takes the model file's `general.sampling` keys for what no flag has set.
   void add_model_defaults(const Model& model, SamplingOptions& sampling) const;
 
  private:

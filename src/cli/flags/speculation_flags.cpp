@@ -34,7 +34,6 @@ constexpr const char* kIgnored[] = {
     "--spec-draft-threads-batch, -tbd, --threads-batch-draft N",
     "--spec-draft-type-k, -ctkd, --cache-type-k-draft TYPE",
     "--spec-draft-type-v, -ctvd, --cache-type-v-draft TYPE",
-    "-cd, --ctx-size-draft N",
     "--spec-ngram-mod-n-min, --spec-ngram-mod-n-max, --spec-ngram-mod-n-match N",
     "--spec-ngram-simple-size-n, --spec-ngram-simple-size-m, --spec-ngram-simple-min-hits N",
     "--spec-ngram-map-k-size-n, --spec-ngram-map-k-size-m, --spec-ngram-map-k-min-hits N",
@@ -49,13 +48,13 @@ void add_speculation_flags(Flags& flags, ModelOptions& model) {
   speculation.lookup = true;
   model.draft.mtp = Use::kIfPresent;
   flags.heading("Speculation (changes the speed, never the text)");
-  flags.add("--spec-type LIST", "none, or any of ngram, draft-simple and draft-mtp (default: all that are at hand)",
+  flags.add("--spec-type LIST", "none, or any of ngram, draft-simple and draft-mtp (default: all that are available)",
             [&model](const std::string& list) { choose_sources(list, model); });
   flags.add("-md, --spec-draft-model, --model-draft PATH", "a smaller model with the same tokens",
             model.draft.source.path);
   flags.add("-hfd, -hfrd, --spec-draft-hf, --hf-repo-draft NAME", "the same, on Hugging Face",
             model.draft.source.hub.repo);
-  flags.add("--draft, --draft-n, --spec-draft-n-max, --draft-max N",
+  flags.add("--draft, --spec-draft-n-max, --draft-max N",
             fmt::format("the most tokens in a draft (default: {})", speculation.max_draft), speculation.max_draft, 0);
   flags.add("--draft-n-min, --spec-draft-n-min, --draft-min N", "make no draft shorter than this",
             speculation.min_draft, 0);

@@ -15,7 +15,7 @@ double Workload::time(const std::vector<std::vector<Token>>& prompts, int cached
   for (const std::vector<Token>& prompt : prompts) {
     // The last token that is chosen is not run.
     Request request{.prompt = prompt, .max_tokens = decodes + 1, .reuse_limit = cached};
-    // An even draw among the likeliest costs what real sampling does, and keeps a model from repeating itself.
+    // An even draw among the top k costs what real sampling does, and keeps a model from repeating itself.
     request.sampling = {.top_p = 1, .min_p = 0, .temperature = 1e9F, .seed = random_()};
     request.on_finish = [&](const Outcome& outcome) { min_cached = std::min(min_cached, outcome.cached_tokens); };
     model_.engine().submit(std::move(request));
