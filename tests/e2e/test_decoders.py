@@ -1,8 +1,8 @@
-"""Compares the weight decoders with the gguf package's, on random blocks."""
+"""Compares the weight decoders with the gguf package's and with a recording of ggml's, on random blocks."""
 
 import numpy as np
 import pytest
-from programs import tool
+from programs import ROOT, tool
 
 import gguf
 
@@ -11,20 +11,31 @@ TYPES += ["Q2_K", "Q3_K", "IQ4_XS", "IQ3_S", "IQ3_XXS", "IQ2_S", "IQ2_XS", "IQ2_
 TYPES += ["TQ1_0", "TQ2_0", "NVFP4"]
 
 
-@pytest.mark.parametrize("name", TYPES)
-def test_random_blocks(name, tmp_path):
-    kind = gguf.GGMLQuantizationType[name]
-    weights, size = gguf.GGML_QUANT_SIZES[kind]
-    blocks = np.random.RandomState(kind).randint(0, 256, (64, 512 // weights * size), np.uint8)
-    writer = gguf.GGUFWriter(tmp_path / "blocks.gguf", "none")
+def decode(blocks, kind, folder):
+    writer = gguf.GGUFWriter(folder / "blocks.gguf", "none")
     writer.add_tensor("blocks", blocks, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+    tool("decode_tensors", folder / "blocks.gguf", folder / "floats.gguf")
+    return gguf.GGUFReader(folder / "floats.gguf").tensors[0].data
 
-    tool("decode_tensors", tmp_path / "blocks.gguf", tmp_path / "floats.gguf")
-    decoded = gguf.GGUFReader(tmp_path / "floats.gguf").tensors[0].data
+
+@pytest.mark.parametrize(("name", "kind"), [("Q1_0", 41), ("Q2_0", 42)])
+def test_types_that_only_ggml_decodes(name, kind, tmp_path, monkeypatch):
+    recording = np.load(ROOT / "tests/reference/ggml-blocks.npz")
+    blocks, expected = recording[f"{name}_blocks"], recording[f"{name}_floats"]
+    monkeypatch.setitem(gguf.GGML_QUANT_SIZES, kind, (expected.shape[1], blocks.shape[1]))
+    np.testing.assert_array_equal(decode(blocks, kind, tmp_path), expected)
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_random_blocks(name, tmp_path):
+    kind = gguf.GGMLQuantizationType[name]
+    weights, size = gguf.GGML_QUANT_SIZES[kind]
+    blocks = np.random.RandomState(kind).randint(0, 256, (64, 512 // weights * size), np.uint8)
+    decoded = decode(blocks, kind, tmp_path)
     with np.errstate(all="ignore"):  # some random scales are infinite
         expected = gguf.dequantize(blocks, kind)
     finite = np.isfinite(expected)

@@ -41,7 +41,6 @@ TEST(Decode, Q6KScalesAreSigned) {
   EXPECT_EQ(std::count(weights.begin() + 240, weights.end(), 32.0F), 16);
 }
 
-// The Python package has neither of these.
 TEST(Decode, OneAndTwoBitCodesStartAtTheLowestBit) {
   const auto ones = decoded(WeightType::kQ1_0, 0, {{2 + 1, 0x04}});
   EXPECT_EQ(ones[10], 0.5F);
