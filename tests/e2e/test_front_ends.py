@@ -29,8 +29,9 @@ def by_run(model, messages, choice, seed):
     sampling = ["--temp", 1, "--top-k", 0, "--top-p", 1, "--min-p", 0, "-s", seed, "-n", 200]
     done = quern("run", "-m", model, "-c", 4096, *flags, *sampling)
     counts = map(int, re.search(r"prompt: (\d+) tokens.*reply: (\d+) tokens", done.stderr).groups())
-    is_call = done.stdout.startswith('{"name":')
-    return ["", [json.loads(done.stdout)], *counts] if is_call else [done.stdout.removesuffix("\n"), [], *counts]
+    lines = done.stdout.removesuffix("\n").split("\n")
+    calls = [line for line in lines if line.startswith('{"name":')]
+    return ["\n".join(line for line in lines if line not in calls), list(map(json.loads, calls)), *counts]
 
 
 def by_server(server, choice, seed):

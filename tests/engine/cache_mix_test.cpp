@@ -158,9 +158,8 @@ TEST(CacheMix, TheHitRateRecoversAfterEachChangeOfTraffic) {
         if (flood == 2) traffic.embeddings(400);
         const bool chats = traffic.below(2) == 0;
         const auto settled = [&] { return chats ? traffic.chats(6) : traffic.long_prompts(2); };
-        for (int round = 0; round < 2; ++round) resolve_threads();
-        EXPECT_GT(resolve_threads(), chats ? 0.85 : 0.95)
-            << "change " << change << ", flood " << flood << ", chats " << chats;
+        for (int round = 0; round < 2; ++round) settled();
+        EXPECT_GT(settled(), chats ? 0.85 : 0.95) << "change " << change << ", flood " << flood << ", chats " << chats;
       }
       EXPECT_LE(traffic.backend.peak, traffic.engine.memory_limit());
       EXPECT_GT(traffic.backend.peak, traffic.engine.memory_limit() / 2);
