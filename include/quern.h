@@ -35,7 +35,7 @@ typedef int (*quern_on_tool_call)(void* user, const char* id, const char* name, 
 typedef struct quern_reply_options {
   size_t size;
   int32_t max_tokens; /* 0 for no limit */
-  float temperature;  /* 0 takes the likeliest token */
+  float temperature;  /* 0 takes the most probable token */
   int32_t top_k;      /* 0 turns it off, as for the next three */
   float top_p;
   float min_p;

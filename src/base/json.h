@@ -27,7 +27,7 @@ class Json : public BasicField<nlohmann::json> {
   bool was_read() const;
 
   // Absent unless this is an object with that key.
-  Json operator[](std::string_view key) const;
+  Json operator[](std::string_view key) const;  // NOLINT(bugprone-derived-method-shadowing-base-method)
   // This value, or `other` if this one is absent.
   Json otherwise(const Json& other) const { return *this ? *this : other; }
   // This object, in which a key that is absent is looked up in `behind`.

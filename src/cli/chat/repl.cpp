@@ -95,7 +95,8 @@ class Repl {
       }
       const bool marked = line->text.ends_with('\\');
       if (marked) line->text.pop_back();
-      more = options_.multiline ? !marked && !(input.empty() && !command_in(line->text).empty()) : marked;
+      const bool is_command = input.empty() && !command_in(line->text).empty();
+      more = options_.multiline ? !marked && !is_command : marked;
       input += line->text + (more ? "\n" : "");
     }
     return input;

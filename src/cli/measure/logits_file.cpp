@@ -14,7 +14,7 @@ namespace {
 constexpr std::string_view kMagic = "_logits_";
 constexpr int64_t kHeaderBytes = kMagic.size() + 3 * sizeof(int32_t);
 constexpr int64_t kRowHeaderBytes = 2 * sizeof(float);
-// How far below the likeliest token the codes reach, in nats. Anything less likely gets code 0.
+// How far below the top token the codes reach, in nats. Anything less likely gets code 0.
 constexpr float kRange = 24;
 
 int64_t row_bytes(int64_t vocabulary) { return kRowHeaderBytes + round_up(vocabulary, 2) * sizeof(uint16_t); }
