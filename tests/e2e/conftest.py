@@ -43,10 +43,10 @@ def real(tmp_path_factory):
         return quern("convert", *flags, env={"QUERN_CACHE": str(downloads)}, check=False, timeout=1200)
 
     def find(name):
+        if os.environ.get("QUERN_SKIP_REAL_MODELS") == "1":
+            pytest.skip("QUERN_SKIP_REAL_MODELS is set")
         done = convert(name)
-        if done.returncode != 0 and "cannot get" in done.stderr:
-            pytest.skip(f"the hub cannot be reached: {done.stderr.splitlines()[-1]}")
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == 0, f"{done.stderr}With no network, QUERN_SKIP_REAL_MODELS=1 skips these tests."
         return Path(done.stdout.strip())
 
     yield find

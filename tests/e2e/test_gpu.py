@@ -13,7 +13,7 @@ from programs import BUILD, ROOT, quern, run
 
 EMULATED = BUILD / "gpu-emulated/quern"
 CHECK_STEPS = 7  # of the check before use
-REPLY = ["-no-cnv", "-p", "the miller", "-n", 3, "--temp", 0, "--ignore-eos", "-c", 64, "-t", 1]
+REPLY = ["-no-cnv", "--no-display-prompt", "-p", "the miller", "-n", 3, "--temp", 0, "--ignore-eos", "-c", 64, "-t", 1]
 
 
 def reply(model, *flags, check=True, **emulator):
@@ -23,7 +23,9 @@ def reply(model, *flags, check=True, **emulator):
 
 @pytest.fixture(scope="module")
 def expected(model):
-    return quern("run", "-m", model, *REPLY, "--device", "none").stdout
+    text = quern("run", "-m", model, *REPLY, "--device", "none").stdout
+    assert text.strip(), "an empty reply would match a GPU that gives nothing"
+    return text
 
 
 @pytest.mark.parametrize(
@@ -81,6 +83,7 @@ def test_a_model_that_fits_no_single_gpu_is_spread(real):
 def test_experts_can_stay_on_the_cpu(tiny, flags, where):
     done = reply(tiny("qwen3moe"), *flags.split())
     assert f"(cuda0), with the experts of {where} on the CPU" in done.stderr
+    assert done.stdout.strip()
     assert done.stdout == reply(tiny("qwen3moe")).stdout
 
 
@@ -153,9 +156,9 @@ def test_bench_names_the_device_and_counts_launches(tiny):
 def test_a_layer_takes_few_launches(tiny):
     flags = ["-npp", 1, "-ntg", 2, "-npl", "1,4,16", "--profile", "--output-format", "jsonl"]
     done = run(EMULATED, "batched-bench", "-m", tiny("llama3"), *flags)
-    assert '"n_gpu_layers": -1' in done.stdout
     launches = {int(tokens): int(count) for tokens, count in re.findall(r"(\d+) tokens, (\d+) launches", done.stderr)}
     layers = ModelFile(tiny("llama3")).keys["llama.block_count"][0]
+    assert f'"n_gpu_layers": {layers + 1},' in done.stdout
     # Beside the layers: the embeddings, the last norm, the head and two for top-k. The last layer's queries have a
     # launch of their own, since only the wanted tokens need them.
     assert launches[1] == launches[4] == 6 * layers + 6
