@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "base/os/stderr_columns.h"
+#include "base/os/terminal.h"
 
 namespace quern {
 namespace {
@@ -32,7 +32,7 @@ std::string size_text(int64_t bytes) {
 }
 
 Progress::Progress(std::string label, int64_t total_bytes)
-    : label_(std::move(label)), total_(total_bytes), on_terminal_(stderr_columns().has_value()) {
+    : label_(std::move(label)), total_(total_bytes), on_terminal_(is_terminal(StandardStream::kError)) {
   if (on_terminal_) {
     draw_bar(0);
   } else {
@@ -67,7 +67,8 @@ void Progress::draw_bar(int64_t done) const {
         fmt::format(", {}/s", size_text(static_cast<int64_t>(static_cast<double>(done - first_done_) / seconds)));
   }
   // A line that wrapped could not be drawn over.
-  const size_t room = stderr_columns().value_or(1) - 1;
+  const int columns = terminal_width(StandardStream::kError);
+  const size_t room = (columns > 0 ? columns : 80) - 1;
   const std::string line = label_.substr(0, room - std::min(room, figures.size())) + figures;
   show(fmt::format("\r{}\x1b[K", line.substr(0, room)));
 }

@@ -72,6 +72,7 @@ ScopedAffinity::ScopedAffinity(const std::vector<int>& cpus) {
   set_affinity(cpus);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): if there is anything to restore, the topology has been loaded
 ScopedAffinity::~ScopedAffinity() { set_affinity(before_); }
 
 }  // namespace quern
