@@ -11,7 +11,7 @@ from pathlib import Path
 
 from matplotlib import pyplot
 
-ROW = re.compile(r"^\| (\S+) \| ((?:pp|tg|b)\d\S*) \|.* ([\d.]+)x \| [\d.]+x \|$", re.M)
+ROW = re.compile(r"^\| (\S+) \| ((?:pp|tg|b)\d\S*) \| \d+ \|.* ([\d.]+)x \| [\d.]+x \|$", re.M)
 PANELS = {"Prompts": "pp", "Decoding": "tg", "Batched decoding": "b"}
 
 
