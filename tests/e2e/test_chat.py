@@ -6,6 +6,7 @@ import os
 import pty
 import re
 import select
+import signal
 import struct
 import subprocess
 import termios
@@ -208,6 +209,22 @@ def test_a_line_can_be_edited_recalled_and_abandoned(chat, saved):
     terminal.read_until(PROMPT)
     terminal.send("last")
     assert saved(terminal, "user") == ["mxél", "mxéls", "last"]
+
+
+def test_editing_goes_on_after_a_suspension(chat, saved):
+    terminal = chat()
+    terminal.type("ac")
+    terminal.read_until("ac")
+    terminal.process.send_signal(signal.SIGSTOP)
+    os.waitpid(terminal.process.pid, os.WUNTRACED)
+    modes = termios.tcgetattr(terminal.slave)
+    modes[3] |= termios.ICANON | termios.ECHO  # as a shell leaves them
+    termios.tcsetattr(terminal.slave, termios.TCSANOW, modes)
+    terminal.process.send_signal(signal.SIGCONT)
+    terminal.read_until("> ac")
+    assert not termios.tcgetattr(terminal.slave)[3] & (termios.ICANON | termios.ECHO)
+    terminal.send(f"{LEFT}b")
+    assert saved(terminal, "user") == ["abc"]
 
 
 def test_history_outlasts_the_chat_and_is_private(chat, saved, tmp_path):

@@ -13,6 +13,7 @@ namespace {
 enum class CtrlC { kExits, kAwaited, kRaised };
 
 std::atomic<CtrlC> ctrl_c = CtrlC::kExits;
+std::atomic<bool> resumed = false;
 
 void on_signal(int number, void (*handler)(int)) {
   struct sigaction action = {};
@@ -43,7 +44,10 @@ void handle_signals() {
   on_signal(SIGPIPE, SIG_IGN);
   on_signal(SIGXFSZ, SIG_IGN);
   on_signal(SIGBUS, on_bus_error);
+  on_signal(SIGCONT, [](int /*number*/) { resumed = true; });
 }
+
+bool was_resumed() { return resumed.exchange(false); }
 
 bool hangup_is_ignored() {
   struct sigaction hangup = {};

@@ -11,6 +11,9 @@ void handle_signals();
 // As it is under nohup.
 bool hangup_is_ignored();
 
+// Whether the process has been continued since the last call, as by `fg` after Ctrl-Z.
+bool was_resumed();
+
 // While one exists, Ctrl-C only makes `raised` true. A second Ctrl-C, or one at any later time, ends the process.
 class Interrupt {
  public:

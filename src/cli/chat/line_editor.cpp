@@ -93,6 +93,7 @@ std::optional<LineEditor::Line> LineEditor::read(std::string prompt) {
   prompt_ = std::move(prompt);
   interrupted_ = false;
   const Interrupt interrupt;
+  was_resumed();  // what follows sets the terminal up anyway
   el_resize(editor_.get());
   el_set(editor_.get(), EL_PREP_TERM, 1);  // before the prompt shows, or an early answer would be echoed twice
   set_bracketed_paste(true);
@@ -113,7 +114,16 @@ LineEditor& LineEditor::of(editline* editor) {
 }
 
 std::optional<wchar_t> LineEditor::next_key() {
-  while (input_.empty() && !input_has_ended_ && !Interrupt::raised()) receive(kInterruptPoll);
+  while (input_.empty() && !input_has_ended_ && !Interrupt::raised()) {
+    if (was_resumed()) {
+      // The shell has put the terminal in its own modes, which libedit does not know.
+      el_set(editor_.get(), EL_PREP_TERM, 0);
+      el_set(editor_.get(), EL_PREP_TERM, 1);
+      set_bracketed_paste(true);
+      el_set(editor_.get(), EL_REFRESH);
+    }
+    receive(kInterruptPoll);
+  }
   if (Interrupt::raised()) {
     input_.clear();
     interrupted_ = true;
