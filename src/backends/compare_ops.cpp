@@ -161,8 +161,9 @@ bool selects_well(Backend& backend, Step step) {
   const std::vector<float> logits = sorted;
   std::ranges::sort(sorted, std::greater());
   step.top_k = 7;
-  const Candidate* chosen = backend.run(step).candidates;
-  if (chosen == nullptr) return false;
+  const Logits result = backend.run(step);
+  if (!result.has_candidates(0)) return false;
+  const Candidate* chosen = result.candidates;
   for (int i = 0; i < step.top_k; ++i) {
     const auto token = static_cast<size_t>(chosen[i].token);
     if (token >= logits.size() || chosen[i].logit != sorted[i] || logits[token] != sorted[i]) return false;

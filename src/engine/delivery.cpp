@@ -66,7 +66,7 @@ void Engine::record_time(const PendingStep& pending) {
 Engine::Sample Engine::sample(Sequence& sequence, const Logits& logits, int row) const {
   const Request& request = sequence.request;
   try {
-    if (logits.candidates != nullptr)
+    if (logits.has_candidates(row))
       return {sequence.sampler.sample_among(logits.candidates_of(row), sequence.tokens.size())};
     check_finite(program_, logits.row(row));
     const Token token = sequence.sampler.sample(logits.row(row), sequence.tokens, request.mask.get());
@@ -92,7 +92,8 @@ std::vector<std::optional<Engine::Sample>> Engine::sample_batch(const PendingSte
     const auto [member, row] = jobs[job];
     samples[member] = sample(*pending.members[member], logits, row);
   };
-  if (sampling_pool_ && logits.candidates == nullptr && std::ssize(jobs) >= kMinParallelRows) {
+  const auto has_whole_row = [&](const std::pair<int, int>& job) { return !logits.has_candidates(job.second); };
+  if (sampling_pool_ && std::ranges::count_if(jobs, has_whole_row) >= kMinParallelRows) {
     sampling_pool_->for_each(std::ssize(jobs), run);
   } else {
     for (int job = 0; job < std::ssize(jobs); ++job) run(job, 0);

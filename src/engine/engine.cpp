@@ -116,22 +116,24 @@ std::vector<Sequence*> Engine::build_step() {
   // Only now, so that no snapshot takes what a sequence needs.
   for (size_t i = 0; i < members.size(); ++i) reserve_snapshots(*members[i], step_.spans[i]);
   add_drafts(members);
-  step_.top_k = top_k_needed(members);
+  request_top_k(members);
   return members;
 }
 
-int Engine::top_k_needed(std::span<Sequence* const> members) const {
-  int top_k = 0;
-  for (size_t i = 0; i < members.size(); ++i) {
-    if (step_.spans[i].outputs == 0) continue;
+void Engine::request_top_k(std::span<Sequence* const> members) {
+  step_.top_k = 0;
+  step_.whole_rows.clear();
+  if (step_.embeddings) return;
+  for (int i = 0, row = 0; i < std::ssize(members); ++i) {
     const Request& request = members[i]->request;
-    // A step returns the top k of every row or of none, and a mask may forbid all k.
+    // A mask may forbid all of the top k.
     const bool reads_whole_row = request.on_logits || request.on_logprobs || request.mask;
     const int needed = reads_whole_row ? 0 : members[i]->sampler.top_k_needed();
-    if (needed == 0) return 0;
-    top_k = std::max(top_k, needed);
+    for (const int end = row + step_.spans[i].outputs; row < end; ++row) {
+      if (needed == 0) step_.whole_rows.push_back(row);
+      step_.top_k = std::max(step_.top_k, needed);
+    }
   }
-  return step_.embeddings ? 0 : top_k;
 }
 
 // kNoBlock for a model that needs none.

@@ -117,7 +117,7 @@ class Engine {
   void roll_back(Sequence& sequence, const Span& span);
 
   std::vector<Sequence*> build_step();
-  int top_k_needed(std::span<Sequence* const> members) const;
+  void request_top_k(std::span<Sequence* const> members);
   std::optional<int32_t> take_snapshot_slot();
   void reserve_snapshots(Sequence& sequence, Span& span);
   void launch(std::vector<Sequence*> members);

@@ -61,12 +61,13 @@ struct Logits {
   size_t vocabulary = 0;
   const float* embeddings = nullptr;  // the rows of Program::embedding from which the logits were made
   int64_t embedding_stride = 0;
-  // If not null, this replaces `data`: the Step::top_k largest logits of each row in descending order, with ties in
-  // token order. All logits were finite.
+  // If not null: the Step::top_k largest logits of each row in descending order, with ties in token order. All its
+  // logits were finite, and it is not in `data`. A row that is in `data` instead begins with a negative token here.
   const Candidate* candidates = nullptr;
   size_t top_k = 0;
 
   std::span<const float> row(int index) const { return {data + index * stride, vocabulary}; }
+  bool has_candidates(int index) const { return candidates != nullptr && candidates[index * top_k].token >= 0; }
   std::span<const Candidate> candidates_of(int index) const { return {candidates + index * top_k, top_k}; }
   const float* embedding(int index) const { return embeddings + index * embedding_stride; }
 };

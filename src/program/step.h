@@ -57,6 +57,7 @@ struct Step {
   std::vector<const float*> inputs;  // for each token, its row of Program::input, if there is one
   // If not 0, only this many of each row's largest logits are needed, and a back end may return just those.
   int top_k = 0;
+  std::vector<int> whole_rows;  // output rows that are needed in full all the same
   // If set, only this op runs, which must be stateless. A GPU back end uses this to run experts on the CPU.
   std::optional<size_t> only_op;
 };

@@ -110,11 +110,45 @@ Tokens reply(Runner& runner, const SamplingOptions& sampling, bool sees_logits) 
 TEST(GpuSampling, ChoosesWhatTheHostWould) {
   const Loaded model("llama");
   Runner runner(model, {.context = 8}, emulated_gpu());
-  const Token candidates = reply(runner, {.temperature = 0}, true)[0];
-  for (const SamplingOptions& sampling : {SamplingOptions{.logit_bias = {{candidates, -100}}, .temperature = 0},
+  const Token greedy = reply(runner, {.temperature = 0}, true)[0];
+  for (const SamplingOptions& sampling : {SamplingOptions{.logit_bias = {{greedy, -100}}, .temperature = 0},
                                           SamplingOptions{.temperature = 2, .seed = 1}}) {
     EXPECT_EQ(reply(runner, sampling, false), reply(runner, sampling, true));
   }
+}
+
+TEST(GpuSampling, ReturnsWholeRowsOnlyWhereAsked) {
+  const Loaded model("llama");
+  const Runner runner(model, {.context = 8}, emulated_gpu());
+  const std::array<int32_t, 1> pages = {0};
+  Step step = {.tokens = {1, 2, 3}, .spans = {{.tokens = 3, .outputs = 3, .pages = pages}}};
+  const std::span<const float> middle = runner.backend->run(step).row(1);
+  const Rows expected(middle.begin(), middle.end());
+  step.tokens[1] = 4;
+  runner.backend->run(step);  // overwrites the host's copy of that row
+
+  step.tokens[1] = 2;
+  step.top_k = 5;
+  step.whole_rows = {1};
+  const Logits logits = runner.backend->run(step);
+  EXPECT_TRUE(logits.has_candidates(0));
+  EXPECT_TRUE(logits.has_candidates(2));
+  ASSERT_FALSE(logits.has_candidates(1));
+  EXPECT_TRUE(std::ranges::equal(logits.row(1), expected));
+}
+
+TEST(GpuSampling, AMaskedRequestSharesStepsWithAPlainOne) {
+  const Loaded model("llama");
+  Runner runner(model, {.context = 8, .sequences = 2}, emulated_gpu());
+  const Tokens alone = reply(runner, {.temperature = 0}, false);
+  const auto lowest = [](std::span<const float> row) { return Token(std::ranges::min_element(row) - row.begin()); };
+  const auto masked_alone = std::make_shared<ForcingMask>(lowest);
+  runner.run({.prompt = {3, 4}, .max_tokens = 3, .mask = masked_alone});
+
+  const auto masked = std::make_shared<ForcingMask>(lowest);
+  runner.engine.submit({.prompt = {3, 4}, .max_tokens = 3, .mask = masked});
+  EXPECT_EQ(reply(runner, {.temperature = 0}, false), alone);
+  EXPECT_EQ(masked->accepted, masked_alone->accepted);
 }
 
 TEST(GpuSampling, NoticesBrokenWeights) {

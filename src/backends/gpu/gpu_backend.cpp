@@ -205,18 +205,29 @@ class Loaded {
                      .embedding_stride = plan_.rows_of(program.embedding).stride};
     if (step.embeddings || program.mtp_head) logits.embeddings = download(program.embedding, host_embeddings_);
     if (selects && tables_.rows(true) > 0) {
-      const std::span found(host_top_k_.at<Candidate>(), tables_.rows(true) * step.top_k);
+      fetch_top_k(step, logits);
+    } else {
+      logits.data = step.embeddings ? logits.embeddings : download(result, host_logits_);
       wait_for(device_);
-      logits.candidates = found.data();
-      logits.top_k = step.top_k;
-      for (size_t first = 0; first < found.size(); first += step.top_k) {
-        if (found[first].token < 0) logits.candidates = nullptr;
-      }
-      if (logits.candidates != nullptr) return logits;
     }
-    logits.data = step.embeddings ? logits.embeddings : download(result, host_logits_);
-    wait_for(device_);
     return logits;
+  }
+
+  // The kernels have written the candidates to the host. A row is copied only if it is asked for, or they gave it up.
+  void fetch_top_k(const Step& step, Logits& logits) {
+    wait_for(device_);
+    auto* found = host_top_k_.at<Candidate>();
+    auto* rows = host_logits_.at<float>();
+    for (const int row : step.whole_rows) found[row * step.top_k].token = -1;
+    logits.candidates = found;
+    logits.top_k = step.top_k;
+    for (int row = 0; row < tables_.rows(true); ++row) {
+      if (logits.has_candidates(row)) continue;
+      logits.data = rows;
+      device_.copy(rows + row * logits.stride, plan_.rows_of(plan_.program.logits).data + row * logits.stride,
+                   sizeof(float) * logits.vocabulary);
+    }
+    if (logits.data != nullptr) wait_for(device_);
   }
 
   Device& device_;

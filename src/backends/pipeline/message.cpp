@@ -18,7 +18,7 @@ std::string Message::read_text() {
 
 Message& Message::add_step(const Step& step) {
   add_list(step.copies).add_list(step.tokens).add<int32_t>(step.embeddings ? 1 : 0).add(step.top_k);
-  add(step.spans.size());
+  add_list(step.whole_rows).add(step.spans.size());
   for (const Span& span : step.spans) {
     add(span.position).add(span.tokens).add(span.outputs);
     add_list(span.pages).add_list(span.window_pages).add(span.slot).add_list(span.snapshots);
@@ -33,6 +33,8 @@ void Message::read_step(Step& step, int input_width) {
   step.tokens.assign(tokens.begin(), tokens.end());
   step.embeddings = read<int32_t>() != 0;
   step.top_k = read<int>();
+  const auto whole_rows = read_list<int>();
+  step.whole_rows.assign(whole_rows.begin(), whole_rows.end());
   step.spans.resize(read<size_t>());
   for (Span& span : step.spans) {
     span = {read<int>(),          read<int>(),     read<int>(),          read_list<int32_t>(),
