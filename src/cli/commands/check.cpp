@@ -79,8 +79,9 @@ void check(Arguments arguments) {
     different += report.same_bits ? 0 : 1;
   });
   if (different > 0)
-    fail("{} of {} kernels differ from the portable ones; --isa caps the level, and please report this output",
-         different, checked);
+    fail(
+        "{} of {} kernels differ from the portable ones; --isa caps the instruction set, and please report this output",
+        different, checked);
   print(fmt::format("All {} kernels give the portable bits.\n", checked));
 }
 
