@@ -119,7 +119,7 @@ TEST(GpuSampling, ChoosesWhatTheHostWould) {
 
 TEST(GpuSampling, ReturnsWholeRowsOnlyWhereAsked) {
   const Loaded model("llama");
-  const Runner runner(model, {.context = 8}, emulated_gpu());
+  const Runner runner(model, {.context = 8, .sequences = 3}, emulated_gpu());
   const std::array<int32_t, 1> pages = {0};
   Step step = {.tokens = {1, 2, 3}, .spans = {{.tokens = 3, .outputs = 3, .pages = pages}}};
   const std::span<const float> middle = runner.backend->run(step).row(1);
