@@ -55,7 +55,7 @@ def time_singles(command: Command, tests: list[Test]) -> Speeds:
     generated = ",".join(str(test.generated) for test in tests if test.generated) or 0
     text = output_of(*command, "-p", prompts, "-n", generated, "-r", 2, "-o", "json")
     # ik_llama.cpp writes its log among the JSON.
-    samples = re.findall(r'"samples_ts": *(\[.*?\])', text)
+    samples = re.findall(r'"samples_ts": *(\[.*?\])', text, re.DOTALL)
     return {test.name: max(json.loads(speeds)) for test, speeds in zip(tests, samples, strict=True)}
 
 
