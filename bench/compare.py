@@ -16,7 +16,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from engines import Engine, Speeds, Test, ik_llama_cpp, llama_cpp, quern
+from engines import BUILD, Engine, Speeds, Test, ik_llama_cpp, llama_cpp, quern
 
 
 def best_peer(speeds: Speeds) -> float:
@@ -62,7 +62,7 @@ def compare(engines: dict[str, Engine], model: str, threads: int, tests: list[Te
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", nargs="+", metavar="MODEL:TEST,...")
-    parser.add_argument("--quern", type=Path, default=Path(__file__).resolve().parents[1] / "build/quern")
+    parser.add_argument("--quern", type=Path, default=BUILD / "quern")
     parser.add_argument("--isa", help="caps Quern's instruction set; build the peers to match")
     parser.add_argument("--llama", type=Path, help="the folder of llama.cpp's programs")
     parser.add_argument("--ik", type=Path, help="the folder of ik_llama.cpp's programs")

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import llama_cpp as api
 import numpy as np
-from compare import HERE, output_of
+from engines import BUILD, output_of
 
 CONTEXT = 512
 # llama-perplexity leaves out tokens that the base finds less likely than this.
@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("rows", nargs="+", metavar="FLOAT_MODEL:MODEL,...")
     parser.add_argument("--text", required=True)
     parser.add_argument("--chunks", type=int, default=8)
-    parser.add_argument("--quern", type=Path, default=HERE.parent / "build/quern")
+    parser.add_argument("--quern", type=Path, default=BUILD / "quern")
     parser.add_argument("--ik", type=Path, help="the folder of ik_llama.cpp's llama-perplexity")
     parser.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()

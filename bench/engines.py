@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+BUILD = Path(__file__).resolve().parents[1] / "build"
 # Each sequence of a batch has its own prompt of this many tokens, which is not timed, and then decodes this many.
 BATCH_PROMPT = 128
 BATCH_GENERATED = 16
@@ -75,7 +76,7 @@ def time_batches(command: Command, tests: list[Test]) -> Speeds:
 
 
 def time_deep(command: Command, tests: list[Test]) -> Speeds:
-    speeds = {}
+    speeds: Speeds = {}
     for depth in {test.prompt + test.depth for test in tests}:
         some = [test for test in tests if test.prompt + test.depth == depth]
         ((prompt, decoding),) = batched_speeds(command, depth, max(1, *(test.generated for test in some)), [1])

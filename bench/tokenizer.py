@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from compare import HERE
+from engines import BUILD
 
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
 from tokenizers import Tokenizer
@@ -31,7 +31,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("model", "tokenizer", "text"):
         parser.add_argument(name)
-    parser.add_argument("--library", default=str(HERE.parent / "build/libquern.so"))
+    parser.add_argument("--library", default=str(BUILD / "libquern.so"))
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
 

@@ -69,7 +69,7 @@ std::string name_pre_tokenizer(const Json& tokenizer) {
 // Older files write a merge as "left right", newer ones as a pair.
 std::pair<std::string, std::string> read_merge(const Json& merge) {
   if (merge.is_text()) {
-    const std::string text = merge.text();
+    const std::string& text = merge.text();
     const size_t space = text.find(' ', 1);
     if (space != std::string::npos) return {text.substr(0, space), text.substr(space + 1)};
   } else if (const std::vector<Json> pair = merge.items(); pair.size() == 2) {
