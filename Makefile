@@ -3,7 +3,7 @@
 #   make            build build/quern and build/libquern.so
 #   make run        install what is missing, build, download MODEL and chat with it
 #   make test       install what is missing, build and run the tests
-#   make check-all  the slow checks: test-arm64, fuzz and races
+#   make check-all  the slow checks: sanitize, test-arm64, fuzz and races
 #   make install    install the program and the library under PREFIX
 #   make package    build a .deb and a tarball in build/package
 #   make sanitize   run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
@@ -55,7 +55,7 @@ test:
 	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs -m 'not arm64'
 
 # The last line lints the code that only Arm compiles.
-check-all: test-arm64 fuzz races
+check-all: sanitize test-arm64 fuzz races
 	@scripts/setup.sh lint
 	$(PYTHON) scripts/tidy.py $(BUILD)/arm64 src/backends/cpu/isa/i8mm.cpp src/backends/cpu/isa/sme.cpp \
 	  src/backends/cpu/isa/detect.cpp --cache $(QUERN_DEV_CACHE)/tidy
