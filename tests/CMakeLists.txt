@@ -84,3 +84,7 @@ add_dependencies(portability_tests quern dump_logits kernels_test)
 # What `make races` runs.
 add_custom_target(threaded_tests)
 add_dependencies(threaded_tests base_test engine_test server_test library_test)
+if(QUERN_SANITIZE_THREADS)
+  # ThreadSanitizer is too slow for all of the engine's tests. These cover each use of threads.
+  set_tests_properties(engine PROPERTIES ENVIRONMENT "GTEST_FILTER=*OnAnyThreads*:EngineTest.*:*PipelineState*:CpuWork.*")
+endif()
