@@ -11,7 +11,7 @@ from pathlib import Path
 
 from matplotlib import pyplot
 
-ROW = re.compile(r"^\| (\S+) \| ((?:pp|tg|b)\d\S*) \| \d+ \|.* ([\d.]+)x \| [\d.]+x \|$", re.M)
+ROW = re.compile(r"^\| (\S+) \| ((?:pp|tg|b)\d\S*) \| (\d+) \|.* ([\d.]+)x \| [\d.]+x \|$", re.M)
 PANELS = {"Prompts": "pp", "Decoding": "tg", "Batched decoding": "b"}
 
 
@@ -25,10 +25,14 @@ def main() -> None:
     if not rows:
         raise SystemExit(f"{args.table} has no rows from compare.py")
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "quern", "font.size": 8})
-    figure, panels = pyplot.subplots(1, len(PANELS), figsize=(11, 6), layout="constrained")
+    figure, panels = pyplot.subplots(1, len(PANELS), figsize=(12, 4), layout="constrained")
     figure.suptitle("Quern's speed over the fastest peer's")
     for panel, (title, start) in zip(panels, PANELS.items(), strict=True):
-        ratios = {f"{model} {test}": float(ratio) for model, test, ratio in rows if test.startswith(start)}
+        ratios = {
+            f"{model} {test} -t {threads}": float(ratio)
+            for model, test, threads, ratio in rows
+            if test.startswith(start)
+        }
         colours = ["#3b7dd8" if ratio >= 1 else "#d8703b" for ratio in ratios.values()]
         panel.bar_label(panel.barh(list(ratios), list(ratios.values()), color=colours), fmt="%.2f", padding=2)
         panel.axvline(1, color="black", linewidth=0.6)
