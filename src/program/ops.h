@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "formats/tensor.h"
+#include "program/activation.h"
 
 namespace quern {
 
@@ -20,20 +21,6 @@ struct Value {
 
 // An index into Program::vectors: small weights such as norms and biases, held as floats.
 using VectorId = std::optional<int>;
-
-// A function of each element.
-struct Activation {
-  enum Kind {
-    kNone,
-    kSilu,
-    kGelu,
-    kSigmoid,
-    kSoftCap,  // limit * tanh(x / limit)
-    kSitu,     // the same, times sigmoid(x)
-  };
-  Kind kind = kNone;
-  float limit = 0;
-};
 
 // weight * x / sqrt(mean(x^2) + epsilon) + bias
 struct Norm {

@@ -1,26 +1,14 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "base/token.h"
+#include "program/pools.h"
 
 namespace quern {
-
-// Positions in one page of keys and values.
-inline constexpr int kPageTokens = 64;
-
-// The kinds of numbered blocks in which a back end keeps sequences' state.
-enum class Pool {
-  kPages,        // keys and values of every cache that is not windowed
-  kWindowPages,  // those of every windowed cache
-  kSlots,        // the state of every recurrent op
-};
-
-inline constexpr std::array kPools = {Pool::kPages, Pool::kWindowPages, Pool::kSlots};
 
 // Asks for a copy of a span's recurrent state as it is after the first `tokens` tokens.
 struct Snapshot {
