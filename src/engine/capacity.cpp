@@ -22,8 +22,8 @@ constexpr int64_t kMaxDraftSlotBytes = 512 << 20;
 int64_t mebibytes(int64_t bytes) { return ceil_div(bytes, 1 << 20); }
 
 void check_cache_type(std::string_view what, WeightType type) {
-  if (type != WeightType::kF16 && type != WeightType::kQ8_0) {
-    fail("{} can be cached as F16 or Q8_0, not as {}", what, type_info(type).name);
+  if (type != WeightType::kF16 && type != WeightType::kQ8_0 && type != WeightType::kQ4_0) {
+    fail("{} can be cached as F16, Q8_0 or Q4_0, not as {}", what, type_info(type).name);
   }
 }
 

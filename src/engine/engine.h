@@ -25,7 +25,7 @@ struct EngineOptions {
   int sequences = 1;      // how many requests run at once
   int step_tokens = 512;  // the most tokens in one pass over the weights
   int step_outputs = 0;   // the most rows of logits from one pass; at least one for each sequence
-  WeightType key_type = WeightType::kF16;  // how keys and values are kept: F16 or Q8_0
+  WeightType key_type = WeightType::kF16;  // how keys and values are kept: F16, Q8_0 or Q4_0
   WeightType value_type = WeightType::kF16;
   // Positions that the running requests share; never less than the context. When they run out, later requests wait.
   int64_t pool_tokens = 0;

@@ -19,7 +19,7 @@ struct Capacity {
   int pages = 1;
   int window_pages = 0;
   int slots = 0;
-  WeightType key_type = WeightType::kF16;  // how the pages hold keys and values: F16 or Q8_0
+  WeightType key_type = WeightType::kF16;  // how the pages hold keys and values: F16, Q8_0 or Q4_0
   WeightType value_type = WeightType::kF16;
   int64_t spare_bytes = 0;  // shared by all pools, for blocks beyond those counts; 0 unless Backend::commits_lazily
   // Weights beyond this many bytes are not copied but read from the file's pages at each use. The bits are the same.

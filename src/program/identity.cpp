@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <string_view>
 #include <type_traits>
 
 #include "base/bits.h"
@@ -48,6 +49,87 @@ class Walk {
     tensors.push_back(tensor);
   }
 
+  // Saved caches carry this hash, so a field that most models leave at its default counts only where it is set.
+  template <class T>
+  void add_if(bool is_set, std::string_view name, const T& field) {
+    if (!is_set) return;
+    hash.add(name);
+    add(field);
+  }
+  template <class T>
+  void add_if(std::string_view name, const std::optional<T>& field) {
+    add_if(field.has_value(), name, field);
+  }
+
+  void add(const Norm& norm) {
+    const auto& [weight, bias, epsilon, center, per_run] = norm;
+    fields(weight, bias, epsilon, center);
+    add_if(per_run, "per_run", per_run);
+  }
+  void add(const Embed& op) {
+    const auto& [table, first_column, scale, positions, out, rotation] = op;
+    fields(table, first_column, scale, positions, out);
+    add_if("rotation", rotation);
+  }
+  void add(const Product& product) {
+    const auto& [weight, scale, bias, activation, rotation] = product;
+    fields(weight, scale, bias, activation);
+    add_if("rotation", rotation);
+  }
+  void add(const HeadTransform& steps) {
+    const auto& [norm, rope, rope_first] = steps;
+    fields(norm, rope);
+    add_if(rope_first, "rope_first", rope_first);
+  }
+  void add(const Attention& op) {
+    const auto& [cache, queries, query_transform, scale, out, mask, position_scale, score_cap, sinks] = op;
+    fields(cache, queries, query_transform, scale, out);
+    add_if(mask != Attention::Mask{}, "mask", mask);
+    add_if("position_scale", position_scale);
+    add_if(score_cap != 0, "score_cap", score_cap);
+    add_if("sinks", sinks);
+  }
+  void add(const CausalConv1d& op) {
+    const auto& [in, in_gate, taps, weights, activation, out_gate, out, bias] = op;
+    fields(in, in_gate, taps, weights, activation, out_gate, out);
+    add_if("bias", bias);
+  }
+  void add(const DeltaRule& op) {
+    const auto& [head_width, queries, keys, values, beta, gate, gate_bias, rates, floor, out, grouped_heads] = op;
+    fields(head_width, queries, keys, values, beta, gate, gate_bias, rates, floor, out);
+    add_if(grouped_heads, "grouped_heads", grouped_heads);
+  }
+  void add(const Routing& routing) {
+    const auto& [scores, choice_bias, chosen, renormalize, scale, groups, chosen_groups, group_best, chooses_by_logits,
+                 weights_input] = routing;
+    fields(scores, choice_bias, chosen, renormalize, scale);
+    add_if(routing.has_groups(), "groups", std::vector{groups, chosen_groups, group_best});
+    add_if(chooses_by_logits, "chooses_by_logits", chooses_by_logits);
+    add_if(weights_input, "weights_input", weights_input);
+  }
+  void add(const ExpertMatrices& matrices) {
+    const auto& [weights, first_row, scales, activation, biases, rotation] = matrices;
+    fields(weights, first_row, scales, activation);
+    add_if("biases", biases);
+    add_if("rotation", rotation);
+  }
+  void add(const Experts& op) {
+    const auto& [in, norm, router, routing, gate, up, down, adds, out, gated] = op;
+    fields(in, norm, router, routing);
+    if (gated) add(gate);
+    fields(up, down, adds, out);
+  }
+  void add(const Rope& rope) {
+    const auto& [pairing, turns_per_position, magnitude, offset] = rope;
+    fields(pairing, turns_per_position, magnitude);
+    add_if(offset != 0, "offset", offset);
+  }
+  void add(const KvCache& cache) {
+    const auto& [heads, key_width, value_width, windowed, values_in_keys] = cache;
+    fields(heads, key_width, value_width, windowed);
+    add_if(values_in_keys, "values_in_keys", values_in_keys);
+  }
+
 #define QUERN_FIELDS(Struct, ...)      \
   void add(const Struct& whole) {      \
     const auto& [__VA_ARGS__] = whole; \
@@ -55,23 +137,15 @@ class Walk {
   }
   QUERN_FIELDS(Value, buffer, width, offset)
   QUERN_FIELDS(Activation, kind, limit)
-  QUERN_FIELDS(Norm, weight, bias, epsilon, center)
-  QUERN_FIELDS(Embed, table, first_column, scale, positions, out)
-  QUERN_FIELDS(Product, weight, scale, bias, activation)
   QUERN_FIELDS(Projection, product, up, first_input, adds, out)
   QUERN_FIELDS(Linear, in, norm, projections)
   QUERN_FIELDS(Elementwise, in, norm, norm_width, gate, gate_activation, plus, scale, out)
   QUERN_FIELDS(Blend, candidates, norm, out)
-  QUERN_FIELDS(HeadTransform, norm, rope)
   QUERN_FIELDS(StoreKv, cache, keys, values, key_transform, value_transform)
-  QUERN_FIELDS(Attention, cache, queries, query_transform, scale, out)
-  QUERN_FIELDS(CausalConv1d, in, in_gate, taps, weights, activation, out_gate, out)
-  QUERN_FIELDS(DeltaRule, head_width, queries, keys, values, beta, gate, gate_bias, rates, floor, out)
-  QUERN_FIELDS(Routing, scores, choice_bias, chosen, renormalize, scale)
-  QUERN_FIELDS(ExpertMatrices, weights, first_row, scales, activation)
-  QUERN_FIELDS(Experts, in, norm, router, routing, gate, up, down, adds, out)
-  QUERN_FIELDS(Rope, pairing, turns_per_position, magnitude)
-  QUERN_FIELDS(KvCache, heads, key_width, value_width, windowed)
+  QUERN_FIELDS(Rotation, block, signs, head_width, key_heads)
+  QUERN_FIELDS(PositionScale, growth, period, offset)
+  QUERN_FIELDS(Attention::Mask, reach, first_position, window, chunked)
+  QUERN_FIELDS(SelectiveScan, state_width, values, b, c, step, step_bias, rates, skip, gate, out)
 #undef QUERN_FIELDS
 };
 

@@ -46,11 +46,19 @@ OpTraits traits(const DeltaRule& op) {
 }
 
 OpTraits traits(const Experts& op) {
-  return {.reads = present({op.in, op.router, op.add ? std::optional(op.out) : std::nullopt}),
+  OpTraits all = {.reads = present({op.in, op.router, op.add ? std::optional(op.out) : std::nullopt}),
+                  .writes = {op.out},
+                  .state = StateUse::none(),
+                  .experts = op.router.width,
+                  .expert_matrices = {{&op.gate, op.hidden()}, {&op.up, op.hidden()}, {&op.down, op.out.width}}};
+  if (!op.gated) all.expert_matrices.erase(all.expert_matrices.begin());
+  return all;
+}
+
+OpTraits traits(const SelectiveScan& op) {
+  return {.reads = {op.values, op.b, op.c, op.step, op.gate},
           .writes = {op.out},
-          .state = StateUse::none(),
-          .experts = op.router.width,
-          .expert_matrices = {{&op.gate, op.hidden()}, {&op.up, op.hidden()}, {&op.down, op.out.width}}};
+          .state = StateUse::recurrent(int64_t{op.state_width} * op.values.width)};
 }
 
 std::vector<Value> values_of(const Op& op) {

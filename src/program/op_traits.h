@@ -52,6 +52,7 @@ OpTraits traits(const Attention& op);
 OpTraits traits(const CausalConv1d& op);
 OpTraits traits(const DeltaRule& op);
 OpTraits traits(const Experts& op);
+OpTraits traits(const SelectiveScan& op);
 
 // Only an exact overload counts, so an op that derives from another does not inherit its traits.
 template <class SomeOp>

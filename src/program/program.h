@@ -14,6 +14,9 @@ struct KvCache {
   int key_width = 0;  // of one head
   int value_width = 0;
   bool windowed = false;  // a token sees only the last Program::window tokens, itself included
+  // Latent attention (MLA): a head's values are the first `value_width` features of its stored keys, which are kept
+  // once. StoreKv::values and its transform are then not used.
+  bool values_in_keys = false;
 };
 
 struct NamedVector {

@@ -5,7 +5,7 @@
 
 namespace quern {
 
-// Rotary position embedding (RoPE): pairs of a head's first features are rotated by an angle proportional to the
+// Rotary position embedding (RoPE): pairs of a head's features are rotated by an angle proportional to the
 // position.
 struct Rope {
   enum class Pairing {
@@ -16,6 +16,7 @@ struct Rope {
   Pairing pairing = Pairing::kNeox;
   std::vector<double> turns_per_position;  // each pair's frequency, in revolutions
   double magnitude = 1;
+  int offset = 0;  // the head's first feature that is rotated
 
   int pairs() const { return static_cast<int>(turns_per_position.size()); }
   bool operator==(const Rope&) const = default;

@@ -51,7 +51,7 @@ TEST_F(EngineTest, RefusesBadOptions) {
   EXPECT_THAT(error(model_, {.context = -1}), HasSubstr("context"));
   EXPECT_THAT(error(model_, {.sequences = 0}), HasSubstr("sequences"));
   EXPECT_THAT(error(model_, {.step_tokens = 0}), HasSubstr("batch size"));
-  EXPECT_THAT(error(model_, {.key_type = WeightType::kQ4_0}), HasSubstr("Q4_0"));
+  EXPECT_THAT(error(model_, {.key_type = WeightType::kQ5_0}), HasSubstr("Q5_0"));
   EXPECT_THAT(error(model_, {.snapshots = -1}), HasSubstr("snapshots"));
   EXPECT_THAT(error(model_, {.context = 1 << 30}), HasSubstr("not enough memory"));
   EXPECT_THAT(error(Loaded("gpt2"), {.context = kTinyContext + 1}), HasSubstr("only 1024 positions"));

@@ -1,5 +1,6 @@
 // Whole models on the emulator.
 #include "backends/cpu/cpu_backend.h"
+#include "backends/gpu/support.h"
 #include "backends/split_backend.h"
 #include "gpu/emulated.h"
 
@@ -10,10 +11,15 @@ class GpuFamily : public ::testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Families, GpuFamily, ::testing::ValuesIn(tiny_model_names()),
                          [](const auto& test) { return test.param; });
 
-TEST_P(GpuFamily, AgreesWithTheReference) {
+TEST_P(GpuFamily, AgreesWithTheReferenceOrNamesWhatItLacks) {
   constexpr int kLength = kTinyWindow + 5;
   const Loaded model(GetParam());
   const EngineOptions options = {.context = kLength, .step_outputs = 8};
+  if (const auto missing = gpu::missing_feature(model.program(), {})) {
+    EXPECT_THAT(error_of([&] { Runner(model, options, emulated_gpu()).logits({1}, 1); }),
+                HasSubstr(std::string(*missing)));
+    return;
+  }
   const Tokens prompt = random_tokens(kLength);
   EXPECT_LT(
       typical_error(Runner(model, options, emulated_gpu()).logits(prompt, 8), Runner(model, options).logits(prompt, 8)),

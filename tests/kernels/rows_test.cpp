@@ -1,4 +1,5 @@
 // Every kernel on floats: the same bits on each ISA, nothing touched past the end, and close to the C library.
+#include <bit>
 #include <cmath>
 #include <functional>
 #include <numeric>
@@ -72,15 +73,20 @@ TEST(Rows, Functions) {
       {{Activation::kSigmoid}, sigmoid},
       {{Activation::kSoftCap, 20}, [](double x) { return 20 * std::tanh(x / 20); }},
       {{Activation::kSitu, 4}, [](double x) { return 4 * std::tanh(x / 4) * sigmoid(x); }},
+      {{Activation::kGeluErf}, [](double x) { return x / 2 * std::erfc(-x / std::sqrt(2.0)); }},
+      {{Activation::kReluSquared}, [](double x) { return x > 0 ? x * x : 0; }},
+      {{Activation::kSoftplus}, [](double x) { return x > 30 ? x : std::log1p(std::exp(x)); }},
+      {{Activation::kClamp, 2}, [](double x) { return std::clamp(x, -2.0, 2.0); }},
+      {{Activation::kClampedSilu, 2}, [](double x) { return x > 2 ? 2 * sigmoid(2) : x * sigmoid(x); }},
+      {{Activation::kOaiGate, 7}, [](double x) { return x > 7 ? 7 * sigmoid(1.702 * 7) : x * sigmoid(1.702 * x); }},
+      {{Activation::kOaiUp, 7}, [](double x) { return std::clamp(x + 1, -6.0, 8.0); }},
   };
+  ASSERT_EQ(std::ssize(cases), Activation::kKinds);
   for (const float spread : {1.0F, 10.0F, 1000.0F}) {
     for (const auto& known : cases) {
       check_rows([&](auto& k, Row a, Row, Row, int n, float* out) { k.activate(a, n, known.first, out); },
                  [&](Row a, Row, Row, int, int i) { return known.second(a[i]); }, spread);
     }
-    check_rows([](auto& k, Row a, Row, Row, int n, float* out) { k.softplus(a, n, out); },
-               [](Row a, Row, Row, int, int i) { return a[i] > 30 ? a[i] : std::log1p(std::exp(double{a[i]})); },
-               spread);
   }
   check_rows([](auto& k, Row a, Row, Row, int n, float* out) { k.exp(a, n, out); },
              [](Row a, Row, Row, int, int i) { return std::exp(double{a[i]}); }, 15);
@@ -111,6 +117,19 @@ TEST(Rows, Rotations) {
              [](Row x, Row cos, Row sin, int n, int i) { return x[i] * cos[i] + x[(i + n / 2) % n] * sin[i]; }, 1, 2);
 }
 
+TEST(Rows, Hadamard) {
+  for (const int block : {1, 2, 4, 8, 16, 32, 64}) {
+    check_rows([&](auto& k, Row, Row, Row, int n, float* out) { k.hadamard(out, n, block); },
+               [&](Row x, Row, Row, int, int i) {
+                 double sum = 0;
+                 for (int j = 0; j < block; ++j)
+                   sum += (std::popcount<unsigned>(i & j) % 2 == 0 ? 1 : -1) * x[i / block * block + j];
+                 return sum / std::sqrt(block);
+               },
+               1, block);
+  }
+}
+
 TEST(Rows, F16RoundsToNearestAndStaysFinite) {
   for (const float spread : {1e-6F, 1.0F, 1e5F}) {
     check_rows(
@@ -137,10 +156,9 @@ TEST(Attention, SmallGemmsSumInOrder) {
         floats.data()[i] = f16_to_float(halves.data()[i] = float_to_f16(floats.data()[i]));
       const std::vector<float> result = on_every_isa([&](const Kernels& kernels) {
         const Guarded out(std::vector<float>(rows * columns, 9));
-        kernels.gemm_f16[rows - 1](
-            {left.data(), depth, halves.data(), depth, columns, out.data(), columns, false, halves.data()});
-        kernels.gemm_f32[rows - 1](
-            {left.data(), depth, floats.data(), depth, columns, out.data(), columns, true, floats.data()});
+        kernels.gemm_f16[rows - 1]({left.data(), depth, halves.data(), depth, columns, out.data(), columns, false,
+                                    halves.data(), depth * columns});
+        kernels.gemm_f32[rows - 1]({left.data(), depth, floats.data(), depth, columns, out.data(), columns, true});
         return out.values();
       });
       for (int i = 0; i < rows * columns; ++i) {
@@ -201,7 +219,107 @@ TEST(Attention, BytePagesExpand) {
   }
 }
 
-TEST(DeltaRule, FollowsTheRecurrenceHoweverTokensAreGrouped) {
+TEST(Attention, FourBitBlocksComeBackCloseAndUnshrunk) {
+  constexpr int kWidth = 96;
+  constexpr int kCount = kWidth * kPageTokens;
+  std::mt19937 random(7);
+  std::vector<float> given = random_floats(random, kCount);
+  std::fill_n(given.begin(), kKvBlock, 0.0F);
+  const std::vector<float> back = on_every_isa([&](const Kernels& kernels) {
+    const Guarded<int8_t> codes(kCount / 2);
+    const Guarded<uint16_t> scales(kCount / kKvBlock);
+    const Guarded<float> values(kCount);
+    kernels.to_q4(Guarded(given).data(), kCount, codes.data(), scales.data());
+    kernels.expand_q4_values(codes.data(), scales.data(), kWidth, kPageTokens, values.data());
+
+    // The same blocks as keys, which lie the other way round.
+    const auto transposed = [](const auto& rows, int width) {
+      auto columns = rows;
+      for (size_t i = 0; i < rows.size(); ++i) columns[i % width * kPageTokens + i / width] = rows[i];
+      return columns;
+    };
+    const Guarded<float> keys(kCount);
+    kernels.expand_q4_keys(Guarded(transposed(codes.values(), kWidth / 2)).data(),
+                           Guarded(transposed(scales.values(), kWidth / kKvBlock)).data(), kWidth, keys.data());
+    EXPECT_EQ(keys.values(), transposed(values.values(), kWidth));
+    return values.values();
+  });
+  double error = 0;
+  for (int first = 0; first < kCount; first += kKvBlock) {
+    const float* x = &given[first];
+    const double size = std::inner_product(x, x + kKvBlock, x, 0.0);
+    EXPECT_NEAR(std::inner_product(x, x + kKvBlock, &back[first], 0.0), size, size / 1000);
+    for (int i = 0; i < kKvBlock; ++i) error += std::pow(x[i] - back[first + i], 2) / kCount;
+  }
+  EXPECT_LT(error, 0.007);  // dividing the largest feature by -8, with no tries, gives 0.0074
+}
+
+TEST(Attention, FourBitBlocksSaturateButKeepDamage) {
+  for (const float odd : {1e30F, -1e-30F, std::numeric_limits<float>::infinity(), std::nanf("")}) {
+    for (const cpu::Isa& isa : cpu::testable_isas()) {
+      float block[kKvBlock] = {0, 0, 0, odd};
+      int8_t codes[kKvBlock / 2];
+      uint16_t scale = 0;
+      isa.kernels().to_q4(block, kKvBlock, codes, &scale);
+      EXPECT_EQ(std::isfinite(f16_to_float(scale)), std::isfinite(odd)) << odd << ", " << isa.name;
+    }
+  }
+}
+
+TEST(Attention, PagesTranspose) {
+  constexpr int kFeatures = 48;
+  const auto check = [](auto element, auto kernel) {
+    std::vector<decltype(element)> given(kFeatures * kPageTokens);
+    std::iota(given.begin(), given.end(), 0);
+    const std::vector<float> result = on_every_isa([&](const Kernels& kernels) {
+      const Guarded<decltype(element)> out(given.size());
+      (kernels.*kernel)(Guarded(given).data(), kFeatures, out.data());
+      return std::vector<float>(out.data(), out.data() + given.size());
+    });
+    for (int i = 0; i < std::ssize(result); ++i) ASSERT_EQ(result[i], i % kFeatures * kPageTokens + i / kFeatures);
+  };
+  check(uint16_t{}, &Kernels::transpose_f16);
+  check(float{}, &Kernels::transpose_f32);
+}
+
+TEST(SelectiveScan, FollowsTheRecurrence) {
+  constexpr int kTokens = 5;
+  constexpr int kState = 7;
+  std::mt19937 random(8);
+  for (const int width : {3, 16, 40, 80}) {
+    const Guarded b(random_floats(random, kTokens * kState));
+    const Guarded c(random_floats(random, kTokens * kState));
+    const Guarded values(random_floats(random, kTokens * width));
+    const Guarded gates(random_floats(random, kTokens * width));
+    const std::vector<float> result = on_every_isa([&](const Kernels& kernels) {
+      const Guarded<float> out(kTokens * width);
+      const Guarded<float> state(ceil_div(width, cpu::kStripColumns) * cpu::strip_floats(kState));
+      cpu::ScanRun::Token tokens[kTokens];
+      for (int t = 0; t < kTokens; ++t) {
+        tokens[t] = {b.data() + t * kState,
+                     c.data() + t * kState,
+                     values.data() + t * width,
+                     gates.data() + t * width,
+                     out.data() + t * width,
+                     0.25F,
+                     0.75F};
+      }
+      kernels.selective_scan({state.data(), kState, width, 2, tokens, kTokens});
+      return out.values();
+    });
+    for (int column = 0; column < width; ++column) {
+      double state[kState] = {};
+      for (int t = 0, at = column; t < kTokens; ++t, at += width) {
+        for (int i = 0; i < kState; ++i)
+          state[i] = 0.75 * state[i] + 0.25 * values.data()[at] * b.data()[t * kState + i];
+        const double y = std::inner_product(state, state + kState, c.data() + t * kState, 2.0 * values.data()[at]);
+        ASSERT_NEAR(result[at], y * gates.data()[at] * sigmoid(gates.data()[at]), 1e-5);
+      }
+    }
+  }
+}
+
+TEST(DeltaRule, FollowsTheRecurrenceHoweverTokensAndColumnsAreGrouped) {
   constexpr int kTokens = 5;
   std::mt19937 random(6);
   for (const int width : {3, 16, 72}) {
@@ -223,7 +341,11 @@ TEST(DeltaRule, FollowsTheRecurrenceHoweverTokensAreGrouped) {
                           kernels.dot(&keys[i], &queries[i], width), values.data() + i, out.data() + i});
       }
       const Guarded<float> state(cpu::strips_of(width) * cpu::strip_floats(width));
-      for (int t = 0; t < kTokens; t += together) kernels.delta_rule({state.data(), width, &tokens[t], together});
+      const int strips = together == 1 ? 1 : cpu::strips_of(width);
+      for (int t = 0; t < kTokens; t += together) {
+        for (int first = 0; first < cpu::strips_of(width); first += strips)
+          kernels.delta_rule({state.data(), width, &tokens[t], together, first, first + strips});
+      }
       return out.values();
     };
     const std::vector<float> result = on_every_isa([&](const Kernels& kernels) { return run(kernels, kTokens); });

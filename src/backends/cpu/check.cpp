@@ -118,8 +118,15 @@ void add_row_cases(std::vector<Case>& cases) {
                                    {"gelu", Activation::kGelu},
                                    {"sigmoid", Activation::kSigmoid},
                                    {"soft cap", Activation::kSoftCap},
-                                   {"situ", Activation::kSitu}}) {
-    cases.push_back(element_case(name, [activation = Activation{kind, 2}](K k, In a, In, In, int n, float* out) {
+                                   {"situ", Activation::kSitu},
+                                   {"exact gelu", Activation::kGeluErf},
+                                   {"relu squared", Activation::kReluSquared},
+                                   {"softplus", Activation::kSoftplus},
+                                   {"clamp", Activation::kClamp},
+                                   {"clamped silu", Activation::kClampedSilu},
+                                   {"gpt-oss gate", Activation::kOaiGate},
+                                   {"gpt-oss up", Activation::kOaiUp}}) {
+    cases.push_back(element_case(name, [activation = Activation{kind, 0.5F}](K k, In a, In, In, int n, float* out) {
       k.activate(a, n, activation, out);
     }));
   }
@@ -129,7 +136,6 @@ void add_row_cases(std::vector<Case>& cases) {
           element_case("normalize",
                        [](K k, In a, In b, In c, int n, float* out) { k.normalize(a, n, {b, c, 1e-5F, true}, out); }),
           element_case("exp", [](K k, In a, In, In, int n, float* out) { k.exp(a, n, out); }),
-          element_case("softplus", [](K k, In a, In, In, int n, float* out) { k.softplus(a, n, out); }),
           element_case("softmax", [](K k, In a, In, In, int n, float* out) { k.softmax(a, n, out); }),
           element_case("add", [](K k, In a, In b, In, int n, float* out) { k.add(a, b, n, out); }),
           element_case("multiply", [](K k, In a, In b, In, int n, float* out) { k.multiply(a, b, n, out); }),
@@ -138,6 +144,8 @@ void add_row_cases(std::vector<Case>& cases) {
           element_case("scale", [](K k, In a, In b, In, int n, float* out) { k.scale(a, *b, n, out); }),
           element_case("scale add", [](K k, In a, In b, In c, int n, float* out) { k.scale_add(a, *b, c, n, out); }),
           element_case("dot", [](K k, In a, In b, In, int n, float* out) { *out = k.dot(a, b, n); }),
+          element_case("hadamard",
+                       [](K k, In a, In, In, int n, float* out) { k.hadamard(std::copy_n(a, n, out) - n, n, n & -n); }),
           element_case("to halves",
                        [](K k, In a, In, In, int n, float* out) { k.to_f16(a, n, reinterpret_cast<uint16_t*>(out)); }),
           element_case("rotate adjacent", [](K k, In a, In b, In c, int n,
@@ -159,7 +167,7 @@ void add_state_cases(std::vector<Case>& cases) {
       const void* right = halves ? static_cast<const void*>(narrowed) : b;
       int rows = 0;
       for (int i = 0; i < kAttentionRows; rows += ++i)
-        (halves ? k.gemm_f16 : k.gemm_f32)[i]({a, 64, right, 64, 64, out + 64 * rows, 64, false, right});
+        (halves ? k.gemm_f16 : k.gemm_f32)[i]({a, 64, right, 64, 64, out + 64 * rows, 64, false});
       return rows * kPage;
     };
   };
@@ -184,6 +192,34 @@ void add_state_cases(std::vector<Case>& cases) {
                              return 2 * kPage;
                            },
                            {2 * kPage}));
+  cases.push_back(row_case("attention, 4 bits",
+                           [](K k, In a, In, In, int, float* out) {
+                             int8_t codes[kPage / 2];
+                             uint16_t scales[kPage / kKvBlock];
+                             k.to_q4(a, kPage, codes, scales);
+                             k.expand_q4_keys(codes, scales, 64, out);
+                             k.expand_q4_values(codes, scales, 64, kPageTokens, out + kPage);
+                             return 2 * kPage;
+                           },
+                           {2 * kPage}));
+  cases.push_back(row_case("attention, transposed",
+                           [](K k, In a, In b, In, int, float* out) {
+                             k.transpose_f16(a, 64, out);
+                             k.transpose_f32(b, 64, out + kPage);
+                             return 2 * kPage;
+                           },
+                           {2 * kPage}));
+  cases.push_back(row_case("selective scan",
+                           [](K k, In a, In b, In c, int size, float* out) {
+                             constexpr int kTokens = 16;
+                             ScanRun::Token tokens[kTokens];
+                             for (int t = 0; t < kTokens; ++t)
+                               tokens[t] = {a + 64 * t, b + 64 * t, c + 64 * t, a + kPage, out + size - 64 * (t + 1),
+                                            0.1F,       0.9F};
+                             k.selective_scan({std::copy_n(a, size, out) - size, 64, 64, 0.5F, tokens, kTokens});
+                             return 3 * kPage * kTokens;
+                           },
+                           {2 * kPage}));
   cases.push_back(row_case("delta rule",
                            [](K k, In a, In b, In c, int size, float* out) {
                              constexpr int kTokens = 16;
@@ -191,7 +227,7 @@ void add_state_cases(std::vector<Case>& cases) {
                              for (int t = 0; t < kTokens; ++t)
                                tokens[t] = {a + 64 * t, b + 64 * t, c + 64 * t, a + kPage,
                                             0.1F,       0.5F,       b + kPage,  out + size - 64 * (t + 1)};
-                             k.delta_rule({std::copy_n(a, size, out) - size, 64, tokens, kTokens});
+                             k.delta_rule({std::copy_n(a, size, out) - size, 64, tokens, kTokens, 0, strips_of(64)});
                              return 4 * kPage * kTokens;
                            },
                            {2 * kPage}));

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "backends/cpu/matrix_kernels.h"
+#include "backends/kv_format.h"
 #include "formats/weight_type.h"
 #include "program/activation.h"
 #include "program/pools.h"
@@ -29,7 +30,8 @@ struct SmallGemm {
   float* out;
   int out_stride;
   bool add;
-  const void* ahead;  // as many bytes as `right` has are fetched from here
+  const void* ahead = nullptr;  // to prefetch, at an even pace
+  int ahead_bytes = 0;          // at most two for each element of `right`
 };
 
 // Of the scores s in a KV split: their maximum, and the sum of exp(s - maximum).
@@ -61,6 +63,27 @@ struct DeltaRun {
   int width;
   const Token* tokens;
   int count;
+  int first_strip;  // only these columns of the state are run
+  int end_strip;
+};
+
+// Tokens of some columns of one head of the selective scan.
+struct ScanRun {
+  struct Token {
+    const float* b;  // `state_width` floats, as is the next
+    const float* c;
+    const float* value;  // `columns` floats, as are the next two
+    const float* gate;
+    float* out;
+    float step;
+    float decay;
+  };
+  float* state;  // the columns' own strips, of strip_floats(state_width) each
+  int state_width;
+  int columns;
+  float skip;
+  const Token* tokens;
+  int count;
 };
 
 struct NormWeights {
@@ -80,7 +103,6 @@ struct Kernels {
   void (*normalize)(const float* in, int count, const NormWeights& norm, float* out);
   void (*activate)(const float* in, int count, Activation activation, float* out);
   void (*exp)(const float* in, int count, float* out);
-  void (*softplus)(const float* in, int count, float* out);
   void (*softmax)(const float* in, int count, float* out);
   void (*add)(const float* a, const float* b, int count, float* out);
   void (*multiply)(const float* a, const float* b, int count, float* out);
@@ -88,6 +110,8 @@ struct Kernels {
   void (*scale)(const float* in, float factor, int count, float* out);
   void (*scale_add)(const float* in, float factor, const float* plus, int count, float* out);
   float (*dot)(const float* a, const float* b, int count);
+  // The orthonormal Walsh-Hadamard transform of each `block` floats, in place. `block` is a power of two.
+  void (*hadamard)(float* x, int count, int block);
   // Saturates at the largest F16, so that the KV cache stays finite.
   void (*to_f16)(const float* in, int count, uint16_t* out);
 
@@ -105,8 +129,17 @@ struct Kernels {
   // The floats of a page of 8-bit keys or values; see kv_pages.h.
   void (*expand_keys)(const int8_t* codes, const uint16_t* scales, int width, float* out);
   void (*expand_values)(const int8_t* codes, const uint16_t* scales, int width, int tokens, float* out);
+  // The same for 4 bits, in whole blocks of 32 features. Values may be expanded for a few more tokens than asked.
+  void (*expand_q4_keys)(const int8_t* codes, const uint16_t* scales, int width, float* out);
+  void (*expand_q4_values)(const int8_t* codes, const uint16_t* scales, int width, int tokens, float* out);
+  // Writes 16 bytes and a scale for each block; see backends/kv_format.h.
+  void (*to_q4)(const float* in, int width, int8_t* codes, uint16_t* scales);
+  // From [feature][a page's tokens] to [token][feature]. `features` is a multiple of 16.
+  void (*transpose_f16)(const void* in, int features, void* out);
+  void (*transpose_f32)(const void* in, int features, void* out);
 
   void (*delta_rule)(const DeltaRun& run);
+  void (*selective_scan)(const ScanRun& run);
 
   // For measuring peak rates. `bytes` is a multiple of 128; the other two return how many multiply-adds they did.
   int32_t (*read_only)(const uint8_t* from, int64_t bytes);

@@ -1,6 +1,7 @@
 #include "backends/cpu/kv_pages.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "base/error.h"
@@ -9,24 +10,12 @@
 namespace quern::cpu {
 namespace {
 
-constexpr int kBlock = 32;
-
-bool holds_bytes(WeightType type) {
-  if (type != WeightType::kF16 && type != WeightType::kQ8_0)
-    fail("keys and values can be kept as F16 or Q8_0, not as {}", type_info(type).name);
-  return type == WeightType::kQ8_0;
-}
-
-int64_t page_bytes(int width, bool bytes) {
-  return kPageTokens * (bytes ? width + 2 * ceil_div(width, kBlock) : 2 * width);
-}
-
 // Codes and scales both go `stride` elements apart.
 void round_to_bytes(const float* in, int count, int8_t* codes, uint16_t* scales, int stride) {
   constexpr float kMaxF16 = 65504;
   constexpr float kRounder = 0x1.8p23F;  // leaves the nearest whole number in the low bits of a sum
-  for (int first = 0; first < count; first += kBlock, scales += stride) {
-    const int end = std::min(first + kBlock, count);
+  for (int first = 0; first < count; first += kKvBlock, scales += stride) {
+    const int end = std::min(first + kKvBlock, count);
     uint32_t top = 0;  // as bits, so that NaN is the largest and is not lost
     for (int i = first; i < end; ++i) top = std::max(top, std::bit_cast<uint32_t>(in[i]) & 0x7FFFFFFF);
     const auto largest = std::bit_cast<float>(top);
@@ -40,48 +29,78 @@ void round_to_bytes(const float* in, int count, int8_t* codes, uint16_t* scales,
 }  // namespace
 
 KvPages::KvPages(const KvCache& cache, const Capacity& capacity, const Kernels& kernels, StateMemory& memory)
-    : kernels_(kernels),
-      memory_(memory),
-      pool_(cache.windowed ? Pool::kWindowPages : Pool::kPages),
-      byte_keys_(holds_bytes(capacity.key_type)),
-      byte_values_(holds_bytes(capacity.value_type)),
-      key_width_(cache.key_width),
-      value_width_(round_up(cache.value_width, 16)),
-      key_bytes_(page_bytes(key_width_, byte_keys_)),
-      value_bytes_(page_bytes(value_width_, byte_values_)),
-      offset_(memory.claim(pool_, cache.heads * (key_bytes_ + value_bytes_))) {}
+    : kernels_(kernels), memory_(memory), pool_(cache.windowed ? Pool::kWindowPages : Pool::kPages) {
+  const int whole_vectors = round_up(cache.value_width, 16);
+  values_ = part_of(cache.values_in_keys ? capacity.key_type : capacity.value_type, cache.value_width, whole_vectors,
+                    value_hadamard_block(cache));
+  keys_ =
+      part_of(capacity.key_type, cache.key_width, cache.values_in_keys ? whole_vectors : 0, key_hadamard_block(cache));
+  if (cache.values_in_keys) values_.bytes = 0;
+  offset_ = memory.claim(pool_, cache.heads * (keys_.bytes + values_.bytes));
+}
 
-void KvPages::store(const Span& span, int head, int position, const float* key, const float* value,
-                    uint16_t* spare) const {
-  const int token = position % kPageTokens;
-  uint8_t* page = keys(span, head, position);
-  if (byte_keys_) {
-    round_to_bytes(key, key_width_, reinterpret_cast<int8_t*>(page) + token,
-                   reinterpret_cast<uint16_t*>(page + key_width_ * kPageTokens) + token, kPageTokens);
-  } else {
-    kernels_.to_f16(key, key_width_, spare);
-    uint16_t* column = reinterpret_cast<uint16_t*>(page) + token;
-    for (int i = 0; i < key_width_; ++i) column[i * kPageTokens] = spare[i];
+KvPages::Part KvPages::part_of(WeightType type, int width, int least_width, int hadamard_block) {
+  if (type != WeightType::kF16 && type != WeightType::kQ8_0 && type != WeightType::kQ4_0)
+    fail("keys and values can be kept as F16, Q8_0 or Q4_0, not as {}", type_info(type).name);
+  const int bits = type == WeightType::kF16 ? 16 : type == WeightType::kQ8_0 ? 8 : 4;
+  const int padded = round_up(std::max(width, least_width), bits == 4 ? kKvBlock : 1);
+  const int64_t code_bytes = kPageTokens / 8 * padded * bits;
+  const int64_t scale_bytes = bits == 16 ? 0 : 2 * kPageTokens * ceil_div(padded, kKvBlock);
+  return {type, width, padded, hadamard_block, code_bytes, code_bytes + scale_bytes};
+}
+
+void KvPages::transform(const Part& part, float* head) const {
+  if (part.type == WeightType::kQ4_0) kernels_.hadamard(head, part.width, part.hadamard_block);
+}
+
+void KvPages::store(const Span& span, int head, int position, float* key, float* value, uint16_t* spare) const {
+  const auto finished = [&](const Part& part, float* features) {
+    transform(part, features);
+    std::fill(features + part.width, features + part.padded_width, 0.0F);
+    return features;
+  };
+  store_key(keys(span, head, position), position % kPageTokens, finished(keys_, key), spare);
+  if (values_.bytes > 0) store_value(values(span, head, position), position % kPageTokens, finished(values_, value));
+}
+
+void KvPages::store_key(uint8_t* page, int token, const float* key, uint16_t* spare) const {
+  const int width = keys_.padded_width;
+  const auto scatter = [](const auto* from, int count, auto* column) {
+    for (int i = 0; i < count; ++i) column[i * kPageTokens] = from[i];
+  };
+  if (keys_.type == WeightType::kF16) {
+    kernels_.to_f16(key, width, spare);
+    return scatter(spare, width, reinterpret_cast<uint16_t*>(page) + token);
   }
-  page += key_bytes_;
-  if (byte_values_) {
-    uint16_t* scales =
-        reinterpret_cast<uint16_t*>(page + value_width_ * kPageTokens) + token * ceil_div(value_width_, kBlock);
-    round_to_bytes(value, value_width_, reinterpret_cast<int8_t*>(page) + token * value_width_, scales, 1);
-  } else {
-    kernels_.to_f16(value, value_width_, reinterpret_cast<uint16_t*>(page) + token * value_width_);
-  }
+  int8_t* codes = reinterpret_cast<int8_t*>(page) + token;
+  uint16_t* scales = reinterpret_cast<uint16_t*>(page + keys_.code_bytes) + token;
+  if (keys_.type == WeightType::kQ8_0) return round_to_bytes(key, width, codes, scales, kPageTokens);
+  auto* spare_codes = reinterpret_cast<int8_t*>(spare + width / kKvBlock);
+  kernels_.to_q4(key, width, spare_codes, spare);
+  scatter(spare_codes, width / 2, codes);
+  scatter(spare, width / kKvBlock, scales);
+}
+
+void KvPages::store_value(uint8_t* page, int token, const float* value) const {
+  const int width = values_.padded_width;
+  if (values_.type == WeightType::kF16)
+    return kernels_.to_f16(value, width, reinterpret_cast<uint16_t*>(page) + token * width);
+  int8_t* codes = reinterpret_cast<int8_t*>(page) + values_.code_bytes / kPageTokens * token;
+  uint16_t* scales = reinterpret_cast<uint16_t*>(page + values_.code_bytes) + token * ceil_div(width, kKvBlock);
+  if (values_.type == WeightType::kQ8_0) return round_to_bytes(value, width, codes, scales, 1);
+  kernels_.to_q4(value, width, codes, scales);
 }
 
 void KvPages::expand_keys(const uint8_t* keys, float* out) const {
-  kernels_.expand_keys(reinterpret_cast<const int8_t*>(keys),
-                       reinterpret_cast<const uint16_t*>(keys + key_width_ * kPageTokens), key_width_, out);
+  const auto expand = keys_.type == WeightType::kQ8_0 ? kernels_.expand_keys : kernels_.expand_q4_keys;
+  expand(reinterpret_cast<const int8_t*>(keys), reinterpret_cast<const uint16_t*>(keys + keys_.code_bytes),
+         keys_.padded_width, out);
 }
 
 void KvPages::expand_values(const uint8_t* values, int tokens, float* out) const {
-  kernels_.expand_values(reinterpret_cast<const int8_t*>(values),
-                         reinterpret_cast<const uint16_t*>(values + value_width_ * kPageTokens), value_width_, tokens,
-                         out);
+  const auto expand = values_.type == WeightType::kQ8_0 ? kernels_.expand_values : kernels_.expand_q4_values;
+  expand(reinterpret_cast<const int8_t*>(values), reinterpret_cast<const uint16_t*>(values + values_.code_bytes),
+         values_.padded_width, tokens, out);
 }
 
 }  // namespace quern::cpu

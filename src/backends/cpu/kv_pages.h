@@ -4,9 +4,10 @@
 //            values [token][feature]
 //     Q8_0   keys [feature][token], scales [feature / 32][token]
 //            values [token][feature], scales [token][feature / 32]
+//     Q4_0   the same, but a byte has feature i of a block of 32 in its low half, and feature i + 16 in its high half
 //
 // Keys are transposed so that a vector holds one feature of many tokens. Values are padded to a multiple of 16
-// features.
+// features, and both to whole blocks in Q4_0. Values that lie in the keys take no room.
 #pragma once
 
 #include "backends/cpu/kernels.h"
@@ -18,35 +19,53 @@ class KvPages {
  public:
   KvPages(const KvCache& cache, const Capacity& capacity, const Kernels& kernels, StateMemory& memory);
 
-  int padded_value_width() const { return value_width_; }
-  bool keys_are_f16() const { return !byte_keys_; }
-  bool values_are_f16() const { return !byte_values_; }
-  int64_t bytes_per_token() const { return (key_bytes_ + value_bytes_) / kPageTokens; }  // of one head
+  int padded_key_width() const { return keys_.padded_width; }
+  int padded_value_width() const { return values_.padded_width; }
+  bool keys_are_f16() const { return keys_.type == WeightType::kF16; }
+  bool values_are_f16() const { return values_.type == WeightType::kF16; }
+  // Of one head in one page.
+  int64_t key_bytes() const { return keys_.bytes; }
+  int64_t value_bytes() const { return values_.bytes; }
 
   // One head's keys or values in the page that holds `position`.
   uint8_t* keys(const Span& span, int head, int position) const {
     const auto& pages = pool_ == Pool::kPages ? span.pages : span.window_pages;
-    return memory_.state_block(pool_, pages[position / kPageTokens]) + offset_ + head * (key_bytes_ + value_bytes_);
+    return memory_.state_block(pool_, pages[position / kPageTokens]) + offset_ + head * (keys_.bytes + values_.bytes);
   }
-  uint8_t* values(const Span& span, int head, int position) const { return keys(span, head, position) + key_bytes_; }
+  uint8_t* values(const Span& span, int head, int position) const { return keys(span, head, position) + keys_.bytes; }
 
-  // `value` has the padded width. `spare` is scratch for as many F16 values as the wider of the two has floats.
-  void store(const Span& span, int head, int position, const float* key, const float* value, uint16_t* spare) const;
+  // `key` and `value` have room for their padded widths, and are overwritten. `spare` has room for a padded key in F16.
+  void store(const Span& span, int head, int position, float* key, float* value, uint16_t* spare) const;
 
-  // Dequantize a Q8_0 page, keeping its order.
+  // Dequantize a page, keeping its order and its padding.
   void expand_keys(const uint8_t* keys, float* out) const;
   void expand_values(const uint8_t* values, int tokens, float* out) const;
 
+  // Q4_0 pages hold transformed heads. A query is transformed likewise, and its result back again.
+  void transform_like_keys(float* head) const { transform(keys_, head); }
+  void transform_like_values(float* head) const { transform(values_, head); }
+
  private:
+  // The keys or the values of one head.
+  struct Part {
+    WeightType type;
+    int width;
+    int padded_width;
+    int hadamard_block;
+    int64_t code_bytes = 0;  // where its scales begin
+    int64_t bytes = 0;
+  };
+
+  static Part part_of(WeightType type, int width, int least_width, int hadamard_block);
+  void transform(const Part& part, float* head) const;
+  void store_key(uint8_t* page, int token, const float* key, uint16_t* spare) const;
+  void store_value(uint8_t* page, int token, const float* value) const;
+
   const Kernels& kernels_;
   const StateMemory& memory_;
   Pool pool_;
-  bool byte_keys_;
-  bool byte_values_;
-  int key_width_;
-  int value_width_;
-  int64_t key_bytes_;
-  int64_t value_bytes_;
+  Part keys_;
+  Part values_;
   int64_t offset_;
 };
 

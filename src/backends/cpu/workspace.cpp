@@ -93,13 +93,38 @@ const float* Workspace::normalized(const std::optional<Norm>& norm, const float*
   return spare;
 }
 
-void Workspace::prepare_head(const HeadTransform& steps, const float* in, int width, int row, float* out) const {
-  if (normalized(steps.norm, in, width, out) == in) std::copy_n(in, width, out);
-  if (!steps.rope) return;
-  const Rope& rope = program.ropes[*steps.rope];
-  const float* cos = angles_.floats() + static_cast<int64_t>(row) * angle_stride_ + angle_offsets_[*steps.rope];
+NormWeights Workspace::weights_of(const Norm& norm, int first) const {
+  const auto own = [&](VectorId id) { return id ? program.vector(id) + (norm.per_run ? first : 0) : nullptr; };
+  return {own(norm.weight), own(norm.bias), norm.epsilon, norm.center};
+}
+
+const float* Workspace::rotated(const std::optional<Rotation>& rotation, const float* in, int count,
+                                float* spare) const {
+  if (!rotation) return in;
+  if (const int width = rotation->head_width; width > 0) {
+    const int repeats = count / width / rotation->key_heads;
+    for (int head = 0; head < count / width; ++head)
+      std::copy_n(in + (head % repeats * rotation->key_heads + head / repeats) * width, width, spare + head * width);
+  } else {
+    std::copy_n(in, count, spare);
+  }
+  if (rotation->signs) kernels.multiply(spare, program.vector(rotation->signs), count, spare);
+  kernels.hadamard(spare, count, rotation->block);
+  return spare;
+}
+
+void Workspace::prepare_head(const HeadTransform& steps, Value value, int row, int head, int width, float* out) const {
+  std::copy_n(buffers[value][row] + head * width, width, out);
+  if (steps.rope && steps.rope_first) apply_rope(*steps.rope, row, out);
+  if (steps.norm) kernels.normalize(out, width, weights_of(*steps.norm, head * width), out);
+  if (steps.rope && !steps.rope_first) apply_rope(*steps.rope, row, out);
+}
+
+void Workspace::apply_rope(int index, int row, float* head) const {
+  const Rope& rope = program.ropes[index];
+  const float* cos = angles_.floats() + static_cast<int64_t>(row) * angle_stride_ + angle_offsets_[index];
   const auto rotate = rope.pairing == Rope::Pairing::kAdjacent ? kernels.rope_adjacent : kernels.rope_neox;
-  rotate(out, cos, cos + 2 * rope.pairs(), 2 * rope.pairs());
+  rotate(head + rope.offset, cos, cos + 2 * rope.pairs(), 2 * rope.pairs());
 }
 
 }  // namespace quern::cpu

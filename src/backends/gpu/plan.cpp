@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "backends/gpu/packing.h"
+#include "backends/gpu/support.h"
 
 namespace quern::gpu {
 
@@ -17,6 +18,7 @@ Plan::Plan(const Program& loaded, const Capacity& limits, const DeviceInfo& info
       first_stateless(first_stateless_op(program)),
       buffers(program, capacity),
       site_(site) {
+  if (const auto missing = missing_feature(program, capacity, on_host)) fail("the GPU has no op for {}", *missing);
   uint8_t* scratch_base = nullptr;
   if (site != nullptr) {
     const auto [weight_bytes, buffer_bytes, scratch_bytes] = site->areas;

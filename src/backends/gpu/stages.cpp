@@ -96,6 +96,8 @@ Stage stage_of(const DeltaRule& op, int /*max_rows*/, Plan& plan) {
   };
 }
 
+Stage stage_of(const SelectiveScan& /*op*/, int /*max_rows*/, Plan& /*plan*/) { fail("the GPU has no selective scan"); }
+
 }  // namespace
 
 Stage copy_stage(Rows from, int width, Rows to) {

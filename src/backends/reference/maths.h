@@ -17,10 +17,14 @@ double dot(std::span<const double> a, std::span<const double> b);
 Row softmax(Row scores);
 
 // Each of these works in place on one run of features.
-void normalize(std::span<double> x, const Norm& norm, const Program& program);
+void normalize(std::span<double> x, const Norm& norm, const Program& program, int run = 0);
 void rotate(std::span<double> x, const Rope& rope, int position);
-// Loses what storing `x` as F16 or Q8_0 would lose.
-void round_to(std::span<double> x, WeightType type);
+// The orthonormal Walsh-Hadamard transform of each `block` features, which is its own inverse.
+void hadamard(std::span<double> x, int block);
+// Loses what caching `x` as `type` would lose. Q4_0 is rounded between two transforms of `hadamard_block`.
+void round_to(std::span<double> x, WeightType type, int hadamard_block);
+
+Row rotated(std::span<const double> x, const Rotation& rotation, const Program& program);
 
 Row decode_row(const Tensor& tensor, int64_t row);
 // The matrix meets as many of x's first features as it has columns.

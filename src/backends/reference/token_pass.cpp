@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 
+#include "backends/kv_format.h"
 #include "base/same_math.h"
 
 namespace quern::reference {
@@ -19,6 +20,26 @@ auto part(Numbers& numbers, int index, int width) {
 void scale_to_unit_length(std::span<double> x) {
   const double length = std::sqrt(dot(x, x) + 1e-6);
   for (double& feature : x) feature /= length;
+}
+
+// Takes the experts of all but the best groups out of the choice.
+void keep_best_groups(Row& merits, const Routing& routing) {
+  const int size = std::ssize(merits) / routing.groups;
+  Row group_merits;
+  for (int group = 0; group < routing.groups; ++group) {
+    Row best(routing.group_best);
+    std::ranges::partial_sort_copy(part(merits, group, size), best, std::greater());
+    group_merits.push_back(std::accumulate(best.begin(), best.end(), 0.0));
+  }
+  for (int group = 0; group < routing.groups; ++group) {
+    int better = 0;
+    for (int other = 0; other < routing.groups; ++other)
+      better += (other < group ? group_merits[other] >= group_merits[group] : group_merits[other] > group_merits[group])
+                    ? 1
+                    : 0;
+    if (better >= routing.chosen_groups)
+      std::ranges::fill(part(merits, group, size), -std::numeric_limits<double>::infinity());
+  }
 }
 
 }  // namespace
@@ -52,8 +73,10 @@ Row TokenPass::read_normed(Value value, const std::optional<Norm>& norm) const {
 Row TokenPass::read_heads(Value value, int head_width, const HeadTransform& steps) const {
   Row x = read(value);
   for (int head = 0; head < value.width / head_width; ++head) {
-    if (steps.norm) normalize(part(x, head, head_width), *steps.norm, program_);
-    if (steps.rope) rotate(part(x, head, head_width), program_.ropes[*steps.rope], position_);
+    const auto features = part(x, head, head_width);
+    if (steps.norm && !steps.rope_first) normalize(features, *steps.norm, program_, head);
+    if (steps.rope) rotate(features, program_.ropes[*steps.rope], position_);
+    if (steps.norm && steps.rope_first) normalize(features, *steps.norm, program_, head);
   }
   return x;
 }
@@ -65,7 +88,12 @@ std::span<double> TokenPass::own_state() {
 }
 
 void TokenPass::run(const Embed& op) {
-  const Row row = decode_row(op.table, token_);
+  Row row = decode_row(op.table, token_);
+  if (op.rotation) {
+    const auto used = std::span(row).subspan(op.first_column, op.out.width);
+    hadamard(used, op.rotation->block);
+    for (size_t i = 0; i < used.size() && op.rotation->signs; ++i) used[i] *= program_.vector(op.rotation->signs)[i];
+  }
   Row x(op.out.width);
   if (op.positions) x = decode_row(*op.positions, position_);
   for (int i = 0; i < op.out.width; ++i) x[i] += op.scale * row[op.first_column + i];
@@ -73,7 +101,9 @@ void TokenPass::run(const Embed& op) {
 }
 
 Row TokenPass::apply(const Product& product, std::span<const double> x) const {
-  Row y = multiply(product.weight, x);
+  x = x.first(product.weight.columns());
+  Row y = product.rotation ? multiply(product.weight, rotated(x, *product.rotation, program_))
+                           : multiply(product.weight, x);
   for (size_t i = 0; i < y.size(); ++i) {
     y[i] = activate(product.scale * y[i] + (product.bias ? program_.vector(product.bias)[i] : 0), product.activation);
   }
@@ -94,7 +124,7 @@ void TokenPass::run(const Elementwise& op) {
   Row x = read_heads(op.in, op.norm_width > 0 ? op.norm_width : op.in.width, {op.norm});
   if (op.gate) {
     const Row gate = read(*op.gate);
-    for (size_t i = 0; i < x.size(); ++i) x[i] *= activate(gate[i % gate.size()], op.gate_activation);
+    for (size_t i = 0; i < x.size(); ++i) x[i] *= activate(gate[i / (x.size() / gate.size())], op.gate_activation);
   }
   if (op.plus) std::ranges::transform(x, read(*op.plus), x.begin(), std::plus());
   for (double& feature : x) feature *= op.scale;
@@ -118,30 +148,49 @@ void TokenPass::run(const Blend& op) {
 void TokenPass::run(const StoreKv& op) {
   const KvCache& cache = program_.caches[op.cache];
   Row keys = read_heads(op.keys, cache.key_width, op.key_transform);
-  Row values = read_heads(op.values, cache.value_width, op.value_transform);
+  Row values = cache.values_in_keys ? Row(cache.heads * cache.value_width)
+                                    : read_heads(op.values, cache.value_width, op.value_transform);
   for (int head = 0; head < cache.heads; ++head) {
-    round_to(part(keys, head, cache.key_width), capacity_.key_type);
-    round_to(part(values, head, cache.value_width), capacity_.value_type);
+    round_to(part(keys, head, cache.key_width), capacity_.key_type, key_hadamard_block(cache));
+    const auto value = part(values, head, cache.value_width);
+    if (cache.values_in_keys) {
+      std::copy_n(&keys[head * cache.key_width], cache.value_width, value.begin());
+    } else {
+      round_to(value, capacity_.value_type, value_hadamard_block(cache));
+    }
   }
   std::ranges::copy(values, std::ranges::copy(keys, state_.cached(op.cache, span_, position_).begin()).out);
+}
+
+bool TokenPass::sees(const Attention& op, int position) const {
+  for (const int window : {op.mask.window, program_.caches[op.cache].windowed ? program_.window : 0}) {
+    if (window == 0) continue;
+    if (op.mask.chunked ? position / window < position_ / window : position_ - position >= window) return false;
+  }
+  if (position < op.mask.first_position) return false;
+  return op.mask.reach == Attention::Reach::kSpanEnd || position < position_ ||
+         (position == position_ && op.mask.reach == Attention::Reach::kItself);
 }
 
 void TokenPass::run(const Attention& op) {
   const KvCache& cache = program_.caches[op.cache];
   const Row queries = read_heads(op.queries, cache.key_width, op.query_transform);
   const int heads = op.queries.width / cache.key_width;
-  const int first = cache.windowed ? std::max(0, position_ - program_.window + 1) : 0;
+  const double scale = op.scale * (op.position_scale ? op.position_scale->at(position_) : 1);
   std::vector<std::span<double>> seen;
-  for (int position = first; position <= position_; ++position)
-    seen.push_back(state_.cached(op.cache, span_, position));
+  for (int position = 0; position < span_.position + span_.tokens; ++position) {
+    if (sees(op, position)) seen.push_back(state_.cached(op.cache, span_, position));
+  }
 
   Row out(op.out.width);
-  for (int head = 0; head < heads; ++head) {
+  for (int head = 0; head < heads && !seen.empty(); ++head) {
     const int cache_head = head / (heads / cache.heads);
     Row scores(seen.size());
     for (size_t t = 0; t < seen.size(); ++t) {
-      scores[t] = op.scale * dot(part(queries, head, cache.key_width), part(seen[t], cache_head, cache.key_width));
+      scores[t] = scale * dot(part(queries, head, cache.key_width), part(seen[t], cache_head, cache.key_width));
+      if (op.score_cap != 0) scores[t] = activate(scores[t], {Activation::kSoftCap, op.score_cap});
     }
+    if (op.sinks) scores.push_back(program_.vector(op.sinks)[head]);
     const Row weights = softmax(scores);
     for (size_t t = 0; t < seen.size(); ++t) {
       const double* value = &seen[t][cache.heads * cache.key_width + cache_head * cache.value_width];
@@ -161,6 +210,7 @@ void TokenPass::run(const CausalConv1d& op) {
   std::copy(inputs.begin() + channels, inputs.end(), earlier.begin());
 
   Row out(channels);
+  if (op.bias) std::copy_n(program_.vector(op.bias), channels, out.begin());
   for (size_t i = 0; i < inputs.size(); ++i) out[i % channels] += program_.vector(op.weights)[i] * inputs[i];
   for (double& feature : out) feature = activate(feature, op.activation);
   if (op.out_gate) std::ranges::transform(out, read(*op.out_gate), out.begin(), std::multiplies());
@@ -191,8 +241,9 @@ void TokenPass::run(const DeltaRule& op) {
   Row out(op.out.width);
   Row decays(width);
   for (int head = 0; head < value_heads; ++head) {
-    const auto query = part(queries, head % key_heads, width);
-    const auto key = part(keys, head % key_heads, width);
+    const int key_head = op.grouped_heads ? head / (value_heads / key_heads) : head % key_heads;
+    const auto query = part(queries, key_head, width);
+    const auto key = part(keys, key_head, width);
     for (int i = 0; i < width; ++i) decays[i] = decay(head, i);
     for (int feature = head * width; feature < (head + 1) * width; ++feature) {
       const auto column = part(matrices, feature, width);  // of S, for one value feature
@@ -205,14 +256,39 @@ void TokenPass::run(const DeltaRule& op) {
   write(op.out, out);
 }
 
+void TokenPass::run(const SelectiveScan& op) {
+  const int heads = op.step.width;
+  const int groups = op.b.width / op.state_width;
+  const Row values = read(op.values);
+  const Row b = read(op.b);
+  const Row c = read(op.c);
+  const Row steps = read(op.step);
+  const Row gate = read(op.gate);
+  const std::span<double> matrices = own_state();
+  Row out(op.out.width);
+  for (int feature = 0; feature < op.values.width; ++feature) {
+    const int head = feature / (op.values.width / heads);
+    const int group = head / (heads / groups);
+    const double step = softplus(steps[head] + program_.vector(op.step_bias)[head]);
+    const double decay = same_math::exp(step * program_.vector(op.rates)[head]);
+    const auto column = part(matrices, feature, op.state_width);  // of S
+    for (int i = 0; i < op.state_width; ++i)
+      column[i] = decay * column[i] + b[group * op.state_width + i] * step * values[feature];
+    out[feature] = (dot(column, part(c, group, op.state_width)) + program_.vector(op.skip)[head] * values[feature]) *
+                   activate(gate[feature], {Activation::kSilu});
+  }
+  write(op.out, out);
+}
+
 // The chosen experts, each with its weight.
 std::vector<std::pair<int, double>> TokenPass::route(const Row& router, const Routing& routing) const {
   Row scores = softmax(router);
   if (routing.scores == Routing::kSigmoid) std::ranges::transform(router, scores.begin(), sigmoid);
-  Row merits = scores;
+  Row merits = routing.chooses_by_logits ? router : scores;
   if (routing.choice_bias) {
     for (size_t i = 0; i < merits.size(); ++i) merits[i] += program_.vector(routing.choice_bias)[i];
   }
+  if (routing.has_groups()) keep_best_groups(merits, routing);
   std::vector<std::pair<int, double>> chosen;
   double total = 0;
   while (std::ssize(chosen) < routing.chosen) {
@@ -227,17 +303,25 @@ std::vector<std::pair<int, double>> TokenPass::route(const Row& router, const Ro
 
 Row TokenPass::apply(const ExpertMatrices& matrices, int expert, int rows, const Row& x) const {
   const float scale = matrices.scales ? program_.vector(matrices.scales)[expert] : 1;
-  return apply({.weight = matrices.of(expert, rows), .scale = scale, .activation = matrices.activation}, x);
+  Row y = apply({.weight = matrices.of(expert, rows), .scale = scale, .rotation = matrices.rotation}, x);
+  for (int i = 0; i < rows; ++i) {
+    if (matrices.biases) y[i] += program_.vector(matrices.biases)[matrices.first_bias(expert) + i];
+    y[i] = activate(y[i], matrices.activation);
+  }
+  return y;
 }
 
 void TokenPass::run(const Experts& op) {
   const Row x = read_normed(op.in, op.norm);
   Row sum(op.out.width);
   for (const auto& [expert, weight] : route(read(op.router), op.routing)) {
-    Row hidden = apply(op.gate, expert, op.hidden(), x);
-    std::ranges::transform(hidden, apply(op.up, expert, op.hidden(), x), hidden.begin(), std::multiplies());
+    Row input = x;
+    for (double& feature : input) feature *= op.routing.weights_input ? weight : 1;
+    Row hidden = apply(op.up, expert, op.hidden(), input);
+    if (op.gated)
+      std::ranges::transform(hidden, apply(op.gate, expert, op.hidden(), input), hidden.begin(), std::multiplies());
     const Row y = apply(op.down, expert, op.out.width, hidden);
-    for (size_t i = 0; i < sum.size(); ++i) sum[i] += weight * y[i];
+    for (size_t i = 0; i < sum.size(); ++i) sum[i] += (op.routing.weights_input ? 1 : weight) * y[i];
   }
   write(op.out, sum, op.add);
 }

@@ -11,7 +11,8 @@ class TokenPass {
   TokenPass(const Program& program, const Capacity& capacity, State& state, const Span& span, int position,
             Token token);
 
-  // Runs the program's ops from `first` up to `end`.
+  // Runs the program's ops from `first` up to `end`. Attention that reaches the span's end must wait until all the
+  // span's tokens have stored their keys.
   void run(size_t first, size_t end);
   Row read(Value value) const;
   void write(Value value, const Row& row, bool add = false);
@@ -22,6 +23,7 @@ class TokenPass {
   Row apply(const Product& product, std::span<const double> x) const;
   Row apply(const ExpertMatrices& matrices, int expert, int rows, const Row& x) const;
   std::vector<std::pair<int, double>> route(const Row& router, const Routing& routing) const;
+  bool sees(const Attention& op, int position) const;
   std::span<double> own_state();
 
   void run(const Embed& op);
@@ -33,6 +35,7 @@ class TokenPass {
   void run(const CausalConv1d& op);
   void run(const DeltaRule& op);
   void run(const Experts& op);
+  void run(const SelectiveScan& op);
 
   const Program& program_;
   const Capacity& capacity_;

@@ -67,8 +67,8 @@ void add_bench_flags(Flags& flags, BenchFlags& bench) {
   flags.add("--poll N", "how long idle threads stay awake, from 0 to 100 (default: 50)", bench.polls, 0);
   flags.add("-b, --batch-size N", "a step has at most this many tokens (default: 2048)", bench.logical_batches, 1);
   flags.add("-ub, --ubatch-size N", "and at most this many (default: 512)", bench.physical_batches, 1);
-  flags.add("-ctk, --cache-type-k TYPE", "cached keys: f16 (default) or q8_0", cache_types(bench.key_types));
-  flags.add("-ctv, --cache-type-v TYPE", "cached values: f16 (default) or q8_0", cache_types(bench.value_types));
+  flags.add("-ctk, --cache-type-k TYPE", "cached keys: f16 (default), q8_0 or q4_0", cache_types(bench.key_types));
+  flags.add("-ctv, --cache-type-v TYPE", "cached values: f16 (default), q8_0 or q4_0", cache_types(bench.value_types));
   flags.heading("Method");
   flags.add("-r, --repetitions N", "times to run each test (default: 5)", bench.repeats, 1);
   flags.add("-o, --output FORMAT", "md (default), json, jsonl or csv",

@@ -107,8 +107,8 @@ void add_load_flags(Flags& flags, LoadFlags& load) {
             engine.context, 0);
   flags.add("-b, --batch-size N", "a step has at most this many tokens (default: 2048)", load.batch.logical, 1);
   flags.add("-ub, --ubatch-size N", "and at most this many (default: 512)", load.batch.physical, 1);
-  flags.add("-ctk, --cache-type-k TYPE", "cached keys: f16 (default) or q8_0", cache_type(engine.key_type));
-  flags.add("-ctv, --cache-type-v TYPE", "cached values: f16 (default) or q8_0", cache_type(engine.value_type));
+  flags.add("-ctk, --cache-type-k TYPE", "cached keys: f16 (default), q8_0 or q4_0", cache_type(engine.key_type));
+  flags.add("-ctv, --cache-type-v TYPE", "cached values: f16 (default), q8_0 or q4_0", cache_type(engine.value_type));
   add_repack_flags(flags, engine.repack);
   add_thread_flags(flags, load.thread_config, load.batch_thread_config);
   add_device_flags(flags, load.model.device);
@@ -118,9 +118,12 @@ void add_load_flags(Flags& flags, LoadFlags& load) {
 }
 
 WeightType to_cache_type(const std::string& text) {
-  return one_of(text, {"f16", "q8_0"}) == "f16" ? WeightType::kF16 : WeightType::kQ8_0;
+  const std::string name(one_of(text, {"f16", "q8_0", "q4_0"}));
+  return name == "f16" ? WeightType::kF16 : name == "q8_0" ? WeightType::kQ8_0 : WeightType::kQ4_0;
 }
 
-std::string cache_type_name(WeightType type) { return type == WeightType::kF16 ? "f16" : "q8_0"; }
+std::string cache_type_name(WeightType type) {
+  return type == WeightType::kF16 ? "f16" : type == WeightType::kQ8_0 ? "q8_0" : "q4_0";
+}
 
 }  // namespace quern::cli

@@ -8,7 +8,7 @@ QUERN_INLINE Floats load_elements(const float* from) { return load(from); }
 QUERN_INLINE Floats load_elements(const uint16_t* from) { return load_f16(from); }
 
 template <class Element, int kRows, int kVectors>
-QUERN_INLINE void small_tile(const SmallGemm& product, int column) {
+QUERN_INLINE void small_tile(const SmallGemm& product, int column, uintptr_t& ahead, int64_t pace) {
   const int columns = product.columns;
   const int out_stride = product.out_stride;
   const int64_t left_stride = product.left_stride;
@@ -21,16 +21,15 @@ QUERN_INLINE void small_tile(const SmallGemm& product, int column) {
       sums[row][v] = product.add ? load(out + row * out_stride + v * kLanes) : Floats{};
   }
   const Element* right = static_cast<const Element*>(product.right) + column;
-  // Successive tiles fetch successive parts, so that memory is read in order although the tiles take columns.
-  const Element* ahead = static_cast<const Element*>(product.ahead) + column * product.depth;
   QUERN_ROLLED
   for (const float *left = product.left, *end = left + product.depth; left < end; ++left, right += columns) {
     Floats elements[kVectors];
     QUERN_UNROLL
-    for (int v = 0; v < kVectors; ++v, ahead += kLanes) {
-      if (v * kLanes * sizeof(Element) % 64 == 0) __builtin_prefetch(ahead);
+    for (int v = 0; v < kVectors; ++v) {
+      if (v * kLanes % 32 == 0) __builtin_prefetch(bits_as<const void*>(ahead + v * pace));
       elements[v] = load_elements(right + v * kLanes);
     }
+    ahead += kVectors * pace;
     QUERN_UNROLL
     for (int row = 0; row < kRows; ++row) {
       const Floats factor = splat(left[row * left_stride]);
@@ -49,10 +48,14 @@ template <class Element, int kRows>
 void small_gemm(const SmallGemm& product) {
   // Four vectors where they fit beside their sums and one factor.
   constexpr int kVectors = 4 * (kRows + 1) < kRegisters ? 4 : 2;
+  // Successive tiles fetch successive parts, so that memory is read in order although the tiles take columns.
+  auto ahead = bits_as<uintptr_t>(product.ahead_bytes > 0 ? product.ahead : product.right);
+  const int vectors = product.depth * (product.columns / kLanes);
+  const int64_t pace = (product.ahead_bytes + vectors - 1) / vectors;  // in bytes for each vector
   int column = 0;
   for (; column + kVectors * kLanes <= product.columns; column += kVectors * kLanes)
-    small_tile<Element, kRows, kVectors>(product, column);
-  for (; column < product.columns; column += kLanes) small_tile<Element, kRows, 1>(product, column);
+    small_tile<Element, kRows, kVectors>(product, column, ahead, pace);
+  for (; column < product.columns; column += kLanes) small_tile<Element, kRows, 1>(product, column, ahead, pace);
 }
 
 SoftmaxSums exponentiate(float* scores, int begin, int end) {
@@ -84,30 +87,4 @@ void merge(SoftmaxSums& sums, float* values, SoftmaxSums more, const float* more
   sums = {largest, sums.total * factors[0] + more.total * factors[1]};
   for (int i = 0; i < count; i += kLanes)
     store(values + i, fma(load(values + i), splat(factors[0]), load(more_values + i) * factors[1]));
-}
-
-void expand_keys(const int8_t* codes, const uint16_t* scales, int width, float* out) {
-  for (int first = 0; first < width; first += 32, scales += kPageTokens) {
-    Floats factors[kPageTokens / kLanes];
-    QUERN_UNROLL
-    for (int v = 0; v < kPageTokens / kLanes; ++v) factors[v] = load_f16(scales + v * kLanes);
-    for (int feature = first; feature < std::min(first + 32, width); ++feature) {
-      QUERN_UNROLL
-      for (const Floats& factor : factors) {
-        store(out, to_floats(load_signed_bytes(codes)) * factor);
-        codes += kLanes;
-        out += kLanes;
-      }
-    }
-  }
-}
-
-void expand_values(const int8_t* codes, const uint16_t* scales, int width, int tokens, float* out) {
-  for (int token = 0; token < tokens; ++token, codes += width, out += width) {
-    for (int first = 0; first < width; first += 32) {
-      const float factor = f16_to_float(*scales++);
-      for (int i = first; i < std::min(first + 32, width); i += kLanes)
-        store(out + i, to_floats(load_signed_bytes(codes + i)) * factor);
-    }
-  }
 }

@@ -8,26 +8,27 @@
 constexpr int kDeltaVectors = std::max(kRegisters / 8, kStripColumns / kLanes);
 constexpr int kDeltaColumns = kDeltaVectors * kLanes;
 
+template <int kVectors>
 struct DeltaSums {
-  Floats change[kDeltaVectors];    // beta (v - S'k), of the token being written
-  Floats recalled[kDeltaVectors];  // S'k and S'q after the decay, of the token being read for
-  Floats answered[kDeltaVectors];
+  Floats change[kVectors];    // beta (v - S'k), of the token being written
+  Floats recalled[kVectors];  // S'k and S'q after the decay, of the token being read for
+  Floats answered[kVectors];
 };
 
 // One pass over the state applies a token's update and computes S'k and S'q for the next token.
-template <bool kWrite, bool kRead>
+template <bool kWrite, bool kRead, int kVectors>
 QUERN_INLINE void sweep(float* state, int width, const DeltaRun::Token& written, const DeltaRun::Token& next,
-                        DeltaSums& sums) {
+                        DeltaSums<kVectors>& sums) {
   const float* key = written.key;
   const float* decay = written.decay;
   const float* decayed_key = next.decayed_key;
   const float* decayed_query = next.decayed_query;
   QUERN_UNROLL
-  for (int v = 0; v < kDeltaVectors; ++v) sums.recalled[v] = sums.answered[v] = Floats{};
+  for (int v = 0; v < kVectors; ++v) sums.recalled[v] = sums.answered[v] = Floats{};
   for (int i = 0; i < width; ++i, state += kStripColumns) {
     const Floats factors[4] = {splat(key[i]), splat(decay[i]), splat(decayed_key[i]), splat(decayed_query[i])};
     QUERN_UNROLL
-    for (int v = 0; v < kDeltaVectors; ++v) {
+    for (int v = 0; v < kVectors; ++v) {
       float* at = state + v * kLanes / kStripColumns * strip_floats(width) + v * kLanes % kStripColumns;
       Floats row = load(at);
       if constexpr (kWrite) {
@@ -42,14 +43,15 @@ QUERN_INLINE void sweep(float* state, int width, const DeltaRun::Token& written,
   }
 }
 
+template <int kVectors>
 void delta_columns(const DeltaRun& run, int first_column) {
   float* state = run.state + first_column / kStripColumns * strip_floats(run.width);
-  DeltaSums sums{};
+  DeltaSums<kVectors> sums{};
   sweep<false, true>(state, run.width, run.tokens[0], run.tokens[0], sums);
   for (int t = 0; t < run.count; ++t) {
     const DeltaRun::Token& token = run.tokens[t];
     QUERN_UNROLL
-    for (int v = 0; v < kDeltaVectors; ++v) {
+    for (int v = 0; v < kVectors; ++v) {
       const int column = std::min(first_column + v * kLanes, run.width);
       const int left = run.width - column;
       sums.change[v] = (load_up_to(token.value + column, left) - sums.recalled[v]) * token.beta;
@@ -65,5 +67,9 @@ void delta_columns(const DeltaRun& run, int first_column) {
 }
 
 void delta_rule(const DeltaRun& run) {
-  for (int column = 0; column < run.width; column += kDeltaColumns) delta_columns(run, column);
+  int column = run.first_strip * kStripColumns;
+  const int end = run.end_strip * kStripColumns;
+  for (; column + kDeltaColumns <= end && column < run.width; column += kDeltaColumns)
+    delta_columns<kDeltaVectors>(run, column);
+  for (; column < std::min(end, run.width); column += kStripColumns) delta_columns<kStripColumns / kLanes>(run, column);
 }

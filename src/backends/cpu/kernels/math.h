@@ -41,6 +41,20 @@ QUERN_INLINE Floats gelu(Floats x) {
   return times_sigmoid(x, x * fma(x * x, splat(0.0713548163F), splat(1.59576912F)));
 }
 
+// x times the normal distribution function, whose tail is Abramowitz and Stegun's 7.1.26. That is good to 1e-7.
+QUERN_INLINE Floats gelu_erf(Floats x) {
+  const Floats t = 1 / fma(larger(-x, x), splat(0.231641888F), splat(1));
+  Floats sum = splat(0.5307027145F);
+  QUERN_UNROLL
+  for (const float coefficient : {-0.7265760135F, 0.7107068705F, -0.142248368F, 0.127414796F})
+    sum = fma(sum, t, splat(coefficient));
+  const Floats tail = sum * t * exp(x * x * -0.5F);
+  return x * (x < 0 ? tail : 1 - tail);
+}
+
+// NaN stays NaN.
+QUERN_INLINE Floats clamp(Floats x, float low, float high) { return larger(splat(low), smaller(splat(high), x)); }
+
 // max(x, 0) + log(1 + u) with u = exp(-|x|). The logarithm is 2 (z + z^3/3 + z^5/5 + ...) with z = u / (2 + u) <= 1/3.
 QUERN_INLINE Floats softplus(Floats x) {
   const Floats u = exp(smaller(x, -x));

@@ -48,23 +48,31 @@ void activate_as(const float* in, int count, float limit, float* out) {
     if constexpr (kKind == Activation::kSigmoid) y = times_sigmoid(splat(1), x);
     if constexpr (kKind == Activation::kSoftCap || kKind == Activation::kSitu) y = limit * tanh(x * (1 / limit));
     if constexpr (kKind == Activation::kSitu) y = times_sigmoid(y, x);
+    if constexpr (kKind == Activation::kGeluErf) y = gelu_erf(x);
+    if constexpr (kKind == Activation::kReluSquared) y = x < 0 ? Floats{} : x * x;
+    if constexpr (kKind == Activation::kSoftplus) y = softplus(x);
+    if constexpr (kKind == Activation::kClamp) y = clamp(x, -limit, limit);
+    if constexpr (kKind == Activation::kOaiUp) y = clamp(x, -limit, limit) + 1;
+    if constexpr (kKind == Activation::kClampedSilu || kKind == Activation::kOaiGate) {
+      y = smaller(splat(limit), x);
+      y = times_sigmoid(y, kKind == Activation::kOaiGate ? y * 1.702F : y);
+    }
     store_up_to(out + i, y, count - i);
   }
 }
 
+template <int... kKind>
+constexpr auto activations(std::integer_sequence<int, kKind...> /*kinds*/) {
+  return std::array{activate_as<static_cast<Activation::Kind>(kKind)>...};
+}
+
 void activate(const float* in, int count, Activation activation, float* out) {
-  static constexpr std::array kByKind = {activate_as<Activation::kNone>,    activate_as<Activation::kSilu>,
-                                         activate_as<Activation::kGelu>,    activate_as<Activation::kSigmoid>,
-                                         activate_as<Activation::kSoftCap>, activate_as<Activation::kSitu>};
+  static constexpr auto kByKind = activations(std::make_integer_sequence<int, Activation::kKinds>{});
   kByKind[activation.kind](in, count, activation.limit, out);
 }
 
 void exp_row(const float* in, int count, float* out) {
   for (int i = 0; i < count; i += kLanes) store_up_to(out + i, exp(load_up_to(in + i, count - i)), count - i);
-}
-
-void softplus_row(const float* in, int count, float* out) {
-  for (int i = 0; i < count; i += kLanes) store_up_to(out + i, softplus(load_up_to(in + i, count - i)), count - i);
 }
 
 void add(const float* a, const float* b, int count, float* out) {
@@ -98,6 +106,37 @@ void softmax(const float* in, int count, float* out) {
   const float largest = *std::max_element(in, in + count);
   for (int i = 0; i < count; i += kLanes) store_up_to(out + i, exp(load_up_to(in + i, count - i) - largest), count - i);
   scale(out, 1 / sum(out, count), count, out);
+}
+
+// Lanes that lie kDistance apart become their sum and their difference.
+template <int kDistance, int... kLane>
+QUERN_INLINE Floats butterflies(Floats x, std::integer_sequence<int, kLane...> /*lanes*/) {
+  const Floats partner = __builtin_shufflevector(x, x, ((kLane ^ kDistance) % kLanes)...);
+  return partner + ((lane_numbers() & kDistance) == 0 ? x : -x);
+}
+
+// Every ISA takes the distances in rising order.
+void hadamard(float* x, int count, int block) {
+  constexpr auto kAllLanes = std::make_integer_sequence<int, kLanes>{};
+  const float factor = 1 / std::sqrt(static_cast<float>(block));
+  for (int i = 0; i < count; i += kLanes) {
+    Floats some = load_up_to(x + i, count - i) * factor;
+    if (block > 1) some = butterflies<1>(some, kAllLanes);
+    if (block > 2) some = butterflies<2>(some, kAllLanes);
+    if (kLanes > 4 && block > 4) some = butterflies<4>(some, kAllLanes);
+    if (kLanes > 8 && block > 8) some = butterflies<8>(some, kAllLanes);
+    store_up_to(x + i, some, count - i);
+  }
+  for (int distance = kLanes; distance < block; distance *= 2) {
+    for (int first = 0; first < count; first += 2 * distance) {
+      for (int i = first; i < first + distance; i += kLanes) {
+        const Floats low = load(x + i);
+        const Floats high = load(x + i + distance);
+        store(x + i, low + high);
+        store(x + i + distance, low - high);
+      }
+    }
+  }
 }
 
 void to_f16(const float* in, int count, uint16_t* out) {

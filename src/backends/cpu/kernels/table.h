@@ -3,9 +3,11 @@
 
 #include "backends/cpu/kernels/attention.h"
 #include "backends/cpu/kernels/delta_rule.h"
+#include "backends/cpu/kernels/kv_pages.h"
 #include "backends/cpu/kernels/matrix_table.h"
 #include "backends/cpu/kernels/peak_rates.h"
 #include "backends/cpu/kernels/rows.h"
+#include "backends/cpu/kernels/selective_scan.h"
 
 template <class Element, int... kIndex>
 constexpr auto small_gemms(std::integer_sequence<int, kIndex...> /*rows*/) {
@@ -18,7 +20,6 @@ constexpr Kernels kTable = {
     .normalize = normalize,
     .activate = activate,
     .exp = exp_row,
-    .softplus = softplus_row,
     .softmax = softmax,
     .add = add,
     .multiply = multiply,
@@ -26,6 +27,7 @@ constexpr Kernels kTable = {
     .scale = scale,
     .scale_add = scale_add,
     .dot = dot,
+    .hadamard = hadamard,
     .to_f16 = to_f16,
     .rope_adjacent = rope_adjacent,
     .rope_neox = rope_neox,
@@ -35,7 +37,13 @@ constexpr Kernels kTable = {
     .merge = merge,
     .expand_keys = expand_keys,
     .expand_values = expand_values,
+    .expand_q4_keys = expand_q4_keys,
+    .expand_q4_values = expand_q4_values,
+    .to_q4 = to_q4,
+    .transpose_f16 = transpose_page<Shorts, 2>,
+    .transpose_f32 = transpose_page<Words, 4>,
     .delta_rule = delta_rule,
+    .selective_scan = selective_scan,
     .read_only = read_only,
     .multiply_bytes_only = multiply_only<true>,
     .multiply_floats_only = multiply_only<false>,

@@ -17,7 +17,7 @@ class LinearStage : public Stage {
       job.add = projection.add;
     }
     work_.scratch.reserve_shared(shared_.end);
-    work_.scratch.reserve_own(sizeof(float) * op.in.width);
+    work_.scratch.reserve_own(2 * sizeof(float) * op.in.width);
   }
 
   std::string name() const override {
@@ -32,9 +32,11 @@ class LinearStage : public Stage {
       source.input.tokens = batch_.rows();
     }
     work_.pool.for_each(batch_.rows(), [&](int64_t row, int thread) {
-      const float* x =
-          work_.normalized(op_.norm, work_.buffers[op_.in][row], op_.in.width, work_.scratch.own<float>(thread));
-      for (const Source& source : sources_) source.input.set(row, x + source.first);
+      float* spare = work_.scratch.own<float>(thread);
+      const float* x = work_.normalized(op_.norm, work_.buffers[op_.in][row], op_.in.width, spare);
+      for (const Source& source : sources_)
+        source.input.set(row,
+                         work_.rotated(source.rotation, x + source.first, source.input.columns, spare + op_.in.width));
     });
     for (size_t i = 0; i < jobs_.size(); ++i) {
       const Rows out = work_.buffers[op_.projections[i].out];
@@ -50,17 +52,19 @@ class LinearStage : public Stage {
   struct Source {
     Input input;
     int first;
+    std::optional<Rotation> rotation;
     int64_t offset;
   };
 
   MatmulOperand bind(const Product& product, int first_input) {
     const PackedMatrix* matrix = work_.weights.find(product.weight);
     const Input needed(kernels_.of(matrix->type), *matrix);
-    auto source = std::ranges::find_if(
-        sources_, [&](const Source& known) { return known.first == first_input && known.input.serves(needed); });
+    auto source = std::ranges::find_if(sources_, [&](const Source& known) {
+      return known.first == first_input && known.rotation == product.rotation && known.input.serves(needed);
+    });
     if (source == sources_.end())
-      source = sources_.insert(source,
-                               {needed, first_input, shared_.add<uint8_t>(needed.bytes(work_.capacity.step_tokens))});
+      source = sources_.insert(source, {needed, first_input, product.rotation,
+                                        shared_.add<uint8_t>(needed.bytes(work_.capacity.step_tokens))});
     return {matrix, &source->input, product.scale, work_.program.vector(product.bias), product.activation};
   }
 

@@ -1,141 +1,114 @@
-// Ops that carry state from each token of a sequence to the next. They are the only work that is done per sequence
-// rather than per batch, and one recurrence serves prompts and single tokens alike.
+// Ops whose state is a matrix for each head of a sequence. One recurrence serves prompts and single tokens alike.
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "backends/cpu/ops/stage.h"
 
 namespace quern::cpu {
 namespace {
 
-// Cuts a span at its snapshots. Calls `run(first token, end token)` for each part, and `save(slot)` after it if asked.
-template <class Run, class Save>
-void between_snapshots(const Span& span, const Run& run, const Save& save) {
-  int first = 0;
-  for (const Snapshot& snapshot : span.snapshots) {
-    run(std::exchange(first, snapshot.tokens), snapshot.tokens);
-    save(snapshot.slot);
-  }
-  run(first, span.tokens);
-}
-
-// State: for each group of channels, [taps - 1][channels of the group], oldest first.
-class CausalConv1dStage : public Stage {
+// State: head after head, each in strips as kernels.h describes. Columns do not affect each other, so a work item is
+// some strips of one head of one sequence.
+class HeadStateStage : public Stage {
  public:
-  CausalConv1dStage(const CausalConv1d& op, Workspace& workspace)
+  HeadStateStage(Workspace& workspace, int heads, int rows, int strips, int multiply_adds)
       : Stage(workspace),
-        op_(op),
-        offset_(work_.state.claim(Pool::kSlots, sizeof(float) * op.in.width * (op.taps - 1))) {
-    work_.scratch.reserve_own(sizeof(float) * kChannels * (op.taps + 1));
-  }
+        heads_(heads),
+        strips_(strips),
+        strip_floats_(strip_floats(rows)),
+        multiply_adds_(multiply_adds),
+        offset_(work_.state.claim(Pool::kSlots, sizeof(float) * heads * strips * strip_floats_)) {}
 
-  std::string name() const override { return "convolve"; }
+  int64_t plan() override {
+    const auto items = [&] { return std::ssize(batch_.spans) * heads_ * ceil_div(strips_, item_strips_); };
+    item_strips_ = strips_;
+    while (item_strips_ > 1 && items() < wanted_items()) item_strips_ = ceil_div(item_strips_, 2);
+    return items();
+  }
 
   WorkDone run() override {
-    const int groups = ceil_div(op_.in.width, kChannels);
-    work_.pool.for_each(std::ssize(batch_.spans) * groups, [&](int64_t item, int thread) {
-      convolve(batch_.spans[item / groups], item % groups * kChannels, work_.scratch.own<float>(thread));
+    const int64_t items = plan();
+    const int parts = ceil_div(strips_, item_strips_);
+    work_.pool.for_each(items, [&](int64_t item, int thread) {
+      const int head = item / parts % heads_;
+      const int first = item % parts * item_strips_;
+      run_item(batch_.spans[item / parts / heads_], {head, first, std::min(first + item_strips_, strips_)}, thread);
     });
-    return {};
+    const int64_t floats = heads_ * strips_ * strip_floats_;
+    WorkDone done;
+    done.add(2 * std::ssize(batch_.spans) * floats * sizeof(float), multiply_adds_ * floats * batch_.rows(), true);
+    return done;
   }
+
+ protected:
+  // Enough to pay for bringing each group of columns into the L1 cache.
+  static constexpr int kRunTokens = 32;
+
+  struct Columns {
+    int head;
+    int first_strip;
+    int end_strip;
+  };
+
+  // Takes the columns through up to kRunTokens rows. `state` is the whole head's.
+  virtual void advance(float* state, const Columns& columns, int first_row, int rows, int thread) const = 0;
+
+  int heads_;
 
  private:
-  // With four taps, a group's weights and recent inputs take 18 KB of the L1 cache.
-  static constexpr int kChannels = 512;
-
-  void convolve(const PlacedSpan& span, int first, float* spare) const {
-    const int count = std::min(kChannels, op_.in.width - first);
-    const int taps = op_.taps;
-    const float* weights = work_.program.vector(op_.weights) + first;
+  void run_item(const PlacedSpan& span, const Columns& columns, int thread) const {
     const auto state = [&](int32_t slot) {
-      return reinterpret_cast<float*>(work_.state.state_block(Pool::kSlots, slot) + offset_) + first * (taps - 1);
+      return reinterpret_cast<float*>(work_.state.state_block(Pool::kSlots, slot) + offset_) +
+             columns.head * strips_ * strip_floats_;
     };
-    // Input i lies in a ring, where the span's first token is number taps - 1.
-    const auto input = [&](int i) { return spare + i % taps * count; };
-    float* sum = spare + taps * count;
-    if (span.position == 0) std::fill_n(state(span.slot), count * (taps - 1), 0.0F);
-    std::copy_n(state(span.slot), count * (taps - 1), input(0));
-
+    const int64_t first = columns.first_strip * strip_floats_;
+    const int64_t floats = columns.end_strip * strip_floats_ - first;
+    if (span.position == 0) std::fill_n(state(span.slot) + first, floats, 0.0F);
     int token = 0;
-    const auto advance = [&] {
-      const auto row_of = [&](Value value) { return work_.buffers[value][span.first_row + token] + first; };
-      if (op_.in_gate) {
-        kernels_.multiply(row_of(op_.in), row_of(*op_.in_gate), count, input(token + taps - 1));
-      } else {
-        std::copy_n(row_of(op_.in), count, input(token + taps - 1));
-      }
-      kernels_.multiply(input(token), weights, count, sum);
-      for (int tap = 1; tap < taps; ++tap)
-        kernels_.multiply_add(input(token + tap), weights + tap * op_.in.width, sum, count, sum);
-      kernels_.activate(sum, count, op_.activation, op_.out_gate ? sum : row_of(op_.out));
-      if (op_.out_gate) kernels_.multiply(sum, row_of(*op_.out_gate), count, row_of(op_.out));
+    const auto run_to = [&](int end) {
+      for (; token < end; token = std::min(token + kRunTokens, end))
+        advance(state(span.slot), columns, span.first_row + token, std::min(kRunTokens, end - token), thread);
     };
-    const auto save = [&](int32_t slot) {
-      for (int i = 0; i < taps - 1; ++i) std::copy_n(input(token + i), count, state(slot) + i * count);
-    };
-    between_snapshots(
-        span,
-        [&](int /*first*/, int end) {
-          for (; token < end; ++token) advance();
-        },
-        save);
-    save(span.slot);
+    for (const Snapshot& snapshot : span.snapshots) {
+      run_to(snapshot.tokens);
+      std::copy_n(state(span.slot) + first, floats, state(snapshot.slot) + first);
+    }
+    run_to(span.tokens);
   }
 
-  const CausalConv1d& op_;
+  int strips_;
+  int64_t strip_floats_;
+  int multiply_adds_;  // for each float of state and token
   int64_t offset_;
+  int item_strips_ = 1;
 };
 
-// State: head after head, each as kernels.h describes.
-class DeltaRuleStage : public Stage {
+class DeltaRuleStage : public HeadStateStage {
  public:
   DeltaRuleStage(const DeltaRule& op, Workspace& workspace)
-      : Stage(workspace),
+      : HeadStateStage(workspace, op.values.width / op.head_width, op.head_width, strips_of(op.head_width), 4),
         op_(op),
-        width_(op.head_width),
-        heads_(op.values.width / width_),
-        head_floats_(static_cast<int64_t>(strips_of(width_)) * strip_floats(width_)),
-        offset_(work_.state.claim(Pool::kSlots, sizeof(float) * heads_ * head_floats_)) {
+        width_(op.head_width) {
     work_.scratch.reserve_own(sizeof(float) * kRunTokens * 4 * width_);
   }
 
   std::string name() const override { return "delta rule"; }
 
-  WorkDone run() override {
-    work_.pool.for_each(std::ssize(batch_.spans) * heads_, [&](int64_t item, int thread) {
-      run_head(batch_.spans[item / heads_], item % heads_, work_.scratch.own<float>(thread));
-    });
-    const int64_t floats = heads_ * head_floats_;
-    WorkDone done;
-    done.add(2 * std::ssize(batch_.spans) * floats * sizeof(float), 4 * floats * batch_.rows(), true);
-    return done;
-  }
-
  private:
-  // Enough to pay for bringing each group of columns into the L1 cache.
-  static constexpr int kRunTokens = 32;
-
-  void run_head(const PlacedSpan& span, int head, float* spare) const {
-    const auto state = [&](int32_t slot) {
-      return reinterpret_cast<float*>(work_.state.state_block(Pool::kSlots, slot) + offset_) + head * head_floats_;
-    };
-    if (span.position == 0) std::fill_n(state(span.slot), head_floats_, 0.0F);
-    const auto run = [&](int first, int end) {
-      DeltaRun::Token tokens[kRunTokens];
-      for (; first < end; first += kRunTokens) {
-        const int count = std::min(kRunTokens, end - first);
-        for (int i = 0; i < count; ++i) tokens[i] = prepare(span.first_row + first + i, head, spare + i * 4 * width_);
-        kernels_.delta_rule({state(span.slot), width_, tokens, count});
-      }
-    };
-    between_snapshots(span, run, [&](int32_t slot) { std::copy_n(state(span.slot), head_floats_, state(slot)); });
+  void advance(float* state, const Columns& columns, int first_row, int rows, int thread) const override {
+    DeltaRun::Token tokens[kRunTokens];
+    for (int i = 0; i < rows; ++i)
+      tokens[i] = prepare(first_row + i, columns.head, work_.scratch.own<float>(thread) + i * 4 * width_);
+    kernels_.delta_rule({state, width_, tokens, rows, columns.first_strip, columns.end_strip});
   }
 
   DeltaRun::Token prepare(int row, int head, float* key) const {
     float* decay = key + width_;
     float* decayed_key = decay + width_;
     float* query = decayed_key + width_;
-    const int key_start = head % (op_.keys.width / width_) * width_;
+    const int key_heads = op_.keys.width / width_;
+    const int key_start = (op_.grouped_heads ? head / (heads_ / key_heads) : head % key_heads) * width_;
     to_length(work_.buffers[op_.keys][row] + key_start, 1, key);
     to_length(work_.buffers[op_.queries][row] + key_start, 1 / std::sqrt(static_cast<float>(width_)), query);
     const float key_dot_query = kernels_.dot(key, query, width_);
@@ -167,7 +140,7 @@ class DeltaRuleStage : public Stage {
       kernels_.scale(decay, -rate, count, decay);
       kernels_.activate(decay, count, {Activation::kSigmoid}, decay);
     } else {
-      kernels_.softplus(decay, count, decay);
+      kernels_.activate(decay, count, {Activation::kSoftplus}, decay);
     }
     kernels_.scale(decay, op_.floor.value_or(rate), count, decay);
     kernels_.exp(decay, count, decay);
@@ -176,18 +149,61 @@ class DeltaRuleStage : public Stage {
 
   const DeltaRule& op_;
   int width_;
-  int heads_;
-  int64_t head_floats_;
-  int64_t offset_;
+};
+
+class SelectiveScanStage : public HeadStateStage {
+ public:
+  SelectiveScanStage(const SelectiveScan& op, Workspace& workspace)
+      : HeadStateStage(workspace, op.step.width, op.state_width,
+                       ceil_div(op.values.width / op.step.width, kStripColumns), 3),
+        op_(op),
+        width_(op.values.width / heads_),
+        group_heads_(heads_ / (op.b.width / op.state_width)) {}
+
+  std::string name() const override { return "selective scan"; }
+
+ private:
+  void advance(float* state, const Columns& columns, int first_row, int rows, int /*thread*/) const override {
+    const int head = columns.head;
+    const auto of_head = [&](VectorId id) { return work_.program.vector(id)[head]; };
+    float steps[kRunTokens] = {};
+    float decays[kRunTokens];
+    for (int i = 0; i < rows; ++i) steps[i] = work_.buffers[op_.step][first_row + i][head] + of_head(op_.step_bias);
+    kernels_.activate(steps, rows, {Activation::kSoftplus}, steps);
+    kernels_.scale(steps, of_head(op_.rates), rows, decays);
+    kernels_.exp(decays, rows, decays);
+
+    const int first = columns.first_strip * kStripColumns;
+    const int group = head / group_heads_ * op_.state_width;
+    const int feature = head * width_ + first;
+    ScanRun::Token tokens[kRunTokens];
+    for (int i = 0; i < rows; ++i) {
+      const auto row_of = [&](Value value) { return work_.buffers[value][first_row + i]; };
+      tokens[i] = {row_of(op_.b) + group,
+                   row_of(op_.c) + group,
+                   row_of(op_.values) + feature,
+                   row_of(op_.gate) + feature,
+                   row_of(op_.out) + feature,
+                   steps[i],
+                   decays[i]};
+    }
+    kernels_.selective_scan({state + columns.first_strip * strip_floats(op_.state_width), op_.state_width,
+                             std::min(columns.end_strip * kStripColumns, width_) - first, of_head(op_.skip), tokens,
+                             rows});
+  }
+
+  const SelectiveScan& op_;
+  int width_;
+  int group_heads_;
 };
 
 }  // namespace
 
-std::unique_ptr<Stage> make_stage(const CausalConv1d& op, Workspace& workspace) {
-  return std::make_unique<CausalConv1dStage>(op, workspace);
-}
 std::unique_ptr<Stage> make_stage(const DeltaRule& op, Workspace& workspace) {
   return std::make_unique<DeltaRuleStage>(op, workspace);
+}
+std::unique_ptr<Stage> make_stage(const SelectiveScan& op, Workspace& workspace) {
+  return std::make_unique<SelectiveScanStage>(op, workspace);
 }
 
 }  // namespace quern::cpu

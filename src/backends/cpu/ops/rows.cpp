@@ -28,6 +28,10 @@ class EmbedStage : public Stage {
       float* out = work_.buffers[op_.out][row];
       decode_weights(type.type, table_row(batch_.tokens[row], thread) + type.bytes(first), {floats, decoded});
       kernels_.scale(floats + op_.first_column - first, op_.scale, width, out);
+      if (op_.rotation) {
+        kernels_.hadamard(out, width, op_.rotation->block);
+        if (op_.rotation->signs) kernels_.multiply(out, work_.program.vector(op_.rotation->signs), width, out);
+      }
       if (!op_.positions) return;
       decode_weights(op_.positions->type, op_.positions->row(batch_.positions[row]),
                      {floats, static_cast<size_t>(width)});
@@ -70,7 +74,7 @@ class ElementwiseStage : public Stage {
     const float* now = work_.buffers[op_.in][row];
     if (op_.norm) {
       const int run = op_.norm_width > 0 ? op_.norm_width : width;
-      for (int i = 0; i < width; i += run) kernels_.normalize(now + i, run, work_.weights_of(*op_.norm), spare + i);
+      for (int i = 0; i < width; i += run) kernels_.normalize(now + i, run, work_.weights_of(*op_.norm, i), spare + i);
       now = spare;
     }
     if (op_.gate) {
@@ -79,7 +83,8 @@ class ElementwiseStage : public Stage {
       if (op_.gate->width == width) {
         kernels_.multiply(now, gate, width, spare);
       } else {
-        kernels_.scale(now, *gate, width, spare);
+        const int run = width / op_.gate->width;
+        for (int i = 0; i < width; i += run) kernels_.scale(now + i, gate[i / run], run, spare + i);
       }
       now = spare;
     }

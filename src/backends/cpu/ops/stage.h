@@ -17,8 +17,14 @@ class Stage {
   virtual std::string name() const = 0;
   // Runs the op on the workspace's batch.
   virtual WorkDone run() = 0;
+  // Cuts that batch's work into items for the threads, as `run` begins by doing, and returns their number. Matmuls are
+  // cut by `Matmul`, and are not counted here.
+  virtual int64_t plan() { return batch_.rows(); }
 
  protected:
+  // Work is cut finer until it has this many items, as far as it can be.
+  int wanted_items() const { return work_.pool.config().threads == 1 ? 1 : 2 * work_.pool.config().threads; }
+
   Workspace& work_;
   const Kernels& kernels_;
   const Batch& batch_;
@@ -34,5 +40,6 @@ std::unique_ptr<Stage> make_stage(const Attention& op, Workspace& workspace);
 std::unique_ptr<Stage> make_stage(const CausalConv1d& op, Workspace& workspace);
 std::unique_ptr<Stage> make_stage(const DeltaRule& op, Workspace& workspace);
 std::unique_ptr<Stage> make_stage(const Experts& op, Workspace& workspace);
+std::unique_ptr<Stage> make_stage(const SelectiveScan& op, Workspace& workspace);
 
 }  // namespace quern::cpu

@@ -1,0 +1,209 @@
+#include "backends/cpu/ops/attention_block.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+namespace quern::cpu {
+namespace {
+
+using Range = BlockAttention::Range;
+
+Range within(Range positions, int start, int count) {
+  return {std::clamp(positions.begin - start, 0, count), std::clamp(positions.end - start, 0, count)};
+}
+
+QueryBlock part_of(const QueryBlock& block, int first, int count) {
+  return {block.span, block.head, block.first_query + first, count};
+}
+
+}  // namespace
+
+BlockAttention::BlockAttention(const Attention& op, Workspace& workspace, Offsets& own)
+    : op_(op),
+      work_(workspace),
+      kernels_(workspace.kernels),
+      cache_(work_.program.caches[op.cache]),
+      pages_(work_.caches[op.cache]),
+      group_(op.queries.width / cache_.key_width / cache_.heads),
+      value_width_(pages_.padded_value_width()),
+      strip_width_(cache_.values_in_keys ? 64 : value_width_),
+      query_stride_(round_up(cache_.key_width, 32) + 16),
+      result_stride_(value_width_ + 16),
+      scores_offset_(own.add<float>(kAttentionRows * kKvSplitTokens)),
+      tile_offset_(own.add<float>(kAttentionRows * result_stride_)),
+      keys_offset_(own.add<float>(kKvSplitTokens * pages_.padded_key_width())),
+      values_offset_(own.add<float>(kKvSplitTokens * value_width_)) {}
+
+Range BlockAttention::visible(const QueryBlock& block) const {
+  const Attention::Mask& mask = op_.mask;
+  const Span& span = *block.span;
+  const int first = span.position + block.first_query / group_;
+  const int last = span.position + (block.first_query + block.queries - 1) / group_;
+  int begin = mask.first_position;
+  for (const int window : {mask.window, cache_.windowed ? work_.program.window : 0}) {
+    if (window > 0) begin = std::max(begin, mask.chunked ? first / window * window : first - window + 1);
+  }
+  const int end = mask.reach == Attention::Reach::kSpanEnd  ? span.position + span.tokens
+                  : mask.reach == Attention::Reach::kItself ? last + 1
+                                                            : last;
+  return {std::min(begin, end), end};
+}
+
+void BlockAttention::count(const QueryBlock& block, WorkDone& done) const {
+  const Range seen = visible(block);
+  const int64_t positions = seen.end - seen.begin;
+  const bool is_last = block.first_query + block.queries == block.span->tokens * group_;
+  done.add(is_last ? positions * (pages_.key_bytes() + pages_.value_bytes()) / kPageTokens : 0,
+           positions * block.queries * (cache_.key_width + value_width_), true);
+}
+
+void BlockAttention::begin(const QueryBlock& block, Rows queries, Rows results) const {
+  for (int i = 0; i < block.queries; ++i) {
+    const int token = (block.first_query + i) / group_;
+    const int head = block.head * group_ + (block.first_query + i) % group_;
+    work_.prepare_head(op_.query_transform, op_.queries, block.span->first_row + token, head, cache_.key_width,
+                       queries[i]);
+    const double growth = op_.position_scale ? op_.position_scale->at(block.span->position + token) : 1;
+    kernels_.scale(queries[i], static_cast<float>(op_.scale * growth), cache_.key_width, queries[i]);
+    pages_.transform_like_keys(queries[i]);
+    std::fill_n(results[i], value_width_, 0.0F);
+    sums_of(results[i]) = op_.sinks ? SoftmaxSums{work_.program.vector(op_.sinks)[head], 1}
+                                    : SoftmaxSums{-std::numeric_limits<float>::infinity(), 0};
+  }
+}
+
+void BlockAttention::merge(float* result, float* more) const {
+  if (sums_of(more).total != 0) kernels_.merge(sums_of(result), result, sums_of(more), more, value_width_);
+}
+
+void BlockAttention::finish(const QueryBlock& block, Rows results) const {
+  for (int i = 0; i < block.queries; ++i) {
+    const int query = block.first_query + i;
+    float* out = work_.buffers[op_.out][block.span->first_row + query / group_] +
+                 (block.head * group_ + query % group_) * cache_.value_width;
+    const float total = sums_of(results[i]).total;
+    kernels_.scale(results[i], total == 0 ? 0 : 1 / total, cache_.value_width, out);
+    pages_.transform_like_values(out);
+  }
+}
+
+void BlockAttention::attend(const QueryBlock& block, Rows queries, int start, bool merges, Rows results,
+                            int thread) const {
+  const KvSplit kv_split = open_kv_split(block, start, thread);
+  float* scores = work_.scratch.own<float>(thread, scores_offset_);
+  const int tiles = ceil_div(block.queries, kAttentionRows);
+  for (int index = 0, first = 0; index < tiles; ++index) {
+    const QueryBlock tile = part_of(block, first, (block.queries - first) / (tiles - index));
+    const Rows outcome = merges ? Rows{work_.scratch.own<float>(thread, tile_offset_), result_stride_}
+                                : Rows{results[first], results.stride};
+    score(tile, {queries[first], queries.stride}, kv_split, index, tiles, scores);
+    weigh(tile, start, scores, outcome);
+    mix(tile, scores, kv_split, index, tiles, outcome);
+    for (int i = 0; merges && i < tile.queries; ++i) merge(results[first + i], outcome[i]);
+    first += tile.queries;
+  }
+}
+
+// While a page's keys or values are multiplied, the same of the next KV split are fetched. Values that lie in the keys
+// fetch the later half of those.
+BlockAttention::KvSplit BlockAttention::open_kv_split(const QueryBlock& block, int start, int thread) const {
+  const Range seen = visible(block);
+  const int bytes = pages_.key_bytes() + pages_.value_bytes();
+  const int first_bytes = cache_.values_in_keys ? bytes / 2 : pages_.key_bytes();
+  KvSplit kv_split = {start};
+  for (int page = 0; page < kKvSplitPages; ++page) {
+    const int position = start + page * kPageTokens;
+    const Range used = within(seen, position, kPageTokens);
+    if (used.begin == used.end) continue;
+    Operand& keys = kv_split.keys[page];
+    Operand& values = kv_split.values[page];
+    keys.data = open_keys(pages_.keys(*block.span, block.head, position), page, thread);
+    values.data = open_values(pages_.values(*block.span, block.head, position), keys.data, page, used.end, thread);
+    if (position + kKvSplitTokens >= seen.end) continue;
+    keys.ahead = pages_.keys(*block.span, block.head, position + kKvSplitTokens);
+    keys.ahead_bytes = first_bytes;
+    values.ahead = keys.ahead + first_bytes;
+    values.ahead_bytes = bytes - first_bytes;
+  }
+  return kv_split;
+}
+
+const void* BlockAttention::open_keys(const uint8_t* stored, int page, int thread) const {
+  if (pages_.keys_are_f16()) return stored;
+  float* floats = work_.scratch.own<float>(thread, keys_offset_) + page * kPageTokens * pages_.padded_key_width();
+  pages_.expand_keys(stored, floats);
+  return floats;
+}
+
+const void* BlockAttention::open_values(const uint8_t* stored, const void* keys, int page, int tokens,
+                                        int thread) const {
+  if (pages_.values_are_f16() && !cache_.values_in_keys) return stored;
+  const int feature_bytes = kPageTokens * (pages_.values_are_f16() ? 2 : 4);
+  uint8_t* opened = work_.scratch.own<uint8_t>(thread, values_offset_) + page * value_width_ * feature_bytes;
+  if (!cache_.values_in_keys) {
+    pages_.expand_values(stored, tokens, reinterpret_cast<float*>(opened));
+    return opened;
+  }
+  const auto transpose = pages_.values_are_f16() ? kernels_.transpose_f16 : kernels_.transpose_f32;
+  for (int first = 0; first < value_width_; first += strip_width_) {
+    transpose(static_cast<const uint8_t*>(keys) + first * feature_bytes, std::min(strip_width_, value_width_ - first),
+              opened + first * feature_bytes);
+  }
+  return opened;
+}
+
+// This tile does prefetching share number `share` of `shares`, as in `mix`.
+void BlockAttention::score(const QueryBlock& tile, Rows queries, const KvSplit& kv_split, int share, int shares,
+                           float* scores) const {
+  const Range seen = visible(tile);
+  const auto multiply = (pages_.keys_are_f16() ? kernels_.gemm_f16 : kernels_.gemm_f32)[tile.queries - 1];
+  for (int page = 0; page < kKvSplitPages; ++page) {
+    const Range used = within(seen, kv_split.start + page * kPageTokens, kPageTokens);
+    if (used.begin == used.end) continue;
+    const Operand& keys = kv_split.keys[page];
+    const int fetched = keys.ahead_bytes / shares;
+    multiply({queries.data, query_stride_, keys.data, cache_.key_width, kPageTokens, scores + page * kPageTokens,
+              kKvSplitTokens, false, keys.ahead + share * fetched, fetched});
+  }
+}
+
+// A position that only some of the tile's queries see weighs exactly zero for the others.
+void BlockAttention::weigh(const QueryBlock& tile, int start, float* scores, Rows results) const {
+  for (int i = 0; i < tile.queries; ++i, scores += kKvSplitTokens) {
+    const auto [begin, end] = within(visible(part_of(tile, i, 1)), start, kKvSplitTokens);
+    if (begin == end) {
+      std::fill_n(scores, kKvSplitTokens, 0.0F);
+      sums_of(results[i]) = {};
+      continue;
+    }
+    if (op_.score_cap != 0)
+      kernels_.activate(scores + begin, end - begin, {Activation::kSoftCap, op_.score_cap}, scores + begin);
+    sums_of(results[i]) = kernels_.exponentiate(scores, begin, end);
+  }
+}
+
+void BlockAttention::mix(const QueryBlock& tile, const float* weights, const KvSplit& kv_split, int share, int shares,
+                         Rows results) const {
+  const Range seen = visible(tile);
+  const auto multiply = (pages_.values_are_f16() ? kernels_.gemm_f16 : kernels_.gemm_f32)[tile.queries - 1];
+  const int element_bytes = pages_.values_are_f16() ? 2 : 4;
+  const int strips = ceil_div(value_width_, strip_width_);
+  bool started = false;
+  for (int page = 0; page < kKvSplitPages; ++page) {
+    const Range used = within(seen, kv_split.start + page * kPageTokens, kPageTokens);
+    if (used.begin == used.end) continue;
+    const Operand& values = kv_split.values[page];
+    const int fetched = values.ahead_bytes / (shares * strips);
+    for (int strip = 0, first = 0; strip < strips; ++strip, first += strip_width_) {
+      const int columns = std::min(strip_width_, value_width_ - first);
+      multiply({weights + page * kPageTokens + used.begin, kKvSplitTokens,
+                static_cast<const uint8_t*>(values.data) + (first * kPageTokens + used.begin * columns) * element_bytes,
+                used.end - used.begin, columns, results.data + first, result_stride_, started,
+                values.ahead + (share * strips + strip) * fetched, fetched});
+    }
+    started = true;
+  }
+}
+
+}  // namespace quern::cpu

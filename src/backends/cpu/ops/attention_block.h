@@ -1,0 +1,89 @@
+// Flash attention for one block of queries, one KV split at a time. attention.cpp shares that work among the threads.
+#pragma once
+
+#include "backends/cpu/workspace.h"
+
+namespace quern::cpu {
+
+// Eight tiles: enough that a KV split is mostly read from L1 or L2, and few enough to spread a prompt over threads.
+inline constexpr int kBlockQueries = 8 * kAttentionRows;
+
+// Queries that read one KV head of one sequence, so that keys and values are read once for all of them. A span's
+// queries are numbered token by token, and within a token by the heads of the GQA group.
+struct QueryBlock {
+  const PlacedSpan* span;
+  int head;
+  int first_query;
+  int queries;
+};
+
+// A result is a row of a query's weighted values, followed by their SoftmaxSums. A total of zero marks one that has
+// seen nothing.
+class BlockAttention {
+ public:
+  struct Range {
+    int begin;
+    int end;
+  };
+
+  // Takes the start of each thread's scratch, and leaves `own` at the end of that.
+  BlockAttention(const Attention& op, Workspace& workspace, Offsets& own);
+
+  int group() const { return group_; }
+  int query_stride() const { return query_stride_; }
+  int result_stride() const { return result_stride_; }
+  // The positions that any of the queries sees.
+  Range visible(const QueryBlock& block) const;
+  // Only the last block of a KV head counts its bytes.
+  void count(const QueryBlock& block, WorkDone& done) const;
+
+  // Writes the queries as `attend` reads them, and their results before any KV split.
+  void begin(const QueryBlock& block, Rows queries, Rows results) const;
+  // Takes the queries over the KV split that begins at position `start`, and merges the outcome into `results` or
+  // writes it there.
+  void attend(const QueryBlock& block, Rows queries, int start, bool merges, Rows results, int thread) const;
+  void merge(float* result, float* more) const;
+  // Turns the results into the op's output.
+  void finish(const QueryBlock& block, Rows results) const;
+
+ private:
+  static constexpr int kKvSplitPages = kKvSplitTokens / kPageTokens;
+
+  // One page's keys or values, as F16 or as floats.
+  struct Operand {
+    const void* data = nullptr;
+    const uint8_t* ahead = nullptr;  // stored bytes to prefetch while it is multiplied
+    int ahead_bytes = 0;
+  };
+  struct KvSplit {
+    int start;
+    Operand keys[kKvSplitPages];
+    Operand values[kKvSplitPages];
+  };
+
+  SoftmaxSums& sums_of(float* result) const { return *reinterpret_cast<SoftmaxSums*>(result + value_width_); }
+  KvSplit open_kv_split(const QueryBlock& block, int start, int thread) const;
+  const void* open_keys(const uint8_t* stored, int page, int thread) const;
+  const void* open_values(const uint8_t* stored, const void* keys, int page, int tokens, int thread) const;
+  void score(const QueryBlock& tile, Rows queries, const KvSplit& kv_split, int share, int shares, float* scores) const;
+  void weigh(const QueryBlock& tile, int start, float* scores, Rows results) const;
+  void mix(const QueryBlock& tile, const float* weights, const KvSplit& kv_split, int share, int shares,
+           Rows results) const;
+
+  const Attention& op_;
+  const Workspace& work_;
+  const Kernels& kernels_;
+  const KvCache& cache_;
+  const KvPages& pages_;
+  int group_;
+  int value_width_;  // padded
+  int strip_width_;  // an opened page of values is [strip][token][up to this many features]
+  int query_stride_;
+  int result_stride_;
+  int64_t scores_offset_;
+  int64_t tile_offset_;
+  int64_t keys_offset_;
+  int64_t values_offset_;
+};
+
+}  // namespace quern::cpu

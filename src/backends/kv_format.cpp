@@ -1,0 +1,18 @@
+#include "backends/kv_format.h"
+
+#include <algorithm>
+
+#include "program/program.h"
+
+namespace quern {
+
+int key_hadamard_block(const KvCache& cache) {
+  const int widths = cache.key_width | (cache.values_in_keys ? cache.value_width : 0);
+  return widths & -widths;
+}
+
+int value_hadamard_block(const KvCache& cache) {
+  return cache.values_in_keys ? key_hadamard_block(cache) : std::min(cache.value_width & -cache.value_width, 64);
+}
+
+}  // namespace quern
