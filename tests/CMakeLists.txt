@@ -30,7 +30,7 @@ quern_test(library libquern quern_text tiny_models)
 
 file(GLOB software_isas CONFIGURE_DEPENDS kernels/software/*.cpp)
 set_source_files_properties(${software_isas} PROPERTIES COMPILE_DEFINITIONS QUERN_NO_UNROLL
-  COMPILE_OPTIONS "-Wno-psabi;-fno-sanitize=all" HEADER_FILE_ONLY ${CMAKE_CROSSCOMPILING})
+  COMPILE_OPTIONS "-Wno-psabi;-Wno-unused-function;-fno-sanitize=all" HEADER_FILE_ONLY ${CMAKE_CROSSCOMPILING})
 
 add_library(tiny_models STATIC support/tiny_models.cpp)
 target_include_directories(tiny_models PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})

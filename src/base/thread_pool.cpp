@@ -46,7 +46,15 @@ class Backoff {
 }  // namespace
 
 std::vector<int> ThreadConfig::cpus_of(int thread) const {
+  if (!nodes.empty()) return nodes[thread * nodes.size() / threads].cpus;
   return strict && !cpus.empty() ? std::vector{cpus[thread % cpus.size()]} : cpus;
+}
+
+void ThreadConfig::spread_over(std::vector<NumaNode> machine_nodes) {
+  const auto unlike = [](const NumaNode& a, const NumaNode& b) { return a.cpus.size() != b.cpus.size(); };
+  if (cpus.empty() && machine_nodes.size() > 1 && threads >= std::ssize(machine_nodes) &&
+      std::ranges::adjacent_find(machine_nodes, unlike) == machine_nodes.end())
+    nodes = std::move(machine_nodes);
 }
 
 ThreadPool::ThreadPool(std::vector<ThreadConfig> configs) : configs_(std::move(configs)), config_(configs_.data()) {

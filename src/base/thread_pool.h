@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/load_balancer.h"
+#include "base/os/numa.h"
 
 namespace quern {
 
@@ -15,9 +16,13 @@ struct ThreadConfig {
   std::vector<int> cpus;  // empty for wherever the process may run
   bool strict = false;    // thread i is pinned to cpus[i % cpus.size()]
   int poll = 50;          // 0 sleeps as soon as a loop ends, and 100 stays awake for 4 ms
+  // If not empty, the threads are dealt to these in equal runs, and each stays on its node's CPUs.
+  std::vector<NumaNode> nodes;
 
   // Empty if it may run anywhere.
   std::vector<int> cpus_of(int thread) const;
+  // Sets `nodes`, if these are several and alike, each gets a thread, and the user has not placed the threads.
+  void spread_over(std::vector<NumaNode> machine_nodes);
 };
 
 // Runs parallel loops on the calling thread and some workers, as load_balancer.h describes. A loop waits for its items,

@@ -1,10 +1,12 @@
 #include "base/os/machine.h"
 
+#include <fmt/ranges.h>
 #include <sched.h>
 
 #include <numeric>
 #include <thread>
 
+#include "base/os/numa.h"
 #include "support/testing.h"
 
 namespace quern::test {
@@ -72,6 +74,17 @@ TEST(TopologyDeathTest, SiblingsShareAThread) {
     std::_Exit(0);
   };
   EXPECT_EXIT(count_cores(), ::testing::ExitedWithCode(0), "cores: 4 2 1");
+}
+
+// Each package has a second node, as one with HBM has.
+TEST(TopologyDeathTest, EachCpuBelongsToOneNumaNode) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto list_nodes = [] {
+    setenv("HWLOC_SYNTHETIC", "package:3 [numa] [numa] core:2 pu:1", 1);
+    for (const NumaNode& node : numa_nodes({0, 1, 5})) fmt::print(stderr, "{}:{};", node.id, fmt::join(node.cpus, ","));
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(list_nodes(), ::testing::ExitedWithCode(0), "0:0,1;4:5;");
 }
 
 TEST_F(Machine, MatrixUnitsAreThoseThatTheCpusName) {

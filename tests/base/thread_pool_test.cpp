@@ -76,6 +76,19 @@ TEST(ThreadPool, AStrictConfigKeepsEachWorkerOnOneCpu) {
   EXPECT_EQ(masks, (std::vector<std::vector<int>>{cpus, {cpus[1 % cpus.size()]}, {cpus[2 % cpus.size()]}}));
 }
 
+TEST(ThreadConfig, DealsThreadsToNumaNodesInRuns) {
+  const std::vector<NumaNode> nodes = {{0, {0, 2}}, {1, {1, 3}}};
+  const auto spread = [](ThreadConfig config, const std::vector<NumaNode>& over) {
+    config.spread_over(over);
+    return config;
+  };
+  for (int thread = 0; thread < 4; ++thread) EXPECT_EQ(spread({4}, nodes).cpus_of(thread), nodes[thread / 2].cpus);
+  EXPECT_TRUE(spread({4}, {nodes[0]}).nodes.empty());
+  EXPECT_TRUE(spread({1}, nodes).nodes.empty());
+  EXPECT_TRUE(spread({4, {0, 1}}, nodes).nodes.empty());
+  EXPECT_TRUE(spread({3}, {nodes[0], {1, {1}}}).nodes.empty());
+}
+
 TEST(ScopedAffinity, IsUndone) {
   const std::vector<int> cpus = allowed_cpus();
   {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backends/cpu/cpu_backend.h"
+#include "base/os/machine.h"
 #include "engine/harness.h"
 
 namespace quern::test {
@@ -86,6 +87,8 @@ TEST_P(SameBits, OnAnyThreads) {
   for (const int threads : {2, 5}) {
     EXPECT_TRUE(same_bits(runner({}, {.thread_config = {threads}}).logits(prompt_, kLength), alone_)) << threads;
   }
+  const ThreadConfig three_nodes = {.threads = 3, .nodes = std::vector(3, numa_nodes(allowed_cpus()).at(0))};
+  EXPECT_TRUE(same_bits(runner({}, {.thread_config = three_nodes}).logits(prompt_, kLength), alone_));
 }
 
 TEST_P(SameBits, OnAnyInstructionSet) {

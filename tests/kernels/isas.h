@@ -10,6 +10,8 @@ namespace quern::cpu {
 const Kernels& software_avx_vnni_kernels();
 const Kernels& software_avx512_kernels();
 const Kernels& software_avx512_vnni_kernels();
+const Kernels& software_avx512_bf16_kernels();
+const Kernels& software_amx_kernels();
 
 // Portable first. An ISA that this CPU lacks has its instructions done in software, if there is such a version.
 inline std::vector<Isa> testable_isas() {
@@ -20,6 +22,8 @@ inline std::vector<Isa> testable_isas() {
       isa.kernels = isa.name == "avx-vnni"      ? software_avx_vnni_kernels
                     : isa.name == "avx512"      ? software_avx512_kernels
                     : isa.name == "avx512-vnni" ? software_avx512_vnni_kernels
+                    : isa.name == "avx512-bf16" ? software_avx512_bf16_kernels
+                    : isa.name == "amx"         ? software_amx_kernels
                                                 : nullptr;
     }
     if (isa.kernels != nullptr) testable.push_back(isa);

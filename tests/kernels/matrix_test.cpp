@@ -1,4 +1,5 @@
 #include <cmath>
+#include <list>
 
 #include "backends/cpu/check.h"
 #include "backends/cpu/matmul.h"
@@ -15,6 +16,13 @@ std::vector<WeightType> runnable_types() {
   return types;
 }
 
+struct Conditions {
+  int threads = 1;
+  int shards = 1;
+  int runs = 1;
+  bool unit_fails = false;
+};
+
 struct Problem {
   Problem(WeightType type, int row_count, int column_count, const std::vector<uint8_t>& weights,
           const std::vector<float>& floats)
@@ -26,10 +34,13 @@ struct Problem {
         tensor{"weights", type, {columns, rows, 1, 1}, bytes.data()} {}
 
   // The product of tokens [first, first + count).
-  std::vector<float> solve(const cpu::Kernels& kernels, int first, int count, int threads = 1) const {
+  std::vector<float> solve(const cpu::Kernels& kernels, int first, int count, const Conditions& conditions = {}) const {
     cpu::PackedMatrix matrix(tensor, kernels.band_rows);
-    const Guarded<uint8_t> packed(matrix.bytes());
-    matrix.data = packed.data();
+    std::list<Guarded<uint8_t>> shards;
+    for (int i = 0; i < conditions.shards; ++i) {
+      const int bands = matrix.first_band(i + 1, conditions.shards) - matrix.first_band(i, conditions.shards);
+      matrix.shards.push_back(shards.emplace_back(bands * matrix.band_bytes()).data());
+    }
     for (int band = 0; band < matrix.bands(); ++band) pack_band(matrix, band, matrix.band(band));
 
     cpu::Input input(kernels.of(tensor.type), matrix);
@@ -38,13 +49,19 @@ struct Problem {
     input.tokens = count;
     for (int token = 0; token < count; ++token) input.set(token, inputs.data() + (first + token) * columns);
 
-    ThreadPool pool(threads);
-    cpu::Scratch scratch(threads);
+    ThreadPool pool(conditions.threads);
+    cpu::Scratch scratch(conditions.threads);
     cpu::Matmul matmul(kernels, pool, scratch);
     scratch.allocate();
     const Guarded<float> out(count * rows);
     const cpu::Job job = {.first = {&matrix, &input}, .tokens = count, .out = out.data(), .out_stride = rows};
-    matmul.run({&job, 1});
+    EXPECT_EQ(matmul.run({&job, 1}).multiply_adds, int64_t{rows} * columns * count);
+    const std::vector<float> first_result = out.values();
+    for (int run = 1; run < conditions.runs; ++run) {
+      matmul.run({&job, 1});
+      EXPECT_EQ(bits_of(out.values()), bits_of(first_result)) << "run " << run;
+    }
+    EXPECT_EQ(matmul.unit_has_failed(), conditions.unit_fails);
     return out.values();
   }
 
@@ -53,7 +70,7 @@ struct Problem {
     std::vector<float> weights(columns);
     for (int row = 0; row < rows; ++row) {
       decode_weights(tensor.type, tensor.row(row), weights);
-      for (int token = 0; token < tokens; ++token) {
+      for (int token = 0; token < std::ssize(result) / rows; ++token) {
         double sum = 0;
         double squares = 0;
         for (int i = 0; i < columns; ++i) {
@@ -89,10 +106,11 @@ TEST_P(Matrix, AgreesWithTheDecoderAtEdgeSizes) {
   for (const int rows : {1, 7, 33, 289}) {
     for (const int columns :
          {block(), static_cast<int>(round_up(513, block())), static_cast<int>(round_up(1111, block()))}) {
-      const Problem p = problem(rows, columns, 3);
+      const Problem p = problem(rows, columns, 4);
       // Rounding unit normal inputs to bytes errs by about 0.008, and to BF16 by about 0.002.
       const double tolerance = block() > 1 ? 0.04 : GetParam() == WeightType::kBF16 ? 0.01 : 1e-4;
-      p.expect_close(on_every_isa([&](const cpu::Kernels& kernels) { return p.solve(kernels, 0, 3); }), tolerance);
+      p.expect_close(on_every_isa([&](const cpu::Kernels& kernels) { return p.solve(kernels, 0, 4); }), tolerance);
+      p.expect_close(on_every_isa([&](const cpu::Kernels& kernels) { return p.solve(kernels, 0, 1); }), tolerance);
     }
   }
 }
@@ -135,9 +153,35 @@ TEST_P(Matrix, GivesTheSameBitsForLongPromptsOnAnyThreads) {
   const Problem p = problem(70, round_up(1500, block()), 401);
   const cpu::Kernels& best = cpu::best_isa("").kernels();
   const std::vector<float> all = p.solve(best, 0, 401);
-  EXPECT_EQ(bits_of(p.solve(best, 0, 401, 3)), bits_of(all));
+  EXPECT_EQ(bits_of(p.solve(best, 0, 401, {.threads = 3})), bits_of(all));
   EXPECT_EQ(bits_of(p.solve(best, 400, 1)), bits_of({all.end() - p.rows, all.end()}));
   EXPECT_EQ(bits_of(p.solve(cpu::isas()[0].kernels(), 0, 1)), bits_of({all.begin(), all.begin() + p.rows}));
+}
+
+// The read tuner tries each policy within its first runs. With 11 or 22 bands, the streams have unequal lengths.
+TEST_P(Matrix, GivesTheSameBitsWithEveryReadPolicyAndNumberOfShards) {
+  const Problem p = problem(171, round_up(600, block()), 2);
+  const cpu::Kernels& best = cpu::best_isa("").kernels();
+  for (const int tokens : {1, 2}) {
+    const std::vector<float> expected = p.solve(cpu::isas()[0].kernels(), 0, tokens);
+    EXPECT_EQ(bits_of(p.solve(best, 0, tokens, {.runs = 2 * cpu::kReadPolicies.size()})), bits_of(expected));
+    for (const int shards : {2, 3, 32})
+      EXPECT_EQ(bits_of(p.solve(best, 0, tokens, {.threads = 2, .shards = shards})), bits_of(expected)) << shards;
+  }
+}
+
+TEST(MatrixUnit, ThatGivesOtherBitsIsCorrectedAndNotUsedAgain) {
+  static int uses;
+  uses = 0;
+  cpu::Kernels faulty = cpu::isas()[0].kernels();
+  faulty.unit = {.is_usable = [] { return true; }, .shared = false};
+  faulty.of(WeightType::kQ4_0).on_unit = [](const cpu::UnitMacroTile& macro_tile) { *macro_tile.sums = ++uses; };
+  std::mt19937 random(1);
+  const Problem p(WeightType::kQ4_0, 600, 64, random_weights(WeightType::kQ4_0, 600 * 64, random),
+                  random_floats(random, 5 * 64));
+  EXPECT_EQ(bits_of(p.solve(faulty, 0, 5, {.runs = 3, .unit_fails = true})),
+            bits_of(p.solve(cpu::isas()[0].kernels(), 0, 5)));
+  EXPECT_EQ(uses, 1);
 }
 
 // Inputs of one size round without error, so any overflow of a 16-bit sum stands out.
@@ -151,6 +195,11 @@ TEST_P(Matrix, IsExactForExtremeCodesAndInputs) {
   for (const uint8_t fill : {0x00, 0xFF, 0x7F, 0x80, 0x77}) {
     const Problem p(GetParam(), 32, 256, random_weights(GetParam(), 32 * 256, random_, fill), inputs);
     p.expect_close(on_every_isa([&](const cpu::Kernels& kernels) { return p.solve(kernels, 0, p.tokens); }), 1e-3);
+    const std::vector<float> all = p.solve(cpu::isas()[0].kernels(), 0, p.tokens);
+    for (int token = 0; token < p.tokens; ++token) {
+      EXPECT_EQ(bits_of(on_every_isa([&](const cpu::Kernels& kernels) { return p.solve(kernels, token, 1); })),
+                bits_of({all.begin() + token * p.rows, all.begin() + (token + 1) * p.rows}));
+    }
   }
 }
 
@@ -168,7 +217,7 @@ TEST_P(Matrix, GivesPackedRowsBack) {
     cpu::PackedMatrix matrix(p.tensor, band_rows);
     const Guarded<uint8_t> packed(matrix.bytes());
     const Guarded<uint8_t> out(matrix.band_bytes() / band_rows);
-    matrix.data = packed.data();
+    matrix.shards = {packed.data()};
     for (int band = 0; band < matrix.bands(); ++band) pack_band(matrix, band, matrix.band(band));
     for (int row = 0; row < p.rows; ++row) {
       unpack_row(matrix, row, out.data());

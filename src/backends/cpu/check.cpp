@@ -41,7 +41,7 @@ struct Product {
         matmul(kernels, pool, scratch),
         memory(round_up(matrix.bytes(), 64) + input.bytes(tokens), "a check") {
     scratch.allocate();
-    matrix.data = memory.data();
+    matrix.shards = {memory.data()};
     for (int band = 0; band < matrix.bands(); ++band) pack_band(matrix, band, matrix.band(band));
     input.data = memory.data() + round_up(matrix.bytes(), 64);
     input.tokens = tokens;
@@ -70,7 +70,13 @@ Case matrix_case(const TypeInfo& type) {
                      .tokens = tokens,
                      .out = out->data(),
                      .out_stride = tensor.rows()};
-    return Trial{[product, job] { return product->matmul.run({&job, 1}).multiply_adds; }, out};
+    return Trial{[product, job] {
+                   const WorkDone done = product->matmul.run({&job, 1});
+                   // The matmul has mended its result, but the fault is to be shown.
+                   if (product->matmul.unit_has_failed()) *job.out = NAN;
+                   return done.multiply_adds;
+                 },
+                 out};
   };
   const auto timed = [&](int columns, int tokens) {
     return [=](const Kernels& kernels) { return prepare(kernels, kWeights / columns, columns, tokens); };

@@ -142,6 +142,7 @@ ThreadConfig resolve_threads(ThreadConfig thread_config) {
   if (placed && thread_config.cpus.empty())
     fail("the CPU mask has none of the CPUs that this process may use, which are {}", fmt::join(allowed, ","));
   if (thread_config.threads <= 0) thread_config.threads = default_threads(placed ? thread_config.cpus : allowed);
+  thread_config.spread_over(numa_nodes(allowed));
   return thread_config;
 }
 

@@ -141,14 +141,13 @@ struct Kernels {
   void (*delta_rule)(const DeltaRun& run);
   void (*selective_scan)(const ScanRun& run);
 
-  // For measuring peak rates. `bytes` is a multiple of 128; the other two return how many multiply-adds they did.
-  int32_t (*read_only)(const uint8_t* from, int64_t bytes);
+  // For measuring peak rates. The first reads 1 or kMaxStreams equal parts in turns, each a multiple of 64 bytes. The
+  // other two return how many multiply-adds they did.
+  int32_t (*read_only)(const uint8_t* from, int64_t bytes, int streams);
   int64_t (*multiply_bytes_only)(int rounds);
   int64_t (*multiply_floats_only)(int rounds);
 
-  // Only at ISAs with a matrix unit: whether the calling thread can use it now, and the scratch that it needs.
-  bool (*unit_is_usable)() = nullptr;
-  int64_t unit_scratch_bytes = 0;
+  MatrixUnit unit;
 };
 
 struct Isa {

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <chrono>
+#include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "base/bits.h"
 #include "base/os/machine.h"
@@ -23,14 +25,17 @@ constexpr int64_t kPackingBytes = 160 << 10;
 // The size of part `index` when `total` is cut into `parts` that differ by at most one, the larger ones first.
 int share(int total, int parts, int index) { return total / parts + (index < total % parts ? 1 : 0); }
 
+using Clock = std::chrono::steady_clock;
+double seconds_since(Clock::time_point then) {
+  return std::max(std::chrono::duration<double>(Clock::now() - then).count(), 1e-7);
+}
+
 }  // namespace
 
 Input::Input(const MatrixKernels& kernels, const PackedMatrix& matrix)
     : form(&kernels), columns(matrix.columns), slices(ceil_div(matrix.blocks, kernels.slice_blocks)) {}
 
-void Input::set(int token, const float* floats) const {
-  form->prepare(floats, columns, at(0, token), static_cast<int64_t>(tokens) * form->input_slice_bytes);
-}
+void Input::set(int token, const float* floats) const { form->prepare(floats, columns, at(0, token), slice_stride()); }
 
 void Input::copy(int from_token, int to_token) const {
   for (int slice = 0; slice < slices; ++slice)
@@ -41,23 +46,35 @@ Matmul::Matmul(const Kernels& kernels, ThreadPool& pool, Scratch& scratch, int64
     : kernels_(kernels),
       pool_(pool),
       scratch_(scratch),
-      packing_offset_(kSumBytes +
-                      std::max<int64_t>(std::ranges::max(kernels.matrix, {}, &MatrixKernels::panel_bytes).panel_bytes,
-                                        kernels.unit_scratch_bytes)),
+      spare_sums_offset_(
+          kSumBytes +
+          round_up(std::max<int64_t>(std::ranges::max(kernels.matrix, {}, &MatrixKernels::panel_bytes).panel_bytes,
+                                     kernels.unit.scratch_bytes),
+                   64)),
+      packing_offset_(spare_sums_offset_ + (kernels.unit.is_usable != nullptr ? kSumBytes : 0)),
       packing_bytes_(largest_mapped_band > 0 ? round_up(std::max(largest_mapped_band, kPackingBytes), 64) : 0) {
   scratch.reserve_own(packing_offset_ + 2 * packing_bytes_);
   for (LoadBalancer& balancer : balancers_) balancer.set_threads(pool.size());
-  if (kernels.unit_is_usable == nullptr) return;
-  static const std::vector<int> unit_of_cpu = matrix_unit_of_each_cpu();
-  units_.emplace(unit_of_cpu, pool.size());
+  if (kernels.unit.is_usable == nullptr) return;
+  if (kernels.unit.shared) {
+    static const std::vector<int> unit_of_cpu = matrix_unit_of_each_cpu();
+    units_.emplace(unit_of_cpu, pool.size());
+  } else {
+    // A thread has a unit wherever it runs, so its own number stands for both the CPU and the unit.
+    std::vector<int> own(pool.size());
+    std::iota(own.begin(), own.end(), 0);
+    units_.emplace(own, pool.size());
+  }
 }
 
-WorkDone Matmul::run(std::span<const Job> jobs) {
+int64_t Matmul::plan(std::span<const Job> jobs) {
   int64_t bands = 0;
-  unsigned max_tokens = 0;
+  int shards = 1;
   for (const Job& job : jobs) {
     bands += job.first.matrix->bands();
-    max_tokens = std::max<unsigned>(max_tokens, job.tokens);
+    for (const PackedMatrix* matrix : {job.first.matrix, job.second.matrix}) {
+      if (matrix != nullptr) shards = std::max<int>(shards, matrix->shards.size());
+    }
   }
   // With fewer bands than the threads need, the tokens are split too. Each thread needs at least a few work items. With
   // 32, even a slow thread finishes close to the others, so split that far if it adds no macro tile.
@@ -66,31 +83,56 @@ WorkDone Matmul::run(std::span<const Job> jobs) {
   const int wanted_parts = ceil_div(32 * threads, std::max<int64_t>(bands, 1));
   constexpr int kMinTokens = 64;
 
-  WorkDone done;
+  // Threads are in the order of their NUMA nodes, so each one's share falls in the shards that its node holds.
   parts_.clear();
   int64_t end = 0;
-  for (const Job& job : jobs) {
-    const int parts = std::max(std::clamp(job.tokens / kMinTokens, 1, needed_parts),
-                               std::min<int>(ceil_div(job.tokens, kMacroTileTokens), wanted_parts));
-    Job part = job;
-    for (int i = 0; i < parts; ++i, part.first_token += part.tokens) {
-      part.tokens = share(job.tokens, parts, i);
-      parts_.push_back({part, end += job.first.matrix->bands()});
-      for (const PackedMatrix* matrix : {job.first.matrix, job.second.matrix}) {
-        if (matrix == nullptr) continue;
-        done.add(matrix->bytes(), matrix->source.weights() * part.tokens, type_info(matrix->type).block_weights == 1);
+  for (int shard = 0; shard < shards; ++shard) {
+    for (const Job& job : jobs) {
+      const int first_band = job.first.matrix->first_band(shard, shards);
+      const int end_band = job.first.matrix->first_band(shard + 1, shards);
+      const int parts = std::max(std::clamp(job.tokens / kMinTokens, 1, needed_parts),
+                                 std::min<int>(ceil_div(job.tokens, kMacroTileTokens), wanted_parts));
+      Job part = job;
+      for (int i = 0; i < parts; ++i, part.first_token += part.tokens) {
+        part.tokens = share(job.tokens, parts, i);
+        if (end_band > first_band) parts_.push_back({part, end_band, end += end_band - first_band});
       }
     }
   }
+  return end;
+}
 
+// Null where the choice matters little. Wider matmuls always gain from prefetching, as they read memory in bursts.
+ReadTuner* Matmul::tuner_for(const Job& first_job, int max_tokens) {
+  const PackedMatrix& matrix = *first_job.first.matrix;
+  if (max_tokens > kernels_.of(matrix.type).tile_tokens || !matrix.resident) return nullptr;
+  return &tuners_[{matrix.type, matrix.rows, matrix.columns, max_tokens}];
+}
+
+WorkDone Matmul::run(std::span<const Job> jobs) {
+  const int64_t items = plan(jobs);
+  if (items == 0) return {};
+  WorkDone done;
+  for (const Part& part : parts_) {
+    for (const PackedMatrix* matrix : {part.job.first.matrix, part.job.second.matrix}) {
+      if (matrix == nullptr || part.end_band < matrix->bands()) continue;
+      done.add(matrix->bytes(), matrix->source.weights() * part.job.tokens, type_info(matrix->type).block_weights == 1);
+    }
+  }
+  const int max_tokens = std::ranges::max(jobs, {}, &Job::tokens).tokens;
+  ReadTuner* tuner = tuner_for(jobs.front(), max_tokens);
+  policy_ = tuner != nullptr ? tuner->next() : kReadPolicies[0];
   if (units_) units_->begin_matmul();
   const auto run_range = [&](int64_t first, int64_t last, int thread) {
     for (auto part = std::ranges::upper_bound(parts_, first, {}, &Part::end); first < last; first = part++->end) {
-      const int64_t start = part->end - part->job.first.matrix->bands();
-      run_bands(part->job, first - start, std::min(last, part->end) - start, thread);
+      const int64_t band_zero = part->end - part->end_band;
+      run_bands(part->job, first - band_zero, std::min(last, part->end) - band_zero, thread);
     }
   };
-  pool_.for_ranges(end, run_range, &balancers_[std::min<size_t>(std::bit_width(max_tokens), balancers_.size() - 1)]);
+  const size_t balancer = std::min<size_t>(std::bit_width<unsigned>(max_tokens), balancers_.size() - 1);
+  const auto began = Clock::now();
+  pool_.for_ranges(items, run_range, &balancers_[balancer]);
+  if (tuner != nullptr) tuner->record(seconds_since(began) / done.bytes);
   return done;
 }
 
@@ -111,7 +153,7 @@ void Matmul::run_bands(const Job& job, int first_band, int end_band, int thread)
     const uint8_t* second = gated ? bands_of(*job.second.matrix, macro_tile, spare + packing_bytes_) : nullptr;
     const PackedMatrix& matrix = *job.first.matrix;
     const uint8_t* next = matrix.resident
-                              ? matrix.band(band + macro_tile.bands)
+                              ? first + macro_tile.bands * matrix.band_bytes()
                               : matrix.source.row(std::min(matrix.rows, (band + macro_tile.bands) * matrix.band_rows));
     for (int i = 0; i < token_parts; ++i, macro_tile.first_token += macro_tile.tokens) {
       macro_tile.tokens = share(job.tokens, token_parts, i);
@@ -135,32 +177,55 @@ void Matmul::sum(const Job& job, const MacroTile& macro_tile, const Pass& pass, 
   for (int token = 0; token < macro_tile.tokens; ++token) std::fill_n(pass.sums + token * kSumStride, shape.rows, 0.0F);
   uint8_t* panel = scratch_.own<uint8_t>(thread, kSumBytes);
   const MatrixKernels& kernels = kernels_.of(matrix.type);
-  if (!units_ || kernels.on_unit == nullptr) return sum_by_tiles(job, macro_tile, pass, panel);
+  if (!units_ || kernels.on_unit == nullptr || shape.tokens < kernels_.unit.min_tokens)
+    return sum_by_tiles(job, macro_tile, pass, panel);
 
-  using Clock = std::chrono::steady_clock;
   const auto began = Clock::now();
-  const bool on_unit = kernels_.unit_is_usable() && units_->take(thread, current_cpu(), shape);
+  const bool on_unit =
+      kernels_.unit.is_usable() && units_->take(thread, kernels_.unit.shared ? current_cpu() : thread, shape);
   if (on_unit) {
     const Input& input = *pass.operand.input;
-    kernels.on_unit({pass.bands, shape.rows, matrix.blocks, input.at(0, macro_tile.first_token),
-                     input.at(1, 0) - input.at(0, 0), macro_tile.tokens, pass.sums, panel});
+    kernels.on_unit({pass.bands, shape.rows, matrix.blocks, input.at(0, macro_tile.first_token), input.slice_stride(),
+                     macro_tile.tokens, pass.sums, panel});
   } else {
     sum_by_tiles(job, macro_tile, pass, panel);
   }
-  const double seconds = std::max(std::chrono::duration<double>(Clock::now() - began).count(), 1e-7);
+  const double seconds = seconds_since(began);
+  if (on_unit && units_->is_first_try(thread, shape)) confirm_unit(job, macro_tile, pass, thread);
   units_->record(thread, shape, on_unit, 1.0 * shape.rows * shape.tokens * matrix.columns / seconds);
+}
+
+// Sums the macro tile again on the vector pipes, and keeps their result.
+void Matmul::confirm_unit(const Job& job, const MacroTile& macro_tile, const Pass& pass, int thread) {
+  const int rows = macro_tile.bands * kernels_.band_rows;
+  float* unit_sums = scratch_.own<float>(thread, spare_sums_offset_);
+  for (int token = 0; token < macro_tile.tokens; ++token) {
+    std::copy_n(pass.sums + token * kSumStride, rows, unit_sums + token * kSumStride);
+    std::fill_n(pass.sums + token * kSumStride, rows, 0.0F);
+  }
+  sum_by_tiles(job, macro_tile, pass, scratch_.own<uint8_t>(thread, kSumBytes));
+  const auto same = [](float a, float b) {
+    return std::bit_cast<uint32_t>(a) == std::bit_cast<uint32_t>(b) || (std::isnan(a) && std::isnan(b));
+  };
+  for (int at = 0; at < macro_tile.tokens * kSumStride; at += kSumStride) {
+    if (!std::equal(pass.sums + at, pass.sums + at + rows, unit_sums + at, same)) units_->give_up();
+  }
 }
 
 void Matmul::sum_by_tiles(const Job& job, const MacroTile& macro_tile, const Pass& pass, uint8_t* panel) const {
   const PackedMatrix& matrix = *pass.operand.matrix;
   const Input& input = *pass.operand.input;
   const MatrixKernels& kernels = kernels_.of(matrix.type);
+  if (macro_tile.tokens == 1 && kernels.matvec != nullptr) {
+    return kernels.matvec({pass.bands, macro_tile.bands, matrix.blocks, input.at(0, macro_tile.first_token),
+                           input.slice_stride(), pass.sums, policy_});
+  }
   const MatrixKernels::Method& method = macro_tile.tokens <= kernels.few_tokens ? kernels.few : kernels.many;
   const bool direct = method.expand == nullptr;
   const int tiles = ceil_div(macro_tile.tokens, kernels.tile_tokens);
   const int narrow = macro_tile.tokens / tiles;
   const int wide_tiles = macro_tile.tokens % tiles;
-  const int lines = ceil_div(matrix.block_bytes, 64 * tiles);
+  const int lines = policy_.prefetch_bytes == 0 ? 0 : ceil_div(matrix.block_bytes, 64 * tiles);
   const int64_t slice_bytes = static_cast<int64_t>(kernels.slice_blocks) * matrix.block_bytes;
   const uint8_t* const start = pass.bands;
   const uint8_t* const end = start + macro_tile.bands * matrix.band_bytes();
@@ -196,7 +261,6 @@ void Matmul::sum_by_tiles(const Job& job, const MacroTile& macro_tile, const Pas
   };
 
   if (input.bytes(macro_tile.tokens) <= kSmallInputBytes) {
-    // A slice is 4 to 17 KB, which is also about how far ahead memory has to be asked for to reach its full speed.
     for (int band = 0; band < macro_tile.bands; ++band) {
       for (int slice = 0; slice < input.slices; ++slice) {
         const uint8_t* ahead = start + band * matrix.band_bytes() + (slice + 1) * slice_bytes;

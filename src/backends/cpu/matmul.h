@@ -1,12 +1,15 @@
 // The blocking and threading of matmuls, around the tile kernels.
 #pragma once
 
+#include <map>
 #include <optional>
+#include <tuple>
 #include <vector>
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/matrix_units.h"
 #include "backends/cpu/packing.h"
+#include "backends/cpu/read_tuner.h"
 #include "backends/cpu/scratch.h"
 #include "base/thread_pool.h"
 
@@ -24,6 +27,7 @@ struct Input {
 
   int64_t bytes(int64_t token_count) const { return token_count * slices * form->input_slice_bytes; }
   bool serves(const Input& other) const { return form->prepare == other.form->prepare && columns == other.columns; }
+  int64_t slice_stride() const { return int64_t{tokens} * form->input_slice_bytes; }
   uint8_t* at(int64_t slice, int token) const { return data + (slice * tokens + token) * form->input_slice_bytes; }
 
   void set(int token, const float* floats) const;
@@ -69,10 +73,15 @@ class Matmul {
 
   // Runs the jobs side by side. Each band of weights goes to one thread, which takes it through all of a job's tokens.
   WorkDone run(std::span<const Job> jobs);
+  // Cuts jobs into work items, as `run` does first, and returns how many there are.
+  int64_t plan(std::span<const Job> jobs);
+  // Whether a matrix unit has given other bits than the vector pipes, whose results were then used.
+  bool unit_has_failed() const { return units_ && units_->has_given_up(); }
 
  private:
   struct Part {
     Job job;
+    int end_band;
     int64_t end;  // counts the bands of this part and those before it
   };
   // Some bands times some tokens, summed in one go.
@@ -92,20 +101,25 @@ class Matmul {
     bool fetches_results;  // whether it also prefetches the output rows for `finish`
   };
 
+  ReadTuner* tuner_for(const Job& first_job, int max_tokens);
   void run_bands(const Job& job, int first_band, int end_band, int thread);
   const uint8_t* bands_of(const PackedMatrix& matrix, const MacroTile& macro_tile, uint8_t* spare) const;
   void sum(const Job& job, const MacroTile& macro_tile, const Pass& pass, int thread);
+  void confirm_unit(const Job& job, const MacroTile& macro_tile, const Pass& pass, int thread);
   void sum_by_tiles(const Job& job, const MacroTile& macro_tile, const Pass& pass, uint8_t* panel) const;
   void finish(const Job& job, const MacroTile& macro_tile, float* sums, float* second_sums) const;
 
   const Kernels& kernels_;
   ThreadPool& pool_;
   Scratch& scratch_;
-  int64_t packing_offset_;  // in a thread's scratch, where there is room to pack bands for two operands
-  int64_t packing_bytes_;   // for one
+  int64_t spare_sums_offset_;  // in a thread's scratch, for `confirm_unit`
+  int64_t packing_offset_;     // where there is room to pack bands for two operands
+  int64_t packing_bytes_;      // for one
   std::vector<Part> parts_;
   // One for each doubling of the tokens: threads that read memory equally fast may multiply at very different speeds.
   std::array<LoadBalancer, 9> balancers_;
+  std::map<std::tuple<WeightType, int, int, int>, ReadTuner> tuners_;  // by type, rows, columns and tokens
+  ReadPolicy policy_ = kReadPolicies[0];                               // of the running matmul
   std::optional<MatrixUnits> units_;
 };
 

@@ -27,6 +27,25 @@ struct Tile {
   int ahead_lines;       // how many cache lines of them to fetch with each block
 };
 
+// How a matmul that memory limits reads its weights. It changes no bit; see read_tuner.h.
+struct ReadPolicy {
+  int streams;         // bands that are read in turns
+  int prefetch_bytes;  // how far ahead software prefetch runs, summed over the streams; 0 for none
+  bool prefetches_to_l2 = false;
+};
+inline constexpr int kMaxStreams = 4;
+
+// Some bands times one token, over all the columns.
+struct Matvec {
+  const uint8_t* weights;
+  int bands;
+  int blocks;            // in a row
+  const uint8_t* input;  // the token's first slice
+  int64_t slice_stride;
+  float* sums;  // added to
+  ReadPolicy policy;
+};
+
 // Some bands times some tokens over all the columns, for a matrix unit.
 struct UnitMacroTile {
   const uint8_t* weights;
@@ -59,8 +78,17 @@ struct MatrixKernels {
   Method many;
   Method few;  // quicker for up to `few_tokens`
   int few_tokens = 0;
+  void (*matvec)(const Matvec&) = nullptr;  // if not null, quicker still for one token
 
   void (*on_unit)(const UnitMacroTile&) = nullptr;
+};
+
+// Arm's SME or Intel's AMX. See matrix_units.h.
+struct MatrixUnit {
+  bool (*is_usable)() = nullptr;  // by the calling thread, now; null at an ISA without a unit
+  int64_t scratch_bytes = 0;
+  bool shared = true;  // by a cluster of cores
+  int min_tokens = 1;  // fewer are never worth a try
 };
 
 }  // namespace quern::cpu

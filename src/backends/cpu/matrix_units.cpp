@@ -53,7 +53,7 @@ void MatrixUnits::begin_matmul() {
 }
 
 bool MatrixUnits::take(int thread, int cpu, MacroTileShape shape) {
-  if (cpu >= std::ssize(unit_of_cpu_) || !record_of(thread, shape).wants_unit()) return false;
+  if (given_up_ || cpu >= std::ssize(unit_of_cpu_) || !record_of(thread, shape).wants_unit()) return false;
   Unit& unit = units_[unit_of_cpu_[cpu]];
   const uint64_t mine = matmul_ << 16 | thread;
   uint64_t seen = unit.lease;

@@ -1,9 +1,10 @@
-// Decides which threads multiply on a matrix unit, such as Arm's SME, while the others use their vector pipes.
+// Decides which threads multiply on a matrix unit, such as Arm's SME or Intel's AMX, while the others use their vector
+// pipes.
 //
-// A unit is shared by a cluster of cores, and a second thread on it would only contend with the first. So each unit is
-// leased to one thread: the one on the slowest core, whose vector pipes add least. That thread uses the unit for the
-// shapes at which it has measured it to be faster, which depends on the chip, the format and the size. The bits are the
-// same either way.
+// An SME unit is shared by a cluster of cores, and a second thread on it would only contend with the first. So each
+// unit is leased to one thread: the one on the slowest core, whose vector pipes add least. That thread uses the unit
+// for the shapes at which it has measured it to be faster, which depends on the chip, the format and the size. The bits
+// are the same either way, which each thread confirms for each shape before it relies on the unit.
 //
 // This reads no clock and asks the system nothing, so simulations can drive it.
 #pragma once
@@ -30,6 +31,11 @@ class MatrixUnits {
   void begin_matmul();
   // Whether `thread`, which is on `cpu`, should sum this macro tile on its unit.
   bool take(int thread, int cpu, MacroTileShape shape);
+  // Whether the result of the macro tile that `take` has just granted must be compared with the vector pipes'.
+  bool is_first_try(int thread, MacroTileShape shape) { return record_of(thread, shape).tries[1] == 0; }
+  // After a result has differed, no unit is used again.
+  void give_up() { given_up_ = true; }
+  bool has_given_up() const { return given_up_; }
   void record(int thread, MacroTileShape shape, bool on_unit, double multiply_adds_per_second);
 
  private:
@@ -53,6 +59,7 @@ class MatrixUnits {
   std::vector<Record> records_;  // a thread writes only its own
   std::vector<Unit> units_;
   uint64_t matmul_;
+  std::atomic<bool> given_up_ = false;
 };
 
 }  // namespace quern::cpu

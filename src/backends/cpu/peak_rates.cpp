@@ -28,11 +28,15 @@ PeakRates measure_peak_rates(const Kernels& kernels, ThreadPool& pool) {
   const int64_t parts = std::clamp<int64_t>(available_memory() / 2 / kPart, 1, 512);
   const Region memory(parts * kPart, "measuring the bandwidth");
   pool.for_each(parts, [&](int64_t part, int /*thread*/) { std::memset(memory.data() + part * kPart, 1, kPart); });
-  const auto read = [&] {
-    pool.for_ranges(parts, [&](int64_t first, int64_t end, int /*thread*/) {
-      kernels.read_only(memory.data() + first * kPart, (end - first) * kPart);
-    });
-    return parts * kPart;
+  const auto read = [&](int streams) {
+    return best_rate(
+        [&] {
+          pool.for_ranges(parts, [&](int64_t first, int64_t end, int /*thread*/) {
+            kernels.read_only(memory.data() + first * kPart, (end - first) * kPart, streams);
+          });
+          return parts * kPart;
+        },
+        0.12);
   };
   const auto multiply = [&](int64_t (*kernel)(int)) {
     return best_rate(
@@ -44,7 +48,8 @@ PeakRates measure_peak_rates(const Kernels& kernels, ThreadPool& pool) {
         },
         0.1);
   };
-  return {best_rate(read, 0.25), multiply(kernels.multiply_bytes_only), multiply(kernels.multiply_floats_only)};
+  return {std::max(read(1), read(kMaxStreams)), multiply(kernels.multiply_bytes_only),
+          multiply(kernels.multiply_floats_only)};
 }
 
 }  // namespace quern::cpu

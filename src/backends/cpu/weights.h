@@ -10,6 +10,9 @@
 
 namespace quern::cpu {
 
+// Memory for weights: `bytes[i]` on node i. With no nodes, there is one size and the system places it.
+std::vector<Region> regions_on(const std::vector<NumaNode>& nodes, const std::vector<int64_t>& bytes);
+
 // The one resident copy of a program's matrices.
 class Weights {
  public:
@@ -21,21 +24,18 @@ class Weights {
   // Null for a tensor that no op multiplies by.
   const PackedMatrix* find(const Tensor& tensor) const;
 
+  // Each matrix is cut into a shard for each NUMA node of the pool.
   void pack(ThreadPool& pool);
 
  private:
-  struct Entry {
-    PackedMatrix matrix;
-    int64_t offset;
-  };
   using Key = std::tuple<const uint8_t*, WeightType, int64_t, int64_t>;
   static Key key_of(const Tensor& tensor) { return {tensor.data, tensor.type, tensor.columns(), tensor.rows()}; }
 
-  std::vector<Entry> entries_;
+  std::vector<PackedMatrix> matrices_;
   std::map<Key, size_t> index_;
   int64_t bytes_ = 0;
   int64_t largest_mapped_band_ = 0;
-  Region memory_;
+  std::vector<Region> memories_;  // one for each NUMA node
 };
 
 }  // namespace quern::cpu

@@ -1,4 +1,4 @@
-// The part of machine.h that hwloc provides on every system.
+// numa.h, and the part of machine.h that hwloc provides on every system.
 #include <hwloc.h>
 
 #include <algorithm>
@@ -10,11 +10,12 @@
 
 #include "base/error.h"
 #include "base/os/machine.h"
+#include "base/os/numa.h"
 
 namespace quern {
 namespace {
 
-// Only cores and their CPUs are discovered, which is quick. It is never freed, since threads may use it during exit.
+// Only NUMA nodes, cores and CPUs are discovered, which is quick. It is never freed, since threads may use it at exit.
 hwloc_topology_t topology() {
   static hwloc_topology* const loaded = [] {
     hwloc_topology_t made = nullptr;
@@ -22,6 +23,8 @@ hwloc_topology_t topology() {
     hwloc_topology_set_all_types_filter(made, HWLOC_TYPE_FILTER_KEEP_NONE);
     hwloc_topology_set_io_types_filter(made, HWLOC_TYPE_FILTER_KEEP_NONE);
     hwloc_topology_set_type_filter(made, HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_ALL);
+    // A NUMA node hangs from a group of its CPUs. Without groups, every node would seem near to all.
+    hwloc_topology_set_type_filter(made, HWLOC_OBJ_GROUP, HWLOC_TYPE_FILTER_KEEP_STRUCTURE);
     // That component would run this thread on every CPU in turn.
     hwloc_topology_set_components(made, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
     // A container may be given other CPUs later.
@@ -74,5 +77,26 @@ ScopedAffinity::ScopedAffinity(const std::vector<int>& cpus) {
 
 // NOLINTNEXTLINE(bugprone-exception-escape): if there is anything to restore, the topology has been loaded
 ScopedAffinity::~ScopedAffinity() { set_affinity(before_); }
+
+std::vector<NumaNode> numa_nodes(const std::vector<int>& cpus) {
+  std::vector<NumaNode> nodes;
+  std::set<int> left(cpus.begin(), cpus.end());
+  // Several nodes may be near the same CPUs, such as a memory expander's. The first is their ordinary memory.
+  for (hwloc_obj_t node = nullptr; (node = hwloc_get_next_obj_by_type(topology(), HWLOC_OBJ_NUMANODE, node));) {
+    NumaNode found = {static_cast<int>(node->os_index)};
+    for (const int cpu : cpus) {
+      if (hwloc_bitmap_isset(node->cpuset, cpu) != 0 && left.erase(cpu) != 0) found.cpus.push_back(cpu);
+    }
+    if (!found.cpus.empty()) nodes.push_back(std::move(found));
+  }
+  return nodes;
+}
+
+// A failure, as in a container that forbids the call, leaves the pages to the system's own policy.
+void prefer_node(void* data, int64_t bytes, const NumaNode& node) {
+  const hwloc_obj* object = hwloc_get_numanode_obj_by_os_index(topology(), node.id);
+  if (object != nullptr)
+    hwloc_set_area_membind(topology(), data, bytes, object->nodeset, HWLOC_MEMBIND_BIND, HWLOC_MEMBIND_BYNODESET);
+}
 
 }  // namespace quern

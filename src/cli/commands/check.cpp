@@ -2,6 +2,7 @@
 
 #include "backends/compare_batches.h"
 #include "backends/compare_ops.h"
+#include "backends/cpu/streaming.h"
 #include "base/error.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"
@@ -49,7 +50,9 @@ void check(Arguments arguments) {
               "Runs every kernel that this machine can, and compares its bits with the portable kernel's.\n"
               "With --device, compares a GPU's ops with the CPU's instead.");
   flags.set("--bench",
-            "also print each kernel's speed on one thread, in billions of multiply-adds or elements a second", timed);
+            "also print each format's share of a plain read of memory, and each kernel's speed on one thread, in "
+            "billions of multiply-adds or elements a second",
+            timed);
   int repeats = BatchTrial().repeats;
   flags.add("--repeats N", "how often a GPU runs a full-sized layer, which must give the same bits (default: 1000)",
             repeats, 0);
@@ -67,7 +70,13 @@ void check(Arguments arguments) {
   }
   if (!gpus.empty()) return;
   print(backend->description() + "\n");
-  if (timed) print(describe(backend->measure_peak_rates()));
+  if (timed) {
+    print(describe(backend->measure_peak_rates()));
+    measure_streaming(isa, [](const StreamingReport& report) {
+      print(fmt::format("{:8} one token {:6.1f} GB/s, plain read {:6.1f} GB/s: {:3.0f}%\n", type_info(report.type).name,
+                        report.bytes_per_second / 1e9, report.read_bytes_per_second / 1e9, 100 * report.share));
+    });
+  }
   int checked = 0;
   int different = 0;
   check_kernels(isa, timed, [&](const KernelReport& report) {

@@ -31,11 +31,14 @@ void add_x86_isas(std::vector<Isa>& all) {
   const bool avx512_vnni = avx512 && __builtin_cpu_supports("avx512vnni");
   // On Intel's cores vdpbf16ps is slower than the two multiply-adds that it stands for.
   const bool avx512_bf16 = avx512_vnni && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+  constexpr unsigned kAmxTileAndInt8 = 3 << 24;
+  const bool amx = avx512_vnni && (Leaf(7, 0).edx & kAmxTileAndInt8) == kAmxTileAndInt8;
   all.push_back({"avx2", avx2, avx2_kernels});
   all.push_back({"avx-vnni", avx_vnni, avx_vnni_kernels});
   all.push_back({"avx512", avx512, avx512_kernels});
   all.push_back({"avx512-vnni", avx512_vnni, avx512_vnni_kernels});
   all.push_back({"avx512-bf16", avx512_bf16, avx512_bf16_kernels});
+  all.push_back({"amx", amx, amx_kernels});
 }
 #elif defined(__aarch64__)
 void add_arm_isas(std::vector<Isa>& all) {

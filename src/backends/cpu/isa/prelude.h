@@ -13,6 +13,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "backends/cpu/code_pieces.h"
 #include "backends/cpu/kernels.h"
 #include "base/bits.h"
 #include "base/half.h"
@@ -59,6 +60,7 @@ const Kernels& avx_vnni_kernels();
 const Kernels& avx512_kernels();
 const Kernels& avx512_vnni_kernels();
 const Kernels& avx512_bf16_kernels();
+const Kernels& amx_kernels();
 const Kernels& neon_kernels();
 const Kernels& dotprod_kernels();
 const Kernels& i8mm_kernels();

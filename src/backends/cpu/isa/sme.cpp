@@ -14,8 +14,7 @@ namespace {
 template <bool kSme2>
 Kernels with_unit() {
   Kernels kernels = i8mm_kernels();
-  kernels.unit_is_usable = sme_is_usable;
-  kernels.unit_scratch_bytes = sme_scratch_bytes();
+  kernels.unit = {.is_usable = sme_is_usable, .scratch_bytes = sme_scratch_bytes()};
   for_each_format([&]<class Format>(WeightType type, Format /*format*/) {
     if constexpr (kIsFloat<Format>) {
       kernels.of(type).on_unit = sum_floats_on_unit<Format, kSme2>;

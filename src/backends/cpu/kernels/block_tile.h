@@ -20,6 +20,9 @@ struct PackedBlock {
   static constexpr Coding kCoding = Format::kCoding;
   static constexpr int kBytes = Format::kBytes * kBandRows;
   static constexpr int kTogether = Format::kTogether;
+  static constexpr int kVectors = kBandVectors;
+  static constexpr bool kPacked = true;
+  static constexpr bool kPairedSteps = requires { requires Format::kPairedSteps; };
 
   const uint8_t* block;
   Scales<kCoding.groups> unpacked[kBandVectors];
@@ -33,7 +36,7 @@ struct PackedBlock {
   QUERN_INLINE void next_group() { asm volatile("" : "+r"(block)); }
   QUERN_INLINE const Scales<kCoding.groups>& scales(int v) const { return unpacked[v]; }
   QUERN_INLINE Operand<kCoding.wide> operand(int group, int step, int v) const {
-    return Operand<kCoding.wide>::of(Format::codes({block, v}, group, step));
+    return Operand<kCoding.wide>::times_256_if_wide(Format::codes({block, v}, group, step));
   }
 };
 
@@ -47,6 +50,9 @@ struct PanelBlock {
   };
   static constexpr int kBytes = sizeof(Contents);
   static constexpr int kTogether = 1;
+  static constexpr int kVectors = kBandVectors;
+  static constexpr bool kPacked = false;
+  static constexpr bool kPairedSteps = false;
 
   const Contents* block;
 
@@ -72,10 +78,11 @@ QUERN_INLINE void expand_codes(Fields fields, typename PanelBlock<panel_coding<F
   constexpr Coding kCoding = Format::kCoding;
   constexpr int kSteps = kCoding.group_steps;
   if constexpr (kPanelOnly<Format>) {
+    const PartReader<Format> parts(fields);
     QUERN_ROLLED
     for (int part = 0; part < kCoding.block / 32; ++part) {
       EightSteps codes;
-      Format::part(fields, part, codes);
+      parts.read(part, codes);
       QUERN_UNROLL
       for (int i = 0; i < 8; ++i)
         out.operands[part * (8 / kSteps) + i / kSteps][i % kSteps][fields.vector] = Operand<kCoding.wide>::of(codes[i]);
@@ -148,32 +155,35 @@ struct TileSums {
 template <class Source, int kTokens>
 struct BlockTile {
   static constexpr Coding kCoding = Source::kCoding;
+  static constexpr int kVectors = Source::kVectors;
   static constexpr int kSliceBlocks = kSliceColumns / kCoding.block;
   using Input = InputBlock<kCoding.block, kCoding.wide>;
   using Codes = Operand<kCoding.wide>;
-  using Totals = Ints[kTokens][kBandVectors];
+  using Totals = Ints[kTokens][kVectors];
   // With nothing to do between groups, a block is one run.
   static constexpr bool kOneRun = (kFourByteDot || kCoding.wide) && kCoding.groups > 1 && kCoding.offset == 0 &&
                                   kCoding.group_scales == Coding::kNone;
+  // A dot product must wait for the one before in its sum. So one token's odd steps get a second sum.
+  static constexpr bool kTwoChains = kTokens == 1 && kFourByteDot && kCoding.run_steps == 8;
 
   // Adds steps [first, first + run_steps) of a group, times the group's scale.
   QUERN_INLINE static void add_run(const Source& weights, const Input* input, int group, int first, Totals& totals) {
     const int run_number = group * (kCoding.group_steps / kCoding.run_steps) + first / kCoding.run_steps;
     Totals runs;
+    Totals odd_runs = {};
     QUERN_UNROLL
     for (int t = 0; t < kTokens; ++t) {
       Ints start = Ints{} + (kCoding.groups == 1 ? kBiasedZero : 0);
       if constexpr (kCoding.offset != 0) start = splat_word(input[t * kSliceBlocks].extra + run_number);
       QUERN_UNROLL
-      for (int v = 0; v < kBandVectors; ++v) runs[t][v] = kOneRun ? totals[t][v] : start;
+      for (int v = 0; v < kVectors; ++v) runs[t][v] = kOneRun ? totals[t][v] : start;
     }
     QUERN_UNROLL
     for (int i = 0; i < kCoding.run_steps; ++i) {
-      // In blocks of 32, steps s and s + 4 mostly share their bytes; taking them in turn frees the register sooner.
-      const int step = kCoding.block == 32 && kCoding.run_steps == 8 ? i / 2 + i % 2 * 4 : first + i;
-      Codes codes[kBandVectors];
+      const int step = Source::kPairedSteps && kCoding.run_steps == 8 ? i / 2 + i % 2 * 4 : first + i;
+      Codes codes[kVectors];
       QUERN_UNROLL
-      for (int v = 0; v < kBandVectors; ++v) codes[v] = weights.operand(group, step, v);
+      for (int v = 0; v < kVectors; ++v) codes[v] = weights.operand(group, step, v);
       QUERN_UNROLL
       for (int part = 0; part < Codes::kCount; ++part) {
         QUERN_UNROLL
@@ -181,16 +191,19 @@ struct BlockTile {
           const Ints inputs =
               splat_element(input[t * kSliceBlocks].codes + group * kCoding.group, step * Codes::kCount + part);
           QUERN_UNROLL
-          for (int v = 0; v < kBandVectors; ++v) codes[v].add_products(runs[t][v], part, inputs);
+          for (int v = 0; v < kVectors; ++v)
+            codes[v].add_products(kTwoChains && i % 2 == 1 ? odd_runs[t][v] : runs[t][v], part, inputs);
         }
       }
     }
     QUERN_UNROLL
-    for (int v = 0; v < kBandVectors; ++v) {
+    for (int v = 0; v < kVectors; ++v) {
       Ints factor = multiplier(Ints{} + 1);
       if constexpr (kCoding.group_scales == Coding::kWhole) factor = weights.scales(v).group_scales[group];
       QUERN_UNROLL
       for (int t = 0; t < kTokens; ++t) {
+        if constexpr (kTwoChains) runs[t][v] += odd_runs[t][v];
+        if constexpr (Source::kPacked && kCoding.wide) runs[t][v] >>= 8;
         const Ints run = Codes::scaled_run(runs[t][v], factor);
         if constexpr (kOneRun) {
           totals[t][v] = run;
@@ -204,6 +217,12 @@ struct BlockTile {
         settle(totals[t][v]);
       }
     }
+  }
+
+  QUERN_INLINE static void add_group(const Source& weights, const Input* input, int group, Totals& totals) {
+    QUERN_UNROLL
+    for (int step = 0; step < kCoding.group_steps; step += kCoding.run_steps)
+      add_run(weights, input, group, step, totals);
   }
 
   // The float operations, which are part of each format's definition.
@@ -227,7 +246,7 @@ struct BlockTile {
     const auto* input = reinterpret_cast<const Input*>(tile.input);
     const uint8_t* block = tile.weights;
     const uint8_t* ahead = tile.ahead;
-    const int rounds = kCoding.groups / Source::kTogether;
+    constexpr int kRounds = kCoding.groups / Source::kTogether;
     const int lines = (tile.ahead_lines + kCoding.groups - 1) / kCoding.groups;
     TileSums<kTokens, sums_stay_in_registers(kCoding)> sums(tile.sums);
     QUERN_ROLLED
@@ -236,15 +255,12 @@ struct BlockTile {
       weights.open(block);
       Totals totals = {};
       QUERN_ROLLED
-      for (int round = 0; round < rounds; ++round) {
+      for (int round = 0; round < kRounds; ++round) {
         QUERN_UNROLL
         for (int i = 0; i < Source::kTogether; ++i) {
           ahead = fetch_lines(ahead, lines);
           weights.next_group();
-          const int group = round * Source::kTogether + i;
-          QUERN_UNROLL
-          for (int step = 0; step < kCoding.group_steps; step += kCoding.run_steps)
-            add_run(weights, input, group, step, totals);
+          add_group(weights, input, round * Source::kTogether + i, totals);
         }
       }
       // Copies, since the compiler must assume that a store to the sums changes the originals.

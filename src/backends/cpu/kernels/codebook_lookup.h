@@ -4,19 +4,21 @@
 
 #include "backends/cpu/kernels/formats.h"
 
+using EightSteps = Words[8];
+
 // AVX-512 permutes 16-bit entries in registers. The other ISAs load words, in about half the time of AMD's gathers.
 // So does AVX-512 without VNNI for IQ1's 2,048 entries: that ISA is Skylake, whose permutations are slow.
 template <const auto& kCodebook>
 constexpr bool kPermutesEntries = kLanes == 16 && (kFourByteDot || kCodebook.size() < 2048);
 
-// A codebook as words. With kFolded, entries of four weights from 256 on are in the high halves of the first 256.
-template <const auto& kCodebook, int kBits, bool kFolded = false>
+// A codebook as words.
+template <const auto& kCodebook, int kBits>
 constexpr auto kWords = [] {
-  std::array<uint32_t, kFolded ? 256 : kCodebook.size()> words{};
+  std::array<uint32_t, kCodebook.size()> words{};
   for (size_t entry = 0; entry < kCodebook.size(); ++entry) {
     for (int i = 0; i < 16 / kBits; ++i) {
       const uint32_t field = kCodebook[entry] >> (kBits * i) & ((1 << kBits) - 1);
-      words[entry % words.size()] |= field << (i % 4 * 8 + (i / 4 + entry / words.size()) * 4);
+      words[entry] |= field << (i % 4 * 8 + i / 4 * 4);
     }
   }
   return words;
@@ -39,10 +41,10 @@ QUERN_INLINE Words word_of(Words entry) {
   return (entry | entry << kShortShift<kBits>)&(kBits == 2 ? 0x33333333 : 0x07070707);
 }
 
-// Each lane has a word of indices, and out[j] gets the entries of the j-th. A broadcast is a plain load, any pipe can
-// blend, and the integer pipes are free to take the word apart.
-template <int kIndexBits, uint32_t kMask = (1 << kIndexBits) - 1>
-QUERN_INLINE void load_entries(const uint32_t* words, const uint8_t* indices, Words* out) {
+// Each lane has a word of indices, and out[j * stride] gets the entries of the j-th. A broadcast is a plain load, any
+// pipe can blend, and the integer pipes are free to take the word apart.
+template <int kIndexBits>
+QUERN_INLINE void load_entries(const uint32_t* words, const uint8_t* indices, Words* out, int stride) {
   constexpr int kCount = 32 / kIndexBits;
   Ints entries[kCount] = {};
   QUERN_UNROLL
@@ -51,7 +53,7 @@ QUERN_INLINE void load_entries(const uint32_t* words, const uint8_t* indices, Wo
     asm("" : "+r"(word));  // or each index is loaded alone
     QUERN_UNROLL
     for (int j = 0; j < kCount; ++j) {
-      Ints entry = splat_word(words + (word >> (kIndexBits * j) & kMask));
+      Ints entry = splat_word(words + (word >> (kIndexBits * j) & ((1 << kIndexBits) - 1)));
       settle(entry);  // or it is inserted with a shuffle
       if (lane > 0) entry = lane_numbers() == lane ? entry : entries[j];
       settle(entry);
@@ -59,54 +61,75 @@ QUERN_INLINE void load_entries(const uint32_t* words, const uint8_t* indices, Wo
     }
   }
   QUERN_UNROLL
-  for (int j = 0; j < kCount; ++j) out[j] = bits_as<Words>(entries[j]);
+  for (int j = 0; j < kCount; ++j) out[j * stride] = bits_as<Words>(entries[j]);
 }
 
-// Looks up the two 16-bit indices in each lane.
-template <const auto& kCodebook, int kBits>
-QUERN_INLINE void two_entries(Words indices, Words& first, Words& second) {
-  if constexpr (kPermutesEntries<kCodebook>) {
-    const Words entries = look_up_pairs(kShorts<kCodebook, kBits>, indices);
-    first = word_of<kBits>(entries & 0xFFFF);
-    second = word_of<kBits>(entries >> 16);
-  } else {
-    uint8_t stored[sizeof indices];
-    store(stored, indices);
-    asm("" : "+m"(stored));  // loading a lane is cheaper than extracting it
-    Words entries[2];
-    load_entries<16>(kWords<kCodebook, kBits>.data(), stored, entries);
-    first = entries[0];
-    second = entries[1];
-  }
-}
+// Four indices: their low bytes are the word at `offset`, and their other bits lie in `high`, `stride` bits apart.
+struct FourIndices {
+  int offset;
+  Words high{};
+  int stride = 0;
+};
 
-// The same for indices in the low bits of the two halves at `offset`.
-template <const auto& kCodebook, int kBits>
-QUERN_INLINE void two_entries(Fields fields, int offset, Words* entries) {
-  constexpr uint32_t kMask = kCodebook.size() - 1;
-  if constexpr (kPermutesEntries<kCodebook>) {
-    two_entries<kCodebook, kBits>(fields.word(offset) & kMask * 0x10001, entries[0], entries[1]);
-  } else {
-    load_entries<16, kMask>(kWords<kCodebook, kBits>.data(), fields.at(offset, 4), entries);
-  }
-}
-
-// Four entries whose indices have their low bytes at `offset`, and their other bits in `high`, kStride bits apart.
-template <const auto& kCodebook, int kBits, int kStride = 0>
-QUERN_INLINE void four_entries(Fields fields, int offset, Words high, Words* entries) {
-  if constexpr (!kPermutesEntries<kCodebook> && kCodebook.size() <= 512) {
-    load_entries<8>(kWords<kCodebook, kBits, true>.data(), fields.at(offset, 4), entries);
-    if constexpr (kCodebook.size() == 256) return;
-    QUERN_UNROLL
-    for (int i = 0; i < 4; ++i) entries[i] = entries[i] >> (high << 2 >> (i * kStride) & 4) & 0x07070707;
-  } else {
-    constexpr uint32_t kMask = kCodebook.size() - 256;
-    Words bytes = fields.word(offset);
-    QUERN_UNROLL
-    for (int i = 0; i < 2; ++i, bytes >>= 8, high >>= kStride) {
-      two_entries<kCodebook, kBits>(
-          (bytes & 0x00FF00FF) | (high << 8 & kMask) | (high << (24 - 2 * kStride) & kMask << 16), entries[i],
-          entries[i + 2]);
+// The entries of one block. Format::indices(fields, i) gives its i-th four indices into Format::kCodebook, whose fields
+// have Format::kFieldBits bits.
+template <class Format>
+class Lookups {
+ public:
+  // Long indices are all put together first. Reading one back just after it was stored would stall each lookup.
+  QUERN_INLINE explicit Lookups(Fields fields) : fields_(fields) {
+    if constexpr (kStoresIndices) {
+      QUERN_UNROLL
+      for (int i = 0; i < 8 * kFours; ++i) {
+        stored_[i][0] = two_indices(i, 0);
+        stored_[i][1] = two_indices(i, 1);
+      }
+      asm("" : "+m"(stored_));  // loading a lane is cheaper than extracting it
     }
   }
-}
+
+  // For each step of a part at which an entry begins.
+  QUERN_INLINE void entries(int part, EightSteps& out) const {
+    constexpr int kSteps = 2 / kFours;  // of an entry
+    QUERN_UNROLL
+    for (int i = 0; i < kFours; ++i) {
+      const int four = part * kFours + i;
+      if constexpr (!kPermutes && !kStoresIndices) {
+        load_entries<8>(kWords<Format::kCodebook, kBits>.data(), fields_.at(Format::indices(fields_, four).offset, 4),
+                        out + 4 * i, kSteps);
+      } else {
+        two_entries(four, 0, out + 4 * i, 2 * kSteps);
+        two_entries(four, 1, out + 4 * i + kSteps, 2 * kSteps);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kBits = Format::kFieldBits;
+  static constexpr int kFours = kBits / 2;  // in a part
+  static constexpr bool kPermutes = kPermutesEntries<Format::kCodebook>;
+  static constexpr bool kStoresIndices = !kPermutes && Format::kCodebook.size() > 256;
+
+  // Indices `first` and `first` + 2 of a four, in the halves of each lane.
+  QUERN_INLINE Words two_indices(int four, int first) const {
+    constexpr uint32_t kMask = Format::kCodebook.size() - 256;
+    const FourIndices indices = Format::indices(fields_, four);
+    const Words high = indices.high >> (first * indices.stride);
+    return (fields_.word(indices.offset) >> (8 * first) & 0x00FF00FF) | (high << 8 & kMask) |
+           (high << (24 - 2 * indices.stride) & kMask << 16);
+  }
+
+  QUERN_INLINE void two_entries(int four, int first, Words* out, int stride) const {
+    if constexpr (kPermutes) {
+      const Words entries = look_up_pairs(kShorts<Format::kCodebook, kBits>, two_indices(four, first));
+      out[0] = word_of<kBits>(entries & 0xFFFF);
+      out[stride] = word_of<kBits>(entries >> 16);
+    } else {
+      load_entries<16>(kWords<Format::kCodebook, kBits>.data(), reinterpret_cast<const uint8_t*>(&stored_[four][first]),
+                       out, stride);
+    }
+  }
+
+  Fields fields_;
+  Words stored_[8 * kFours][2];
+};

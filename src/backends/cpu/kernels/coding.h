@@ -146,6 +146,12 @@ struct Operand {
     }
   }
 
+  // Leaving a wide code in the high byte saves a shift. The run's sum is shifted back instead.
+  QUERN_INLINE static Operand times_256_if_wide(Words codes) {
+    if constexpr (kWide) return {{bits_as<Words>(bits_as<Shorts>(codes) << 8), codes & 0xFF00FF00}};
+    return {{codes}};
+  }
+
   // Each product has to fit where its code is.
   QUERN_INLINE void scale(Ints multiplier) {
     for (Words& part : parts) {

@@ -1,8 +1,8 @@
-// How each weight format's codes and scales are unpacked, kLanes rows at a time. Offsets are those of a block in a GGUF
-// file; formats/parts.cpp has the scalar version of each.
+// How each weight format's codes and scales are unpacked, kLanes rows at a time. Offsets are those of a packed block;
+// see block_layouts.cpp. formats/parts.cpp has the scalar version of each, for the blocks of a file.
 //
-// `codes(fields, group, step)` gives weights 4 * step to 4 * step + 3 of a group. kTogether says over how many groups
-// its shifts repeat, so that a loop unrolled that far sees constants.
+// `codes(fields, group, step)` gives weights 4 * step to 4 * step + 3 of a group. A loop over groups is unrolled
+// kTogether times, so that its shifts are constants. With kPairedSteps, steps s and s + 4 share their bytes.
 #pragma once
 
 #include "backends/cpu/kernels/coding.h"
@@ -22,9 +22,16 @@ struct Fields {
     return word(offset + index * width / 32 * 4) >> (index * width % 32) & ((1U << width) - 1);
   }
 
-  // Of 256 codes in 64 bytes, each run of 32 bytes holds 128, two bits at a time. Those from weight `first` on.
-  QUERN_INLINE Words two_bits(int offset, int first) const {
-    return word(offset + first / 128 * 32 + first % 32) >> (first / 32 % 4 * 2) & 0x03030303;
+  // One of eight steps of codes that lie as code_pieces.h says.
+  template <int kWidth>
+  QUERN_INLINE Words codes(int offset, int step) const {
+    Words codes{};
+    QUERN_UNROLL
+    for (int i = 0; i < kMaxCodePieces; ++i) {
+      const CodePiece piece = kCodePieces<kWidth>[step][i];
+      if (piece.mask != 0) codes |= word(offset + 4 * piece.word) >> piece.shift & piece.mask;
+    }
+    return codes;
   }
 
   // Of 32 codes in 16 bytes, the first 16 are the low halves.
@@ -59,6 +66,7 @@ struct Q4_0 {
   static constexpr Coding kCoding{32, 32, 8, 15};
   static constexpr int kBytes = 18;
   static constexpr int kTogether = 1;
+  static constexpr bool kPairedSteps = true;
   QUERN_INLINE static Words codes(Fields fields, int /*group*/, int step) { return fields.nibbles(2, step); }
   QUERN_INLINE static void scales(Fields fields, Scales<1>& out) { out.scale = fields.half(0); }
 };
@@ -67,30 +75,29 @@ struct Q4_1 {
   static constexpr Coding kCoding{32, 32, 0, 15, true};
   static constexpr int kBytes = 20;
   static constexpr int kTogether = 1;
+  static constexpr bool kPairedSteps = true;
   QUERN_INLINE static Words codes(Fields fields, int /*group*/, int step) { return fields.nibbles(4, step); }
   QUERN_INLINE static void scales(Fields fields, Scales<1>& out) { out = {fields.half(0), fields.half(2)}; }
 };
 
-// Packing has moved the fifth bits of step s to bit s of each byte.
 struct Q5_0 : Q4_0 {
   static constexpr Coding kCoding{32, 32, 16, 31};
   static constexpr int kBytes = 22;
-  QUERN_INLINE static Words codes(Fields fields, int /*group*/, int step) {
-    return fields.nibbles(6, step) | above_nibble(fields.word(2), step, 1);
-  }
+  static constexpr bool kPairedSteps = false;
+  QUERN_INLINE static Words codes(Fields fields, int /*group*/, int step) { return fields.codes<5>(2, step); }
 };
 
 struct Q5_1 : Q4_1 {
   static constexpr Coding kCoding{32, 32, 0, 31, true};
   static constexpr int kBytes = 24;
-  QUERN_INLINE static Words codes(Fields fields, int /*group*/, int step) {
-    return fields.nibbles(8, step) | above_nibble(fields.word(4), step, 1);
-  }
+  static constexpr bool kPairedSteps = false;
+  QUERN_INLINE static Words codes(Fields fields, int /*group*/, int step) { return fields.codes<5>(4, step); }
 };
 
 struct Q8_0 : Q4_0 {
   static constexpr Coding kCoding{32, 32, kByteOffset, 255};
   static constexpr int kBytes = 34;
+  static constexpr bool kPairedSteps = false;
   QUERN_INLINE static Words codes(Fields fields, int /*group*/, int step) {
     return fields.word(2 + 4 * step) ^ kByteOffset * 0x01010101U;
   }
@@ -108,6 +115,7 @@ struct MXFP4 {
   static constexpr Coding kCoding = Q5_0::kCoding;
   static constexpr int kBytes = 17;
   static constexpr int kTogether = 1;
+  static constexpr bool kPairedSteps = true;
   static constexpr auto kLevels = shifted_levels(decode::kFp4Levels, kCoding.offset);
   QUERN_INLINE static Words codes(Fields fields, int /*group*/, int step) {
     return look_up(&kLevels, fields.nibbles(1, step));
@@ -124,12 +132,8 @@ struct MXFP4 {
 struct Q4_K {
   static constexpr Coding kCoding{256, 32, 0, 15, true};
   static constexpr int kBytes = 144;
-  static constexpr int kTogether = 2;
-
-  QUERN_INLINE static Words low_bits(Fields fields, int offset, int group, int step) {
-    return fields.word(offset + group / 2 * 32 + 4 * step) >> (group % 2 * 4) & 0x0F0F0F0F;
-  }
-  QUERN_INLINE static Words codes(Fields fields, int group, int step) { return low_bits(fields, 16, group, step); }
+  static constexpr int kTogether = 1;
+  QUERN_INLINE static Words codes(Fields fields, int group, int step) { return fields.codes<4>(16 + 16 * group, step); }
 
   // Four groups at a time, a byte for each. The last four keep their top two bits above those of the first four.
   QUERN_INLINE static void scales(Fields fields, Scales<8>& out) {
@@ -149,30 +153,21 @@ struct Q4_K {
 struct Q5_K : Q4_K {
   static constexpr Coding kCoding{256, 32, 0, 31, true};
   static constexpr int kBytes = 176;
-  QUERN_INLINE static Words codes(Fields fields, int group, int step) {
-    return low_bits(fields, 48, group, step) | above_nibble(fields.word(16 + 4 * step) >> group, 0, 1);
-  }
+  QUERN_INLINE static Words codes(Fields fields, int group, int step) { return fields.codes<5>(16 + 20 * group, step); }
 };
 
 struct Q6_K {
   static constexpr Coding kCoding{256, 16, 32, 63};
   static constexpr int kBytes = 210;
-  static constexpr int kTogether = 8;
-
-  QUERN_INLINE static Words codes(Fields fields, int group, int step) {
-    const int half = group / 8;
-    const int quarter = group / 2 % 4;
-    const int byte = group % 2 * 16 + 4 * step;
-    const Words low = fields.word(half * 64 + quarter % 2 * 32 + byte) >> (quarter / 2 * 4) & 0x0F0F0F0F;
-    return low | above_nibble(fields.word(128 + half * 32 + byte), quarter * 2, 3);
-  }
+  static constexpr int kTogether = 2;
+  QUERN_INLINE static Words codes(Fields fields, int group, int step) { return fields.codes<6>(18 + 12 * group, step); }
 
   QUERN_INLINE static void scales(Fields fields, Scales<16>& out) {
-    out.scale = fields.half(208);
+    out.scale = fields.half(0);
     QUERN_UNROLL
     for (int group = 0; group < 16; ++group) {
       out.group_scales[group] =
-          multiplier(bits_as<Ints>(fields.word(192 + group / 4 * 4) << (24 - group % 4 * 8)) >> 24, kCoding.short_runs);
+          multiplier(bits_as<Ints>(fields.word(2 + group / 4 * 4) << (24 - group % 4 * 8)) >> 24, kCoding.short_runs);
     }
   }
 };
@@ -180,44 +175,41 @@ struct Q6_K {
 struct Q2_K {
   static constexpr Coding kCoding{256, 16, 0, 3, true};
   static constexpr int kBytes = 84;
-  static constexpr int kTogether = 8;
+  static constexpr int kTogether = 2;
   // A code times its group's scale still fits in a byte. With a four-byte dot product, a panel of those products
   // spares every token a multiplication for each group.
   static constexpr Coding kPanelCoding = kFourByteDot ? Coding{256, 16, 0, 45, true, Coding::kNone} : kCoding;
-  QUERN_INLINE static Words codes(Fields fields, int group, int step) {
-    return fields.two_bits(16, 16 * group + 4 * step);
-  }
+  QUERN_INLINE static Words codes(Fields fields, int group, int step) { return fields.codes<2>(20 + 4 * group, step); }
 
   QUERN_INLINE static void scales(Fields fields, Scales<16>& out) {
-    out.scale = fields.half(80);
-    out.min_scale = -fields.half(82);
+    out.scale = fields.half(0);
+    out.min_scale = -fields.half(2);
     QUERN_UNROLL
     for (int group = 0; group < 16; ++group) {
-      const Words four = fields.word(group / 4 * 4) & 0x0F0F0F0F;
+      const Words four = fields.word(4 + group / 4 * 4) & 0x0F0F0F0F;
       out.group_scales[group] = multiplier(bits_as<Ints>(four >> (group % 4 * 8) & 255));
     }
     QUERN_UNROLL
     for (int pair = 0; pair < 8; ++pair)
-      out.min_pairs[pair] = widened_pair(fields.word(pair / 2 * 4) >> 4 & 0x0F0F0F0F, pair % 2);
+      out.min_pairs[pair] = widened_pair(fields.word(4 + pair / 2 * 4) >> 4 & 0x0F0F0F0F, pair % 2);
   }
 };
 
 struct Q3_K {
   static constexpr Coding kCoding{256, 16, 4, 7};
   static constexpr int kBytes = 110;
-  static constexpr int kTogether = 8;
+  static constexpr int kTogether = 2;
   QUERN_INLINE static Words codes(Fields fields, int group, int step) {
-    const int first = 16 * group + 4 * step;
-    return fields.two_bits(32, first) | (fields.word(first % 32) >> (first / 32) << 2 & 0x04040404);
+    return fields.codes<3>(14 + 12 * (group >> 1), (group & 1) * 4 + step);
   }
 
   QUERN_INLINE static void scales(Fields fields, Scales<16>& out) {
-    out.scale = fields.half(108);
+    out.scale = fields.half(0);
     QUERN_UNROLL
     for (int group = 0; group < 16; ++group) {
       const int four = group / 4;
       const Words scales =
-          (fields.word(96 + four % 2 * 4) >> (four / 2 * 4) & 0x0F0F0F0F) | above_nibble(fields.word(104), 2 * four, 3);
+          (fields.word(2 + four % 2 * 4) >> (four / 2 * 4) & 0x0F0F0F0F) | above_nibble(fields.word(10), 2 * four, 3);
       out.group_scales[group] = multiplier(bits_as<Ints>(scales >> (group % 4 * 8) & 255) - 32, kCoding.short_runs);
     }
   }
@@ -227,6 +219,7 @@ struct IQ4_XS {
   static constexpr Coding kCoding{256, 32, kByteOffset, 255};
   static constexpr int kBytes = 136;
   static constexpr int kTogether = 1;
+  static constexpr bool kPairedSteps = true;
   // A wide code has room for its product with the group's scale.
   static constexpr Coding kPanelCoding = kCoding.wide ? Coding{256, 32, 0, 255, false, Coding::kNone} : kCoding;
   QUERN_INLINE static Words codes(Fields fields, int group, int step) {
@@ -246,14 +239,12 @@ struct IQ4_XS {
 struct TQ2_0 {
   static constexpr Coding kCoding{256, 32, 1, 3, false, Coding::kNone};
   static constexpr int kBytes = 66;
-  static constexpr int kTogether = 4;
-  QUERN_INLINE static Words codes(Fields fields, int group, int step) {
-    return fields.two_bits(0, 32 * group + 4 * step);
-  }
-  QUERN_INLINE static void scales(Fields fields, Scales<8>& out) { out.scale = fields.half(64); }
+  static constexpr int kTogether = 1;
+  QUERN_INLINE static Words codes(Fields fields, int group, int step) { return fields.codes<2>(2 + 8 * group, step); }
+  QUERN_INLINE static void scales(Fields fields, Scales<8>& out) { out.scale = fields.half(0); }
 };
 
-// In these two, packing has moved the bits of step s to the same place in each byte.
+// Packing has moved the bit of step s to bit s of each byte.
 struct Q1_0 {
   static constexpr Coding kCoding{128, 32, 1, 3, false, Coding::kNone};
   static constexpr int kBytes = 18;
@@ -269,9 +260,7 @@ struct Q2_0 {
   static constexpr Coding kCoding{64, 32, 1, 3, false, Coding::kNone};
   static constexpr int kBytes = 18;
   static constexpr int kTogether = 1;
-  QUERN_INLINE static Words codes(Fields fields, int group, int step) {
-    return fields.word(2 + 8 * group + step / 4 * 4) >> (step % 4 * 2) & 0x03030303;
-  }
+  QUERN_INLINE static Words codes(Fields fields, int group, int step) { return fields.codes<2>(2 + 8 * group, step); }
   QUERN_INLINE static void scales(Fields fields, Scales<2>& out) { out.scale = fields.half(0); }
 };
 

@@ -1,8 +1,8 @@
 // Chooses the matmul kernels of each weight type.
 #pragma once
 
-#include "backends/cpu/kernels/float_tile.h"
 #include "backends/cpu/kernels/format_list.h"
+#include "backends/cpu/kernels/matvec.h"
 
 // As many tokens as leave registers for the weights, an input and a product.
 constexpr int tile_tokens() {
@@ -44,7 +44,10 @@ constexpr MatrixKernels block_kernels() {
   if constexpr (!kPanelOnly<Format> && kVectorKind != Vectors::kPortable) {
     kernels.few.tiles = for_each_width<BlockTile, PackedBlock<Format>>(kWidths);
     kernels.few_tokens = kWidths.size() * direct_tiles(kCoding);
+    kernels.matvec = multiply_in_streams<Format, BlockMatvec<Format>>;
   }
+  if constexpr (kPanelOnly<Format> && kVectorKind != Vectors::kPortable)
+    kernels.matvec = multiply_in_streams<Format, CodebookMatvec<Format>>;
   return kernels;
 }
 
@@ -63,7 +66,8 @@ constexpr MatrixKernels float_kernels() {
           .many = {expand_floats<Format>, for_each_width<FloatTile, F32>(kWidths)},
           .few = {nullptr, for_each_width<FloatTile, Format>(kWidths)},
           // Unpacking BF16 takes registers that a full tile does not leave, if there are only 16.
-          .few_tokens = std::is_same_v<Format, BF16> && kRegisters == 16 ? 4 : 8 * kWidths.size()};
+          .few_tokens = std::is_same_v<Format, BF16> && kRegisters == 16 ? 4 : 8 * kWidths.size(),
+          .matvec = multiply_in_streams<Format, FloatMatvec<Format>>};
 }
 
 constexpr auto matrix_kernels() {

@@ -6,13 +6,20 @@
 // Enough independent sums to hide a multiplication's latency on every pipe.
 constexpr int kPeakSums = 12;
 
-int32_t read_only(const uint8_t* from, int64_t bytes) {
-  Ints seen[2] = {};
-  for (const uint8_t* end = from + bytes; from < end; from += 128) {
+template <int kStreams>
+QUERN_INLINE int32_t read_streams(const uint8_t* from, int64_t stream_bytes) {
+  Ints seen[kStreams] = {};
+  for (const uint8_t* end = from + stream_bytes; from < end; from += 64) {
     QUERN_UNROLL
-    for (int i = 0; i < 32 / kLanes; ++i) seen[i % 2] |= load<Ints>(from + i * sizeof(Ints));
+    for (int i = 0; i < kStreams * 16 / kLanes; ++i)
+      seen[i % kStreams] |= load<Ints>(from + i % kStreams * stream_bytes + i / kStreams * sizeof(Ints));
   }
-  return largest_lane<FourInts>(seen[0] | seen[1]);
+  for (int i = 1; i < kStreams; ++i) seen[0] |= seen[i];
+  return largest_lane<FourInts>(seen[0]);
+}
+
+int32_t read_only(const uint8_t* from, int64_t bytes, int streams) {
+  return streams == 1 ? read_streams<1>(from, bytes) : read_streams<kMaxStreams>(from, bytes / kMaxStreams);
 }
 
 template <bool kBytes>
