@@ -1,28 +1,27 @@
 #pragma once
 
-#include <cstdint>
-#include <memory>
-#include <span>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
-struct XXH3_state_s;
+#include <cstdint>
+#include <span>
 
 namespace quern {
 
 // The 64-bit XXH3 of a stream of bytes. It detects accidents, not forgery.
 class Hash {
  public:
-  Hash();
+  Hash() { XXH3_64bits_reset(&state_); }
 
   template <class Numbers>
   Hash& add(const Numbers& numbers) {
-    return add_bytes(std::as_bytes(std::span(numbers)));
+    XXH3_64bits_update(&state_, std::data(numbers), std::span(numbers).size_bytes());
+    return *this;
   }
-  uint64_t value() const;
+  uint64_t value() const { return XXH3_64bits_digest(&state_); }
 
  private:
-  Hash& add_bytes(std::span<const std::byte> bytes);
-
-  std::unique_ptr<XXH3_state_s, void (*)(XXH3_state_s*)> state_;
+  XXH3_state_t state_ = {};
 };
 
 }  // namespace quern

@@ -55,9 +55,9 @@ JsonSize measure_json(std::string_view text) {
   return measurer.size;
 }
 
-Value parse_json(std::string_view text, const std::string& field) {
+Value parse_json(std::string_view text, const std::string& field, std::optional<JsonSize> size) {
   // An ordered object copies its members recursively as it grows, so the depth is checked before anything is built.
-  if (measure_json(text).too_deep)
+  if ((size ? *size : measure_json(text)).too_deep)
     throw FieldError(field, fmt::format("{} is nested deeper than the limit of {}", field, kMaxInputJsonDepth));
   try {
     return Value::parse(text);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -20,8 +21,8 @@ struct JsonSize {
 // Builds nothing, and counts only up to the first fault.
 JsonSize measure_json(std::string_view text);
 
-// Throws a FieldError for `field` if the text is malformed or too deep.
-nlohmann::ordered_json parse_json(std::string_view text, const std::string& field);
+// Throws a FieldError for `field` if the text is malformed or too deep. `size` is for a caller that has measured it.
+nlohmann::ordered_json parse_json(std::string_view text, const std::string& field, std::optional<JsonSize> size = {});
 
 // On one line. Bytes that are not UTF-8 become U+FFFD.
 std::string to_text(const nlohmann::ordered_json& value);

@@ -67,9 +67,7 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     print_stderr("quern: not enough memory\n");
   } catch (const std::exception& error) {
-    print_stderr("quern: ");
-    print_stderr(error.what());
-    print_stderr("\n");
+    for (const char* part : {"quern: ", error.what(), "\n"}) print_stderr(part);
   }
   return 1;
 }

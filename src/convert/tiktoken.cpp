@@ -1,17 +1,19 @@
 // tiktoken.model has a line for each token: its bytes in Base64, a space, and its rank, which is also its id.
 #include <openssl/evp.h>
 
-#include <array>
-#include <charconv>
+#include <algorithm>
 #include <unordered_map>
 
 #include "base/error.h"
 #include "base/os/mapped_file.h"
+#include "base/strings.h"
 #include "convert/vocabulary.h"
+#include "text/tokenizer/spelling.h"
 
 namespace quern::convert {
 namespace {
 
+using tokenizer::spelled_byte_level;
 using Ranks = std::unordered_map<std::string_view, size_t>;
 
 // Finding a token's merge takes time that grows as the square of its length.
@@ -36,9 +38,7 @@ std::vector<std::string> read_tokens(const std::filesystem::path& path) {
   while (!rest.empty()) {
     const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
     rest.remove_prefix(std::min(rest.size(), rest.find_first_not_of("\r\n", line.size())));
-    const std::string_view number = line.substr(line.find(' ') + 1);
-    size_t rank = std::string_view::npos;
-    std::from_chars(number.data(), number.data() + number.size(), rank);
+    const auto rank = parse_integer<size_t>(line.substr(line.find(' ') + 1));
     std::string token = from_base64(line.substr(0, line.find(' ')));
     if (token.empty() || token.size() > kLongestToken || rank != tokens.size()) {
       fail("{}: line {} is not a token in Base64 and the rank {}", path.string(), tokens.size() + 1, tokens.size());
@@ -47,24 +47,6 @@ std::vector<std::string> read_tokens(const std::filesystem::path& path) {
   }
   if (tokens.empty()) fail("{} is empty", path.string());
   return tokens;
-}
-
-// A byte-level vocabulary writes printable bytes as the characters with those codes, and the others from U+0100 on.
-std::string spelled(std::string_view bytes) {
-  static const auto codes = [] {
-    std::array<int, 256> table{};
-    for (int byte = 0, spare = 256; byte < 256; ++byte) {
-      table[byte] = (byte > 32 && byte < 127) || (byte > 160 && byte != 173) ? byte : spare++;
-    }
-    return table;
-  }();
-  std::string text;
-  for (const unsigned char byte : bytes) {
-    const int code = codes[byte];
-    if (code >= 0x80) text += static_cast<char>(0xC0 | code >> 6);
-    text += static_cast<char>(code >= 0x80 ? 0x80 | (code & 0x3F) : code);
-  }
-  return text;
 }
 
 // What the tokens ranked before `token` make of its bytes. Two parts are the merge that forms it.
@@ -97,9 +79,9 @@ Vocabulary read_tiktoken(const std::filesystem::path& path) {
   for (size_t rank = 0; rank < tokens.size(); ++rank) ranks.emplace(tokens[rank], rank);
   Vocabulary vocabulary = {.scheme = Scheme::kByteLevel};
   for (const std::string& token : tokens) {
-    vocabulary.pieces.push_back({.text = spelled(token)});
+    vocabulary.pieces.push_back({.text = spelled_byte_level(token)});
     if (const auto parts = parts_before(token, ranks); parts.size() == 2) {
-      vocabulary.merges.push_back(spelled(parts[0]) + " " + spelled(parts[1]));
+      vocabulary.merges.push_back(spelled_byte_level(parts[0]) + " " + spelled_byte_level(parts[1]));
     }
   }
   return vocabulary;

@@ -1,7 +1,5 @@
 #include "convert/tokenizer.h"
 
-#include <charconv>
-
 #include "base/error.h"
 #include "base/os/mapped_file.h"
 #include "base/strings.h"
@@ -72,9 +70,7 @@ void place_added_tokens(const Sources& sources, std::vector<Piece>& pieces) {
     token["single_word"].require_flag(false);
   }
   for (const auto& [number, token] : sources.settings["added_tokens_decoder"].members()) {
-    int64_t id = -1;
-    std::from_chars(number.data(), number.data() + number.size(), id);
-    place(id, token["content"].text(), token["special"].flag_or(false));
+    place(parse_integer<int64_t>(number).value_or(-1), token["content"].text(), token["special"].flag_or(false));
   }
 }
 

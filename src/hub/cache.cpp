@@ -5,17 +5,17 @@
 #include "base/error.h"
 #include "base/os/atomic_file.h"
 #include "base/os/overwrite.h"
+#include "base/os/process.h"
 #include "hub/choose.h"
-#include "hub/settings.h"
 
 namespace quern::hub {
 
 namespace fs = std::filesystem;
 
 fs::path cache_folder() {
-  if (const fs::path own = environment("QUERN_CACHE"); !own.empty()) return own;
-  if (const fs::path shared = environment("XDG_CACHE_HOME"); !shared.empty()) return shared / "quern";
-  if (const fs::path home = environment("HOME"); !home.empty()) return home / ".cache" / "quern";
+  if (const fs::path own = environment_value("QUERN_CACHE"); !own.empty()) return own;
+  if (const fs::path shared = environment_value("XDG_CACHE_HOME"); !shared.empty()) return shared / "quern";
+  if (const fs::path home = environment_value("HOME"); !home.empty()) return home / ".cache" / "quern";
   fail("there is nowhere to keep models: set QUERN_CACHE or HOME");
 }
 
@@ -23,6 +23,17 @@ void make_folder(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) fail("cannot make {}: {}; QUERN_CACHE can name another folder", folder.string(), error.message());
+}
+
+Names files_under(const fs::path& folder) {
+  Names paths;
+  std::error_code gone;
+  for (fs::recursive_directory_iterator entry(folder, gone); !gone && entry != end(entry); entry.increment(gone)) {
+    if (std::error_code broken; entry->is_regular_file(broken))
+      paths.push_back(entry->path().lexically_relative(folder));
+  }
+  std::ranges::sort(paths);
+  return paths;
 }
 
 FolderLock::FolderLock(const fs::path& folder) : folder_(folder) {
@@ -76,13 +87,9 @@ bool CachedRepo::has_all(const Names& paths) const {
 }
 
 bool CachedRepo::has_weights() const {
-  std::error_code absent;
-  for (const auto& entry : fs::recursive_directory_iterator(folder_, absent)) {
-    const fs::path& path = entry.path();
-    if (is_gguf(path.string()) || path.extension() == ".safetensors" || path.parent_path() == folder_ / "partial")
-      return true;
-  }
-  return false;
+  return std::ranges::any_of(files_under(folder_), [](const std::string& path) {
+    return is_gguf(path) || path.ends_with(".safetensors") || path.starts_with("partial/");
+  });
 }
 
 void CachedRepo::update(Listing fresh, const Names& wanted) {

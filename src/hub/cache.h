@@ -20,6 +20,9 @@ std::filesystem::path cache_folder();
 
 void make_folder(const std::filesystem::path& folder);
 
+// The files at any depth, as sorted paths from `folder`. Those that another process removes meanwhile are passed over.
+Names files_under(const std::filesystem::path& folder);
+
 // Makes a folder of the cache and keeps other writers out of it. The lock ends with the process, however that ends.
 // Readers need none, since every file appears whole.
 class FolderLock {

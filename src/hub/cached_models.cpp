@@ -14,11 +14,10 @@ namespace {
 namespace fs = std::filesystem;
 
 // Another process may be changing the cache, so files that vanish are passed over.
-template <class Iterator = fs::directory_iterator>
 std::vector<fs::path> paths_in(const fs::path& folder) {
   std::vector<fs::path> paths;
   std::error_code gone;
-  for (Iterator entry(folder, gone); !gone && entry != Iterator(); entry.increment(gone))
+  for (fs::directory_iterator entry(folder, gone); !gone && entry != end(entry); entry.increment(gone))
     paths.push_back(entry->path());
   std::ranges::sort(paths);
   return paths;
@@ -26,22 +25,12 @@ std::vector<fs::path> paths_in(const fs::path& folder) {
 
 int64_t bytes_in(const fs::path& folder) {
   int64_t bytes = 0;
-  for (const fs::path& path : paths_in<fs::recursive_directory_iterator>(folder)) {
+  for (const std::string& path : files_under(folder)) {
     std::error_code no_file;
-    const uintmax_t size = fs::file_size(path, no_file);
-    bytes += no_file || fs::is_symlink(path, no_file) ? 0 : size;
+    const uintmax_t size = fs::file_size(folder / path, no_file);
+    bytes += no_file || fs::is_symlink(folder / path, no_file) ? 0 : size;
   }
   return bytes;
-}
-
-// As paths from `folder`.
-Names models_in(const fs::path& folder) {
-  Names paths;
-  for (const fs::path& path : paths_in<fs::recursive_directory_iterator>(folder)) {
-    std::error_code gone;
-    if (fs::exists(path, gone)) paths.push_back(path.lexically_relative(folder).string());
-  }
-  return whole_models(paths);
 }
 
 // Names are only ever looked up here, so none can lead out of the cache.
@@ -61,7 +50,8 @@ std::vector<CachedModel> cached_models() {
   std::vector<CachedModel> all;
   for (const auto& [name, folder] : cached_folders()) {
     CachedModel& entry = all.emplace_back(CachedModel{name, bytes_in(folder)});
-    for (const std::string& model : models_in(folder)) entry.models.push_back(fs::path(model).filename().string());
+    for (const std::string& model : whole_models(files_under(folder)))
+      entry.models.push_back(fs::path(model).filename().string());
     entry.has_safetensors = std::ranges::count(paths_in(folder / "files"), ".safetensors", &fs::path::extension) > 0;
   }
   return all;
@@ -91,7 +81,7 @@ int64_t remove_cached_model(const std::string& name) {
     return before;
   }
   const std::string which = model.file.empty() ? model.quant : model.file;
-  for (const std::string& part : parts_of(choose_model(models_in(folder), which, found->first))) {
+  for (const std::string& part : parts_of(choose_model(whole_models(files_under(folder)), which, found->first))) {
     std::error_code error;
     fs::remove(folder / part, error);
     if (error) fail("cannot remove {}: {}", (folder / part).string(), error.message());

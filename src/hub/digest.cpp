@@ -1,6 +1,9 @@
 #include "hub/digest.h"
 
+#include <fmt/format.h>
 #include <openssl/evp.h>
+
+#include <fstream>
 
 #include "base/error.h"
 
@@ -20,13 +23,18 @@ Digest Digest::of(const RemoteFile& file) {
 
 void Digest::add(std::string_view bytes) { EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()); }
 
+void Digest::add_file(const std::filesystem::path& path, const std::function<void(int64_t)>& on_progress) {
+  std::ifstream file(path, std::ios::binary);
+  std::string buffer(1 << 20, '\0');
+  for (int64_t done = 0; file.read(buffer.data(), std::ssize(buffer)).gcount() > 0; on_progress(done += file.gcount()))
+    add(std::string_view(buffer).substr(0, file.gcount()));
+}
+
 std::string Digest::finish() {
   unsigned char bytes[EVP_MAX_MD_SIZE];
   unsigned size = 0;
   EVP_DigestFinal_ex(context_.get(), bytes, &size);
-  std::string hex;
-  for (unsigned i = 0; i < size; ++i) hex += fmt::format("{:02x}", bytes[i]);
-  return hex;
+  return fmt::format("{:02x}", fmt::join(bytes, bytes + size, ""));
 }
 
 }  // namespace quern::hub

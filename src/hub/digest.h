@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -20,6 +22,8 @@ class Digest {
   static Digest of(const RemoteFile& file);
 
   void add(std::string_view bytes);
+  // Adds all that can be read of a file. `on_progress` gets the number of its bytes so far.
+  void add_file(const std::filesystem::path& path, const std::function<void(int64_t)>& on_progress);
   // In lower-case hexadecimal. Nothing may be added afterwards.
   std::string finish();
 

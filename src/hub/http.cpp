@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/os/process.h"
 #include "base/strings.h"
-#include "hub/settings.h"
 
 namespace quern::hub {
 namespace {
@@ -62,13 +62,12 @@ size_t on_body(char* data, size_t /*one*/, size_t size, void* context) {
 
 // The curl program and Python's clients read these; libcurl itself does not.
 void trust_certificates(CURL* curl) {
-  for (const char* name : {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
-    if (environment(name).empty()) continue;
-    curl_easy_setopt(curl, CURLOPT_CAINFO, environment(name).c_str());
-    break;
-  }
-  if (const std::string folder = environment("SSL_CERT_DIR"); !folder.empty()) {
-    curl_easy_setopt(curl, CURLOPT_CAPATH, folder.c_str());
+  // The last one that is set counts.
+  for (const auto& [name, option] : {std::pair{"SSL_CERT_DIR", CURLOPT_CAPATH},
+                                     {"SSL_CERT_FILE", CURLOPT_CAINFO},
+                                     {"CURL_CA_BUNDLE", CURLOPT_CAINFO},
+                                     {"REQUESTS_CA_BUNDLE", CURLOPT_CAINFO}}) {
+    if (const std::string path(environment_value(name)); !path.empty()) curl_easy_setopt(curl, option, path.c_str());
   }
 }
 

@@ -18,17 +18,15 @@ std::string_view take_until(std::string_view& text, char separator) {
   return taken;
 }
 
-bool take_prefix(std::string_view& text, std::string_view prefix) {
-  if (!upper_case(text).starts_with(upper_case(prefix))) return false;
-  text.remove_prefix(prefix.size());
-  return true;
+bool take_in_any_case(std::string_view& text, std::string_view prefix) {
+  return upper_case(text).starts_with(upper_case(prefix)) && take_prefix(text, text.substr(0, prefix.size()));
 }
 
 // What follows the hub's host, if `text` is an address there.
 std::optional<std::string_view> path_on_hub(std::string_view text) {
-  if (take_prefix(text, hub_endpoint() + "/") || take_prefix(text, "hf://")) return text;
-  for (const std::string_view start : {"https://", "http://", "www."}) take_prefix(text, start);
-  if (take_prefix(text, "huggingface.co/") || take_prefix(text, "hf.co/")) return text;
+  if (take_in_any_case(text, hub_endpoint() + "/") || take_in_any_case(text, "hf://")) return text;
+  for (const std::string_view start : {"https://", "http://", "www."}) take_in_any_case(text, start);
+  if (take_in_any_case(text, "huggingface.co/") || take_in_any_case(text, "hf.co/")) return text;
   return std::nullopt;
 }
 
@@ -62,7 +60,7 @@ std::optional<ModelName> parse_address(std::string_view address) {
   }
   while (!query.empty()) {
     std::string_view field = take_until(query, '&');
-    if (take_prefix(field, "show_file_info=") && is_gguf(field)) name->file = url_decoded(field);
+    if (take_in_any_case(field, "show_file_info=") && is_gguf(field)) name->file = url_decoded(field);
   }
   return name;
 }

@@ -1,16 +1,10 @@
 #include "hub/partial_file.h"
 
-#include <fstream>
-
 namespace quern::hub {
 
 PartialFile::PartialFile(std::filesystem::path path, RemoteFile expected)
     : path_(std::move(path)), expected_(std::move(expected)), digest_(Digest::of(expected_)), file_(path_) {
-  std::ifstream earlier(path_, std::ios::binary);
-  std::string buffer(1 << 20, '\0');
-  for (; earlier.read(buffer.data(), std::ssize(buffer)).gcount() > 0; size_ += earlier.gcount()) {
-    digest_.add(std::string_view(buffer).substr(0, earlier.gcount()));
-  }
+  digest_.add_file(path_, [this](int64_t done) { size_ = done; });
 }
 
 PartialFile::~PartialFile() {

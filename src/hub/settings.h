@@ -6,9 +6,6 @@
 
 namespace quern::hub {
 
-// Empty if the variable is not set.
-std::string environment(const char* name);
-
 // With no slash at its end.
 std::string hub_endpoint();
 bool hub_is_offline();

@@ -17,12 +17,7 @@ bool matches(const fs::path& copy, const std::string& path, const RemoteFile& fi
   if (fs::file_size(copy, absent) != static_cast<uint64_t>(file.size)) return false;
   Progress progress(fmt::format("Checking {} in the Hugging Face cache", path), file.size);
   Digest digest = Digest::of(file);
-  std::ifstream bytes(copy, std::ios::binary);
-  std::string buffer(1 << 20, '\0');
-  for (int64_t done = 0; bytes.read(buffer.data(), std::ssize(buffer)).gcount() > 0;) {
-    digest.add(std::string_view(buffer).substr(0, bytes.gcount()));
-    progress.update(done += bytes.gcount());
-  }
+  digest.add_file(copy, [&](int64_t done) { progress.update(done); });
   return digest.finish() == file.hash;
 }
 
@@ -36,16 +31,6 @@ SharedRepo::SharedRepo(const std::string& repo) {
   std::string commit;
   if (std::ifstream(folder_ / "refs/main") >> commit && stays_inside(commit))
     snapshot_ = folder_ / "snapshots" / commit;
-}
-
-Names SharedRepo::paths() const {
-  Names paths;
-  std::error_code absent;
-  for (const auto& entry : fs::recursive_directory_iterator(snapshot_, absent)) {
-    if (entry.is_regular_file(absent)) paths.push_back(entry.path().lexically_relative(snapshot_).string());
-  }
-  std::ranges::sort(paths);
-  return paths;
 }
 
 std::optional<fs::path> SharedRepo::find(const std::string& path, const RemoteFile& file) const {

@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "hub/listing.h"
+#include "hub/cache.h"
 
 namespace quern::hub {
 
@@ -18,7 +18,7 @@ class SharedRepo {
   explicit SharedRepo(const std::string& repo);
 
   // The files of the main branch that are there, as paths from `snapshot`.
-  Names paths() const;
+  Names paths() const { return files_under(snapshot_); }
   const std::filesystem::path& snapshot() const { return snapshot_; }
 
   // A copy of the file that has been read and found to match its hash.

@@ -2,20 +2,25 @@
 
 #include <fmt/core.h>
 #include <openssl/crypto.h>
+#include <openssl/sha.h>
 
 #include <algorithm>
+#include <array>
 #include <boost/asio/ip/address.hpp>
 
+#include "base/strings.h"
 #include "server/http_error.h"
-#include "server/sha256.h"
 
 namespace quern::server {
 namespace {
 
-std::string lower_case(std::string_view text) {
-  std::string result(text);
-  for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return result;
+using Sha256 = std::array<uint8_t, SHA256_DIGEST_LENGTH>;
+
+Sha256 sha256(std::string_view text) {
+  Sha256 digest = {};
+  if (SHA256(reinterpret_cast<const uint8_t*>(text.data()), text.size(), digest.data()) == nullptr)
+    throw HttpError(500, "OpenSSL cannot compute SHA-256");
+  return digest;
 }
 
 // "http://name:80" gives "name:80".
@@ -98,6 +103,16 @@ std::string_view AccessControl::check_key(const HttpRequest& request) const {
     if (is_same_secret(bearer, key) || is_same_secret(request.header("x-api-key").value_or(""), key)) return key;
   }
   throw HttpError(401, "the API key is missing or wrong; send it as 'Authorization: Bearer KEY' or 'X-Api-Key: KEY'");
+}
+
+Owner cache_owner(std::string_view key, const Field& salt) {
+  // A client whose variable is unset must not come to share its prompts.
+  if (salt && salt.text().empty()) salt.reject("must not be empty");
+  Owner owner = {};
+  if (key.empty() && !salt) return owner;
+  const std::string text = fmt::format("quern cache owner {} {}{}", key.size(), key, salt.text_or(""));
+  std::copy_n(sha256(text).begin(), owner.size(), owner.begin());
+  return owner;
 }
 
 }  // namespace quern::server

@@ -1,9 +1,11 @@
-// Decides who may use the server.
+// Decides who may use the server, and whose cached prompts they share.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "base/json_field.h"
+#include "engine/owner.h"
 #include "server/http/http.h"
 
 namespace quern::server {
@@ -30,5 +32,8 @@ class AccessControl {
   std::string own_host_;
   bool on_loopback_;
 };
+
+// One for each API key and `cache_salt`. Saved caches hold it, so it is a digest that gives neither away.
+Owner cache_owner(std::string_view key, const Field& salt);
 
 }  // namespace quern::server

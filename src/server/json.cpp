@@ -42,7 +42,7 @@ Json parse_body(std::string_view text, Reservation& memory) {
   check_and_reserve(text, size, memory);
   Json body;
   try {
-    body = parse_json(text, "the body");
+    body = parse_json(text, "the body", size);
   } catch (const FieldError& error) {
     throw HttpError(400, error.what());  // the body is no field
   }

@@ -14,11 +14,11 @@ class ReplyWriter {
   virtual nlohmann::ordered_json whole(std::span<const Reply> replies) = 0;
 
   virtual StreamFormat stream_format() const { return kServerSentEvents; }
-  virtual std::string open(std::span<const Reply> replies) = 0;
+  virtual std::string open(std::span<const Reply> /*replies*/) { return ""; }
   // `reply` already includes `update`, but for its logprobs.
   virtual std::string progress(int index, const Reply& reply, const GenerationOutput& update) = 0;
   virtual std::string finish(int index, const Reply& reply) = 0;
-  virtual std::string close(std::span<const Reply> replies) = 0;
+  virtual std::string close(std::span<const Reply> /*replies*/) { return ""; }
 };
 
 // A request for replies, as any of the APIs makes it.

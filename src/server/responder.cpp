@@ -9,7 +9,7 @@ constexpr int64_t kResumeBacklog = 16 << 10;
 
 }  // namespace
 
-void Responder::start(Client client, int64_t kept_bytes, int sequences, Runtime& runtime, Workers& output) {
+void Responder::start(Client client, int64_t kept_bytes, int sequences, Runtime& runtime, const PostOutput& post) {
   reserve(client.memory, kept_bytes + initial_bytes(sequences) + 2 * kPauseBacklog);
   client_ = std::move(client);
   // The job keeps the responder alive until it has ended.
@@ -20,8 +20,8 @@ void Responder::start(Client client, int64_t kept_bytes, int sequences, Runtime&
     behind = self->client_.exchange->backlog() > (behind ? kResumeBacklog : kPauseBacklog);
     return behind;
   };
-  options.notify = [self, &output] { output.post([self] { self->attempt([&] { return self->poll(); }); }); };
-  output.post([self, &runtime, options = std::move(options)] {
+  options.notify = [self, post] { post([self] { self->attempt([&] { return self->poll(); }); }); };
+  post([self, &runtime, options = std::move(options)] {
     self->attempt([&] {
       self->submit(runtime, options);
       return false;

@@ -2,9 +2,11 @@
 
 #include "runtime/runtime.h"
 #include "server/request_log.h"
-#include "server/workers.h"
 
 namespace quern::server {
+
+// Queues work, which must not throw, for the output thread.
+using PostOutput = std::function<void(std::function<void()>)>;
 
 // One HTTP request that is being served.
 struct Client {
@@ -22,9 +24,8 @@ class Responder : public std::enable_shared_from_this<Responder> {
  public:
   virtual ~Responder() = default;
 
-  // `output` must have one thread. Fails, and starts nothing, if there is no memory for the job and for `kept_bytes` of
-  // the request.
-  void start(Client client, int64_t kept_bytes, int sequences, Runtime& runtime, Workers& output);
+  // Fails, and starts nothing, if there is no memory for the job and for `kept_bytes` of the request.
+  void start(Client client, int64_t kept_bytes, int sequences, Runtime& runtime, const PostOutput& post);
 
  protected:
   // What the job holds before it starts, in an engine that runs this many sequences at once.

@@ -5,11 +5,10 @@
 #include <algorithm>
 #include <array>
 
-#include "server/cache_owner.h"
-#include "server/metrics.h"
+#include <boost/asio/post.hpp>
+#include <boost/asio/thread_pool.hpp>
 #include "server/page.h"
 #include "server/routes/routes.h"
-#include "server/workers.h"
 #include "text/jinja/budget.h"
 
 namespace quern::server {
@@ -97,8 +96,10 @@ class Service final : public HttpHandler {
 
   // Neither pool may start a job on a runtime that is stopping.
   ~Service() override {
-    workers_.stop();
-    output_.stop();
+    for (boost::asio::thread_pool* pool : {&workers_, &output_}) {
+      pool->stop();
+      pool->join();
+    }
   }
 
   std::optional<HttpResponse> screen(const HttpRequest& head, Headers& common) override {
@@ -126,9 +127,8 @@ class Service final : public HttpHandler {
       const auto reason = fmt::format("the queue is full, with {} requests", server_.options.max_requests);
       return client->exchange->send(refuse(request, 429, reason));
     }
-    workers_.post([this, &route, client, key = access_.check_key(request), body = std::move(request.body)] {
-      prepare(route, key, body, std::move(*client));
-    });
+    boost::asio::post(workers_, [this, &route, client, key = access_.check_key(request),
+                                 body = std::move(request.body)] { prepare(route, key, body, std::move(*client)); });
   }
 
   HttpResponse refuse(const HttpRequest& head, int status, const std::string& reason) override {
@@ -177,7 +177,7 @@ class Service final : public HttpHandler {
     if (path == "/slots") return slots(request);
     if (path != "/metrics") throw no_route(request);
     if (!server_.options.metrics) throw HttpError(501, "metrics are off; start the server with --metrics");
-    return {.body = prometheus_text(runtime_.metrics()), .content_type = "text/plain; version=0.0.4"};
+    return {.body = describe_metrics(runtime_.metrics()), .content_type = "text/plain; version=0.0.4"};
   }
 
   void prepare(const Route& route, std::string_view key, const std::string& text, Client client) {
@@ -196,7 +196,7 @@ class Service final : public HttpHandler {
         return exchange->send({.body = std::move(answer.body)});
       }
       answer.responder->start(std::move(client), kKeptBytesPerByte * std::ssize(text), server_.sequences, runtime_,
-                              output_);
+                              [this](std::function<void()> work) { boost::asio::post(output_, std::move(work)); });
     } catch (const std::exception&) {
       const HttpError error = exchange->gone() ? HttpError::client_has_left() : HttpError::current(400);
       log.refused(error);
@@ -207,9 +207,9 @@ class Service final : public HttpHandler {
   ServerContext server_;
   AccessControl access_;
   Quota queue_slots_;
-  Workers output_;  // formats what the runtime generates
+  boost::asio::thread_pool output_;  // formats what the runtime generates
   Runtime runtime_;
-  Workers workers_;  // parse, render and tokenize
+  boost::asio::thread_pool workers_;  // parse, render and tokenize
 };
 
 }  // namespace

@@ -43,6 +43,15 @@ inline Utf8Char first_char(std::string_view text) {
 // The number of bytes before the first that is no part of a valid character.
 size_t valid_utf8_length(std::string_view text);
 
-void append_utf8(std::string& text, char32_t code);
+// Of valid text.
+int count_code_points(std::string_view text);
+
+std::string encode_utf8(char32_t code);
+inline void append_utf8(std::string& text, char32_t code) { text += encode_utf8(code); }
+
+// In Unicode's sense.
+bool is_white_space(char32_t code);
+std::string_view without_leading_spaces(std::string_view text);
+std::string_view without_trailing_spaces(std::string_view text);
 
 }  // namespace quern

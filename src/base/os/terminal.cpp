@@ -14,8 +14,7 @@
 
 namespace quern {
 
-bool write_all(StandardStream stream, std::string_view text) {
-  const int file = static_cast<int>(stream);
+bool write_all(int file, std::string_view text) {
   while (!text.empty()) {
     const ssize_t written = write(file, text.data(), text.size());
     if (written >= 0) {

@@ -12,7 +12,10 @@ namespace quern {
 enum class StandardStream { kInput = 0, kOutput = 1, kError = 2 };
 
 // Unbuffered, and safe in a signal handler. On failure, errno says why.
-bool write_all(StandardStream stream, std::string_view text);
+bool write_all(int file, std::string_view text);
+inline bool write_all(StandardStream stream, std::string_view text) {
+  return write_all(static_cast<int>(stream), text);
+}
 // Whether a short write would not block.
 bool has_room(StandardStream stream);
 

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/os/terminal.h"
 
 namespace quern {
 
@@ -20,11 +21,7 @@ WritableFile::WritableFile(std::filesystem::path path)
 WritableFile::~WritableFile() { close(descriptor_); }
 
 void WritableFile::append(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) fail_to_write();
-    if (written > 0) bytes.remove_prefix(written);
-  }
+  if (!write_all(descriptor_, bytes)) fail_to_write();
 }
 
 void WritableFile::clear() {

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "cli/console.h"
+#include "text/chat/messages.h"
 
 namespace quern::cli {
 namespace {
@@ -27,9 +28,7 @@ Messages assistant_message(const GenerationOutput& output) {
   if (std::string text = output.text(ReplyDelta::Kind::kReasoning); !text.empty())
     message["reasoning_content"] = std::move(text);
   for (const auto& [kind, text, call] : output.parts) {
-    if (kind != ReplyDelta::Kind::kCall) continue;
-    message["tool_calls"].push_back(
-        {{"id", call.id}, {"type", "function"}, {"function", {{"name", call.name}, {"arguments", call.arguments}}}});
+    if (kind == ReplyDelta::Kind::kCall) message["tool_calls"].push_back(chat::call_json(call));
   }
   return message;
 }

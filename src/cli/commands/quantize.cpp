@@ -1,6 +1,7 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "base/os/machine.h"
 #include "base/os/overwrite.h"
 #include "base/progress.h"
 #include "cli/commands/commands.h"
@@ -198,7 +199,7 @@ void quantize(Arguments arguments) {
   note_sizes(quantizer, !job.imatrix.empty());
   if (job.dry_run) return;
   quantizer.write(job.output, fmt::format("Quantizing {} to {}", job.input.filename().string(), job.type_name),
-                  thread_count(job.threads));
+                  job.threads > 0 ? job.threads : default_threads());
   print(job.output.string() + "\n");
 }
 

@@ -51,16 +51,10 @@ void tokenize(Arguments arguments) {
   const Tokenizer tokenizer(gguf::File(source.resolve()).metadata());
   const std::vector<Token> tokens = tokenizer.encode(*input.read(escapes), options);
 
-  std::string text;
-  for (const Token token : tokens) {
-    if (only_ids) {
-      const fmt::format_int digits(token);
-      text.append(text.empty() ? "" : ", ").append(digits.data(), digits.size());
-    } else {
-      text += fmt::format("{:6} -> '{}'\n", token, printable(tokenizer.piece(token, true)));
-    }
-  }
-  print(only_ids ? "[" + text + "]\n" : text);
+  std::string text = only_ids ? fmt::format("[{}]\n", fmt::join(tokens, ", ")) : "";
+  for (size_t i = 0; !only_ids && i < tokens.size(); ++i)
+    text += fmt::format("{:6} -> '{}'\n", tokens[i], printable(tokenizer.piece(tokens[i], true)));
+  print(text);
   if (show_count) print(fmt::format("Total number of tokens: {}\n", tokens.size()));
 }
 

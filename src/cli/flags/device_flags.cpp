@@ -7,16 +7,12 @@
 #include "backends/gpu/gpu_backend.h"
 #include "base/error.h"
 #include "base/progress.h"
+#include "base/strings.h"
 #include "cli/console.h"
 #include "cli/flags/values.h"
 
 namespace quern::cli {
 namespace {
-
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
-  return text;
-}
 
 // Also takes llama.cpp's names, such as CUDA0 and ROCm1, and llama-bench's slashes between them.
 void read_devices(std::string list, DeviceOptions& device) {
@@ -81,7 +77,7 @@ void list_devices() {
 }  // namespace
 
 void add_device_flags(Flags& flags, DeviceOptions& device) {
-  device.warn = [](const std::string& text) { print_stderr(fmt::format("warning: {}\n", text)); };
+  device.warn = warn;
   flags.heading("GPU");
   flags.add("-dev, --device NAMES", "auto (default), none, cuda or hip; or with numbers, as in cuda0,cuda1",
             [&device](const std::string& text) { read_devices(text, device); });

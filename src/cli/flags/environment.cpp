@@ -1,11 +1,11 @@
 #include "cli/flags/environment.h"
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <span>
 
 #include "base/os/process.h"
+#include "base/strings.h"
 
 namespace quern::cli {
 namespace {
@@ -59,9 +59,8 @@ bool is_among(std::span<const std::string_view> starts, std::string_view name) {
 
 std::string flag_for(std::string_view name) {
   if (const auto other = kOtherFlags.find(name); other != kOtherFlags.end()) return std::string(other->second);
-  std::string flag(name);
-  for (char& letter : flag)
-    letter = letter == '_' ? '-' : static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  std::string flag = lower_case(name);
+  std::ranges::replace(flag, '_', '-');
   return flag;
 }
 
@@ -84,8 +83,7 @@ std::vector<Variable> variables_for(VariableScope scope) {
     }
     if (!text.starts_with(kPrefix)) continue;
     std::string_view name = text.substr(kPrefix.size(), equals - kPrefix.size());
-    variable.negated = name.starts_with(kNegation);
-    if (variable.negated) name.remove_prefix(kNegation.size());
+    variable.negated = take_prefix(name, kNegation);
     if (scope_of(name) > scope) continue;
     variable.flag = flag_for(name);
     // LLAMA_ARG_NO_HOST is about a GPU's buffers.

@@ -89,8 +89,7 @@ void SamplingFlags::add_model_defaults(const Model& model, SamplingOptions& samp
     if (setting != std::end(kSettings)) {
       if (!overridden_.contains(key)) take_default(model, name, *setting, sampling);
     } else if (!gguf::is_off(value) && std::ranges::count(kDependentKeys, key) == 0) {
-      print_stderr(
-          fmt::format("warning: the model's makers advise {} = {}, which Quern lacks\n", name, gguf::describe(value)));
+      warn(fmt::format("the model's makers advise {} = {}, which Quern lacks", name, gguf::describe(value)));
     }
   }
 }

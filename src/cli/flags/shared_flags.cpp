@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "cli/console.h"
 #include "cli/flags/values.h"
 
@@ -71,13 +72,12 @@ void add_source_flags(Flags& flags, ModelSource& source) {
 }
 
 void add_general_flags(Flags& flags, std::string& isa) {
-  std::string names;
-  for (const std::string& name : isa_names()) names += (names.empty() ? "" : ", ") + name;
   flags.heading("General");
-  flags.add("--isa NAME", "the highest instruction set to use: " + names, [&isa](const std::string& text) {
-    chosen_isa(text);  // refuses an unknown name before anything is downloaded
-    isa = text;
-  });
+  flags.add("--isa NAME", "the highest instruction set to use: " + joined(isa_names()),
+            [&isa](const std::string& text) {
+              chosen_isa(text);  // refuses an unknown name before anything is downloaded
+              isa = text;
+            });
   flags.add("--log-disable", "no status lines on stderr", [](const std::string&) { silence_notes(); });
   flags.ignore_with_warning("-v, --verbose", "only quern serve has more to say");
 }

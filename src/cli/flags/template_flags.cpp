@@ -17,8 +17,7 @@ std::string template_in(const nlohmann::ordered_json& settings) {
     if (!named.contains("name") || named["name"] != "default" || !named.contains("template") ||
         !named["template"].is_string())
       continue;
-    if (found->size() > 1)
-      print_stderr("warning: of the chat templates given, only the one named \"default\" is used\n");
+    if (found->size() > 1) warn("of the chat templates given, only the one named \"default\" is used");
     return named["template"].get<std::string>();
   }
   fail("\"chat_template\" must be a text, or a list with a template named \"default\"");
@@ -55,8 +54,7 @@ std::optional<std::string> TemplateFlags::read() const {
 }
 
 std::string fallback_template() {
-  print_stderr(
-      "warning: this model has no chat template, so chats use ChatML; --chat-template-file gives it another\n");
+  warn("this model has no chat template, so chats use ChatML; --chat-template-file gives it another");
   return std::string(*named_chat_template("chatml"));
 }
 

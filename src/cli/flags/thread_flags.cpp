@@ -1,10 +1,9 @@
 #include "cli/flags/thread_flags.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/error.h"
-#include "base/os/machine.h"
+#include "base/strings.h"
 #include "cli/flags/values.h"
 
 namespace quern::cli {
@@ -77,17 +76,13 @@ std::vector<int> cpus_of_mask(std::string_view text) {
   if (digits.empty()) fail("'{}' is not a hexadecimal mask, such as 0xF0", text);
   std::vector<int> cpus;
   for (int place = 0; place < std::ssize(digits); ++place) {
-    const char* digit = &digits[digits.size() - 1 - place];
-    int bits = 0;
-    if (std::from_chars(digit, digit + 1, bits, 16).ec != std::errc())
-      fail("'{}' is not a hexadecimal mask, such as 0xF0", text);
+    const auto bits = parse_integer<uint8_t>(digits.substr(digits.size() - 1 - place, 1), 16);
+    if (!bits) fail("'{}' is not a hexadecimal mask, such as 0xF0", text);
     for (int bit = 0; bit < 4; ++bit) {
-      if ((bits >> bit & 1) != 0) cpus.push_back(4 * place + bit);
+      if ((*bits >> bit & 1) != 0) cpus.push_back(4 * place + bit);
     }
   }
   return cpus;
 }
-
-int thread_count(int asked) { return asked > 0 ? asked : default_threads(); }
 
 }  // namespace quern::cli

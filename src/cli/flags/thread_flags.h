@@ -26,7 +26,5 @@ void add_thread_flags(Flags& flags, ThreadFlags& config, ThreadFlags& batch_thre
 
 // The set bits of a hexadecimal number, lowest first.
 std::vector<int> cpus_of_mask(std::string_view text);
-// The number that `-t` stands for, where 0 or less asks for the default.
-int thread_count(int asked);
 
 }  // namespace quern::cli

@@ -1,12 +1,12 @@
 #include "cli/flags/values.h"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/strings.h"
 
 namespace quern::cli {
 namespace {
@@ -49,8 +49,7 @@ std::string trimmed(std::string_view text) {
 }
 
 bool to_switch(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  one_of(text, {"1", "true", "on", "enabled", "0", "false", "off", "disabled"});
+  text = one_of(lower_case(text), {"1", "true", "on", "enabled", "0", "false", "off", "disabled"});
   return text == "1" || text == "true" || text == "on" || text == "enabled";
 }
 
@@ -80,9 +79,7 @@ std::vector<int> to_integers(std::string_view text, int min) {
 
 std::string one_of(const std::string& text, std::initializer_list<std::string_view> choices) {
   if (std::ranges::find(choices, text) != choices.end()) return text;
-  std::string listed;
-  for (const std::string_view choice : choices) listed.append(listed.empty() ? "" : ", ").append(choice);
-  fail("'{}' is not one of {}", text, listed);
+  fail("'{}' is not one of {}", text, fmt::join(choices, ", "));
 }
 
 std::string unescape(std::string_view text) {
@@ -91,13 +88,13 @@ std::string unescape(std::string_view text) {
   std::string plain;
   while (!text.empty()) {
     const size_t known = text.size() > 1 && text[0] == '\\' ? kLetters.find(text[1]) : std::string_view::npos;
-    uint8_t byte = 0;
     if (known != std::string_view::npos) {
       plain += kMeanings[known];
       text.remove_prefix(2);
-    } else if (text.size() > 3 && text.starts_with("\\x") &&
-               std::from_chars(text.data() + 2, text.data() + 4, byte, 16).ptr == text.data() + 4) {
-      plain += static_cast<char>(byte);
+    } else if (const auto byte = text.size() > 3 && text.starts_with("\\x")
+                                     ? parse_integer<uint8_t>(text.substr(2, 2), 16)
+                                     : std::nullopt) {
+      plain += static_cast<char>(*byte);
       text.remove_prefix(4);
     } else {
       plain += text[0];

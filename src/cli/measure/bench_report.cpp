@@ -4,6 +4,7 @@
 #include <ctime>
 #include <nlohmann/json.hpp>
 
+#include <fmt/chrono.h>
 #include "base/error.h"
 #include "base/os/machine.h"
 #include "base/progress.h"
@@ -14,13 +15,6 @@ namespace quern::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-std::string time_now() {
-  const std::time_t now = std::time(nullptr);
-  std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%FT%TZ", std::gmtime(&now));
-  return text.data();
-}
 
 Json make_record(const Model& model, const BenchSetting& setting, const BenchTest& test, const Samples& seconds) {
   const WeightsSummary weights(model.file());
@@ -50,7 +44,7 @@ Json make_record(const Model& model, const BenchSetting& setting, const BenchTes
   record["n_prompt"] = test.prompt;
   record["n_gen"] = test.generated;
   record["n_depth"] = test.depth;
-  record["test_time"] = time_now();
+  record["test_time"] = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)));
   record["avg_ns"] = nanoseconds(seconds.mean());
   record["stddev_ns"] = nanoseconds(seconds.deviation());
   record["avg_ts"] = speeds.mean();

@@ -1,7 +1,8 @@
 #include "cli/measure/workload.h"
 
+#include <chrono>
+
 #include "base/error.h"
-#include "cli/measure/stopwatch.h"
 
 namespace quern::cli {
 
@@ -21,9 +22,9 @@ double Workload::time(const std::vector<std::vector<Token>>& prompts, int cached
     model_.engine().submit(std::move(request));
   }
   model_.backend().take_profile();
-  const Stopwatch clock;
+  const auto started = std::chrono::steady_clock::now();
   model_.engine().run();
-  const double seconds = clock.seconds();
+  const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
   if (min_cached < cached) {
     fail("the engine kept only {} of {} earlier tokens, so the time would be wrong", min_cached, cached);
   }

@@ -21,6 +21,7 @@
 #include "base/error.h"
 #include "base/os/process.h"
 #include "base/os/signals.h"
+#include "base/strings.h"
 
 namespace quern::server {
 namespace {
@@ -208,11 +209,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (std::distance(message.begin(), message.end()) > kMaxHeaders) {
       return refuse(431, fmt::format("the request has more than {} headers", kMaxHeaders));
     }
-    for (const auto& field : message) {
-      std::string name(field.name_string());
-      for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-      request_.headers.emplace_back(std::move(name), std::string(field.value()));
-    }
+    for (const auto& field : message)
+      request_.headers.emplace_back(lower_case(std::string(field.name_string())), std::string(field.value()));
     can_chunk_ = message.version() >= 11;
     if (auto response = shared_.handler->screen(request_, common_)) {
       keep_alive_ = parser_->is_done() && parser_->keep_alive();

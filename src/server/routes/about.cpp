@@ -79,8 +79,10 @@ RouteResult tokenize(const ServerContext& server, const Field& body) {
     if (text.back() != '[') text += ',';
     const std::string_view piece = server.model.tokenizer.piece(token, true);
     const bool whole = valid_utf8_length(piece) == piece.size();
-    text += with_pieces ? to_text({{"id", token}, {"piece", whole ? Json(piece) : bytes_json(piece)}})
-                        : std::to_string(token);
+    text += with_pieces
+                ? to_text({{"id", token},
+                           {"piece", whole ? Json(piece) : Json(std::vector<uint8_t>(piece.begin(), piece.end()))}})
+                : std::to_string(token);
     if (text.size() > kMaxTokenListBytes) throw HttpError(413, "content has too many tokens to list", "content");
   }
   return {.body = std::move(text) + "]}"};

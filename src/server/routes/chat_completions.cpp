@@ -1,15 +1,12 @@
 // OpenAI's /v1/chat/completions, and llama-server's /apply-template, which takes the same body.
 #include "server/routes/reading.h"
 #include "server/routes/writing.h"
+#include "text/chat/messages.h"
 
 namespace quern::server {
 namespace {
 
 using Kind = ReplyDelta::Kind;
-
-Json call_json(const ToolCall& call) {
-  return {{"id", call.id}, {"type", "function"}, {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
-}
 
 class ChatWriter final : public ReplyWriter {
  public:
@@ -71,7 +68,7 @@ class ChatWriter final : public ReplyWriter {
     if (std::string text = output.text(); !text.empty()) members["content"] = std::move(text);
     for (const ReplyDelta& part : output.parts) {
       if (part.kind != Kind::kCall) continue;
-      Json call = call_json(part.call);
+      Json call = chat::call_json(part.call);
       if (call_index) call["index"] = (*call_index)++;
       members["tool_calls"].push_back(std::move(call));
     }

@@ -10,10 +10,6 @@
 namespace quern::server {
 namespace {
 
-int count_characters(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
-
 // OpenAI's spelling of a token that is only part of a character.
 std::string token_name(std::string_view piece) {
   if (valid_utf8_length(piece) == piece.size()) return std::string(piece);
@@ -33,7 +29,7 @@ class TextWriter final : public ReplyWriter {
     for (const Prompt& prompt : completion.prompts) {
       const size_t added = prompt.tokens[0] == tokenizer_.bos() && tokenizer_.adds_bos() ? 1 : 0;
       const std::string text = tokenizer_.decode(std::span(prompt.tokens).subspan(added), true);
-      const Cursor start = echo ? Cursor{prompt.tokens[0], text, 0} : Cursor{.offset = count_characters(text)};
+      const Cursor start = echo ? Cursor{prompt.tokens[0], text, 0} : Cursor{.offset = count_code_points(text)};
       cursors_.insert(cursors_.end(), choices_, start);
     }
   }
@@ -47,8 +43,6 @@ class TextWriter final : public ReplyWriter {
     body["timings"] = timings_json(replies[0]);
     return body;
   }
-
-  std::string open(std::span<const Reply> /*replies*/) override { return ""; }
 
   std::string progress(int index, const Reply& /*reply*/, const GenerationOutput& update) override {
     if (update.parts.empty() && update.logprobs.empty()) return "";
@@ -94,7 +88,7 @@ class TextWriter final : public ReplyWriter {
       lists["top_logprobs"].push_back(std::move(top_k));
       lists["text_offset"].push_back(cursor.offset);
       const bool is_added = token == tokenizer_.bos() && tokenizer_.adds_bos();
-      cursor.offset += is_added ? 0 : count_characters(tokenizer_.piece(token, true));
+      cursor.offset += is_added ? 0 : count_code_points(tokenizer_.piece(token, true));
     };
     if (const auto first = std::exchange(cursor.first_token, std::nullopt)) add(*first, nullptr, nullptr);
     for (const TokenLogprobs& logprobs : output.logprobs) {
@@ -142,8 +136,6 @@ class LlamaWriter final : public ReplyWriter {
     return std::move(replies.size() == 1 ? results[0] : results);
   }
 
-  std::string open(std::span<const Reply> /*replies*/) override { return ""; }
-
   std::string progress(int index, const Reply& reply, const GenerationOutput& update) override {
     return data_event(piece_of(index, reply, update));
   }
@@ -153,8 +145,6 @@ class LlamaWriter final : public ReplyWriter {
     event.update(summary_of(index, reply));
     return data_event(event);
   }
-
-  std::string close(std::span<const Reply> /*replies*/) override { return ""; }
 
  private:
   Json piece_of(int index, const Reply& reply, const GenerationOutput& output) const {

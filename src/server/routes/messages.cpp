@@ -1,9 +1,11 @@
 // Anthropic's /v1/messages.
+#include "text/chat/messages.h"
 #include "server/routes/reading.h"
 
 namespace quern::server {
 namespace {
 
+using chat::add_paragraph;
 using Kind = ReplyDelta::Kind;
 
 // Clients insist on a signature and send it back, but nothing here checks one.
@@ -114,11 +116,6 @@ class MessageWriter final : public ReplyWriter {
   int block_ = 0;
 };
 
-void add_paragraph(std::string& text, std::string_view more) {
-  if (!text.empty() && !more.empty()) text += "\n\n";
-  text += more;
-}
-
 // A string, or blocks of text.
 std::vector<std::string_view> read_texts(const Field& content) {
   if (content.is_text()) return {content.text()};
@@ -154,8 +151,8 @@ void read_message(const Field& source, Json& messages) {
       add_paragraph(reasoning, block["thinking"].text());
     } else if (type == "tool_use") {
       if (role != "assistant") block["type"].reject("may be tool_use only in an assistant's message");
-      const Json function = {{"name", block["name"].text()}, {"arguments", to_text(block["input"].object())}};
-      message["tool_calls"].push_back({{"id", block["id"].text()}, {"type", "function"}, {"function", function}});
+      message["tool_calls"].push_back(
+          chat::call_json({block["name"].text(), to_text(block["input"].object()), block["id"].text()}));
     } else if (type == "tool_result") {
       std::string result;
       for (const std::string_view each : read_texts(block["content"])) add_paragraph(result, each);

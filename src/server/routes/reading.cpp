@@ -1,10 +1,10 @@
 #include "server/routes/reading.h"
 
 #include <algorithm>
-#include <charconv>
 #include <random>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "text/grammar/json_schema.h"
 
 namespace quern::server {
@@ -54,9 +54,8 @@ void read_biases(const ServerContext& server, const Field& field, SamplingOption
     return;
   }
   for (const auto& [key, bias] : field.object().get_ref<const Json::object_t&>()) {
-    int64_t id = 0;
-    const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), id);
-    const Json target = error == std::errc() && end == key.data() + key.size() ? Json(id) : Json(key);
+    const std::optional<int64_t> id = parse_integer<int64_t>(key);
+    const Json target = id ? Json(*id) : Json(key);
     const std::string path = field.path() + "." + key.substr(0, 60);
     add_bias(server, tokens_of(Field(&target, path)), Field(&bias, path), sampling);
   }

@@ -3,7 +3,6 @@
 
 #include "server/reply_writer.h"
 #include "server/routes/routes.h"
-#include "server/routes/text_limits.h"
 
 namespace quern::server {
 
@@ -17,6 +16,11 @@ Completion read_generation(const ServerContext& server, const Field& body);
 // `grammar`, `json_schema` or `response_format`.
 std::optional<Grammar> read_grammar(const Field& body);
 Grammar read_schema(const Field& schema);
+
+// Whether a text's tokens are for the model to read, and so must fit the context, or only to be listed or counted.
+enum class TextUse { kPrompt, kTokensOnly };
+// Refuses a huge text before it is tokenized, which takes some 60 bytes of memory for each byte of its longest word.
+void check_text(const ServerContext& server, const std::string& path, std::string_view text, TextUse use);
 
 Token read_token(const ServerContext& server, const Field& field);
 // A text, or an array of token ids and texts. With `add_special`, a text at the start gets the model's BOS.

@@ -2,6 +2,7 @@
 #include <ctime>
 
 #include "server/routes/reading.h"
+#include "text/chat/messages.h"
 
 namespace quern::server {
 namespace {
@@ -88,8 +89,6 @@ class ResponseWriter final : public ReplyWriter {
     emit(reply.cut_off() ? "incomplete" : "completed", {{"response", response_}});
     return std::exchange(events_, {});
   }
-
-  std::string close(std::span<const Reply> /*replies*/) override { return ""; }
 
  private:
   void conclude(const Reply& reply) {
@@ -188,9 +187,8 @@ void read_item(const Field& item, Json& messages) {
     const std::string text = read_text(item["content"]);
     append(assistant_turn(messages)["reasoning_content"], text.empty() ? read_text(item["summary"]) : text);
   } else if (type == "function_call") {
-    const Json function = {{"name", item["name"].text()}, {"arguments", item["arguments"].text()}};
     assistant_turn(messages)["tool_calls"].push_back(
-        {{"id", item["call_id"].text()}, {"type", "function"}, {"function", function}});
+        chat::call_json({item["name"].text(), item["arguments"].text(), item["call_id"].text()}));
   } else if (type == "function_call_output") {
     messages.push_back(
         {{"role", "tool"}, {"tool_call_id", item["call_id"].text()}, {"content", read_text(item["output"])}});

@@ -28,5 +28,6 @@ std::string describe_properties(const ServerContext& server);
 std::string describe_models(const ServerContext& server);
 std::string describe_model(const ServerContext& server);
 std::string describe_slots(const ServerContext& server, int64_t busy);
+std::string describe_metrics(const Metrics& metrics);
 
 }  // namespace quern::server

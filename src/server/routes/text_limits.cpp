@@ -1,5 +1,3 @@
-#include "server/routes/text_limits.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 #include <cctype>
 
 #include "server/http_error.h"
+#include "server/routes/reading.h"
 
 namespace quern::server {
 namespace {

@@ -13,7 +13,7 @@ Json token_json(const Tokenizer& tokenizer, Logprob logprobs) {
   const std::string_view piece = tokenizer.piece(logprobs.token, true);
   return {{"id", logprobs.token},
           {"token", piece.substr(0, valid_utf8_length(piece))},
-          {"bytes", bytes_json(piece)},
+          {"bytes", std::vector<uint8_t>(piece.begin(), piece.end())},
           {"logprob", logprobs.logprob}};
 }
 
@@ -72,12 +72,6 @@ std::string closing_events(Json envelope, std::span<const Reply> replies, int ch
   envelope["usage"] = usage_json(replies, choices);
   envelope["timings"] = timings_json(replies[0]);
   return (include_usage ? data_event(envelope) : "") + "data: [DONE]\n\n";
-}
-
-Json bytes_json(std::string_view bytes) {
-  Json list = Json::array();
-  for (const char byte : bytes) list.push_back(static_cast<uint8_t>(byte));
-  return list;
 }
 
 Json logprobs_json(const Tokenizer& tokenizer, std::span<const TokenLogprobs> logprobs) {

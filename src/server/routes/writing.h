@@ -17,7 +17,6 @@ const char* finish_reason(const Reply& reply);
 // The event that `stream_options.include_usage` asks for, if it does, and the end of the stream.
 std::string closing_events(Json envelope, std::span<const Reply> replies, int choices, bool include_usage);
 
-Json bytes_json(std::string_view bytes);
 // As the `content` of OpenAI's chat logprobs, with llama-server's ids.
 Json logprobs_json(const Tokenizer& tokenizer, std::span<const TokenLogprobs> logprobs);
 Json settings_json(const SamplingOptions& sampling, int max_tokens);

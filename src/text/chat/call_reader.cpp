@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/json_parse.h"
 #include "text/chat/call_markers.h"
 #include "text/chat/value_reader.h"
 #include "text/grammar/notation.h"
@@ -89,7 +90,7 @@ std::string typed_parameter(std::string_view text, Types types) {
     const Types found = type_of_json(*json);
     if (found != grammar::kString && ((types & grammar::kString) == 0 || (types & found) != 0)) return std::move(*json);
   }
-  return json_string(text);
+  return to_text(text);
 }
 
 class CallReader {

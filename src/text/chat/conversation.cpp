@@ -73,8 +73,7 @@ void add_prefill(const Prefill& prefill, MarkedText& prompt, ReplyFormat& format
 Json template_variables(const PromptOptions& options) {
   Json variables = Json::object();
   if (const Field given(options.variables, "chat_template_kwargs"); given) {
-    if (grammar::is_too_deep(given.object()))
-      given.reject(fmt::format("is nested deeper than the limit of {}", grammar::kMaxJsonDepth));
+    grammar::check_depth(given);
     variables = given.object();
   }
   if (options.thinking) variables["enable_thinking"] = *options.thinking;

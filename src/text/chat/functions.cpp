@@ -2,13 +2,11 @@
 
 #include "base/error.h"
 #include "text/jinja/builtins.h"
-#include "text/jinja/objects.h"
 #include "text/jinja/printing.h"
 
 namespace quern::chat {
 namespace {
 
-using jinja::Arguments;
 using jinja::Builtin;
 using jinja::Call;
 using jinja::Text;
@@ -43,17 +41,12 @@ Value strftime_now(const Call& call) {
   return Value(std::move(result));
 }
 
+constexpr Builtin kRaiseException = {"raise_exception", "message", raise_exception};
+constexpr Builtin kStrftimeNow = {"strftime_now", "format", strftime_now};
+
 }  // namespace
 
-Value make_raise_exception() {
-  return jinja::make_function(
-      [](const Arguments& arguments) { return Builtin{"raise_exception", "message", raise_exception}({}, arguments); });
-}
-
-Value make_strftime_now(std::time_t now) {
-  return jinja::make_function([now](const Arguments& arguments) {
-    return Builtin{"strftime_now", "format", strftime_now}(Value::of_int(now), arguments);
-  });
-}
+Value make_raise_exception() { return bind_builtin(kRaiseException); }
+Value make_strftime_now(std::time_t now) { return bind_builtin(kStrftimeNow, Value::of_int(now)); }
 
 }  // namespace quern::chat

@@ -5,8 +5,9 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/json_parse.h"
 #include "text/chat/call_markers.h"
-#include "text/chat/value_reader.h"
+#include "text/chat/messages.h"
 
 namespace quern::chat {
 namespace {
@@ -25,21 +26,15 @@ constexpr std::string_view kWrittenMarkers[] = {
 
 std::string& text_of(Json& message, const char* field) { return message.at(field).get_ref<std::string&>(); }
 
-void add_paragraph(std::string& text, std::string_view more) {
-  if (!text.empty() && !more.empty()) text += "\n\n";
-  text += more;
-}
-
 // With the spaces of Python's json.dumps and repr, which is what models were trained on.
 std::string spaced(const Json& value, bool python) {
-  if (value.is_string()) return json_string(value.get_ref<const std::string&>());
   if (python && value.is_null()) return "None";
   if (python && value.is_boolean()) return value.get<bool>() ? "True" : "False";
-  if (!value.is_structured()) return value.dump();
+  if (!value.is_structured()) return to_text(value);
   std::string items;
   for (auto item = value.begin(); item != value.end(); ++item) {
     if (item != value.begin()) items += ", ";
-    if (value.is_object()) items += json_string(item.key()) + ": ";
+    if (value.is_object()) items += to_text(item.key()) + ": ";
     items += spaced(*item, python);
   }
   return value.is_object() ? "{" + items + "}" : "[" + items + "]";

@@ -57,9 +57,7 @@ class MessageReader {
     const Field content = message["content"];
     if (!content && role != "assistant" && role != "tool") content.reject("is missing");
 
-    Json result = Json::object();
-    result["role"] = role;
-    result["content"] = read_content(content);
+    Json result = {{"role", role}, {"content", read_content(content)}};
     if (const Field name = message["name"]) result["name"] = name.text();
     if (role == "tool") link_result(result, message["tool_call_id"]);
     if (role != "assistant") return result;
@@ -82,10 +80,7 @@ class MessageReader {
     calls_.push_back(id);
     names_[id] = name;
 
-    Json result = Json::object();
-    result["id"] = id;
-    result["type"] = "function";
-    result["function"]["name"] = name;
+    Json result = call_json({.name = name, .id = id});
     result["function"]["arguments"] = read_arguments(function["arguments"]);
     return result;
   }
@@ -103,16 +98,11 @@ class MessageReader {
   std::map<std::string, std::string> names_;
 };
 
-void check_depth(const Field& field) {
-  if (grammar::is_too_deep(field.json()))
-    field.reject(fmt::format("is nested deeper than the limit of {}", grammar::kMaxJsonDepth));
-}
-
 }  // namespace
 
 Json read_messages(const Json& messages) {
   const Field list(&messages, "messages");
-  check_depth(list);
+  grammar::check_depth(list);
   MessageReader reader;
   Json result = Json::array();
   for (const Field& message : list.items()) result.push_back(reader.read(message, result.size()));
@@ -122,7 +112,7 @@ Json read_messages(const Json& messages) {
 
 void check_tools(const Json& tools) {
   const Field list(&tools, "tools");
-  check_depth(list);
+  grammar::check_depth(list);
   std::set<std::string> names;
   for (const Field& tool : list.items()) {
     const Field function = function_of(tool);
@@ -133,6 +123,15 @@ void check_tools(const Json& tools) {
     if (const Field description = function["description"]) description.text();
     if (const Field parameters = function["parameters"]) parameters.object();
   }
+}
+
+Json call_json(const ToolCall& call) {
+  return {{"id", call.id}, {"type", "function"}, {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
+}
+
+void add_paragraph(std::string& text, std::string_view more) {
+  if (!text.empty() && !more.empty()) text += "\n\n";
+  text += more;
 }
 
 }  // namespace quern::chat

@@ -2,6 +2,10 @@
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+
+#include "text/chat/reply_parser.h"
 
 namespace quern::chat {
 
@@ -10,5 +14,11 @@ namespace quern::chat {
 nlohmann::ordered_json read_messages(const nlohmann::ordered_json& messages);
 
 void check_tools(const nlohmann::ordered_json& tools);
+
+// As an item of a message's `tool_calls`.
+nlohmann::ordered_json call_json(const ToolCall& call);
+
+// Appends `more`, after a blank line if neither is empty.
+void add_paragraph(std::string& text, std::string_view more);
 
 }  // namespace quern::chat

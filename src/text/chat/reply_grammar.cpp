@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json_field.h"
+#include "base/json_parse.h"
 #include "text/chat/call_markers.h"
-#include "text/chat/value_reader.h"
 #include "text/grammar/schema_compiler.h"
 
 namespace quern::chat {
@@ -75,7 +75,7 @@ class ReplyGrammar {
       return b_.sequence({b_.text(before), arguments(function, index, notation), b_.text(after)});
     };
     const auto as_json = [&](std::string_view key, std::string_view after) {
-      return around(fmt::format(R"({{"name": {}, "{}": )", json_string(name), key), Notation::kJson, after);
+      return around(fmt::format(R"({{"name": {}, "{}": )", to_text(name), key), Notation::kJson, after);
     };
     switch (format_.calls) {
       case CallSyntax::kQwenXml:

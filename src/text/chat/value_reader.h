@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+#include "text/chat/call_markers.h"
 
 namespace quern::chat {
 
@@ -23,7 +25,7 @@ class ValueReader {
   std::optional<Members> members(char link, std::string_view closer);
 
   // Empty if there is none.
-  std::string_view name();
+  std::string_view name() { return take_while(is_name_byte); }
 
   // The text before `marker`, with no white space skipped. The marker is taken too.
   std::optional<std::string_view> until(std::string_view marker);
@@ -33,18 +35,18 @@ class ValueReader {
 
  private:
   void skip_space();
-  bool append_value(std::string& json, int depth);
-  bool append_items(std::string& json, std::string_view closer, bool keyed, int depth);
-  bool append_word(std::string& json);
+  // Reads items with commas between them, up to and with `closer`. A comma may follow the last.
+  bool read_list(std::string_view closer, const std::function<bool()>& read_item);
+  std::optional<std::string> items(std::string_view closer);
+  std::optional<std::string> word();
+  std::string_view take_while(const std::function<bool(char)>& belongs);
   bool append_escape(std::string& text);
-  std::optional<char32_t> hex(size_t digits);
   std::optional<std::string> key(char link);
 
   std::string_view rest_;
+  int depth_ = 0;
 };
 
-// Bytes that are not UTF-8 become U+FFFD.
-std::string json_string(std::string_view text);
 std::string json_object(const ValueReader::Members& members);
 
 }  // namespace quern::chat

@@ -35,11 +35,6 @@ Expr Builder::single(Kind kind, int argument) {
   return add({.kind = Term::Kind::kNode, .node = {.kind = kind, .argument = argument}});
 }
 
-Expr Builder::graph(Graph states) {
-  graphs_.push_back(std::move(states));
-  return add({.kind = Term::Kind::kGraph, .graph = static_cast<int>(graphs_.size() - 1)});
-}
-
 Expr Builder::text(std::string_view bytes) {
   Term term = {.kind = Term::Kind::kBytes};
   for (const uint8_t byte : bytes) term.bytes.push_back({byte, byte});
@@ -113,7 +108,7 @@ Expr Builder::automaton(const Automaton& texts, Bounds length, const Spelling& s
   // The start has a state of its own, which a text that needs a character cannot leave.
   states[0] = states[1];
   if (length.min > 0) states[0].pop_back();
-  return rule(graph(std::move(states)));
+  return rule(add({.kind = Term::Kind::kGraph, .graph = std::move(states)}));
 }
 
 Expr Builder::automaton(const Automaton& texts) {
@@ -192,7 +187,7 @@ int32_t Builder::emit(Expr expr, int32_t next) {
       network_.nodes[again].argument = round;
       return round;
     }
-    case Term::Kind::kGraph: return emit_graph(graphs_[own.graph], next);
+    case Term::Kind::kGraph: return emit_graph(own.graph, next);
   }
   return kFailNode;
 }

@@ -53,20 +53,19 @@ class Builder {
   Grammar finish(Expr root) &&;
 
  private:
+  // For each state, its ways on. A target of -1 leaves the graph.
+  using Graph = std::vector<std::vector<std::pair<Expr, int>>>;
   struct Term {
     enum class Kind : uint8_t { kBytes, kNode, kSequence, kChoice, kLoop, kGraph };
     Kind kind;
     std::vector<Expr> parts;
     std::vector<ByteRange> bytes;
-    Node node;      // for kNode, all but its `next`
-    int graph = 0;  // for kGraph
+    Node node;    // for kNode, all but its `next`
+    Graph graph;  // for kGraph
   };
-  // For each state, its ways on. A target of -1 leaves the graph.
-  using Graph = std::vector<std::vector<std::pair<Expr, int>>>;
 
   Expr add(Term term);
   Expr single(Node::Kind kind, int argument);
-  Expr graph(Graph states);
   Expr count_step(Bounds bounds, int still_needed);
   const Term& term(Expr expr) const { return terms_[static_cast<int32_t>(expr)]; }
   void spend(size_t steps);
@@ -78,7 +77,6 @@ class Builder {
   int32_t either(int32_t first, int32_t second);
 
   std::vector<Term> terms_;
-  std::vector<Graph> graphs_;
   Network network_;
   size_t size_ = 0;
 };

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "text/grammar/builder.h"
 #include "text/utf8.h"
 
@@ -52,11 +53,7 @@ class GbnfReader {
 
   bool at_line_end() const { return rest_.empty() || rest_[0] == '\n' || rest_[0] == '\r'; }
 
-  bool take(std::string_view text) {
-    if (!rest_.starts_with(text)) return false;
-    rest_.remove_prefix(text.size());
-    return true;
-  }
+  bool take(std::string_view text) { return take_prefix(rest_, text); }
 
   void require(std::string_view text) {
     if (!take(text)) expected(fmt::format("'{}'", text));
@@ -177,14 +174,10 @@ class GbnfReader {
   }
 
   char32_t read_hex(size_t digits) {
-    uint32_t code = 0;
-    const std::string_view text = rest_.substr(0, digits);
-    if (text.size() < digits || std::from_chars(text.begin(), text.end(), code, 16).ptr != text.end()) {
-      stop(fmt::format("this escape needs {} hexadecimal digits", digits));
-    }
-    rest_.remove_prefix(digits);
-    if (code > kLastChar) stop(fmt::format("U+{:X} is not a character", code));
-    return code;
+    const std::optional<uint32_t> code = take_hex(rest_, digits);
+    if (!code) stop(fmt::format("this escape needs {} hexadecimal digits", digits));
+    if (*code > kLastChar) stop(fmt::format("U+{:X} is not a character", *code));
+    return *code;
   }
 
   char32_t read_char(std::string_view closer) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "text/utf8.h"
 
 namespace quern::grammar {
@@ -36,11 +37,7 @@ class PatternReader {
   }
 
  private:
-  bool take(std::string_view text) {
-    if (!rest_.starts_with(text)) return false;
-    rest_.remove_prefix(text.size());
-    return true;
-  }
+  bool take(std::string_view text) { return take_prefix(rest_, text); }
 
   Term read_choice(int depth) {
     if (depth > kMaxNesting) fail("groups are nested deeper than the limit of {}", kMaxNesting);
@@ -146,13 +143,9 @@ class PatternReader {
   }
 
   char32_t read_hex(size_t digits) {
-    uint32_t code = 0;
-    const std::string_view text = rest_.substr(0, digits);
-    if (text.size() < digits || std::from_chars(text.begin(), text.end(), code, 16).ptr != text.end()) {
-      fail("an escape needs {} hexadecimal digits", digits);
-    }
-    rest_.remove_prefix(digits);
-    return code;
+    const std::optional<uint32_t> code = take_hex(rest_, digits);
+    if (!code) fail("an escape needs {} hexadecimal digits", digits);
+    return *code;
   }
 
   char32_t read_unicode_escape() {

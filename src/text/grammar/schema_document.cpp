@@ -1,11 +1,12 @@
 #include "text/grammar/schema_document.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json_parse.h"
+#include "base/strings.h"
 #include "text/grammar/pattern.h"
 #include "text/grammar/schema_facts.h"
 
@@ -16,54 +17,11 @@ constexpr int kMaxChain = 32;
 constexpr int kMaxStep = 1000;
 constexpr size_t kMaxSteps = 5'000'000;
 
-enum class ValueKind : uint8_t {
-  kAnything,
-  kSchema,
-  kSchemaList,
-  kSchemaOrList,
-  kSchemaMap,
-  kReference,
-  kTypes,
-  kList,
-  kNames,
-  kCount,
-  kNumber,
-  kStep,
-  kPattern,
-  kFormat,
-  kUnique,
-};
-
-std::optional<ValueKind> value_kind_of(std::string_view keyword) {
-  static const auto keywords = [] {
-    std::map<std::string_view, ValueKind> all;
-    const auto add = [&all](ValueKind kind, std::initializer_list<std::string_view> names) {
-      for (const std::string_view name : names) all[name] = kind;
-    };
-    add(ValueKind::kAnything,
-        {"const",     "$defs",           "definitions",      "$schema",       "$id",           "$anchor",    "$comment",
-         "title",     "description",     "default",          "example",       "examples",      "deprecated", "readOnly",
-         "writeOnly", "contentEncoding", "contentMediaType", "contentSchema", "discriminator", "nullable"});
-    add(ValueKind::kSchema, {"additionalProperties", "additionalItems", "propertyNames"});
-    add(ValueKind::kSchemaList, {"allOf", "anyOf", "oneOf", "prefixItems"});
-    add(ValueKind::kSchemaOrList, {"items"});
-    add(ValueKind::kSchemaMap, {"properties", "patternProperties"});
-    add(ValueKind::kReference, {"$ref"});
-    add(ValueKind::kTypes, {"type"});
-    add(ValueKind::kList, {"enum"});
-    add(ValueKind::kNames, {"required"});
-    add(ValueKind::kCount, {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"});
-    add(ValueKind::kNumber, {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"});
-    add(ValueKind::kStep, {"multipleOf"});
-    add(ValueKind::kPattern, {"pattern"});
-    add(ValueKind::kFormat, {"format"});
-    add(ValueKind::kUnique, {"uniqueItems"});
-    return all;
-  }();
-  if (keyword.starts_with("x-")) return ValueKind::kAnything;
-  const auto found = keywords.find(keyword);
-  return found == keywords.end() ? std::nullopt : std::optional(found->second);
-}
+// Annotations, and keywords whose value may be anything.
+constexpr std::string_view kUnchecked[] = {
+    "const",     "$defs",           "definitions",      "$schema",       "$id",           "$anchor",    "$comment",
+    "title",     "description",     "default",          "example",       "examples",      "deprecated", "readOnly",
+    "writeOnly", "contentEncoding", "contentMediaType", "contentSchema", "discriminator", "nullable"};
 
 bool is_type_name(const Json& value) { return value.is_string() && types_named(value) != 0; }
 
@@ -80,25 +38,30 @@ std::string key_of(const Json& value) {
 // Undoes the escapes of a URI and then those of a JSON pointer.
 std::string unescape(std::string_view step) {
   std::string name;
-  for (size_t at = 0; at < step.size(); ++at) {
-    uint8_t byte = step[at];
-    const char* digits = step.data() + at + 1;
-    if (byte == '%' && at + 2 < step.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) {
-      at += 2;
-    } else if (byte == '~' && at + 1 < step.size()) {
-      byte = step[++at] == '1' ? '/' : '~';
+  while (!step.empty()) {
+    char byte = step[0];
+    step.remove_prefix(1);
+    if (byte == '%') {
+      byte = static_cast<char>(take_hex(step, 2).value_or('%'));
+    } else if (byte == '~' && !step.empty()) {
+      byte = step[0] == '1' ? '/' : '~';
+      step.remove_prefix(1);
     }
-    name += static_cast<char>(byte);
+    name += byte;
   }
   return name;
 }
 
+bool is_too_deep(const Json& value, int depth = 0) {
+  if (!value.is_structured()) return false;
+  return depth == kMaxInputJsonDepth ||
+         std::any_of(value.begin(), value.end(), [&](const Json& item) { return is_too_deep(item, depth + 1); });
+}
+
 }  // namespace
 
-bool is_too_deep(const Json& value, int depth) {
-  if (!value.is_structured()) return false;
-  return depth == kMaxJsonDepth ||
-         std::any_of(value.begin(), value.end(), [&](const Json& item) { return is_too_deep(item, depth + 1); });
+void check_depth(const Field& field) {
+  if (is_too_deep(field.json())) field.reject(fmt::format("is nested deeper than the limit of {}", kMaxInputJsonDepth));
 }
 
 const Json* find_member(const Json& object, std::string_view name) {
@@ -116,16 +79,14 @@ const Json* find_reference(const Json& root, std::string_view reference) {
     const size_t end = std::min(rest.find('/', 1), rest.size());
     const std::string name = unescape(rest.substr(1, end - 1));
     rest.remove_prefix(end);
-    size_t index = SIZE_MAX;
-    const bool is_index =
-        std::from_chars(name.data(), name.data() + name.size(), index).ptr == name.data() + name.size();
-    found = found->is_array() && is_index && index < found->size() ? &(*found)[index] : find_member(*found, name);
+    const size_t index = parse_integer<size_t>(name).value_or(SIZE_MAX);
+    found = found->is_array() && index < found->size() ? &(*found)[index] : find_member(*found, name);
   }
   return found;
 }
 
 SchemaDocument::SchemaDocument(const Json& root, std::string name) : root_(root), name_(std::move(name)) {
-  if (is_too_deep(root)) fail("the schema at {} is nested deeper than the limit of {}", name_, kMaxJsonDepth);
+  if (is_too_deep(root)) fail("the schema at {} is nested deeper than the limit of {}", name_, kMaxInputJsonDepth);
   reach(root, nullptr, name_);
   for (size_t done = 0; done < reached_.size();) {
     const Json& schema = *reached_[done++];
@@ -165,59 +126,48 @@ void SchemaDocument::check_keyword(const Json& schema, const std::string& keywor
   const auto is_list_of = [&value](auto test) {
     return value.is_array() && std::all_of(value.begin(), value.end(), test);
   };
-  std::optional<ValueKind> kind = value_kind_of(keyword);
-  if (!kind) refuse(schema, keyword, "this keyword is not supported");
-  if (kind == ValueKind::kSchemaOrList) kind = value.is_array() ? ValueKind::kSchemaList : ValueKind::kSchema;
+  const auto is = [&](std::initializer_list<std::string_view> names) { return std::ranges::count(names, keyword) > 0; };
+  const auto text = [&]() -> const std::string& {
+    require(value.is_string(), "a string");
+    return value.get_ref<const std::string&>();
+  };
 
-  switch (*kind) {
-    case ValueKind::kAnything: break;
-    case ValueKind::kSchemaOrList:
-    case ValueKind::kSchema: reach(value, &schema, keyword); break;
-    case ValueKind::kSchemaList:
-      require(value.is_array(), "an array of schemas");
-      for (size_t i = 0; i < value.size(); ++i) reach(value[i], &schema, fmt::format("{}/{}", keyword, i));
-      break;
-    case ValueKind::kSchemaMap:
-      require(value.is_object(), "an object of schemas");
-      for (const auto& [name, member] : value.get_ref<const Json::object_t&>()) {
-        reach(member, &schema, fmt::format("{}/{}", keyword, name));
-        if (keyword == "patternProperties") pattern(name, schema, keyword);
-      }
-      break;
-    case ValueKind::kReference: {
-      require(value.is_string(), "a string");
-      const auto& reference = value.get_ref<const std::string&>();
-      const Json* target = places_.at(&schema).target = find_reference(root_, reference);
-      if (target == nullptr) refuse(schema, keyword, fmt::format("'{}' is not a path within this schema", reference));
-      reach(*target, nullptr, name_ + reference.substr(1));
-      break;
+  if (is({"allOf", "anyOf", "oneOf", "prefixItems"}) || (keyword == "items" && value.is_array())) {
+    require(value.is_array(), "an array of schemas");
+    for (size_t i = 0; i < value.size(); ++i) reach(value[i], &schema, fmt::format("{}/{}", keyword, i));
+  } else if (is({"items", "additionalProperties", "additionalItems", "propertyNames"})) {
+    reach(value, &schema, keyword);
+  } else if (is({"properties", "patternProperties"})) {
+    require(value.is_object(), "an object of schemas");
+    for (const auto& [name, member] : value.get_ref<const Json::object_t&>()) {
+      reach(member, &schema, fmt::format("{}/{}", keyword, name));
+      if (keyword == "patternProperties") pattern(name, schema, keyword);
     }
-    case ValueKind::kTypes:
-      require(is_type_name(value) || is_list_of(is_type_name), "a JSON type or a list of them");
-      break;
-    case ValueKind::kList: require(value.is_array(), "an array"); break;
-    case ValueKind::kNames:
-      require(is_list_of([](const Json& name) { return name.is_string(); }), "an array of strings");
-      break;
-    case ValueKind::kCount: require(is_count(value), "a whole number, 0 or more"); break;
-    case ValueKind::kNumber: require(value.is_number() && std::isfinite(value.get<double>()), "a number"); break;
-    case ValueKind::kStep:
-      require(is_count(value) && value.get<double>() >= 1 && value.get<double>() <= kMaxStep,
-              fmt::format("a whole number from 1 to {}", kMaxStep));
-      break;
-    case ValueKind::kPattern:
-      require(value.is_string(), "a string");
-      pattern(value.get_ref<const std::string&>(), schema, keyword);
-      break;
-    case ValueKind::kFormat:
-      require(value.is_string(), "a string");
-      if (const auto& name = value.get_ref<const std::string&>(); !format_pattern(name)) {
-        refuse(schema, keyword, fmt::format("the format '{}' is not supported", name));
-      }
-      break;
-    case ValueKind::kUnique:
-      if (!value.is_boolean() || value.get<bool>()) refuse(schema, keyword, "a grammar cannot compare items");
-      break;
+  } else if (keyword == "$ref") {
+    const Json* target = places_.at(&schema).target = find_reference(root_, text());
+    if (target == nullptr) refuse(schema, keyword, fmt::format("'{}' is not a path within this schema", text()));
+    reach(*target, nullptr, name_ + text().substr(1));
+  } else if (keyword == "type") {
+    require(is_type_name(value) || is_list_of(is_type_name), "a JSON type or a list of them");
+  } else if (keyword == "enum") {
+    require(value.is_array(), "an array");
+  } else if (keyword == "required") {
+    require(is_list_of([](const Json& name) { return name.is_string(); }), "an array of strings");
+  } else if (is({"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"})) {
+    require(is_count(value), "a whole number, 0 or more");
+  } else if (is({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"})) {
+    require(value.is_number() && std::isfinite(value.get<double>()), "a number");
+  } else if (keyword == "multipleOf") {
+    require(is_count(value) && value.get<double>() >= 1 && value.get<double>() <= kMaxStep,
+            fmt::format("a whole number from 1 to {}", kMaxStep));
+  } else if (keyword == "pattern") {
+    pattern(text(), schema, keyword);
+  } else if (keyword == "format") {
+    if (!format_pattern(text())) refuse(schema, keyword, fmt::format("the format '{}' is not supported", text()));
+  } else if (keyword == "uniqueItems") {
+    if (!value.is_boolean() || value.get<bool>()) refuse(schema, keyword, "a grammar cannot compare items");
+  } else if (!keyword.starts_with("x-") && std::ranges::count(kUnchecked, keyword) == 0) {
+    refuse(schema, keyword, "this keyword is not supported");
   }
 }
 

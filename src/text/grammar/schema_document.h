@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/json_field.h"
 #include "text/grammar/automaton.h"
 
 namespace quern::grammar {
@@ -23,8 +24,7 @@ const Json* find_member(const Json& object, std::string_view name);
 const Json* find_reference(const Json& root, std::string_view reference);
 
 // Copying and printing JSON recurse, so outside data is checked with this first.
-inline constexpr int kMaxJsonDepth = 128;
-bool is_too_deep(const Json& value, int depth = 0);
+void check_depth(const Field& field);
 
 // A whole JSON schema in which every keyword that can be reached is known and well formed.
 class SchemaDocument {

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "text/grammar/pattern.h"
+#include "text/utf8.h"
 
 namespace quern::grammar {
 namespace {
@@ -54,8 +55,7 @@ const Json* prefix_of(const Json& schema) {
 }
 
 bool accepts_string(SchemaDocument& document, const Schemas& schemas, const std::string& text) {
-  bool valid = within(std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; }),
-                      count_bounds(schemas, "Length"));
+  bool valid = within(count_code_points(text), count_bounds(schemas, "Length"));
   for_each_pattern(document, schemas, [&](const Automaton& texts, const Json&, std::string_view) {
     document.spend(text.size() + text.size() * texts.edge_count / 256);
     valid = valid && texts.matches(text);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "text/jinja/objects.h"
 
 namespace quern::jinja {
 
@@ -44,6 +45,10 @@ const Builtin* find_builtin(std::span<const Builtin> table, std::string_view nam
     if (builtin.name == name) return &builtin;
   }
   return nullptr;
+}
+
+Value bind_builtin(const Builtin& builtin, const Value& self, std::string_view type_name) {
+  return make_function([&builtin, self](const Arguments& all) { return builtin(self, all); }, self.depth(), type_name);
 }
 
 Value apply_filter(std::string_view name, const Value& subject, const Arguments& arguments) {

@@ -54,6 +54,9 @@ std::span<const Builtin> tests();
 
 const Builtin* find_builtin(std::span<const Builtin> table, std::string_view name);
 
+// A function that calls `builtin`, which must outlive it, on `self`.
+Value bind_builtin(const Builtin& builtin, const Value& self = {}, std::string_view type_name = "function");
+
 // These fail for an unknown name.
 Value apply_filter(std::string_view name, const Value& subject, const Arguments& arguments);
 bool apply_test(std::string_view name, const Value& subject, const Arguments& arguments);

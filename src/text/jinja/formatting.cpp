@@ -57,25 +57,15 @@ Text align(const Text& text, int width, char fill, char alignment) {
 std::string spell_magnitude(const Value& value, const Field& field) {
   const double size = std::abs(value.real());
   const int precision = field.precision < 0 ? 6 : field.precision;
-  switch (field.type) {
-    case 'f': return fmt::format("{:.{}f}", size, precision);
-    case 'e': return fmt::format("{:.{}e}", size, precision);
-    case 'g': return fmt::format("{:.{}g}", size, precision);
-    default: break;
-  }
+  if (std::string_view("feg").find(field.type) != kNone)
+    return fmt::format(fmt::runtime(std::string("{:.{}") + field.type + "}"), size, precision);
   if (field.type == 0 && value.is(Type::kFloat) && field.precision < 0) {
     return std::string(str(Value::of_float(size)).view());
   }
   if (!value.is_integer()) value.fail_expecting("an integer");
   const auto whole = static_cast<uint64_t>(std::abs(value.exact()));
-  const int digits = std::max(field.precision, 1);
-  switch (field.type) {
-    case 'x': return fmt::format("{:0{}x}", whole, digits);
-    case 'X': return fmt::format("{:0{}X}", whole, digits);
-    case 'o': return fmt::format("{:0{}o}", whole, digits);
-    case 'b': return fmt::format("{:0{}b}", whole, digits);
-    default: return fmt::format("{:0{}d}", whole, digits);
-  }
+  const char base = std::string_view("xXob").find(field.type) != kNone ? field.type : 'd';
+  return fmt::format(fmt::runtime(std::string("{:0{}") + base + "}"), whole, std::max(field.precision, 1));
 }
 
 Text format_number(const Value& value, const Field& field) {

@@ -85,10 +85,7 @@ constexpr Builtin kFunctions[] = {
 }  // namespace
 
 void define_globals(Scope& scope, Cells& cells) {
-  for (const Builtin& function : kFunctions) {
-    scope.set(function.name,
-              make_function([&function](const Arguments& arguments) { return function({}, arguments); }));
-  }
+  for (const Builtin& function : kFunctions) scope.set(function.name, bind_builtin(function));
   scope.set("namespace", make_function([&cells](const Arguments& arguments) {
               const auto made = std::make_shared<Namespace>(cells.emplace_back());
               for (const auto& [name, value] : entries_from(arguments)) made->set(name, value);

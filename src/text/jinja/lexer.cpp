@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "text/jinja/literals.h"
 #include "text/jinja/strings.h"
 
@@ -23,12 +24,6 @@ std::string with_plain_line_ends(std::string_view source) {
   return plain;
 }
 
-bool take(std::string_view& rest, std::string_view wanted) {
-  if (!rest.starts_with(wanted)) return false;
-  rest.remove_prefix(wanted.size());
-  return true;
-}
-
 void skip_space(std::string_view& rest) {
   while (!rest.empty() && is_space(character_at(rest, 0).code)) rest.remove_prefix(character_at(rest, 0).size);
 }
@@ -41,15 +36,15 @@ std::string_view without_final_space(std::string_view text) {
 }
 
 // The + or - that may follow an opening delimiter, or 0.
-char take_control(std::string_view& rest) { return take(rest, "-") ? '-' : take(rest, "+") ? '+' : '\0'; }
+char take_control(std::string_view& rest) { return take_prefix(rest, "-") ? '-' : take_prefix(rest, "+") ? '+' : '\0'; }
 
 // Takes a closing delimiter and the white space that goes with it.
 bool take_closing(std::string_view& rest, std::string_view closing, bool trims_line_end) {
   std::string_view after = rest;
   const char control = take_control(after);
-  if (!take(after, closing) || (control == '+' && closing == "}}")) return false;
+  if (!take_prefix(after, closing) || (control == '+' && closing == "}}")) return false;
   if (control == '-') skip_space(after);
-  if (control == 0 && trims_line_end) take(after, "\n");
+  if (control == 0 && trims_line_end) take_prefix(after, "\n");
   rest = after;
   return true;
 }
@@ -58,7 +53,7 @@ bool take_closing(std::string_view& rest, std::string_view closing, bool trims_l
 bool take_bare_tag(std::string_view& rest, std::string_view name, bool trims_line_end) {
   std::string_view after = rest;
   skip_space(after);
-  if (!take(after, name)) return false;
+  if (!take_prefix(after, name)) return false;
   skip_space(after);
   if (!take_closing(after, "%}", trims_line_end)) return false;
   rest = after;

@@ -1,8 +1,8 @@
 // Filters on the items of a list, a dictionary or a string.
 #include <algorithm>
-#include <charconv>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
@@ -24,11 +24,8 @@ Value follow(Value item, const Value& path, const Value& fallback = {}) {
   if (!path.is_string()) return step(path);
   const Text dot(".");
   for (const Text& part : split(path.text(), &dot, -1, Side::kLeft)) {
-    uint64_t index = 0;
-    const std::string_view name = part.view();
-    const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), index);
-    const bool numeric = error == std::errc() && end == name.data() + name.size();
-    item = step(numeric ? Value::of_size(index) : Value(part));
+    const std::optional<uint64_t> index = parse_integer<uint64_t>(part.view());
+    item = step(index ? Value::of_size(*index) : Value(part));
   }
   return item;
 }

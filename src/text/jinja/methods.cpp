@@ -215,21 +215,6 @@ bool changes_its_owner(const Value& self, std::string_view name) {
          (self.is(Type::kDict) && std::ranges::count(kOfDicts, name) > 0);
 }
 
-class BoundMethod : public Object {
- public:
-  BoundMethod(const Builtin& method, Value self) : method_(method), self_(std::move(self)) {}
-
-  std::string_view type_name() const override { return "method"; }
-  bool is_callable() const override { return true; }
-  Value call(const Arguments& arguments) override { return method_(self_, arguments); }
-  int depth() const override { return self_.depth(); }
-
- private:
-  const Builtin& method_;
-  Value self_;
-  Budget::Memory memory_{sizeof(BoundMethod)};
-};
-
 }  // namespace
 
 std::optional<Value> find_method(const Value& self, std::string_view name) {
@@ -237,7 +222,7 @@ std::optional<Value> find_method(const Value& self, std::string_view name) {
   if (self.is_string()) method = find_builtin(kStringMethods, name);
   if (self.is_indexed()) method = find_builtin(kListMethods, name);
   if (self.is(Type::kDict)) method = find_builtin(kDictMethods, name);
-  if (method != nullptr) return Value(std::make_shared<BoundMethod>(*method, self));
+  if (method != nullptr) return bind_builtin(*method, self, "method");
   if (!changes_its_owner(self, name)) return std::nullopt;
   return Value::undefined(fmt::format("'{}' would change a {}, which templates may not do", name, self.type_name()));
 }

@@ -8,9 +8,10 @@ namespace {
 
 class Function final : public Object {
  public:
-  Function(std::function<Value(const Arguments&)> run, int depth) : run_(std::move(run)), depth_(depth) {}
+  Function(std::function<Value(const Arguments&)> run, int depth, std::string_view type_name)
+      : run_(std::move(run)), depth_(depth), type_name_(type_name) {}
 
-  std::string_view type_name() const override { return "function"; }
+  std::string_view type_name() const override { return type_name_; }
   bool is_callable() const override { return true; }
   Value call(const Arguments& arguments) override { return run_(arguments); }
   int depth() const override { return depth_; }
@@ -18,13 +19,14 @@ class Function final : public Object {
  private:
   std::function<Value(const Arguments&)> run_;
   int depth_;
+  std::string_view type_name_;
   Budget::Memory memory_{sizeof(Function)};
 };
 
 }  // namespace
 
-Value make_function(std::function<Value(const Arguments&)> run, int depth) {
-  return Value(std::make_shared<Function>(std::move(run), depth));
+Value make_function(std::function<Value(const Arguments&)> run, int depth, std::string_view type_name) {
+  return Value(std::make_shared<Function>(std::move(run), depth, type_name));
 }
 
 void Cell::set(const Value& name, const Value& value) {

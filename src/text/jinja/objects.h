@@ -9,7 +9,7 @@
 namespace quern::jinja {
 
 // `depth` is that of the deepest value which `run` keeps alive.
-Value make_function(std::function<Value(const Arguments&)> run, int depth = 0);
+Value make_function(std::function<Value(const Arguments&)> run, int depth = 0, std::string_view type_name = "function");
 
 // Attributes that can be assigned to.
 class Cell {

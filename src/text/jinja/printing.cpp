@@ -39,31 +39,21 @@ void append_quoted(Text& out, const Text& text, std::string_view quote, Escape e
   out.append(quote);
 }
 
+// A backslash and a letter, if the character is one of `plain`.
+std::optional<std::string> short_escape(char32_t code, std::u32string_view plain, std::string_view letters) {
+  const size_t which = plain.find(code);
+  return which == std::string::npos ? std::nullopt : std::optional(std::string{'\\', letters[which]});
+}
+
 std::string python_escape(uint32_t code) {
-  switch (code) {
-    case '\n': return "\\n";
-    case '\r': return "\\r";
-    case '\t': return "\\t";
-    case '\\': return "\\\\";
-    case '\'': return "\\'";
-    default: break;
-  }
+  if (const auto escape = short_escape(code, U"\n\r\t\\'", "nrt\\'")) return *escape;
   if (is_printable(code)) return {};
   if (code <= 0xFF) return fmt::format("\\x{:02x}", code);
   return code <= 0xFFFF ? fmt::format("\\u{:04x}", code) : fmt::format("\\U{:08x}", code);
 }
 
 std::string json_escape(uint32_t code, bool ensure_ascii) {
-  switch (code) {
-    case '\n': return "\\n";
-    case '\r': return "\\r";
-    case '\t': return "\\t";
-    case '\b': return "\\b";
-    case '\f': return "\\f";
-    case '\\': return "\\\\";
-    case '"': return "\\\"";
-    default: break;
-  }
+  if (const auto escape = short_escape(code, U"\n\r\t\b\f\\\"", "nrtbf\\\"")) return *escape;
   if (code >= ' ' && !ensure_ascii) return {};
   if (code <= 0xFFFF) return fmt::format("\\u{:04x}", code);
   return fmt::format("\\u{:04x}\\u{:04x}", 0xD800 + ((code - 0x10000) >> 10), 0xDC00 + (code & 0x3FF));

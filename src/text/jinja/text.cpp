@@ -1,7 +1,5 @@
 #include "text/jinja/text.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
 
 #include "text/jinja/budget.h"
@@ -53,11 +51,8 @@ MarkedText Text::marked() const {
 }
 
 Character character_at(std::string_view text, size_t at) {
-  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data() + at);
-  if (*bytes < 0x80) return {*bytes, 1};
-  utf8proc_int32_t code = 0;
-  const auto size = utf8proc_iterate(bytes, static_cast<utf8proc_ssize_t>(text.size() - at), &code);
-  return size > 0 ? Character{static_cast<char32_t>(code), static_cast<size_t>(size)} : kInvalidByte;
+  const Utf8Char next = first_char(text.substr(at));
+  return next.valid() ? Character{next.code, next.length} : kInvalidByte;
 }
 
 Character character_before(std::string_view text, size_t end) {
@@ -79,19 +74,6 @@ size_t character_offset(std::string_view text, size_t index) {
   for (; index > 0 && at < text.size(); --index) at += character_at(text, at).size;
   Budget::spend_on_scan(at);
   return at;
-}
-
-std::string encode_utf8(char32_t code) {
-  utf8proc_uint8_t bytes[4];
-  const auto size = utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes);
-  return {bytes, bytes + size};
-}
-
-bool is_space(char32_t code) {
-  if (code < 0x80) return (code >= 0x09 && code <= 0x0D) || (code >= 0x1C && code <= 0x20);
-  const auto category = utf8proc_category(static_cast<utf8proc_int32_t>(code));
-  return code == 0x85 || category == UTF8PROC_CATEGORY_ZS || category == UTF8PROC_CATEGORY_ZL ||
-         category == UTF8PROC_CATEGORY_ZP;
 }
 
 }  // namespace quern::jinja

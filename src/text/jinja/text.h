@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "text/marked_text.h"
+#include "text/utf8.h"
 
 namespace quern::jinja {
 
@@ -47,9 +48,7 @@ size_t count_characters(std::string_view text);
 // The byte offset of the character numbered `index`, or the size of the text if there is no such character.
 size_t character_offset(std::string_view text, size_t index);
 
-std::string encode_utf8(char32_t code);
-
 // Python's str.isspace.
-bool is_space(char32_t code);
+inline bool is_space(char32_t code) { return is_white_space(code) || (code >= 0x1C && code <= 0x1F); }
 
 }  // namespace quern::jinja

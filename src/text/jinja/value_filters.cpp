@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/formatting.h"
@@ -142,10 +143,8 @@ Value to_int(const Call& call) {
   if (call.self.is_string()) {
     const int64_t base = call.integer(1, 10);
     if (base < 2 || base > 36) fail("the base of an integer must be from 2 to 36");
-    const std::string bare = bare_number(call.self.text(), base);
-    int64_t number = 0;
-    const auto [end, error] = std::from_chars(bare.data(), bare.data() + bare.size(), number, static_cast<int>(base));
-    if (error == std::errc() && end == bare.data() + bare.size()) return Value::of_int(number);
+    if (const auto number = parse_integer<int64_t>(bare_number(call.self.text(), base), static_cast<int>(base)))
+      return Value::of_int(*number);
   }
   const std::optional<double> number = as_real(call.self);
   return number && std::isfinite(*number) ? truncate_to_int(*number) : call.value(0, Value::of_int(0));

@@ -80,16 +80,12 @@ class SplitPoints {
 
 class CharacterEncoder final : public Encoder {
  public:
-  struct Options {
-    bool by_line = false;  // lines and runs of newlines are encoded apart
-  };
-
-  CharacterEncoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary, MergeRules rules, Options options)
+  CharacterEncoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary, MergeRules rules, bool by_line)
       : vocabulary_(vocabulary),
         rules_(std::move(rules)),
         fallback_(metadata, vocabulary),
         split_points_(vocabulary),
-        options_(options) {}
+        by_line_(by_line) {}
 
   void append(std::string_view text, std::vector<Token>& tokens) const override {
     // The original tokenizers write spaces as U+2581, so they take that character for a space too.
@@ -97,7 +93,7 @@ class CharacterEncoder final : public Encoder {
     append_unspelled(plain, text, Spelling::kSpaceMark);
 
     const size_t first = tokens.size();
-    if (Work work{WordCache(plain, tokens), Merger(rules_), {}}; options_.by_line) {
+    if (Work work{WordCache(plain, tokens), Merger(rules_), {}}; by_line_) {
       append_lines(plain, work);
     } else {
       append_words(plain, work);
@@ -154,21 +150,20 @@ class CharacterEncoder final : public Encoder {
   MergeRules rules_;
   Fallback fallback_;
   SplitPoints split_points_;
-  Options options_;
+  bool by_line_;  // lines and runs of newlines are encoded apart
 };
 
 }  // namespace
 
 std::unique_ptr<Encoder> make_sentence_piece_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
   MergeRules rules = MergeRules::from_scores(vocabulary, metadata.reals("tokenizer.ggml.scores"));
-  return std::make_unique<CharacterEncoder>(metadata, vocabulary, std::move(rules), CharacterEncoder::Options{});
+  return std::make_unique<CharacterEncoder>(metadata, vocabulary, std::move(rules), false);
 }
 
 std::unique_ptr<Encoder> make_line_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
   const auto* pairs = metadata.texts("tokenizer.ggml.merges");
   if (pairs == nullptr) fail("the vocabulary has no merges: tokenizer.ggml.merges is missing");
-  return std::make_unique<CharacterEncoder>(metadata, vocabulary, MergeRules::from_pairs(vocabulary, *pairs),
-                                            CharacterEncoder::Options{.by_line = true});
+  return std::make_unique<CharacterEncoder>(metadata, vocabulary, MergeRules::from_pairs(vocabulary, *pairs), true);
 }
 
 }  // namespace quern::tokenizer

@@ -1,5 +1,6 @@
 #include "text/tokenizer/spelling.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -60,6 +61,15 @@ bool append_space_marked(std::string& bytes, std::string_view spelled) {
 
 bool append_unspelled(std::string& bytes, std::string_view spelled, Spelling spelling) {
   return spelling == Spelling::kByteLevel ? append_byte_level(bytes, spelled) : append_space_marked(bytes, spelled);
+}
+
+std::string spelled_byte_level(std::string_view bytes) {
+  std::string text;
+  for (const uint8_t byte : bytes)
+    append_utf8(text, kByteOfCode[byte] >= 0
+                          ? byte
+                          : std::find(&kByteOfCode[256], &kByteOfCode.back(), byte) - kByteOfCode.data());
+  return text;
 }
 
 }  // namespace quern::tokenizer

@@ -15,4 +15,6 @@ enum class Spelling {
 // characters at fault stand for themselves.
 bool append_unspelled(std::string& bytes, std::string_view spelled, Spelling spelling);
 
+std::string spelled_byte_level(std::string_view bytes);
+
 }  // namespace quern::tokenizer

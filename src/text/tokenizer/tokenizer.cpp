@@ -7,10 +7,10 @@
 #include "text/tokenizer/encoder.h"
 #include "text/tokenizer/endings.h"
 #include "text/tokenizer/nfc.h"
-#include "text/tokenizer/spaces.h"
 #include "text/tokenizer/special_tokens.h"
 #include "text/tokenizer/unused.h"
 #include "text/tokenizer/vocabulary.h"
+#include "text/utf8.h"
 
 namespace quern {
 namespace {
@@ -57,6 +57,8 @@ SpacePrefix read_space_prefix(const gguf::Metadata& metadata, Model model) {
   // Converters copy the setting from any checkpoint, but of the byte-level tokenizers only GPT-2's obeys it.
   return metadata.text("tokenizer.ggml.pre") == "gpt-2" ? SpacePrefix::kEachWithout : SpacePrefix::kNone;
 }
+
+Level level_of(EncodeOptions options) { return options.parse_special ? Level::kControl : Level::kUserDefined; }
 
 }  // namespace
 
@@ -120,13 +122,8 @@ struct Tokenizer::Parts {
     encoder->append(text, tokens);
   }
 
-  struct Ends {
-    bool bos;
-    bool eos;
-  };
-
   std::vector<Token> encode(std::string_view text, std::span<const MarkedText::Range> literal, Level level,
-                            Ends ends) const {
+                            bool may_add_bos, bool may_add_eos) const {
     if (text.size() > kLongestText) fail("the text has {} bytes; the limit is {}", text.size(), kLongestText);
     const auto matches = specials->find_all(text, literal, level);
 
@@ -135,14 +132,14 @@ struct Tokenizer::Parts {
     // Some templates leave a blank line in front of theirs.
     const bool has_bos = !matches.empty() && matches.front().token == bos &&
                          matches.front().begin <= (level == Level::kLostMarkers ? text.find_first_not_of(" \n") : 0);
-    if (ends.bos && adds_bos && !has_bos) tokens.push_back(*bos);
+    if (may_add_bos && adds_bos && !has_bos) tokens.push_back(*bos);
 
     size_t done = 0;
     bool strips = false;
     const auto append_until = [&](size_t end, Token next) {
       std::string_view plain = text.substr(done, end - done);
-      if (strips) plain = tokenizer::without_leading_spaces(plain);
-      if (strips_left.contains(next)) plain = tokenizer::without_trailing_spaces(plain);
+      if (strips) plain = without_leading_spaces(plain);
+      if (strips_left.contains(next)) plain = without_trailing_spaces(plain);
       if (!plain.empty()) append_plain(plain, done == 0, tokens);
     };
     for (const auto& match : matches) {
@@ -154,14 +151,8 @@ struct Tokenizer::Parts {
     append_until(text.size(), kNoToken);
 
     const bool has_eos = !matches.empty() && done == text.size() && matches.back().token == eos;
-    if (ends.eos && adds_eos && !has_eos) tokens.push_back(*eos);
+    if (may_add_eos && adds_eos && !has_eos) tokens.push_back(*eos);
     return tokens;
-  }
-
-  std::vector<Token> encode(std::string_view text, std::span<const MarkedText::Range> literal,
-                            EncodeOptions options) const {
-    return encode(text, literal, options.parse_special ? Level::kControl : Level::kUserDefined,
-                  {options.add_special, options.add_special});
   }
 
   tokenizer::Vocabulary vocabulary;
@@ -187,15 +178,15 @@ Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 
 std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions options) const {
-  return parts_->encode(text, {}, options);
+  return parts_->encode(text, {}, level_of(options), options.add_special, options.add_special);
 }
 
 std::vector<Token> Tokenizer::encode(const MarkedText& marked, EncodeOptions options) const {
-  return parts_->encode(marked.text, marked.literal, options);
+  return parts_->encode(marked.text, marked.literal, level_of(options), options.add_special, options.add_special);
 }
 
 std::vector<Token> Tokenizer::encode_chat(const MarkedText& marked) const {
-  return parts_->encode(marked.text, marked.literal, Level::kLostMarkers, {.bos = true, .eos = false});
+  return parts_->encode(marked.text, marked.literal, Level::kLostMarkers, /*may_add_bos=*/true, /*may_add_eos=*/false);
 }
 
 std::string_view Tokenizer::piece(Token token, bool show_control) const {

@@ -1,12 +1,12 @@
-#include "server/metrics.h"
-
+// Prometheus's text format, under llama-server's names where it has one.
 #include <fmt/core.h>
 
 #include <algorithm>
+#include "server/routes/routes.h"
 
 namespace quern::server {
 
-std::string prometheus_text(const Metrics& metrics) {
+std::string describe_metrics(const Metrics& metrics) {
   std::string text;
   const auto add = [&text](std::string_view type, std::string_view name, std::string_view help, double value) {
     text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n{0} {3}\n", name, help, type, value);
