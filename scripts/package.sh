@@ -16,7 +16,8 @@ mkdir -p "$build/package" "$work/root/DEBIAN" "$work/debian"
 DESTDIR=$work/root cmake --install "$build" --prefix /usr --strip >/dev/null
 tar -C "$work/root" --owner=0 --group=0 --transform "s,^usr,$name," -czf "$build/package/$name.tar.gz" usr
 
-# The modules' libraries are left out, since only those who use a module need them.
+# The modules' libraries are left out, since only those who use a module need them. libcurl is loaded at
+# the first download, so dpkg-shlibdeps does not see it.
 cd "$work"
 touch debian/control
 depends=$(dpkg-shlibdeps -O --warnings=0 root/usr/bin/quern "root/usr/lib/libquern.so.$version")
@@ -28,7 +29,7 @@ Maintainer: ${DEB_MAINTAINER:-The Quern project}
 Section: science
 Priority: optional
 Installed-Size: $(du -sk root/usr | cut -f 1)
-Depends: ${depends#*=}
+Depends: ${depends#*=}, libcurl4
 Recommends: ca-certificates
 Suggests: openmpi-bin
 Description: runs GGUF language models

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/os/process.h"
+#include "base/os/shared_library.h"
 #include "base/strings.h"
 
 namespace quern::hub {
@@ -15,6 +16,40 @@ namespace {
 constexpr long kConnectSeconds = 20;
 // A caching mirror may be silent while it fetches a large file itself.
 constexpr long kSilentSeconds = 120;
+
+#ifdef __APPLE__
+constexpr const char* kLibcurl = "libcurl.4.dylib";
+#else
+constexpr const char* kLibcurl = "libcurl.so.4";
+#endif
+
+// libcurl needs some thirty other libraries, and loading them takes longer than all the rest of starting. So it is
+// loaded when it is first used.
+struct Libcurl {
+#define QUERN_CURL_FUNCTION(name) \
+  decltype(&curl_##name) name = reinterpret_cast<decltype(name)>(load_symbol(kLibcurl, "curl_" #name))
+  QUERN_CURL_FUNCTION(easy_cleanup);
+  QUERN_CURL_FUNCTION(easy_getinfo);
+  QUERN_CURL_FUNCTION(easy_init);
+  QUERN_CURL_FUNCTION(easy_perform);
+  QUERN_CURL_FUNCTION(easy_setopt);
+  QUERN_CURL_FUNCTION(easy_strerror);
+  QUERN_CURL_FUNCTION(easy_unescape);
+  QUERN_CURL_FUNCTION(free);
+  QUERN_CURL_FUNCTION(global_init);
+  QUERN_CURL_FUNCTION(url);
+  QUERN_CURL_FUNCTION(url_cleanup);
+  QUERN_CURL_FUNCTION(url_get);
+  QUERN_CURL_FUNCTION(url_set);
+#undef QUERN_CURL_FUNCTION
+};
+
+const Libcurl& libcurl() try {
+  static const Libcurl functions;
+  return functions;
+} catch (const Error& error) {
+  fail("downloads need libcurl: {}", error.what());
+}
 
 struct Transfer {
   CURL* curl;
@@ -26,7 +61,7 @@ struct Transfer {
 
   int status() const {
     long status = 0;
-    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    libcurl().easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     return static_cast<int>(status);
   }
 };
@@ -67,7 +102,8 @@ void trust_certificates(CURL* curl) {
                                      {"SSL_CERT_FILE", CURLOPT_CAINFO},
                                      {"CURL_CA_BUNDLE", CURLOPT_CAINFO},
                                      {"REQUESTS_CA_BUNDLE", CURLOPT_CAINFO}}) {
-    if (const std::string path(environment_value(name)); !path.empty()) curl_easy_setopt(curl, option, path.c_str());
+    if (const std::string path(environment_value(name)); !path.empty())
+      libcurl().easy_setopt(curl, option, path.c_str());
   }
 }
 
@@ -77,64 +113,64 @@ HttpReply http_get(const HttpRequest& request, const BodySink& sink) {
   if (!request.url.starts_with("https://") && !request.url.starts_with("http://")) {
     fail("{} is not an http:// or https:// address", request.url);
   }
-  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  static const CURLcode started = libcurl().global_init(CURL_GLOBAL_DEFAULT);
   char detail[CURL_ERROR_SIZE] = "";
-  const std::unique_ptr<CURL, void (*)(CURL*)> owner(started == CURLE_OK ? curl_easy_init() : nullptr,
-                                                     curl_easy_cleanup);
+  const std::unique_ptr<CURL, void (*)(CURL*)> owner(started == CURLE_OK ? libcurl().easy_init() : nullptr,
+                                                     libcurl().easy_cleanup);
   CURL* curl = owner.get();
   if (curl == nullptr) fail("cannot start libcurl");
 
   Transfer transfer = {.curl = curl, .sink = sink, .offset = request.offset};
-  curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
-  curl_easy_setopt(curl, CURLOPT_USERAGENT, "quern");
-  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-  curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
+  libcurl().easy_setopt(curl, CURLOPT_URL, request.url.c_str());
+  libcurl().easy_setopt(curl, CURLOPT_USERAGENT, "quern");
+  libcurl().easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
+  libcurl().easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
 #if LIBCURL_VERSION_NUM >= 0x075500
-  curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, "http,https");
+  libcurl().easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, "http,https");
 #else
-  curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS, long{CURLPROTO_HTTP | CURLPROTO_HTTPS});
+  libcurl().easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS, long{CURLPROTO_HTTP | CURLPROTO_HTTPS});
 #endif
-  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kSilentSeconds);
-  curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L << 10);
-  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
-  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
-  curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
-  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
-  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+  libcurl().easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  libcurl().easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
+  libcurl().easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  libcurl().easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kSilentSeconds);
+  libcurl().easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L << 10);
+  libcurl().easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
+  libcurl().easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
+  libcurl().easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
+  libcurl().easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
+  libcurl().easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
   trust_certificates(curl);
   if (request.offset > 0 || request.end) {
     const std::string last = request.end ? std::to_string(*request.end - 1) : "";
-    curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-{}", request.offset, last).c_str());
+    libcurl().easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-{}", request.offset, last).c_str());
   }
   if (!request.token.empty()) {
     // libcurl keeps credentials to the first host unless it is told otherwise.
-    curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request.token.c_str());
+    libcurl().easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    libcurl().easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request.token.c_str());
   }
 
-  const CURLcode code = curl_easy_perform(curl);
+  const CURLcode code = libcurl().easy_perform(curl);
   if (transfer.thrown) std::rethrow_exception(transfer.thrown);
   transfer.reply.status = transfer.status();
-  if (code != CURLE_OK) transfer.reply.failure = detail[0] != '\0' ? detail : curl_easy_strerror(code);
+  if (code != CURLE_OK) transfer.reply.failure = detail[0] != '\0' ? detail : libcurl().easy_strerror(code);
   return transfer.reply;
 }
 
 std::string url_encoded(const std::string& path) {
-  const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> url(libcurl().url(), libcurl().url_cleanup);
   char* text = nullptr;
-  if (!url || curl_url_set(url.get(), CURLUPART_PATH, path.c_str(), CURLU_URLENCODE) != CURLUE_OK ||
-      curl_url_get(url.get(), CURLUPART_PATH, &text, 0) != CURLUE_OK) {
+  if (!url || libcurl().url_set(url.get(), CURLUPART_PATH, path.c_str(), CURLU_URLENCODE) != CURLUE_OK ||
+      libcurl().url_get(url.get(), CURLUPART_PATH, &text, 0) != CURLUE_OK) {
     fail("cannot make an address of {}", path);
   }
-  return std::unique_ptr<char, void (*)(void*)>(text, curl_free).get();
+  return std::unique_ptr<char, void (*)(void*)>(text, libcurl().free).get();
 }
 
 std::string url_decoded(std::string_view path) {
   const std::unique_ptr<char, void (*)(void*)> decoded(
-      curl_easy_unescape(nullptr, std::string(path).c_str(), 0, nullptr), curl_free);
+      libcurl().easy_unescape(nullptr, std::string(path).c_str(), 0, nullptr), libcurl().free);
   if (!decoded) throw std::bad_alloc();
   return decoded.get();
 }
