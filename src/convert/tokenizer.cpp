@@ -96,6 +96,7 @@ void set_tokens(const Vocabulary& vocabulary, gguf::Metadata& metadata) {
   metadata.set("tokenizer.ggml.token_type", std::move(kinds));
   metadata.set("tokenizer.ggml.model", scheme_name(vocabulary.scheme));
   if (vocabulary.scheme != Scheme::kGemma4) metadata.set("tokenizer.ggml.pre", vocabulary.pre);
+  if (vocabulary.ignore_merges) metadata.set("tokenizer.ggml.ignore_merges", *vocabulary.ignore_merges);
   if (vocabulary.scheme == Scheme::kSentencePiece) {
     metadata.set("tokenizer.ggml.scores", std::move(scores));
   } else {
@@ -174,7 +175,9 @@ void set_stripping_tokens(const Sources& sources, const std::string& side, gguf:
   for (const Json& token : sources.tokenizer["added_tokens"].items()) {
     if (token[side].flag_or(false)) ids.push_back(token["id"].count_from_zero_or(0));
   }
-  if (!ids.empty()) metadata.set("tokenizer.ggml." + side + "_token_ids", std::move(ids));
+  // Without a list, Phi-3's tokens are taken to swallow what follows them.
+  const bool overrides = side == "rstrip" && sources.tokenizer && metadata.text("general.architecture") == "phi3";
+  if (!ids.empty() || overrides) metadata.set("tokenizer.ggml." + side + "_token_ids", std::move(ids));
 }
 
 void set_special_tokens(const Sources& sources, const Vocabulary& vocabulary, gguf::Metadata& metadata) {

@@ -3,33 +3,13 @@
 
 #include "base/error.h"
 #include "convert/vocabulary.h"
+#include "text/tokenizer/pre_tokenizers.h"
 
 namespace quern::convert {
 namespace {
 
-struct PreTokenizer {
-  std::string_view name;
-  std::string_view steps;  // as `describe_step` writes them
-};
-
-// GGUF names a pre-tokenizer instead of holding its pattern, so only the patterns that have a name can be imported.
-constexpr PreTokenizer kPreTokenizers[] = {
-    {"gpt-2", "<words>"},
-    {"smollm", "<digits><words>"},
-    {"llama-bpe",
-     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|)"
-     R"(\s+(?!\S)|\s+)"},
-    // Spelled otherwise, but splits every text as the one above does.
-    {"lfm2", R"('(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]|)"
-             R"(\s+(?!\S)|\s)"},
-    {"qwen2", R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|)"
-              R"(\s+(?!\S)|\s+)"},
-    {"qwen35", R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|)"
-               R"(\s*[\r\n]+|\s+(?!\S)|\s+)"},
-    {"tekken", R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|)"
-               R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|)"
-               R"(\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)"},
-};
+using tokenizer::PreTokenizer;
+using tokenizer::SplitStep;
 
 // A stage of the tokenizer is nothing, one step, or a sequence of steps.
 std::vector<Json> steps_of(const Json& stage) {
@@ -38,32 +18,65 @@ std::vector<Json> steps_of(const Json& stage) {
   return stage["pretokenizers"].otherwise(stage["normalizers"]).items();
 }
 
-std::string describe_step(const Json& step) {
-  const std::string type = step["type"].text();
-  if (type == "ByteLevel") {
-    return std::string(step["add_prefix_space"].flag_or(false) ? "<space prefix>" : "") +
-           (step["use_regex"].flag_or(true) ? "<words>" : "");
-  }
-  if (type == "Digits" && step["individual_digits"].flag_or(false)) return "<digits>";
-  if (type == "Split" && step["pattern"]["Regex"]) {
-    // Keeping only the matches is the same as isolating them, since every known pattern matches all text.
-    const std::string keeps_matches = step["invert"].flag_or(false) ? "Removed" : "Isolated";
-    if (step["behavior"].text() == keeps_matches) return step["pattern"]["Regex"].text();
-  }
-  return "<" + type + ">";
+// Some files have line ends in a pattern, where others have their escapes.
+std::string with_escaped_line_ends(std::string_view pattern) {
+  std::string escaped;
+  for (const char c : pattern) escaped += c == '\r' ? "\\r" : c == '\n' ? "\\n" : std::string(1, c);
+  return escaped;
 }
 
-std::string name_pre_tokenizer(const Json& tokenizer) {
-  std::string steps;
-  for (const Json& step : steps_of(tokenizer["pre_tokenizer"])) steps += describe_step(step);
-  const auto* known = std::ranges::find(kPreTokenizers, steps, &PreTokenizer::steps);
-  if (known == std::end(kPreTokenizers)) tokenizer["pre_tokenizer"].reject("is not one that Quern knows: " + steps);
-  for (const Json& step : steps_of(tokenizer["normalizer"])) {
+struct Splits {
+  std::vector<SplitStep> steps;
+  bool drops_gaps = false;  // between the matches of a step
+};
+
+Splits read_splits(const Json& stage) {
+  Splits splits;
+  for (const Json& step : steps_of(stage)) {
+    const std::string type = step["type"].text();
+    const std::string behavior = step["behavior"].text_or("");
+    const bool inverted = step["invert"].flag_or(false);
+    if (type == "ByteLevel") {
+      step["add_prefix_space"].require_flag(false);
+      if (step["use_regex"].flag_or(true)) splits.steps.push_back({tokenizer::kGpt2Pattern});
+    } else if (type == "Digits") {
+      splits.steps.push_back({step["individual_digits"].flag_or(false) ? R"(\p{N})" : R"(\p{N}+)"});
+    } else if (type == "Split" && step["pattern"]["Regex"] &&
+               (inverted ? behavior == "Removed" : behavior == "Isolated" || behavior == "MergedWithNext")) {
+      splits.steps.push_back({with_escaped_line_ends(step["pattern"]["Regex"].text()),
+                              behavior == "MergedWithNext" ? SplitStep::Cut::kBefore : SplitStep::Cut::kAround});
+      splits.drops_gaps |= inverted;
+    } else {
+      stage.reject(fmt::format("is not one that Quern knows: it has this kind of {} step", type));
+    }
+  }
+  return splits;
+}
+
+// GGUF names a pre-tokenizer instead of holding its steps, so only steps that have a name can be imported.
+void name_pre_tokenizer(const Json& description, Vocabulary& vocabulary) {
+  for (const Json& step : steps_of(description["normalizer"])) {
     if (step["type"].text() != "NFC") step.reject("is " + step["type"].text() + ", which is not supported");
   }
-  // Llama 3's name also says that a word that is a token needs no merges.
-  if (known->name == "llama-bpe" && !tokenizer["model"]["ignore_merges"].flag_or(false)) return "dbrx";
-  return std::string(known->name);
+  const Splits splits = read_splits(description["pre_tokenizer"]);
+  const bool whole_words = description["model"]["ignore_merges"].flag_or(false);
+  const PreTokenizer* found = nullptr;
+  for (const PreTokenizer& pre : tokenizer::pre_tokenizers()) {
+    // A pattern with rules for ASCII matches at every character, and so leaves no gaps.
+    if (splits.steps != (pre.original.empty() ? pre.steps : pre.original) || (splits.drops_gaps && !pre.ascii))
+      continue;
+    if (pre.has(PreTokenizer::kCharacters) || pre.normalize != nullptr) continue;
+    if (found == nullptr ||
+        (found->has(PreTokenizer::kWholeWords) != whole_words && pre.has(PreTokenizer::kWholeWords) == whole_words))
+      found = &pre;
+  }
+  if (found == nullptr) {
+    std::string patterns;
+    for (const SplitStep& step : splits.steps) patterns += " " + step.pattern;
+    description["pre_tokenizer"].reject("is not one that Quern knows:" + patterns);
+  }
+  vocabulary.pre = found->names[0];
+  if (found->has(PreTokenizer::kWholeWords) != whole_words) vocabulary.ignore_merges = whole_words;
 }
 
 // Older files write a merge as "left right", newer ones as a pair.
@@ -161,7 +174,7 @@ Vocabulary read_tokenizer_json(const Json& tokenizer, Scheme scheme, int64_t row
     }
   }
   if (scheme == Scheme::kByteLevel) {
-    vocabulary.pre = name_pre_tokenizer(tokenizer);
+    name_pre_tokenizer(tokenizer, vocabulary);
   } else {
     if (!model["byte_fallback"].flag_or(false)) model.reject("is neither byte-level nor has byte_fallback");
     vocabulary.add_space_prefix = read_space_prefix(tokenizer);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,7 @@ struct Vocabulary {
   std::vector<Piece> pieces;
   std::vector<std::string> merges;  // for the schemes that go by rank
   std::string pre = "default";
+  std::optional<bool> ignore_merges;  // set only if `pre` implies the opposite
   bool add_space_prefix = false;
 };
 

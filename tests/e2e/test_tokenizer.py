@@ -7,6 +7,7 @@ import json
 import pytest
 import sentencepiece
 import tokenizers
+from pre_tokenizers import STEPS, WHOLE_WORDS, pre_tokenizer
 from programs import tool
 from sample_texts import TEXTS, shuffled_texts
 
@@ -20,35 +21,8 @@ CORPUS = TEXTS + shuffled_texts(1000, seed=1) + [run[:40] for run in LONG_RUNS] 
 ADDED = {"<|im_end|>": TokenType.CONTROL, "</think>": TokenType.USER_DEFINED}
 BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]
 
-CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
-LEAD = r"[^\r\n\p{L}\p{N}]?"
-SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
-UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-UPPER_NOT_HAN, LOWER_NOT_HAN = (letters[:-1] + r"&&[^\p{Han}]]" for letters in (UPPER, LOWER))
-
-# As in each family's tokenizer.json. GPT-2's pattern is built into the ByteLevel step.
-PATTERNS = {
-    "gpt-2": None,
-    "smollm": None,
-    "llama-bpe": [CONTRACTION, LEAD + r"\p{L}+", r"\p{N}{1,3}", r" ?[^\s\p{L}\p{N}]+[\r\n]*", SPACES],
-    "qwen2": [CONTRACTION, LEAD + r"\p{L}+", r"\p{N}", r" ?[^\s\p{L}\p{N}]+[\r\n]*", SPACES],
-    "qwen35": [CONTRACTION, LEAD + r"[\p{L}\p{M}]+", r"\p{N}", r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*", SPACES],
-    "tekken": [
-        f"{LEAD}{UPPER}*{LOWER}+",
-        f"{LEAD}{UPPER}+{LOWER}*",
-        r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*",
-        SPACES,
-    ],
-    "kimi-k2": [
-        r"[\p{Han}]+",
-        f"{LEAD}{UPPER_NOT_HAN}*{LOWER_NOT_HAN}+{CONTRACTION}?",
-        f"{LEAD}{UPPER_NOT_HAN}+{LOWER_NOT_HAN}*{CONTRACTION}?",
-        r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*",
-        SPACES,
-    ],
-}
-PATTERNS |= {"pixtral": PATTERNS["tekken"], "glm4": PATTERNS["llama-bpe"], "laguna": PATTERNS["qwen2"]}
-WHOLE_WORDS = ["llama-bpe", "tekken", "pixtral", "glm4", "kimi-k2"]
+# One for each pattern that also has rules for ASCII, and one of several steps.
+COMMON = ["gpt-2", "smollm", "llama-bpe", "qwen2", "qwen35", "tekken", "gpt-4o", "kimi-k2", "deepseek-v3"]
 
 
 def byte_alphabet():
@@ -107,24 +81,20 @@ def write_vocabulary(path, model, tokens, types, **keys):
     return path
 
 
-def reference(tokens, merges, added, normalizer, pre_tokenizer, **model):
+def reference(tokens, merges, added, normalizer, splits, **model):
     """A function from text to ids, built from a tokenizer.json."""
     flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
     description = {
         "version": "1.0",
         "added_tokens": [{"id": tokens.index(text), "content": text, **flags} for text in added],
         "normalizer": normalizer,
-        "pre_tokenizer": pre_tokenizer,
+        "pre_tokenizer": splits,
         "model": {"type": "BPE", "vocab": {text: i for i, text in enumerate(tokens)}, "merges": merges, **model},
     }
     tokenizer = tokenizers.Tokenizer.from_str(json.dumps(description))
     if hasattr(tokenizer, "compile"):  # from version 1.0
         tokenizer = tokenizer.compile()
     return lambda text: list(tokenizer.encode(text).ids)
-
-
-def split_step(pattern):
-    return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
 
 
 def byte_level(folder, pre, added=ADDED, missing=b""):
@@ -136,18 +106,10 @@ def byte_level(folder, pre, added=ADDED, missing=b""):
     types = [TokenType.NORMAL] * len(normal) + list(ADDED.values())
     path = write_vocabulary(folder / "vocabulary.gguf", "gpt2", tokens, types, tokenizer_pre=pre, token_merges=merges)
 
-    steps = [{"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": not PATTERNS[pre]}]
-    if pre == "smollm":
-        steps.insert(0, {"type": "Digits", "individual_digits": True})
-    if PATTERNS[pre]:
-        steps.insert(0, split_step("|".join(PATTERNS[pre])))
-    if pre == "laguna":
-        steps.insert(0, split_step(r"[^\n]+|\n+"))
     if pre == "kimi-k2":  # tiktoken knows no merges but those that the tokens imply
         merges = merges_for(normal)
     normalizer = {"type": "NFC"} if pre.startswith("qwen") else None
-    sequence = {"type": "Sequence", "pretokenizers": steps}
-    return path, reference(tokens, merges, added, normalizer, sequence, ignore_merges=pre in WHOLE_WORDS)
+    return path, reference(tokens, merges, added, normalizer, pre_tokenizer(pre), ignore_merges=pre in WHOLE_WORDS)
 
 
 def encode(path, requests):
@@ -161,14 +123,14 @@ def assert_same_ids(path, expected, texts):
     return [answer["decoded"] for answer in answers]
 
 
-@pytest.mark.parametrize("pre", PATTERNS)
+@pytest.mark.parametrize("pre", STEPS)
 def test_byte_level_ids_match(tmp_path, pre):
     texts = SAMPLES + ["".join(SAMPLES), "a <|im_end|>\n</think></think> b<|im_end|"]
     decoded = assert_same_ids(*byte_level(tmp_path, pre), texts)
     assert decoded == texts or pre.startswith("qwen")
 
 
-@pytest.mark.parametrize("pre", PATTERNS)
+@pytest.mark.parametrize("pre", COMMON)
 def test_long_runs_of_one_character_match(tmp_path, pre):
     assert assert_same_ids(*byte_level(tmp_path, pre), LONG_RUNS) == LONG_RUNS
 
@@ -178,7 +140,7 @@ def test_bytes_with_no_token_are_skipped(tmp_path):
     assert decoded[0] == "...."
 
 
-@pytest.mark.parametrize("pre", PATTERNS)
+@pytest.mark.parametrize("pre", COMMON)
 def test_only_qwen_composes_accents(tmp_path, pre):
     path, _ = byte_level(tmp_path, pre)
     composed, decomposed = encode(path, [{"text": "caf\u00e9"}, {"text": "cafe\u0301"}])

@@ -21,12 +21,15 @@ TEST(ByteLevel, MergesByRankAndLeftmostOnATie) {
 TEST(ByteLevel, OnlySomeFamiliesTakeAWordWhole) {
   auto builder = VocabularyBuilder("gpt2").add({"abc"});
   EXPECT_THAT(pieces(builder.set("pre", "lfm2").build(), "abc"), ElementsAre("abc"));
-  for (const char* pre : {"glm4", "pixtral", "kimi-k2"}) {
+  for (const char* pre : {"glm4", "glm5", "pixtral", "kimi-k2", "gpt-4o", "smaug-bpe"}) {
     EXPECT_THAT(pieces(builder.set("pre", pre).build(), "abc"), ElementsAre("abc")) << pre;
   }
-  for (const char* pre : {"qwen2", "laguna"}) {
+  for (const char* pre : {"qwen2", "laguna", "dbrx", "minimax-m2"}) {
     EXPECT_THAT(pieces(builder.set("pre", pre).build(), "abc"), ElementsAre("a", "b", "c")) << pre;
   }
+  EXPECT_THAT(pieces(builder.set("pre", "qwen2").set("ignore_merges", true).build(), "abc"), ElementsAre("abc"));
+  EXPECT_THAT(pieces(builder.set("pre", "tekken").set("ignore_merges", false).build(), "abc"),
+              ElementsAre("a", "b", "c"));
 }
 
 TEST(ByteLevel, InfersAnAbsentPreTokenizer) {
@@ -44,7 +47,7 @@ TEST(ByteLevel, InfersAnAbsentPreTokenizer) {
 TEST(ByteLevel, InfersAPreTokenizerFromTheTokens) {
   const auto pattern_of = [](const Texts& tokens, const char* pre) {
     const gguf::Metadata metadata = VocabularyBuilder("gpt2").add(tokens).set("pre", pre).metadata();
-    return tokenizer::find_pre_tokenizer(metadata, {metadata, tokenizer::Spelling::kByteLevel}).pattern;
+    return tokenizer::find_pre_tokenizer(metadata, {metadata, tokenizer::Spelling::kByteLevel}).steps;
   };
   EXPECT_EQ(pattern_of({"00"}, "default"), pattern_of({}, "gpt-2"));
   EXPECT_EQ(pattern_of({}, "default"), pattern_of({}, "smollm"));
@@ -110,6 +113,58 @@ TEST(Gemma4, TakesRunsOfNewlinesWholeAndAlwaysAddsBos) {
   EXPECT_THAT(pieces(tokenizer, "a\n\n\n a\n\n"), ElementsAre("<bos>", "a", "\n\n\n", " a", "\n", "\n"));
 }
 
+Texts words(std::string_view name, std::string_view text) {
+  const tokenizer::WordSplitter splitter(tokenizer::pre_tokenizer_named(name)->steps, false);
+  Texts found;
+  tokenizer::WordSplitter::Scanner(splitter).split(text, [&](std::string_view word) { found.emplace_back(word); });
+  return found;
+}
+
+TEST(PreTokenizers, EachNameHasOneMeaning) {
+  for (const tokenizer::PreTokenizer& pre : tokenizer::pre_tokenizers()) {
+    for (const std::string_view name : pre.names) EXPECT_EQ(tokenizer::pre_tokenizer_named(name), &pre) << name;
+    EXPECT_TRUE(!pre.ascii || pre.steps.size() == 1) << pre.names[0];
+  }
+}
+
+TEST(PreTokenizers, EachStepCutsWhatTheLastHasLeft) {
+  EXPECT_THAT(words("deepseek-v3", "a  1234中文x\xFF."), ElementsAre("a", "  ", "123", "4", "中文", "x", "\xFF", "."));
+  EXPECT_THAT(words("laguna", "a;\r\n\n b \nc"), ElementsAre("a", ";", "\r\n\n", " b", " ", "\n", "c"));
+  EXPECT_THAT(words("tiny_aya", "1234567 1234a"), ElementsAre("1", "234", "567", " ", "123", "4", "a"));
+  EXPECT_THAT(words("superbpe", "by the way ١٢٣٤"), ElementsAre("by the way ", "١", "٢٣٤"));
+}
+
+// Most of the original patterns take quadratic time on one of these, or stack for each character.
+TEST(PreTokenizers, SplitVeryLongRuns) {
+  const auto repeated = [](std::string_view unit, std::string_view end) {
+    std::string text;
+    for (int i = 0; i < 300'000; ++i) text += unit;
+    return text.append(end);
+  };
+  EXPECT_EQ(words("deepseek-llm", repeated(" ", "1")).size(), 2U);
+  EXPECT_EQ(words("jais-2", repeated(" ", " a")).size(), 300'000U / 512 + 4 + 1);
+  EXPECT_EQ(words("tiny_aya", repeated("1", "a")).size(), 100'001U);
+  EXPECT_EQ(words("tekken-num3", repeated("1", "1")).size(), 100'001U);
+  EXPECT_EQ(words("laguna", repeated("\r\n", "a")).size(), 2U);
+  EXPECT_EQ(words("exaone-moe", repeated("a ", "1")).size(), 3U);
+}
+
+TEST(ByteLevel, NemotronsEmbedderDropsAJoinerAfterABracket) {
+  const Tokenizer tokenizer = VocabularyBuilder("gpt2").set("pre", "nemotron-3.5-embed").build();
+  EXPECT_EQ(tokenizer.decode(tokenizer.encode("[\u200CA<\u200C\u200Cb\u200C")), "[A<\u200Cb\u200C");
+}
+
+TEST(Characters, SomePreTokenizersOfTheModelGpt2MergeThem) {
+  auto builder = VocabularyBuilder("gemma4").add({"a", "▁", "\n", "1", "é"}).merge({"a ▁", "▁ a", "1 1"});
+  builder.set("model", "gpt2").set("token_type", std::vector<int32_t>(builder.tokens.size(), kNormal));
+  const auto with = [&](const char* pre, std::string_view text) {
+    return pieces(builder.set("pre", pre).build(), text);
+  };
+  EXPECT_THAT(with("sarvam-moe", "a aéÉ"), ElementsAre("a ", "a", "é", "\xC3", "\x89"));
+  EXPECT_THAT(with("mmbert", "a a\na"), ElementsAre(" a", " a", "\n", " a"));
+  EXPECT_THAT(with("soprano", "A\t\nÉ11"), ElementsAre("a", " ", "é", "1", "1"));
+}
+
 std::string random_text(std::mt19937& random, size_t length, const Texts& alphabet) {
   std::string text;
   for (size_t i = 0; i < length; ++i) text += alphabet[random() % alphabet.size()];
@@ -163,17 +218,18 @@ TEST(AsciiWords, AgreeWithEveryPattern) {
   for (int c = 0; c < 128; ++c) all_scraps.emplace_back(1, static_cast<char>(c));
   const std::string text = random_text(random, 20'000, scraps) + random_text(random, 20'000, all_scraps);
 
-  for (const char* name : {"gpt-2", "smollm", "llama-bpe", "qwen2", "qwen35", "tekken", "kimi-k2", "laguna"}) {
-    const gguf::Metadata metadata = VocabularyBuilder("gpt2").set("pre", name).metadata();
-    const auto pre = tokenizer::find_pre_tokenizer(metadata, {metadata, tokenizer::Spelling::kByteLevel});
-    const tokenizer::WordSplitter splitter(pre.pattern);
+  std::vector<std::string> checked;
+  for (const tokenizer::PreTokenizer& pre : tokenizer::pre_tokenizers()) {
+    if (!pre.ascii || std::ranges::count(checked, pre.steps[0].pattern) > 0) continue;
+    checked.push_back(pre.steps[0].pattern);
+    const tokenizer::WordSplitter splitter(pre.steps, true);
     tokenizer::WordSplitter::Scanner scanner(splitter);
     size_t decided = 0;
     for (std::string_view rest = text; !rest.empty(); rest.remove_prefix(first_char(rest).length)) {
       const std::string_view part = rest.substr(0, valid_utf8_length(rest.substr(0, 4 + random() % 24)));
-      const size_t end = tokenizer::AsciiWords(pre.ascii, part).word_end(0);
+      const size_t end = tokenizer::AsciiWords(*pre.ascii, part).word_end(0);
       if (end == tokenizer::AsciiWords::kUndecided) continue;
-      ASSERT_EQ(end, scanner.word_length(part)) << name << ": " << ::testing::PrintToString(part);
+      ASSERT_EQ(end, scanner.word_length(part)) << pre.names[0] << ": " << ::testing::PrintToString(part);
       ++decided;
     }
     EXPECT_GT(decided, text.size() / 2);

@@ -117,6 +117,38 @@ TEST(Vocabulary, KnowsEndingsThatTheFileDoesNotName) {
   EXPECT_THAT(pieces(VocabularyBuilder("gpt2").add({"</s>"}).build(), "</s>"), ElementsAre("<", "/", "s", ">"));
 }
 
+TEST(Vocabulary, TellsTheEndOfAMessageFromTheEndOfAReply) {
+  const auto with = [](const Texts& markers) { return VocabularyBuilder("gpt2").add(markers, kControl); };
+  EXPECT_FALSE(ends_generation(with({"<|end|>", "<|return|>", "<|call|>"}).set("eot_token_id", 256), "<|end|>"));
+
+  const auto muse = with({"<|eom|>", "<|eot|>", "<|start|>", "<|message|>"}).set("eom_token_id", 256);
+  EXPECT_FALSE(ends_generation(muse, "<|eom|>"));
+  EXPECT_TRUE(ends_generation(muse, "<|eot|>"));
+  EXPECT_TRUE(ends_generation(with({"<|eom|>", "<|eot|>", "<|header_start|>"}), "<|eom|>"));  // Llama 4
+
+  const auto glm = with({"<|user|>", "<|observation|>"});
+  EXPECT_TRUE(ends_generation(glm, "<|user|>") && ends_generation(glm, "<|observation|>"));
+  EXPECT_FALSE(ends_generation(with({"<|user|>", "<|end|>"}), "<|user|>"));  // Phi-3
+  EXPECT_TRUE(ends_generation(with({"\u3008|EOS|\u3009", "</assistant>"}), "</assistant>"));
+  EXPECT_FALSE(ends_generation(with({"</assistant>"}), "</assistant>"));
+  EXPECT_TRUE(ends_generation(with({"[e~["}), "[e~["));
+}
+
+TEST(SpecialTokens, Phi3sSwallowTheSpacesAfterThem) {
+  auto builder = VocabularyBuilder("llama").add({"<|user|>", "<|endoftext|>"}, kControl).set("add_space_prefix", false);
+  const auto decoded = [&](const char* key, const char* value) {
+    gguf::Metadata metadata = builder.metadata();
+    metadata.set(key, value);
+    const Tokenizer tokenizer(metadata);
+    return tokenizer.decode(tokenizer.encode(" <|user|>\n a<|endoftext|>\nb"), true);
+  };
+  EXPECT_EQ(decoded("general.architecture", "phi3"), " <|user|>a<|endoftext|>\nb");
+  EXPECT_EQ(decoded("general.name", "My Phi-3 as Llama"), " <|user|>a<|endoftext|>\nb");
+  EXPECT_EQ(decoded("general.name", "Zephyr"), " <|user|>\n a<|endoftext|>\nb");
+  builder.set("rstrip_token_ids", std::vector<int32_t>());
+  EXPECT_EQ(decoded("general.architecture", "phi3"), " <|user|>\n a<|endoftext|>\nb");
+}
+
 TEST(Vocabulary, TakesTheTokensThatKeysName) {
   const auto builder = VocabularyBuilder("gpt2").add({"<a>"});
   for (const char* key : {"fim_pad_token_id", "fim_rep_token_id", "fim_sep_token_id"}) {

@@ -17,7 +17,6 @@ struct AsciiRules {
   uint8_t max_digits = 0;     // in one word, which then takes no space before it; 0 for no limit
   bool split_case = false;    // a word ends where lower case turns to upper
   bool slash_trails = false;  // slashes, like line ends, join the punctuation before them
-  bool lines_apart = false;   // line feeds join nothing else
 };
 
 class AsciiWords {
@@ -104,7 +103,7 @@ class AsciiWords {
     }
     if (const size_t first = at + (text_[at] == ' '); is(first, kSign)) {
       size_t end = skip(first, kSign);
-      if (is(end, kOther) || (rules_.lines_apart && is(end, kLineEnd))) return kUndecided;
+      if (is(end, kOther)) return kUndecided;
       while (is(end, kLineEnd) || (rules_.slash_trails && text_.substr(end).starts_with('/'))) ++end;
       return end;
     }
@@ -114,8 +113,7 @@ class AsciiWords {
     if (is(end, kOther)) return kUndecided;
     size_t line = end;
     while (line > at && !is(line - 1, kLineEnd)) --line;
-    if (line == at) return white_end(at, end, kEnd);
-    return rules_.lines_apart ? kUndecided : line;
+    return line == at ? white_end(at, end, kEnd) : line;
   }
 
   AsciiRules rules_;

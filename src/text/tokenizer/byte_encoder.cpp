@@ -1,5 +1,6 @@
 // Byte-level BPE.
 #include <array>
+#include <optional>
 
 #include "base/error.h"
 #include "text/tokenizer/encoder.h"
@@ -24,7 +25,7 @@ std::array<Token, 256> find_byte_tokens(const Vocabulary& vocabulary) {
 }
 
 MergeRules read_rules(const gguf::Metadata& metadata, const Vocabulary& vocabulary, const PreTokenizer& pre) {
-  if (pre.ranks_by_id) return MergeRules::from_scores(vocabulary, nullptr);
+  if (pre.has(PreTokenizer::kRanksById)) return MergeRules::from_scores(vocabulary, nullptr);
   if (const auto* pairs = metadata.texts("tokenizer.ggml.merges")) return MergeRules::from_pairs(vocabulary, *pairs);
   fail("the vocabulary has no merges: tokenizer.ggml.merges is missing");
 }
@@ -41,9 +42,9 @@ class ByteEncoder final : public Encoder {
       : vocabulary_(vocabulary),
         byte_tokens_(find_byte_tokens(vocabulary)),
         rules_(read_rules(metadata, vocabulary, pre)),
-        splitter_(pre.pattern),
+        splitter_(pre.steps, pre.ascii.has_value()),
         ascii_(pre.ascii),
-        whole_words_(pre.whole_words) {
+        whole_words_(metadata.flag("tokenizer.ggml.ignore_merges").value_or(pre.has(PreTokenizer::kWholeWords))) {
     rules_.index_bytes(byte_tokens_);
   }
 
@@ -69,8 +70,12 @@ class ByteEncoder final : public Encoder {
   };
 
   void append_words(std::string_view text, Work& work, std::vector<Token>& tokens) const {
-    const AsciiWords ascii(ascii_, text);
     WordCache cache(text, tokens);
+    const auto encode = [&](auto word, auto& fresh) { append_word(word, work, fresh); };
+    if (!ascii_)
+      return work.scanner.split(text, [&](std::string_view word) { cache.append(cache.key_of(word), encode); });
+
+    const AsciiWords ascii(*ascii_, text);
     std::array<WordCache::Key, 32> keys;
     for (size_t at = 0; at < text.size();) {
       size_t count = 0;
@@ -80,8 +85,7 @@ class ByteEncoder final : public Encoder {
         keys[count] = cache.key_of({&text[at], end - at});
         at = end;
       }
-      for (const WordCache::Key& key : std::span(keys).first(count))
-        cache.append(key, [&](auto word, auto& fresh) { append_word(word, work, fresh); });
+      for (const WordCache::Key& key : std::span(keys).first(count)) cache.append(key, encode);
     }
   }
 
@@ -103,7 +107,7 @@ class ByteEncoder final : public Encoder {
   std::array<Token, 256> byte_tokens_;
   MergeRules rules_;
   WordSplitter splitter_;
-  AsciiRules ascii_;
+  std::optional<AsciiRules> ascii_;
   bool whole_words_;
 };
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <bitset>
+#include <optional>
 
 #include "base/error.h"
 #include "text/tokenizer/encoder.h"
@@ -80,12 +81,16 @@ class SplitPoints {
 
 class CharacterEncoder final : public Encoder {
  public:
-  CharacterEncoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary, MergeRules rules, bool by_line)
+  // SentencePiece has no pre-tokenizer.
+  CharacterEncoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary, MergeRules rules,
+                   const PreTokenizer* pre)
       : vocabulary_(vocabulary),
         rules_(std::move(rules)),
         fallback_(metadata, vocabulary),
         split_points_(vocabulary),
-        by_line_(by_line) {}
+        by_line_(pre != nullptr) {
+    if (pre != nullptr && !pre->steps.empty()) splitter_.emplace(pre->steps, false);
+  }
 
   void append(std::string_view text, std::vector<Token>& tokens) const override {
     // The original tokenizers write spaces as U+2581, so they take that character for a space too.
@@ -98,7 +103,7 @@ class CharacterEncoder final : public Encoder {
     } else {
       append_words(plain, work);
     }
-    fallback_.fuse_unknown(tokens, first);
+    if (!by_line_) fallback_.fuse_unknown(tokens, first);
   }
 
  private:
@@ -109,11 +114,15 @@ class CharacterEncoder final : public Encoder {
   };
 
   void append_lines(std::string_view text, Work& work) const {
+    std::optional<WordSplitter::Scanner> scanner;
+    if (splitter_) scanner.emplace(*splitter_);
     while (!text.empty()) {
       const bool newlines = text[0] == '\n';
       const std::string_view run = text.substr(0, newlines ? text.find_first_not_of('\n') : text.find('\n'));
       if (const Token whole = newlines ? vocabulary_.find_text(run) : kNoToken; whole != kNoToken) {
         work.cache.append(work.cache.key_of(run), [whole](auto, auto& fresh) { fresh.push_back(whole); });
+      } else if (scanner) {
+        scanner->split(run, [&](std::string_view word) { append_words(word, work); });
       } else {
         append_words(run, work);
       }
@@ -150,20 +159,22 @@ class CharacterEncoder final : public Encoder {
   MergeRules rules_;
   Fallback fallback_;
   SplitPoints split_points_;
-  bool by_line_;  // lines and runs of newlines are encoded apart
+  bool by_line_;                          // lines and runs of newlines are encoded apart
+  std::optional<WordSplitter> splitter_;  // of a line
 };
 
 }  // namespace
 
 std::unique_ptr<Encoder> make_sentence_piece_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
   MergeRules rules = MergeRules::from_scores(vocabulary, metadata.reals("tokenizer.ggml.scores"));
-  return std::make_unique<CharacterEncoder>(metadata, vocabulary, std::move(rules), false);
+  return std::make_unique<CharacterEncoder>(metadata, vocabulary, std::move(rules), nullptr);
 }
 
-std::unique_ptr<Encoder> make_line_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
+std::unique_ptr<Encoder> make_line_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
+                                           const PreTokenizer& pre) {
   const auto* pairs = metadata.texts("tokenizer.ggml.merges");
   if (pairs == nullptr) fail("the vocabulary has no merges: tokenizer.ggml.merges is missing");
-  return std::make_unique<CharacterEncoder>(metadata, vocabulary, MergeRules::from_pairs(vocabulary, *pairs), true);
+  return std::make_unique<CharacterEncoder>(metadata, vocabulary, MergeRules::from_pairs(vocabulary, *pairs), &pre);
 }
 
 }  // namespace quern::tokenizer

@@ -17,14 +17,15 @@ class Encoder {
   virtual void append(std::string_view text, std::vector<Token>& tokens) const = 0;
 };
 
-// The model `gpt2`: words found by a pattern, merged from their bytes.
+// The model `gpt2`: words found by patterns, merged from their bytes.
 std::unique_ptr<Encoder> make_byte_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
                                            const PreTokenizer& pre);
 
 // The model `llama`: characters merged by score.
 std::unique_ptr<Encoder> make_sentence_piece_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary);
 
-// The model `gemma4`: the characters of each line, merged by a list of pairs.
-std::unique_ptr<Encoder> make_line_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary);
+// The model `gemma4`, and `gpt2` with a few pre-tokenizers: the characters of each line, merged by a list of pairs.
+std::unique_ptr<Encoder> make_line_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
+                                           const PreTokenizer& pre);
 
 }  // namespace quern::tokenizer

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "text/tokenizer/encoder.h"
 #include "text/tokenizer/endings.h"
 #include "text/tokenizer/nfc.h"
@@ -17,12 +18,14 @@ namespace {
 
 using tokenizer::Kind;
 using tokenizer::kNoToken;
+using tokenizer::PreTokenizer;
 using tokenizer::Spelling;
 using Level = tokenizer::SpecialTokens::Level;
 
 // Encoders count in 32 bits, and normalization can triple a text's length.
 constexpr size_t kLongestText = size_t{1} << 30;
 
+// BPE over bytes, SentencePiece, and BPE over characters.
 enum class Model { kGpt2, kLlama, kGemma4 };
 
 Model find_model(const gguf::Metadata& metadata) {
@@ -31,7 +34,10 @@ Model find_model(const gguf::Metadata& metadata) {
   // Ollama's files name Gemma 4's tokenizer in the second key.
   if (name == "gemma4" || metadata.text("tokenizer.ggml.pre") == "gemma4") return Model::kGemma4;
   if (name == "llama") return Model::kLlama;
-  if (name == "gpt2") return Model::kGpt2;
+  if (name == "gpt2") {
+    const PreTokenizer* pre = tokenizer::pre_tokenizer_named(metadata.text("tokenizer.ggml.pre").value_or(""));
+    return pre != nullptr && pre->has(PreTokenizer::kCharacters) ? Model::kGemma4 : Model::kGpt2;
+  }
   fail("the tokenizer {} (tokenizer.ggml.model) is not supported; gpt2, llama and gemma4 are",
        gguf::describe(std::string(*name)));
 }
@@ -53,9 +59,27 @@ SpacePrefix read_space_prefix(const gguf::Metadata& metadata, Model model) {
   const auto wanted = metadata.flag("tokenizer.ggml.add_space_prefix");
   if (scheme == "never" || !wanted.value_or(model == Model::kLlama || scheme)) return SpacePrefix::kNone;
   if (scheme) return scheme == "first" ? SpacePrefix::kFirstWithout : SpacePrefix::kEachWithout;
-  if (model != Model::kGpt2) return SpacePrefix::kEach;
-  // Converters copy the setting from any checkpoint, but of the byte-level tokenizers only GPT-2's obeys it.
+  if (metadata.text("tokenizer.ggml.model") != "gpt2") return SpacePrefix::kEach;
+  // Converters copy the setting from any checkpoint, but of the tokenizers of this model only GPT-2's obeys it.
   return metadata.text("tokenizer.ggml.pre") == "gpt-2" ? SpacePrefix::kEachWithout : SpacePrefix::kNone;
+}
+
+// The tokens that swallow the white space after them. Phi-3's files do not list theirs, which are nearly all of its
+// special tokens.
+std::vector<Token> find_right_stripping(const gguf::Metadata& metadata, Model model,
+                                        const tokenizer::Vocabulary& vocabulary) {
+  constexpr std::string_view kKey = "tokenizer.ggml.rstrip_token_ids";
+  const std::string name = lower_case(metadata.text("general.name").value_or(""));
+  const bool is_phi3 = metadata.text("general.architecture") == "phi3" || name.find("phi-3") != std::string::npos ||
+                       name.find("phi3") != std::string::npos;
+  if (model != Model::kLlama || !is_phi3 || metadata.integers(kKey)) return vocabulary.listed(metadata, kKey);
+  std::vector<Token> tokens;
+  for (Token token = 0; token < vocabulary.size(); ++token) {
+    const std::string_view text = vocabulary.piece(token);
+    const bool is_special = vocabulary.kind(token) != Kind::kNormal && vocabulary.kind(token) != Kind::kByte;
+    if (is_special && text != "<unk>" && text != "<s>" && text != "<|endoftext|>") tokens.push_back(token);
+  }
+  return tokens;
 }
 
 Level level_of(EncodeOptions options) { return options.parse_special ? Level::kControl : Level::kUserDefined; }
@@ -70,21 +94,20 @@ struct Tokenizer::Parts {
     tokenizer::refuse_unused(metadata);
     find_boundary_tokens(metadata, model);
     for (const Token token : vocabulary.listed(metadata, "tokenizer.ggml.lstrip_token_ids")) strips_left.insert(token);
-    for (const Token token : vocabulary.listed(metadata, "tokenizer.ggml.rstrip_token_ids")) strips_right.insert(token);
+    for (const Token token : find_right_stripping(metadata, model, vocabulary)) strips_right.insert(token);
     specials.emplace(vocabulary, metadata.text("tokenizer.chat_template").value_or(""));
 
     const auto wants_bos = metadata.flag("tokenizer.ggml.add_bos_token");
-    if (model == Model::kGpt2) {
-      const auto pre = tokenizer::find_pre_tokenizer(metadata, vocabulary);
-      encoder = tokenizer::make_byte_encoder(metadata, vocabulary, pre);
-      adds_bos = wants_bos.value_or(pre.adds_bos && bos);
-      nfc = pre.nfc;
-    } else if (model == Model::kLlama) {
+    if (model == Model::kLlama) {
       encoder = tokenizer::make_sentence_piece_encoder(metadata, vocabulary);
       adds_bos = wants_bos.value_or(bos.has_value());
     } else {
-      encoder = tokenizer::make_line_encoder(metadata, vocabulary);
-      adds_bos = true;  // Gemma 4 needs it, though some of its files say otherwise
+      const PreTokenizer& pre = tokenizer::find_pre_tokenizer(metadata, vocabulary);
+      encoder = (model == Model::kGpt2 ? tokenizer::make_byte_encoder : tokenizer::make_line_encoder)(metadata,
+                                                                                                      vocabulary, pre);
+      adds_bos = pre.has(PreTokenizer::kNeedsBos) || wants_bos.value_or(pre.has(PreTokenizer::kAddsBos) && bos);
+      nfc = pre.has(PreTokenizer::kNfc);
+      normalize = pre.normalize;
     }
     nfc = metadata.flag("tokenizer.ggml.normalizer.nfc").value_or(nfc);
     adds_eos = metadata.flag("tokenizer.ggml.add_eos_token").value_or(false);
@@ -114,6 +137,7 @@ struct Tokenizer::Parts {
   void append_plain(std::string_view text, bool at_start, std::vector<Token>& tokens) const {
     std::string changed;
     if (nfc) text = changed = tokenizer::to_nfc(text);
+    if (normalize != nullptr) text = changed = normalize(text);
     const bool lacks_space = !text.starts_with(' ') && !text.starts_with("\u2581");
     if (space_prefix == SpacePrefix::kEach || (space_prefix == SpacePrefix::kEachWithout && lacks_space) ||
         (space_prefix == SpacePrefix::kFirstWithout && lacks_space && at_start)) {
@@ -169,6 +193,7 @@ struct Tokenizer::Parts {
   bool adds_bos = false;
   bool adds_eos = false;
   bool nfc = false;
+  std::string (*normalize)(std::string_view) = nullptr;
 };
 
 Tokenizer::Tokenizer(const gguf::Metadata& metadata)

@@ -11,7 +11,7 @@ constexpr std::string_view kPrefix = "tokenizer.ggml.";
 
 constexpr std::string_view kKnown[] = {
     "model", "pre", "tokens", "token_type", "scores", "merges", "add_bos_token", "add_eos_token", "add_space_prefix",
-    "metaspace.prepend_scheme", "normalizer.nfc", "suppress_tokens",
+    "metaspace.prepend_scheme", "normalizer.nfc", "suppress_tokens", "ignore_merges",
     // These concern pairs of texts, padded batches, and Transformers' optional tidying of decoded text.
     "token_type_count", "add_sep_token", "add_seperator_token", "add_padding_token", "clean_spaces"};
 

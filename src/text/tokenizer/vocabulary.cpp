@@ -79,6 +79,8 @@ Vocabulary::Vocabulary(const gguf::Metadata& metadata, Spelling spelling) : spel
     fail("tokenizer.ggml.token_type has {} entries for {} tokens", types->size(), count);
   }
 
+  // Files of the model gpt2 give a token such as <0x41> the type "normal", even where it stands for a byte.
+  const bool types_bytes = metadata.text("tokenizer.ggml.model") != "gpt2";
   covers_html_ = std::ranges::find(*texts, std::string_view("<blockquote>")) != texts->end();
 
   arena_.reserve(bytes);
@@ -90,7 +92,8 @@ Vocabulary::Vocabulary(const gguf::Metadata& metadata, Spelling spelling) : spel
   std::vector<Token> second_choices;
   for (const std::string& text : *texts) {
     const Token token = size();
-    const Kind kind = kind_of(token, types ? (*types)[token] : likely_type(text, spelling), text, covers_html_);
+    const bool has_type = types && (types_bytes || (*types)[token] != kNormal);
+    const Kind kind = kind_of(token, has_type ? (*types)[token] : likely_type(text, spelling), text, covers_html_);
     bool regular = false;
     if (kind == Kind::kByte) {
       arena_ += *byte_named(text);
