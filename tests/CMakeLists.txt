@@ -32,8 +32,12 @@ file(GLOB software_isas CONFIGURE_DEPENDS kernels/software/*.cpp)
 set_source_files_properties(${software_isas} PROPERTIES COMPILE_DEFINITIONS QUERN_NO_UNROLL
   COMPILE_OPTIONS "-Wno-psabi;-Wno-unused-function;-fno-sanitize=all" HEADER_FILE_ONLY ${CMAKE_CROSSCOMPILING})
 
+file(GLOB recipes CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} support/recipes/*.h)
+list(TRANSFORM recipes REPLACE ".+" "#include \"\\0\"\n")
+list(JOIN recipes "" recipes)
+file(CONFIGURE OUTPUT generated/recipes.h CONTENT "${recipes}")
 add_library(tiny_models STATIC support/tiny_models.cpp)
-target_include_directories(tiny_models PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(tiny_models PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(tiny_models PUBLIC quern_gguf)
 target_compile_options(tiny_models PRIVATE -O1)
 
@@ -75,6 +79,7 @@ quern_tool(render_template quern_text)
 quern_tool(walk_schema quern_text)
 quern_tool(decode_tensors quern_gguf)
 quern_tool(library_chat libquern nlohmann_json::nlohmann_json)
+quern_tool(write_tiny_models tiny_models)
 quern_tool(dump_logits quern_engine quern_models quern_backends)
 
 # What is compared between architectures.

@@ -33,13 +33,15 @@ float read_epsilon(const Keys& keys, std::optional<float> fallback) {
 
 }  // namespace
 
-Builder::Builder(const gguf::File& file, const Keys& keys, Program& program, std::optional<float> default_epsilon)
+Builder::Builder(const gguf::File& file, const Keys& keys, Program& program, std::optional<float> default_epsilon,
+                 std::optional<int> vocabulary)
     : file_(&file),
       keys_(&keys),
       program_(&program),
+      rotations_(std::make_shared<Rotations>(file)),
       layers_(keys.size("block_count", kCount)),
       width_(keys.size("embedding_length", kWidth)),
-      vocabulary_(read_vocabulary()),
+      vocabulary_(vocabulary ? *vocabulary : read_vocabulary()),
       epsilon_(read_epsilon(keys, default_epsilon)) {
   // A model that ran without its last layers would give nonsense.
   if (layer(layers_).has("attn_norm.weight")) {
@@ -122,9 +124,18 @@ Tensor Builder::matrix(std::string_view name, int columns, int rows) const {
   return tensor(with(name, "weight"), {columns, rows, 1, 1});
 }
 
+int Builder::rows(std::string_view name) const {
+  const Tensor& found = find(with(name, "weight"));
+  const int64_t count = found.shape[1];
+  if (count < 1 || count > kWidth.high)
+    fail("tensor {} has {} rows; 1 to {} are allowed", found.name, count, kWidth.high);
+  return static_cast<int>(count);
+}
+
 Product Builder::product(std::string_view name, int columns, int rows, Activation activation) const {
-  return {matrix(name, columns, rows), scalar(with(name, "scale")), vector_if_present(with(name, "bias"), rows),
-          activation};
+  const Tensor weight = matrix(name, columns, rows);
+  return {weight, scalar(with(name, "scale")), vector_if_present(with(name, "bias"), rows), activation,
+          rotation(weight)};
 }
 
 Norm Builder::rms_norm(std::string_view name, int width) const {
@@ -165,6 +176,18 @@ Product Builder::rows_of(const Product& whole, int first, int count) const {
     program_->vectors.push_back(std::move(piece));
   }
   return part;
+}
+
+Product Builder::scaled(Product product, float factor) const {
+  if (factor == 1) return product;
+  product.scale *= factor;
+  if (product.bias) {
+    NamedVector bias = program_->vectors[*product.bias];
+    for (float& number : bias.values) number *= factor;
+    product.bias = static_cast<int>(program_->vectors.size());
+    program_->vectors.push_back(std::move(bias));
+  }
+  return product;
 }
 
 void Builder::add(Op op) const {

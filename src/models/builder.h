@@ -9,6 +9,7 @@
 
 #include "gguf/reader.h"
 #include "models/keys.h"
+#include "models/rotations.h"
 #include "program/program.h"
 
 namespace quern::models {
@@ -17,7 +18,9 @@ namespace quern::models {
 // gives another one on the same program, whose tensor names are those of one layer.
 class Builder {
  public:
-  Builder(const gguf::File& file, const Keys& keys, Program& program, std::optional<float> default_epsilon);
+  // `vocabulary` is for a file that has no embedding table.
+  Builder(const gguf::File& file, const Keys& keys, Program& program, std::optional<float> default_epsilon,
+          std::optional<int> vocabulary = {});
 
   const Keys& keys() const { return *keys_; }
   Program& program() const { return *program_; }
@@ -27,6 +30,8 @@ class Builder {
   float epsilon() const { return epsilon_; }
 
   Builder layer(int index) const;
+  // The builder of the model as a whole.
+  Builder model() const { return layer(-1); }
   int index() const { return index_; }
   // This layer's value of a key that may hold one for each layer.
   int size(std::string_view key, Range range, std::optional<int> fallback = {}) const;
@@ -45,9 +50,14 @@ class Builder {
 
   // Whether the tensor has been read or ignored.
   bool has_used(const Tensor& tensor) const { return used_->contains(&tensor); }
+  const Rotations& rotations() const { return *rotations_; }
+  // What an op must do to the matrix's input, if the file holds it rotated.
+  std::optional<Rotation> rotation(const Tensor& matrix) const { return rotations_->take(matrix, *keys_, *program_); }
 
   // These take a name without `.weight`.
   Tensor matrix(std::string_view name, int columns, int rows) const;
+  // For a matrix whose size no key states reliably.
+  int rows(std::string_view name) const;
   // With the matrix's `.scale` and `.bias`, if the file has them.
   Product product(std::string_view name, int columns, int rows, Activation activation = {}) const;
   Norm rms_norm(std::string_view name, int width) const;
@@ -65,6 +75,8 @@ class Builder {
   std::vector<Product> stacked(std::string_view whole, int columns, std::initializer_list<Part> parts) const;
   // Some of the outputs of a product.
   Product rows_of(const Product& whole, int first, int count) const;
+  // The product with its outputs times `factor`, ahead of the activation.
+  Product scaled(Product product, float factor) const;
 
   Value value(int width) const { return program_->add_value(width); }
   // The first op that is added through a layer's builder starts that layer.
@@ -86,6 +98,7 @@ class Builder {
   const Keys* keys_;
   Program* program_;
   std::shared_ptr<std::set<const Tensor*>> used_ = std::make_shared<std::set<const Tensor*>>();
+  std::shared_ptr<Rotations> rotations_;
   int index_ = -1;  // of the layer; -1 for the model as a whole
   int layers_;
   int width_;

@@ -39,6 +39,8 @@ class Keys {
   int layer_size(std::string_view key, int layer, Range range, std::optional<int> fallback = {}) const;
   float real(std::string_view key, std::optional<float> fallback = {}) const;
   float positive(std::string_view key, std::optional<float> fallback = {}) const;
+  // A number above 0, for which files write 0 to mean "not set".
+  float factor(std::string_view key, float fallback) const { return real(key, 0) == 0 ? fallback : positive(key); }
   bool flag(std::string_view key, bool fallback) const;
   std::string_view text(std::string_view key, std::string_view fallback) const;
 

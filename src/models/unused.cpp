@@ -17,15 +17,17 @@ constexpr std::string_view kHarmlessKeys[] = {
     "attention.key_length*", "attention.value_length*", "ssm.inner_size", "expert_shared_count",
     // Settings that are read wherever the model has the part that they belong to.
     "attention.layer_norm_epsilon", "attention.sliding_window_pattern", "full_attention_interval", "expert_count",
-    "expert_used_count", "expert_group_count", "expert_group_used_count", "rope.dimension_count*", "*.freq_base",
-    "rope.freq_base_swa", "rope.scale_linear", "rope.scaling.factor", "rope.scaling.original_context_length",
-    "rope.scaling.yarn_*", "rope.scaling.beta_*", "rope.scaling.extrapolation_factor",
+    "expert_used_count", "expert_gating_func", "expert_weights_scale", "ssm.conv_kernel", "ssm.state_size",
+    "ssm.group_count", "ssm.time_step_rank", "expert_group_count", "expert_group_used_count", "rope.dimension_count*",
+    "*.freq_base", "rope.freq_base_swa", "rope.scale_linear", "rope.scaling.factor",
+    "rope.scaling.original_context_length", "rope.scaling.yarn_*", "rope.scaling.beta_*",
+    "rope.scaling.extrapolation_factor",
     // For images and sound. In text, every section of M-RoPE has the same position.
     "vision.*", "audio.*", "mm.*", "*_token_id", "rope.dimension_sections", "rope.section_order", "rope.mrope_*",
-    "mrope_sections",
+    "mrope_sections", "n_deepstack_layers", "deepstack_mapping",
     // Notes.
     "tensor_data_layout", "rope.scaling.finetuned",
-    // Early converters set this in Qwen's files, where it has no meaning.
+    // Early converters set this in Qwen's and StableLM's files, where it has no meaning.
     "use_parallel_residual"};
 
 // Keys outside the family's own that change the arithmetic.
@@ -77,7 +79,7 @@ void check_keys(const gguf::Metadata& metadata, const Builder& model) {
       const std::string_view key = std::string_view(name).substr(family.size());
       if (has_all_keys && key != "attention.causal") continue;
       if (keys.was_read(key) || is_among(key, kHarmlessKeys) || is_neutral(key, value, model)) continue;
-    } else if (!is_among(name, kExtensions) || gguf::is_off(value)) {
+    } else if (!is_among(name, kExtensions) || gguf::is_off(value) || model.rotations().was_read(name)) {
       continue;
     }
     fail("key {} is {}, but Quern does not support it in this family, and without it the results could be wrong", name,
@@ -98,6 +100,9 @@ void refuse_unused(const gguf::File& file, const Builder& model) {
   check_pooling(model.keys());
   check_keys(file.metadata(), model);
   for (const Tensor& tensor : file.tensors()) {
+    if (model.has_used(tensor) && model.rotations().is_left(tensor)) {
+      fail("tensor {} is rotated, which Quern does not support for a tensor in its place", tensor.name);
+    }
     if (model.has_used(tensor) || is_among(tensor.name, kHarmlessTensors) || is_in_mtp_head(tensor.name, model))
       continue;
     fail("tensor {} has no place in this family as Quern runs it, and without it the results could be wrong",

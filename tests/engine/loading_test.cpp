@@ -42,8 +42,9 @@ TEST_P(EveryFamily, NamesEachMisshapenTensor) {
 
 TEST_P(EveryFamily, NamesEachMissingTensor) {
   const auto is_optional = [](const std::string& name) {
-    const bool of_norm = name.find("norm") != std::string::npos || name.ends_with("ssm_dt.bias");
-    return (name.ends_with(".bias") && !of_norm) || name.ends_with("up.scale") || name.ends_with("exps.scale") ||
+    const bool needed =
+        name.find("norm") != std::string::npos || name.ends_with("ssm_dt.bias") || name.ends_with("exps.bias");
+    return (name.ends_with(".bias") && !needed) || name.ends_with("up.scale") || name.ends_with("exps.scale") ||
            name.ends_with("layer_output_scale.weight") || name == "output.weight" || name == "rope_freqs.weight" ||
            (GetParam() == "gemma4" && name == "blk.1.attn_v.weight");
   };
@@ -84,7 +85,7 @@ TEST_P(EveryFamily, SurvivesAnySize) {
 TEST(Loading, NamesAnUnknownFamily) {
   TinyModel model = make_tiny_model("llama");
   model.metadata.set("general.architecture", std::string("mamba"));
-  EXPECT_THAT(load_error(model), AllOf(HasSubstr("\"mamba\" is not supported"), HasSubstr("llama")));
+  EXPECT_THAT(load_error(model), AllOf(HasSubstr("\"mamba\" is not supported"), HasSubstr("docs/models.md")));
   model.metadata.erase("general.architecture");
   EXPECT_THAT(load_error(model), HasSubstr("general.architecture"));
 }
@@ -162,12 +163,13 @@ int stack(TinyModel& model, const std::string& whole, const std::vector<std::str
 }
 
 TEST_P(EveryFamily, TakesStackedMatrices) {
+  if (GetParam().ends_with("rotated")) return;  // its keys name the matrices
   TinyModel model = make_tiny_model(GetParam());
   const Rows apart = logits_of(model);
   const int layers = stack(model, "attn_qkv_gate", {"attn_qkv", "attn_gate"}) +
                      stack(model, "ssm_beta_alpha", {"ssm_beta", "ssm_alpha"}) +
                      stack(model, "attn_qkv", {"attn_q", "attn_k", "attn_v"});
-  EXPECT_EQ(layers > 0, GetParam() != "gpt2");  // which has no other layout
+  EXPECT_EQ(layers > 0, GetParam() != "gpt2" && GetParam() != "deepseek2");  // which have no other layout
   EXPECT_TRUE(same_bits(logits_of(model), apart));
 }
 
@@ -291,19 +293,24 @@ TEST_P(EveryFamily, NamesAKeyThatNothingReads) {
   };
   const TinyModel plain = make_tiny_model(GetParam(), WeightType::kF32);
   for (const auto& [key, value] : cases) {
+    const bool is_read = (key == "attn_logit_softcapping" && plain.family == "gemma2") ||
+                         (key == "attention.rope_pattern" && plain.family == "llama4");
+    if (is_read) continue;
     TinyModel model = plain;
     model.set(key, value);
     EXPECT_THAT(load_error(model), HasSubstr(fmt::format("key {}.{} is", model.family, key)));
   }
   TinyModel rotated = plain;
+  rotated.metadata.erase("prism.hadamard.version");
   rotated.metadata.set("prism.hadamard.block_size", uint32_t{32});
-  EXPECT_THAT(load_error(rotated), HasSubstr("key prism.hadamard.block_size is 32"));
+  EXPECT_THAT(load_error(rotated), HasSubstr("key prism.hadamard."));
 }
 
 TEST_P(EveryFamily, NamesATensorThatNothingUses) {
   TinyModel model = make_tiny_model(GetParam(), WeightType::kF32);
   for (const std::string name : {"dense_2.weight", "cls.output.weight", "rope_factors_long.weight",
                                  "blk.1.attn_sinks.weight", "blk.1.ffn_down_exps.bias", "blk.9.ffn_up.weight"}) {
+    if (model.tensors.contains(name)) continue;
     model.tensors[name] = model.tensors["blk.0.attn_norm.weight"];
     EXPECT_THAT(load_error(model), HasSubstr("tensor " + name + " has no place"));
     model.tensors.erase(name);

@@ -27,7 +27,7 @@ static_assert(!std::is_default_constructible_v<StateUse>);
 
 void for_each_tiny_program(const std::function<void(const gguf::File&, const Program&)>& check) {
   const TempFolder folder;
-  for (const std::string& name : tiny_model_names()) {
+  for (const std::string& name : all_tiny_model_names()) {
     SCOPED_TRACE(name);
     make_tiny_model(name).write(folder / name);
     const gguf::File file(folder / name);

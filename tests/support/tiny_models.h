@@ -34,6 +34,8 @@ struct TinyModel {
 };
 
 // One for each family, and more where a family has variants.
+std::vector<std::string> all_tiny_model_names();
+// For slow tests: a few that between them use every op in every way.
 std::vector<std::string> tiny_model_names();
 TinyModel make_tiny_model(const std::string& name, WeightType matrix_type = WeightType::kF16);
 

@@ -1,9 +1,10 @@
 // Reads token ids from stdin and writes the logits at every position to a file, as rows of float32.
 //
-//   dump_logits MODEL OUTPUT [THREADS [STEP_TOKENS [ISA [SEQUENCES]]]]
+//   dump_logits MODEL OUTPUT [THREADS [STEP_TOKENS [ISA [SEQUENCES [mtp]]]]]
 //
 // Each line of ids is a request of its own, which takes nothing from the ones before it. With more SEQUENCES than
-// one, requests share steps and their rows are mixed.
+// one, requests share steps and their rows are mixed. With `mtp`, the logits are those of the MTP head, which at each
+// position predicts the next token from this one and from the embedding before it.
 #include <fstream>
 #include <iostream>
 #include <iterator>
@@ -18,7 +19,7 @@ namespace quern {
 namespace {
 
 void dump(const std::vector<std::string>& words) {
-  if (words.size() < 2) fail("usage: dump_logits MODEL OUTPUT [THREADS [STEP_TOKENS [ISA [SEQUENCES]]]]");
+  if (words.size() < 2) fail("usage: dump_logits MODEL OUTPUT [THREADS [STEP_TOKENS [ISA [SEQUENCES [mtp]]]]]");
   const auto word = [&words](size_t index, const char* usual) { return index < words.size() ? words[index] : usual; };
 
   std::vector<std::vector<Token>> prompts;
@@ -30,7 +31,12 @@ void dump(const std::vector<std::string>& words) {
   }
 
   const gguf::File file(words[0]);
-  const Program program = build_program(file);
+  KeyOverrides overrides;
+  overrides.set(std::string(kContextInUse), context);
+  const bool mtp = word(6, "") == "mtp";
+  Program program = build_program(file, overrides, mtp);
+  if (mtp && !program.mtp_head) fail("{} has no MTP head", words[0]);
+  program.mtp_head.reset();  // which leaves its ops as ordinary ones
   const auto backend = make_cpu_backend({.thread_config = {std::stoi(word(2, "0"))}, .isa = word(4, "")});
   const int step_tokens = std::stoi(word(3, "512"));
   Engine engine(program, *backend,

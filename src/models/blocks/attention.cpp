@@ -9,7 +9,7 @@ namespace quern::models {
 float inverse_root(int width) { return static_cast<float>(1 / std::sqrt(static_cast<double>(width))); }
 
 float read_score_scale(const Builder& layer, float fallback) {
-  return layer.keys().real("attention.scale", 0) == 0 ? fallback : layer.keys().positive("attention.scale");
+  return layer.keys().factor("attention.scale", fallback);
 }
 
 Heads read_heads(const Builder& layer, std::string_view suffix) {
@@ -32,13 +32,20 @@ void read_qk_norms(const Builder& layer, Heads& heads) {
   heads.key_transform.norm = layer.rms_norm("attn_k_norm", heads.cache.key_width);
 }
 
-bool is_windowed(const Builder& layer, int default_distance, int default_window) {
+std::optional<PositionScale> read_position_scale(const Builder& layer, PositionScale defaults) {
+  const float growth = layer.keys().real("attention.temperature_scale", defaults.growth);
+  const int period = layer.keys().size("attention.temperature_length", kPositions.or_zero(), 0);
+  if (growth == 0) return std::nullopt;
+  return PositionScale{growth, period > 0 ? period : defaults.period, defaults.offset};
+}
+
+bool is_windowed(const Builder& layer, int default_distance, int default_window, bool first_is_global) {
   constexpr std::string_view kPattern = "attention.sliding_window_pattern";
   layer.program().window = layer.keys().size("attention.sliding_window", kPositions.or_zero(), default_window);
   if (layer.program().window == 0) return false;
   if (layer.keys().is_list(kPattern)) return layer.size(kPattern, {0, 1}) == 1;
   const int distance = layer.keys().size(kPattern, kCount.or_zero(), default_distance);
-  return distance == 0 || (layer.index() + 1) % distance != 0;
+  return distance == 0 || (layer.index() + (first_is_global ? 0 : 1)) % distance != 0;
 }
 
 int store_kv(const Builder& layer, const Heads& heads, Value keys, Value values) {
@@ -50,7 +57,15 @@ int store_kv(const Builder& layer, const Heads& heads, Value keys, Value values)
 
 Value attend(const Builder& layer, const Heads& heads, Value queries, int cache) {
   const Value out = layer.value(heads.out_width());
-  layer.add(Attention{cache, queries, heads.query_transform, heads.scale, out});
+  layer.add(Attention{.cache = cache,
+                      .queries = queries,
+                      .query_transform = heads.query_transform,
+                      .scale = heads.scale,
+                      .out = out,
+                      .mask = heads.mask,
+                      .position_scale = heads.position_scale,
+                      .score_cap = heads.score_cap,
+                      .sinks = heads.sinks});
   return out;
 }
 
@@ -58,21 +73,33 @@ Value attend(const Builder& layer, const Heads& heads, const Qkv& qkv) {
   return attend(layer, heads, qkv.queries, store_kv(layer, heads, qkv.keys, qkv.values));
 }
 
-Value self_attention(const Builder& layer, const Heads& heads, Value x, const Norm& norm) {
+Value self_attention(const Builder& layer, const Heads& heads, Value x, std::optional<Norm> norm) {
   const int queries = heads.query_width();
   const int keys = heads.key_width();
   const int values = heads.value_width();
   Linear inputs = {x, norm};
+  const auto project = [&](std::string_view name, int rows) {
+    return layer.project(inputs, layer.product(name, x.width, rows, heads.clamp));
+  };
   Qkv qkv;
   if (layer.has("attn_qkv.weight")) {
-    const Value all = layer.project(inputs, "attn_qkv", queries + keys + values);
+    const Value all = project("attn_qkv", queries + keys + values);
     qkv = {all.slice(0, queries), all.slice(queries, keys), all.slice(queries + keys, values)};
   } else {
-    qkv = {layer.project(inputs, "attn_q", queries), layer.project(inputs, "attn_k", keys),
-           layer.project(inputs, "attn_v", values)};
+    qkv = {project("attn_q", queries), project("attn_k", keys), project("attn_v", values)};
+  }
+  std::optional<Value> gate;
+  if (heads.gate) {
+    gate = layer.project(inputs, "attn_gate", layer.rows("attn_gate") == heads.count ? heads.count : heads.out_width());
   }
   layer.add(std::move(inputs));
-  return attend(layer, heads, qkv);
+
+  if (heads.all_queries_norm)
+    layer.add(Elementwise{.in = qkv.queries, .norm = heads.all_queries_norm, .out = qkv.queries});
+  if (heads.all_keys_norm) layer.add(Elementwise{.in = qkv.keys, .norm = heads.all_keys_norm, .out = qkv.keys});
+  const Value out = attend(layer, heads, qkv);
+  if (gate) layer.add(Elementwise{.in = out, .gate = gate, .gate_activation = *heads.gate, .out = out});
+  return out;
 }
 
 }  // namespace quern::models

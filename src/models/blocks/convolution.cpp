@@ -14,4 +14,15 @@ CausalConv1d read_convolution(const Builder& layer, Value in, int taps,
   return {.in = in, .taps = taps, .weights = layer.add_vector(*kernels.begin(), std::move(by_tap)), .out = in};
 }
 
+Value short_convolution(const Builder& layer, const Branch& branch) {
+  const int width = branch.in.width;
+  const int taps = layer.keys().size("shortconv.l_cache", kTaps);
+  const Value thirds = layer.linear(branch.in, branch.norm, "shortconv.in_proj", 3 * width);
+  CausalConv1d convolve = read_convolution(layer, thirds.slice(2 * width, width), taps, {"shortconv.conv.weight"});
+  convolve.in_gate = thirds.slice(0, width);
+  convolve.out_gate = thirds.slice(width, width);
+  layer.add(convolve);
+  return add_output(layer, branch, convolve.out, "shortconv.out_proj");
+}
+
 }  // namespace quern::models

@@ -1,11 +1,14 @@
 #pragma once
 
-#include "models/builder.h"
+#include "models/blocks/branch.h"
 
 namespace quern::models {
 
 // A convolution of `in`, in place, whose channels are shared evenly among the tensors `kernels`.
 CausalConv1d read_convolution(const Builder& layer, Value in, int taps,
                               std::initializer_list<std::string_view> kernels);
+
+// LFM's mixer: out_proj(C * conv(B * X)), where B, C and X are the thirds of in_proj(x).
+Value short_convolution(const Builder& layer, const Branch& branch);
 
 }  // namespace quern::models

@@ -3,25 +3,18 @@
 #include <cmath>
 
 #include "models/blocks/ends.h"
-#include "models/blocks/feed_forward.h"
 
 namespace quern::models {
 
-Value embed_scaled(const Builder& model) { return embed(model, std::sqrt(static_cast<float>(model.width()))); }
+Value embed_scaled(const Builder& model) { return embed(model, root_of_width(model)); }
 
-void add_normed(const Builder& layer, Value branch, std::string_view norm, Value x, float scale) {
-  layer.add(Elementwise{.in = branch, .norm = layer.rms_norm(norm), .plus = x, .scale = scale, .out = x});
-}
+Value gated_gelu(const Builder& layer, Value x) { return dense(layer, {x, layer.rms_norm("ffn_norm")}, kGeGlu); }
 
-Value gated_gelu(const Builder& layer, Value x) {
-  return layer.linear(dense_hidden(layer, x, layer.rms_norm("ffn_norm"), kGeGlu), {}, "ffn_down", x.width);
-}
+Decoder gemma_decoder(const Builder& model) { return {.gating = kGeGlu, .embedding_scale = root_of_width(model)}; }
 
-void add_capped_head(const Builder& model, Value x) {
-  constexpr std::string_view kCap = "final_logit_softcapping";
-  Activation cap;
-  if (model.keys().real(kCap, 0) != 0) cap = {Activation::kSoftCap, model.keys().positive(kCap)};
-  add_head(model, x, model.rms_norm("output_norm"), cap);
+void scale_as_gemma_27b(const Builder& layer, Heads& heads) {
+  heads.scale =
+      read_score_scale(layer, static_cast<float>(std::sqrt(static_cast<double>(heads.count) / layer.width())));
 }
 
 }  // namespace quern::models

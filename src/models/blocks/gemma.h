@@ -1,7 +1,8 @@
 // What the Gemma families have in common.
 #pragma once
 
-#include "models/builder.h"
+#include "models/blocks/branch.h"
+#include "models/blocks/decoder.h"
 
 namespace quern::models {
 
@@ -10,11 +11,11 @@ inline constexpr int kGemmaGlobalDistance = 6;
 
 // Each token's embedding, times the square root of its width.
 Value embed_scaled(const Builder& model);
-// x = scale * (x + norm(branch))
-void add_normed(const Builder& layer, Value branch, std::string_view norm, Value x, float scale = 1);
 // The dense network's output, from x.
 Value gated_gelu(const Builder& layer, Value x);
-// The final norm and the logits, soft-capped by `final_logit_softcapping` if there is one.
-void add_capped_head(const Builder& model, Value x);
+// The first Gemma, which the later ones add to.
+Decoder gemma_decoder(const Builder& model);
+// The 27B models of Gemma 2 and 3 scale their scores by the model's width for each head, and not by the heads' own.
+void scale_as_gemma_27b(const Builder& layer, Heads& heads);
 
 }  // namespace quern::models

@@ -3,8 +3,8 @@
 #include <limits>
 #include <utility>
 
-#include "models/blocks/attention.h"
 #include "models/blocks/convolution.h"
+#include "models/blocks/latent_attention.h"
 
 namespace quern::models {
 namespace {
@@ -56,96 +56,12 @@ Value delta_attention(const Builder& layer, Value x, const Norm& norm, KimiGates
   return rule.out;
 }
 
-struct LatentSizes {
-  int heads;
-  int rank;    // of the latent vector from which each head makes its keys and values
-  int own;     // key features that a head makes from it
-  int shared;  // key features that all heads take as they are
-  int value;
-};
-
-LatentSizes read_latent_sizes(const Builder& layer) {
-  const Keys& keys = layer.keys();
-  const int key = keys.size("attention.key_length_mla", kHeadWidth);
-  const int shared = keys.size("rope.dimension_count", {1, key - 1});
-  return {layer.size("attention.head_count", kCount), keys.size("attention.kv_lora_rank", kHeadWidth), key - shared,
-          shared, keys.size("attention.value_length_mla", kHeadWidth)};
-}
-
-// The models' own code gives these norms its default epsilon, and not the one in config.json.
-Norm latent_norm(const Builder& layer, std::string_view name, int width) {
-  Norm norm = layer.rms_norm(name, width);
-  norm.epsilon = 1e-6F;
-  return norm;
-}
-
-// Multiplies each head's part of `in` by that head's matrix. Its product goes to the start of its part of `out`.
-void add_per_head(const Builder& layer, std::string_view name, int heads, Value in, int rows, Value out) {
-  const int columns = in.width / heads;
-  const Product all = {layer.tensor(name, {columns, rows, heads, 1})};
-  Linear linear = {in};
-  for (int head = 0; head < heads; ++head) {
-    linear.projections.push_back({.product = layer.rows_of(all, head * rows, rows),
-                                  .first_input = head * columns,
-                                  .out = out.slice(head * (out.width / heads), rows)});
-  }
-  layer.add(std::move(linear));
-}
-
-// MLA with absorbed weights: the heads' key matrices are applied to the queries and their value matrices to the
-// results, so the cache holds one latent head for all of them.
-Value attend_to_latent(const Builder& layer, const LatentSizes& sizes, Value own, Value queries, Value latent) {
-  const Heads heads = {.count = sizes.heads,
-                       .cache = {1, latent.width, sizes.rank},
-                       .scale = read_score_scale(layer, inverse_root(sizes.own + sizes.shared))};
-  const int cache = store_kv(layer, heads, latent, latent.slice(0, sizes.rank));
-  layer.ignore("attn_kv_b");  // the two matrices below, before they were split
-  add_per_head(layer, "attn_k_b.weight", sizes.heads, own, sizes.rank, queries);
-  const Value out = layer.value(sizes.heads * sizes.value);
-  add_per_head(layer, "attn_v_b.weight", sizes.heads, attend(layer, heads, queries, cache), sizes.value, out);
-  return out;
-}
-
-Value latent_attention(const Builder& layer, Value x, const Norm& norm, KimiGates gates) {
-  const LatentSizes sizes = read_latent_sizes(layer);
-  const int query_rank = layer.keys().size("attention.q_lora_rank", kHeadWidth.or_zero(), 0);
-  const int key = sizes.own + sizes.shared;
-
-  Linear inputs = {x, norm};
-  const Value latent = layer.project(inputs, "attn_kv_a_mqa", sizes.rank + sizes.shared);
-  std::optional<Value> gate;
-  if (gates == KimiGates::kFull) gate = layer.project(inputs, "attn_gate", sizes.heads * sizes.value);
-  if (query_rank > 0) {
-    const Value compressed = layer.project(inputs, "attn_q_a", query_rank);
-    layer.add(std::exchange(inputs, {compressed, latent_norm(layer, "attn_q_a_norm", query_rank)}));
-  }
-  const Product all = layer.product(query_rank > 0 ? "attn_q_b" : "attn_q", inputs.in.width, sizes.heads * key);
-  const Value own = layer.value(sizes.heads * sizes.own);
-  const Value queries = layer.value(sizes.heads * latent.width);
-  for (int head = 0; head < sizes.heads; ++head) {
-    inputs.projections.push_back(
-        {.product = layer.rows_of(all, head * key, sizes.own), .out = own.slice(head * sizes.own, sizes.own)});
-    inputs.projections.push_back({.product = layer.rows_of(all, head * key + sizes.own, sizes.shared),
-                                  .out = queries.slice(head * latent.width + sizes.rank, sizes.shared)});
-  }
-  layer.add(std::move(inputs));
-
-  const Value compressed = latent.slice(0, sizes.rank);
-  layer.add(Elementwise{.in = compressed, .norm = latent_norm(layer, "attn_kv_a_norm", sizes.rank), .out = compressed});
-  const Value out = attend_to_latent(layer, sizes, own, queries, latent);
-  if (gate) layer.add(Elementwise{.in = out, .gate = gate, .gate_activation = {Activation::kSigmoid}, .out = out});
-  return out;
-}
-
 }  // namespace
 
 Value kimi_mixer(const Builder& layer, Value x, const Norm& norm, KimiGates gates) {
   const bool is_delta = layer.size("attention.head_count_kv", kCount.or_zero()) == 0;
-  return is_delta ? delta_attention(layer, x, norm, gates) : latent_attention(layer, x, norm, gates);
-}
-
-int shared_expert_width(const Builder& layer, int expert_width) {
-  return expert_width * layer.keys().size("expert_shared_count", {1, kWidth.high / expert_width}, 1);
+  return is_delta ? delta_attention(layer, x, norm, gates)
+                  : latent_attention(layer, {.gated = gates == KimiGates::kFull, .values_in_keys = false}, x, norm);
 }
 
 }  // namespace quern::models

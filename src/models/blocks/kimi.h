@@ -15,7 +15,4 @@ enum class KimiGates {
 // through `attn_output`.
 Value kimi_mixer(const Builder& layer, Value x, const Norm& norm, KimiGates gates);
 
-// The width of all shared experts together; they act as one.
-int shared_expert_width(const Builder& layer, int expert_width);
-
 }  // namespace quern::models

@@ -5,7 +5,8 @@
 
 #include "base/error.h"
 #include "models/blocks/attention.h"
-#include "models/blocks/feed_forward.h"
+#include "models/blocks/ends.h"
+#include "models/blocks/experts.h"
 #include "models/blocks/gemma.h"
 #include "models/blocks/rope.h"
 #include "models/families/list.h"
@@ -101,16 +102,14 @@ Value dense_and_experts(const Builder& layer, Value x) {
   const Value sum = gated_gelu(layer, x);
   layer.add(Elementwise{.in = sum, .norm = layer.rms_norm("post_ffw_norm_1"), .out = sum});
 
-  MoeConfig moe = read_moe_config(layer, Routing::kSoftmax);
-  moe.gating = kGeGlu;
+  const MoeConfig moe = read_moe_config(layer, {.gating = kGeGlu});
   // Unlike other tensors of that suffix, this one scales the matrix's input.
   Linear routing = {x, Norm{.weight = layer.vector("ffn_gate_inp.scale", x.width), .epsilon = layer.epsilon()}};
   const Value router =
       layer.project(routing, {layer.matrix("ffn_gate_inp", x.width, moe.experts), inverse_root(x.width)});
   layer.add(std::move(routing));
 
-  const Value routed = layer.value(x.width);
-  add_experts(layer, moe, router, x, layer.rms_norm("pre_ffw_norm_2"), routed);
+  const Value routed = routed_experts(layer, moe, router, {x, layer.rms_norm("pre_ffw_norm_2")});
   add_normed(layer, routed, "post_ffw_norm_2", sum);
   return sum;
 }
@@ -124,13 +123,10 @@ Value take_layer_input(const Builder& layer, Value x, Value input) {
   return layer.linear(gate, {}, "proj", x.width);
 }
 
-}  // namespace
-
-void build_gemma4(const Builder& model) {
+void build(const Builder& model) {
   const Keys& keys = model.keys();
   const int last_owner = model.layers() - 1 - keys.size("attention.shared_kv_layers", {0, model.layers() - 1}, 0);
   const int input_width = keys.size("embedding_length_per_layer_input", kHeadWidth.or_zero(), 0);
-  const bool has_experts = keys.size("expert_count", kCount.or_zero(), 0) > 0;
 
   const Value x = embed_scaled(model);
   Value inputs;
@@ -144,7 +140,7 @@ void build_gemma4(const Builder& model) {
         index <= last_owner ? attend_to_own_cache(layer, heads, x) : attend_to_shared_cache(layer, heads, x);
     add_normed(layer, layer.linear(attended, {}, "attn_output", x.width), "post_attention_norm", x);
 
-    const Value fed = has_experts ? dense_and_experts(layer, x) : gated_gelu(layer, x);
+    const Value fed = has_experts(layer) ? dense_and_experts(layer, x) : gated_gelu(layer, x);
     add_normed(layer, fed, "post_ffw_norm", x, input_width == 0 ? output_scale : 1);
     if (input_width == 0) continue;
 
@@ -156,7 +152,11 @@ void build_gemma4(const Builder& model) {
     const Value input = inputs.slice((index - first_input) * input_width, input_width);
     add_normed(layer, take_layer_input(layer, x, input), "post_norm", x, output_scale);
   }
-  add_capped_head(model, x);
+  add_head(model, x, model.rms_norm("output_norm"), read_logit_cap(model));
 }
+
+}  // namespace
+
+const Family kGemma4 = {"gemma4", build, 1e-6F};
 
 }  // namespace quern::models

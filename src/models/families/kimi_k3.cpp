@@ -1,7 +1,7 @@
 // Kimi K3: Kimi Linear's layers, with bounded activations, experts that work in a narrower space, and attention over
 // the residual stream, which starts afresh in each block of layers.
 #include "models/blocks/ends.h"
-#include "models/blocks/feed_forward.h"
+#include "models/blocks/experts.h"
 #include "models/blocks/kimi.h"
 #include "models/families/list.h"
 
@@ -25,31 +25,16 @@ Value mix(const Builder& layer, std::vector<Value> candidates, Value x, std::str
   return out;
 }
 
-// x += routed_up(norm(experts(routed_down h))) + shared_expert(h), with h = ffn_norm(in)
 void add_latent_experts(const Builder& layer, Gating gating, Value in, Value x) {
-  MoeConfig moe = read_moe_config(layer, Routing::kSigmoid);
-  moe.gating = gating;
-  moe.routing.renormalize = layer.keys().flag("expert_weights_norm", false);
-  const int width = layer.keys().size("expert_latent_length", kWidth);
-
-  Linear inputs = {in, layer.rms_norm("ffn_norm")};
-  const Value router = layer.project(inputs, "ffn_gate_inp", moe.experts);
-  const Value latent = layer.project(inputs, "ffn_routed_down", width);
-  const Value hidden = project_hidden(layer, inputs, shared_expert_width(layer, moe.hidden), gating, "_shexp");
-  layer.add(std::move(inputs));
-
-  const Value routed = layer.value(width);
-  add_experts(layer, moe, router, latent, {}, routed);
-  layer.add(Linear{routed,
-                   layer.rms_norm("ffn_routed_norm", width),
-                   {{.product = layer.product("ffn_routed_up", width, x.width), .add = true, .out = x}}});
-  layer.add_linear(hidden, "ffn_down_shexp", x);
+  MoeStyle style = kDeepSeek3Experts;
+  style.gating = gating;
+  MoeConfig moe = read_moe_config(layer, style);
+  moe.latent = {layer.keys().size("expert_latent_length", kWidth), "ffn_routed_down", "ffn_routed_up",
+                "ffn_routed_norm"};
+  mixture(layer, moe, {in, layer.rms_norm("ffn_norm"), x});
 }
 
-}  // namespace
-
-void build_kimi_k3(const Builder& model) {
-  const int dense_layers = model.keys().size("leading_dense_block_count", kCount.or_zero(), 0);
+void build(const Builder& model) {
   const int block_layers = model.keys().size("attn_res.block_size", kCount);
   const Gating gating = read_gating(model.keys());
 
@@ -68,13 +53,17 @@ void build_kimi_k3(const Builder& model) {
     }
 
     const Value in = mix(layer, blocks, x, "ffn_res_score");
-    if (index < dense_layers) {
-      layer.add_linear(dense_hidden(layer, in, layer.rms_norm("ffn_norm"), gating), "ffn_down", x);
-    } else {
+    if (has_experts(layer)) {
       add_latent_experts(layer, gating, in, x);
+    } else {
+      dense(layer, {in, layer.rms_norm("ffn_norm"), x}, gating);
     }
   }
   add_head(model, mix(model, blocks, x, "output_res_score"), model.rms_norm("output_norm"));
 }
+
+}  // namespace
+
+const Family kKimiK3 = {"kimi-k3", build, 1e-5F};
 
 }  // namespace quern::models

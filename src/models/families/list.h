@@ -1,26 +1,99 @@
-// Each of these appends one family's whole forward pass to the builder's program.
+// The families that Quern runs. Each is defined in a file beside this one.
 #pragma once
 
 #include "models/builder.h"
 
 namespace quern::models {
 
-void build_gemma3(const Builder& model);
-void build_gemma4(const Builder& model);
-void build_gpt2(const Builder& model);
-void build_kimi_k3(const Builder& model);
-void build_kimi_linear(const Builder& model);
-void build_lfm2(const Builder& model);
-void build_lfm2moe(const Builder& model);
-void build_llama(const Builder& model);
-void build_qwen2(const Builder& model);
-void build_qwen3(const Builder& model);
-void build_qwen3moe(const Builder& model);
-void build_qwen35(const Builder& model);
-void build_qwen35moe(const Builder& model);
+struct Family {
+  std::string_view name;  // as in general.architecture
+  // Appends the whole forward pass to the builder's program.
+  void (*build)(const Builder& model);
+  std::optional<float> default_epsilon;  // set only if all of the family's models agree on it
+  // Adds the layer of an MTP head, in place on x.
+  void (*add_mtp_layer)(const Builder& layer, Value x) = nullptr;
+};
 
-// These add the file's MTP head to a program that is otherwise whole.
-void add_qwen35_mtp_head(const Builder& model);
-void add_qwen35moe_mtp_head(const Builder& model);
+// clang-format off
+#define QUERN_FAMILIES(EACH) \
+  EACH(kAfmoe) \
+  EACH(kArcee) \
+  EACH(kBailingMoe) \
+  EACH(kBailingMoe2) \
+  EACH(kChatGlm) \
+  EACH(kCohere2) \
+  EACH(kCommandR) \
+  EACH(kDbrx) \
+  EACH(kDeepSeek) \
+  EACH(kDeepSeek2) \
+  EACH(kDots1) \
+  EACH(kErnie45) \
+  EACH(kErnie45Moe) \
+  EACH(kExaone) \
+  EACH(kExaone4) \
+  EACH(kExaoneMoe) \
+  EACH(kFalcon) \
+  EACH(kGemma) \
+  EACH(kGemma2) \
+  EACH(kGemma3) \
+  EACH(kGemma4) \
+  EACH(kGlm4) \
+  EACH(kGlm4Moe) \
+  EACH(kGpt2) \
+  EACH(kGptNeoX) \
+  EACH(kGptOss) \
+  EACH(kGranite) \
+  EACH(kGraniteHybrid) \
+  EACH(kGraniteMoe) \
+  EACH(kHunyuanDense) \
+  EACH(kHunyuanMoe) \
+  EACH(kInternLm2) \
+  EACH(kJais2) \
+  EACH(kKimiK3) \
+  EACH(kKimiLinear) \
+  EACH(kLaguna) \
+  EACH(kLfm2) \
+  EACH(kLfm2Moe) \
+  EACH(kLfm3) \
+  EACH(kLlama) \
+  EACH(kLlama4) \
+  EACH(kMaincoder) \
+  EACH(kMamba2) \
+  EACH(kMiniCpm) \
+  EACH(kMiniMaxM2) \
+  EACH(kMistral3) \
+  EACH(kMistral4) \
+  EACH(kMuseGlimmer) \
+  EACH(kNemotron) \
+  EACH(kNemotronH) \
+  EACH(kNemotronHMoe) \
+  EACH(kOlmo) \
+  EACH(kOlmo2) \
+  EACH(kOlmoe) \
+  EACH(kOrion) \
+  EACH(kPanguEmbedded) \
+  EACH(kPhi2) \
+  EACH(kPhi3) \
+  EACH(kQwen2) \
+  EACH(kQwen2Moe) \
+  EACH(kQwen2Vl) \
+  EACH(kQwen3) \
+  EACH(kQwen35) \
+  EACH(kQwen35Moe) \
+  EACH(kQwen3Moe) \
+  EACH(kQwen3Next) \
+  EACH(kQwen3Vl) \
+  EACH(kQwen3VlMoe) \
+  EACH(kSeedOss) \
+  EACH(kSmolLm3) \
+  EACH(kStableLm) \
+  EACH(kStarCoder) \
+  EACH(kStarCoder2) \
+  EACH(kXverse)
+// clang-format on
+
+#define QUERN_DECLARE(family) extern const Family family;  // NOLINT(bugprone-macro-parentheses)
+QUERN_FAMILIES(QUERN_DECLARE)
+#undef QUERN_DECLARE
 
 }  // namespace quern::models
