@@ -16,47 +16,15 @@ int64_t read_depth(const Json& config) {
   return depth.count();
 }
 
-// Each expert is a module of its own.
-void add_separate_experts(const std::string& name, const std::string& from, const char* matrix, int64_t count,
-                          int64_t inputs, int64_t outputs, Plan& plan) {
-  std::vector<std::string> packed;
-  std::vector<Slice> slices;
-  const bool is_packed = plan.has(fmt::format("{}0.{}.weight_packed", from, matrix));
-  for (int64_t expert = 0; expert < count; ++expert) {
-    const std::string source = fmt::format("{}{}.{}", from, expert, matrix);
-    if (is_packed) {
-      packed.push_back(source);
-    } else {
-      slices.push_back(
-          {.stored = &plan.take(source + ".weight", {outputs, inputs}), .columns = inputs, .rows = outputs});
-    }
-  }
-  if (is_packed) return plan.add_mxfp4_stack(name, packed, inputs, outputs);
-  plan.add_stack(name, std::move(slices));
-}
-
-// One tensor holds all experts, and each expert `parts` matrices, one after another.
-void add_joined_experts(const std::string& name, const std::string& source, int part, int parts, int64_t count,
-                        int64_t inputs, int64_t outputs, Plan& plan) {
-  const StoredTensor& stored = plan.take(source, {count, parts * outputs, inputs});
-  std::vector<Slice> slices;
-  slices.reserve(count);
-  for (int64_t expert = 0; expert < count; ++expert) {
-    slices.push_back(
-        {.stored = &stored, .columns = inputs, .rows = outputs, .first = (expert * parts + part) * outputs * inputs});
-  }
-  plan.add_stack(name, std::move(slices));
-}
-
 }  // namespace
 
-std::vector<Layer> plan_stack(const Json& config, Plan& plan) {
+std::vector<Layer> plan_stack(const Json& config, Plan& plan, const std::string& embeddings) {
   const int64_t depth = read_depth(config);
   const int64_t width = config["hidden_size"].count();
   plan.set_count("block_count", depth);
   plan.set_count("embedding_length", width);
   plan.set("attention.layer_norm_rms_epsilon", config["rms_norm_eps"].otherwise(config["norm_eps"]).positive_or(1e-6F));
-  plan.add_embeddings(plan.model() + "embed_tokens.weight", width, config["vocab_size"].count(),
+  plan.add_embeddings(plan.model() + embeddings + ".weight", width, config["vocab_size"].count(),
                       config["tie_embedding"].otherwise(config["tie_word_embeddings"]).flag_or(false));
   std::vector<Layer> layers;
   layers.reserve(depth);
@@ -64,6 +32,17 @@ std::vector<Layer> plan_stack(const Json& config, Plan& plan) {
     layers.push_back({index, width, fmt::format("blk.{}.", index), fmt::format("{}layers.{}.", plan.model(), index)});
   }
   return layers;
+}
+
+Layer plan_mtp_layer(const Layer& last, std::string from, Plan& plan) {
+  const int64_t index = last.index + 1;
+  plan.set_count("block_count", index + 1);
+  plan.set_count("nextn_predict_layers", 1);
+  return {index, last.width, fmt::format("blk.{}.", index), std::move(from)};
+}
+
+void pass_over(const Json& config, std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) static_cast<void>(config[name]);  // which notes that it was read
 }
 
 std::vector<bool> full_attention_layers(const Json& config, std::string_view other, int64_t period) {
@@ -87,6 +66,18 @@ int64_t period_of(const std::vector<bool>& full) {
     if (full[layer] != ((layer + 1) % period == 0)) return 0;
   }
   return period;
+}
+
+void set_windows(const std::vector<bool>& windowed, const Json& config, Plan& plan) {
+  const bool any = std::find(windowed.begin(), windowed.end(), true) != windowed.end();
+  plan.set_count("attention.sliding_window", any ? config["sliding_window"].count() : 0);
+  plan.set("attention.sliding_window_pattern", windowed);
+}
+
+void set_windows(const Json& config, int64_t period, Plan& plan) {
+  std::vector<bool> windowed = full_attention_layers(config, "sliding_attention", period);
+  windowed.flip();
+  set_windows(windowed, config, plan);
 }
 
 Heads read_heads(const Json& config) {
@@ -123,36 +114,16 @@ void add_projection(const Layer& layer, const std::string& name, const std::stri
 void add_ffn(const Layer& layer, const Ffn& ffn, Plan& plan) {
   const std::string from = layer.from + ffn.source;
   const char* kind = ffn.shared_expert ? "_shexp" : "";
-  plan.add_linear(layer.to + "ffn_gate" + kind, from + ffn.names.gate, layer.width, ffn.size, ffn.bias);
+  if (ffn.names.gate != nullptr)
+    plan.add_linear(layer.to + "ffn_gate" + kind, from + ffn.names.gate, layer.width, ffn.size, ffn.bias);
   plan.add_linear(layer.to + "ffn_up" + kind, from + ffn.names.up, layer.width, ffn.size, ffn.bias);
   plan.add_linear(layer.to + "ffn_down" + kind, from + ffn.names.down, ffn.size, layer.width, ffn.bias);
 }
 
-void set_experts(const Experts& experts, const Json& used, Plan& plan) {
-  if (used.count() > experts.count) used.reject(fmt::format("is more than the {} experts", experts.count));
-  plan.set_count("expert_count", experts.count);
-  plan.set_count("expert_used_count", used.count());
-  plan.set_count("expert_feed_forward_length", experts.size);
-}
-
-void add_experts(const Layer& layer, const Experts& experts, int64_t width, Plan& plan) {
-  const int64_t count = experts.count;
-  const int64_t size = experts.size;
-  // A small error in a router's score picks another expert.
-  add_projection(layer, "ffn_gate_inp", experts.router, layer.width, count, plan, {.keep_f32 = true});
-  const std::string from = layer.from + experts.source + "experts.";
-  const std::string gate = layer.to + "ffn_gate_exps.weight";
-  const std::string up = layer.to + "ffn_up_exps.weight";
-  const std::string down = layer.to + "ffn_down_exps.weight";
-  if (plan.has(from + "gate_up_proj")) {
-    add_joined_experts(gate, from + "gate_up_proj", 0, 2, count, width, size, plan);
-    add_joined_experts(up, from + "gate_up_proj", 1, 2, count, width, size, plan);
-    add_joined_experts(down, from + "down_proj", 0, 1, count, size, width, plan);
-  } else {
-    add_separate_experts(gate, from, experts.names.gate, count, width, size, plan);
-    add_separate_experts(up, from, experts.names.up, count, width, size, plan);
-    add_separate_experts(down, from, experts.names.down, count, size, width, plan);
-  }
+void add_short_convolution(const Layer& layer, int64_t taps, Plan& plan) {
+  add_projection(layer, "shortconv.in_proj", "conv.in_proj", layer.width, 3 * layer.width, plan);
+  add_projection(layer, "shortconv.conv", "conv.conv", taps, layer.width, plan, {.keep_f32 = true});
+  add_projection(layer, "shortconv.out_proj", "conv.out_proj", layer.width, layer.width, plan);
 }
 
 std::vector<float> decay_rates(std::vector<float> logarithms) {

@@ -11,15 +11,28 @@ struct Layer {
   int64_t width;
   std::string to;    // how its names start in the GGUF file
   std::string from;  // and in the checkpoint
+
+  // The same, with the checkpoint's names those of one of the layer's modules.
+  Layer within(const std::string& module) const { return {index, width, to, from + module}; }
 };
 
 // The depth, the width and the embeddings.
-std::vector<Layer> plan_stack(const Json& config, Plan& plan);
+std::vector<Layer> plan_stack(const Json& config, Plan& plan, const std::string& embeddings = "embed_tokens");
+// GGUF counts an MTP head as one more layer. Returns that layer, whose names in the checkpoint start with `from`.
+Layer plan_mtp_layer(const Layer& last, std::string from, Plan& plan);
+
+// Accepts settings that cannot change the result in this family.
+void pass_over(const Json& config, std::initializer_list<std::string_view> names);
 
 // Which layers have full attention; the others are of the type `other`. Without layer_types, every `period`th has.
 std::vector<bool> full_attention_layers(const Json& config, std::string_view other, int64_t period);
 // The number P for which `full` holds in exactly every Pth layer, or 0 if there is none.
 int64_t period_of(const std::vector<bool>& full);
+
+// Sets the window, and marks the layers that have it, if there are any.
+void set_windows(const std::vector<bool>& windowed, const Json& config, Plan& plan);
+// The same by layer_types, without which every `period`th layer has no window.
+void set_windows(const Json& config, int64_t period, Plan& plan);
 
 struct Heads {
   int64_t queries;
@@ -40,7 +53,7 @@ void add_projection(const Layer& layer, const std::string& name, const std::stri
 
 // What a checkpoint calls the matrices of a gated feed-forward network.
 struct FfnNames {
-  const char* gate = "gate_proj";
+  const char* gate = "gate_proj";  // null if there is no gate
   const char* up = "up_proj";
   const char* down = "down_proj";
 };
@@ -56,22 +69,10 @@ struct Ffn {
 
 void add_ffn(const Layer& layer, const Ffn& ffn, Plan& plan);
 
-struct Experts {
-  std::string source;  // within the layer; the experts are in SOURCEexperts
-  std::string router = source + "gate";
-  int64_t count = 0;
-  int64_t size = 0;
-  FfnNames names;
-};
+// LFM's mixer.
+void add_short_convolution(const Layer& layer, int64_t taps, Plan& plan);
 
-// Sets the keys. `used` is the setting that says how many experts a token takes.
-void set_experts(const Experts& experts, const Json& used, Plan& plan);
-// The router, which reads the layer's width, and the experts, which read `width`.
-void add_experts(const Layer& layer, const Experts& experts, int64_t width, Plan& plan);
-// The value of expert_gating_func for a router whose scores go through a sigmoid.
-inline constexpr int64_t kSigmoidGating = 2;
-
-// A delta rule's decay rates, which checkpoints store as logarithms and GGUF negated.
+// A recurrence's decay rates, which checkpoints store as logarithms and GGUF negated.
 std::vector<float> decay_rates(std::vector<float> logarithms);
 
 }  // namespace quern::convert

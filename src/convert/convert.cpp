@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/os/machine.h"
+#include "base/os/mapped_file.h"
 #include "base/os/overwrite.h"
 #include "convert/checkpoint_files.h"
 #include "convert/families.h"
@@ -17,7 +18,13 @@ Json read_config(const std::filesystem::path& folder) {
   if (!std::filesystem::exists(folder / "config.json")) {
     fail("{} has no config.json, so it is not a Transformers checkpoint", folder.string());
   }
-  return Json::read(folder / "config.json");
+  const MappedFile file(folder / "config.json");
+  std::string text(file.bytes().begin(), file.bytes().end());
+  // Python writes this word for a limit that is not set, although it is not JSON.
+  constexpr std::string_view kInfinity = " Infinity";
+  for (size_t at = 0; (at = text.find(kInfinity, at)) != std::string::npos;)
+    text.replace(at, kInfinity.size(), " 3.4e+038");
+  return Json::parse(text, (folder / "config.json").string());
 }
 
 // A multimodal model nests the settings of its language model.
@@ -26,11 +33,14 @@ Json text_config(const Json& config) { return config["text_config"] ? config["te
 const Family& family_of(const Json& config) {
   const Json quantization = text_config(config)["quantization_config"].otherwise(config["quantization"]);
   // GGUF has the same 4-bit floats, so experts in that format carry over as they are.
-  if (quantization && quantization["format"].text_or("") != "mxfp4-pack-quantized") {
+  if (quantization && quantization["format"].text_or("") != "mxfp4-pack-quantized" &&
+      quantization["quant_method"].text_or("") != "mxfp4") {
     fail("the checkpoint is already quantized ({}); use the original model or a GGUF of it",
          quantization["quant_method"].text_or("by an unnamed method"));
   }
-  const std::string model_type = config["model_type"].text();
+  // Mistral's wrapper for images holds a language model of any of its families.
+  const bool is_wrapper = config["model_type"].text() == "mistral3";
+  const std::string model_type = (is_wrapper ? text_config(config) : config)["model_type"].text();
   Names known;
   for (const Family& family : kFamilies) {
     if (family.model_type == model_type) return family;

@@ -23,11 +23,17 @@ Plan::StoredShape without_ones(Plan::StoredShape shape) {
 // A base model is saved without the wrapper that holds its head, and a multimodal one with an extra wrapper.
 std::string find_model(const Safetensors& weights) {
   for (const char* start :
-       {"model.language_model.", "language_model.model.", "language_model.", "model.", "transformer."}) {
+       {"model.language_model.", "language_model.model.", "language_model.", "model.", "transformer.", "backbone."}) {
     const auto next = weights.tensors().lower_bound(start);
     if (next != weights.tensors().end() && next->first.starts_with(start)) return start;
   }
   return "";
+}
+
+int64_t mxfp4_blocks(const std::string& source, int64_t columns) {
+  const int block = type_info(WeightType::kMXFP4).block_weights;
+  if (columns % block != 0) fail("tensor {} cannot be MXFP4: its rows have {} weights", source, columns);
+  return columns / block;
 }
 
 }  // namespace
@@ -39,6 +45,11 @@ Plan::Plan(const Safetensors& weights, std::string architecture, WeightType type
   for (const auto& [name, tensor] : weights_.tensors()) {
     if (!has_towers || name.starts_with(model_) || name.starts_with("score.")) unused_.insert(name);
   }
+}
+
+void Plan::rename_architecture(std::string architecture) {
+  architecture_ = std::move(architecture);
+  metadata_.set("general.architecture", architecture_);
 }
 
 void Plan::set(std::string_view key, gguf::Value value) {
@@ -88,17 +99,32 @@ void Plan::add_embeddings(const std::string& source, int64_t width, int64_t voca
 }
 
 void Plan::add_mxfp4_stack(const std::string& name, const Names& sources, int64_t inputs, int64_t outputs) {
-  const int block = type_info(WeightType::kMXFP4).block_weights;
-  if (inputs % block != 0) fail("tensor {} cannot be MXFP4: its rows have {} weights", sources.front(), inputs);
-  std::vector<std::pair<const StoredTensor*, const StoredTensor*>> parts;
+  const int64_t blocks = mxfp4_blocks(sources.front(), inputs);
+  std::vector<Mxfp4Rows> parts;
   for (const std::string& source : sources) {
-    parts.emplace_back(&take_bytes(source + ".weight_packed", inputs / 2, outputs),
-                       &take_bytes(source + ".weight_scale", inputs / block, outputs));
+    parts.push_back({&take_bytes(source + ".weight_packed", {outputs, inputs / 2}),
+                     &take_bytes(source + ".weight_scale", {outputs, blocks}), blocks});
   }
   tensors_.push_back(
       {name, WeightType::kMXFP4, {inputs, outputs, std::ssize(parts), 1}, [parts](const gguf::ByteSink& sink) {
-         for (const auto& [codes, scales] : parts) stream_mxfp4(*codes, *scales, sink);
+         for (const Mxfp4Rows& part : parts) stream_mxfp4(part, sink);
        }});
+}
+
+void Plan::add_mxfp4_rows(const std::string& name, const std::string& source, const Shape& shape, int part, int parts) {
+  const int64_t blocks = mxfp4_blocks(source, shape[0]);
+  const Mxfp4Rows rows = {&take_bytes(source + "_blocks", {shape[2], parts * shape[1], blocks, shape[0] / blocks / 2}),
+                          &take_bytes(source + "_scales", {shape[2], parts * shape[1], blocks}), blocks, part, parts};
+  tensors_.push_back(
+      {name, WeightType::kMXFP4, shape, [rows](const gguf::ByteSink& sink) { stream_mxfp4(rows, sink); }});
+}
+
+void Plan::add_rows(const std::string& name, const std::string& source, int64_t inputs, int64_t stored_rows,
+                    int64_t rows, Order order) {
+  add_stack(name, {{.stored = &take(source, {stored_rows, inputs}),
+                    .columns = inputs,
+                    .rows = rows,
+                    .row_order = std::move(order)}});
 }
 
 const StoredTensor& Plan::take(const std::string& source, const StoredShape& shape) {
@@ -162,11 +188,13 @@ void Plan::claim(const StoredTensor& stored, const StoredShape& shape) {
   unused_.erase(stored.name);
 }
 
-const StoredTensor& Plan::take_bytes(const std::string& source, int64_t columns, int64_t rows) {
+const StoredTensor& Plan::take_bytes(const std::string& source, const StoredShape& shape) {
   const StoredTensor& stored = require(source);
-  claim(stored, {rows, columns});
-  if (stored.dtype != "U8" || std::ssize(stored.bytes) != rows * columns) {
-    fail("tensor {} must be {} bytes of type U8", source, rows * columns);
+  claim(stored, shape);
+  double size = 1;  // which cannot overflow, and is exact for any that a file can hold
+  for (const int64_t length : shape) size *= static_cast<double>(length);
+  if (stored.dtype != "U8" || static_cast<double>(stored.bytes.size()) != size) {
+    fail("tensor {} must be {:.0f} bytes of type U8", source, size);
   }
   return stored;
 }

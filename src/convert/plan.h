@@ -26,6 +26,9 @@ class Plan {
   // round.
   Plan(const Safetensors& weights, std::string architecture, WeightType type);
 
+  // For a model_type that GGUF splits in two. No key may have been set yet.
+  void rename_architecture(std::string architecture);
+
   // These put the architecture's name before the key.
   void set(std::string_view key, gguf::Value value);
   void set_count(std::string_view key, int64_t count) { set(key, static_cast<uint32_t>(count)); }
@@ -33,6 +36,9 @@ class Plan {
   // How the stored names of the language model's tensors start.
   const std::string& model() const { return model_; }
   bool has(const std::string& source) const { return weights_.find(source) != nullptr; }
+  bool has(const std::string& source, const StoredShape& shape) const {
+    return has(source) && require(source).shape == shape;
+  }
 
   // Each fails unless the checkpoint has a tensor `source` of that size.
   void add_vector(const std::string& name, const std::string& source, int64_t size, const Transform& transform = {});
@@ -46,6 +52,12 @@ class Plan {
   // One tensor from the matrices SOURCE.weight_packed and their SOURCE.weight_scale, with no rounding.
   void add_mxfp4_stack(const std::string& name, const std::vector<std::string>& sources, int64_t inputs,
                        int64_t outputs);
+  // The same from SOURCE_blocks and SOURCE_scales, which hold `parts` times as many rows as `shape`. This takes
+  // every `parts`th row from `part` on.
+  void add_mxfp4_rows(const std::string& name, const std::string& source, const Shape& shape, int part, int parts);
+  // Rows of the matrix `source`, which has `stored_rows`.
+  void add_rows(const std::string& name, const std::string& source, int64_t inputs, int64_t stored_rows, int64_t rows,
+                Order order);
 
   // For tensors that are cut up, joined or computed.
   const StoredTensor& take(const std::string& source, const StoredShape& shape);
@@ -70,7 +82,7 @@ class Plan {
  private:
   const StoredTensor& require(const std::string& source) const;
   void claim(const StoredTensor& stored, const StoredShape& shape);
-  const StoredTensor& take_bytes(const std::string& source, int64_t columns, int64_t rows);
+  const StoredTensor& take_bytes(const std::string& source, const StoredShape& shape);
   WeightType matrix_type(const std::string& name, const Shape& shape, const Transform& transform) const;
 
   const Safetensors& weights_;

@@ -62,20 +62,28 @@ std::vector<float> read_slice(const Slice& slice) {
   return values;
 }
 
-void stream_mxfp4(const StoredTensor& codes, const StoredTensor& scales, const gguf::ByteSink& sink) {
-  constexpr size_t kCodeBytes = 16;
+void stream_mxfp4(const Mxfp4Rows& rows, const gguf::ByteSink& sink) {
+  constexpr int64_t kCodeBytes = 16;
   constexpr uint8_t kNan = 0xFF;
+  const StoredTensor& codes = *rows.codes;
+  const StoredTensor& scales = *rows.scales;
   std::vector<uint8_t> blocks;
-  blocks.reserve(scales.bytes.size() + codes.bytes.size());
-  for (size_t block = 0; block < scales.bytes.size(); ++block) {
-    if (scales.bytes[block] == kNan) fail_as_damaged(scales, "NaN");
-    const auto code = [&](size_t i) { return codes.bytes[block * kCodeBytes + i / 2] >> i % 2 * 4 & 15; };
-    blocks.push_back(scales.bytes[block]);
-    for (size_t i = 0; i < kCodeBytes; ++i) blocks.push_back(code(i) | code(i + kCodeBytes) << 4);
+  const auto flush = [&] {
+    sink(blocks);
+    blocks.clear();
+    release(codes);
+    release(scales);
+  };
+  for (int64_t row = rows.first_row; row < std::ssize(scales.bytes) / rows.row_blocks; row += rows.row_step) {
+    if (std::ssize(blocks) * rows.row_step >= kResidentBytes) flush();
+    for (int64_t block = row * rows.row_blocks; block < (row + 1) * rows.row_blocks; ++block) {
+      if (scales.bytes[block] == kNan) fail_as_damaged(scales, "NaN");
+      const auto code = [&](int64_t i) { return codes.bytes[block * kCodeBytes + i / 2] >> i % 2 * 4 & 15; };
+      blocks.push_back(scales.bytes[block]);
+      for (int64_t i = 0; i < kCodeBytes; ++i) blocks.push_back(code(i) | code(i + kCodeBytes) << 4);
+    }
   }
-  sink(blocks);
-  release(codes);
-  release(scales);
+  flush();
 }
 
 bool same_weights(const StoredTensor& a, const StoredTensor& b) {

@@ -27,8 +27,15 @@ struct Slice {
 std::vector<float> read_slice(const Slice& slice);
 void stream_slice(const Slice& slice, WeightType type, const gguf::ByteSink& sink);
 
-// `codes` has two neighbouring 4-bit floats in each byte, and `scales` an exponent for every 32 of them.
-void stream_mxfp4(const StoredTensor& codes, const StoredTensor& scales, const gguf::ByteSink& sink);
+// Rows of 4-bit floats: every `row_step`th, from `first_row` on.
+struct Mxfp4Rows {
+  const StoredTensor* codes = nullptr;   // two neighbours in each byte
+  const StoredTensor* scales = nullptr;  // an exponent for every block of 32
+  int64_t row_blocks = 0;
+  int64_t first_row = 0;
+  int64_t row_step = 1;
+};
+void stream_mxfp4(const Mxfp4Rows& rows, const gguf::ByteSink& sink);
 
 bool same_weights(const StoredTensor& a, const StoredTensor& b);
 

@@ -37,11 +37,11 @@ class ModelFile:
         return path
 
 
-def logits_of_each(model, prompts, threads=2, step=512, isa=""):
+def logits_of_each(model, prompts, threads=2, step=512, isa="", mtp=False):
     """A [position, token] array for each prompt."""
     lines = "".join(" ".join(map(str, prompt)) + "\n" for prompt in prompts)
     with tempfile.NamedTemporaryFile() as output:
-        tool("dump_logits", model, output.name, threads, step, isa, stdin=lines)
+        tool("dump_logits", model, output.name, threads, step, isa, 1, "mtp" if mtp else "", stdin=lines)
         rows = np.fromfile(output.name, np.float32).reshape(sum(map(len, prompts)), -1)
     return np.split(rows, np.cumsum([len(prompt) for prompt in prompts])[:-1])
 

@@ -5,7 +5,7 @@ import random
 from pathlib import Path
 
 import pytest
-from checkpoints import ALL_SPECS
+from checkpoints import THOROUGH_NAMES
 from programs import BUILD, run, tool
 
 pytestmark = pytest.mark.arm64
@@ -58,7 +58,7 @@ def test_each_cpu_gives_the_native_bits(tiny, tmp_path, cpu, name, outtype):
     assert_same_logits(cpu, tiny(name, outtype), tmp_path)
 
 
-@pytest.mark.parametrize("name", ALL_SPECS)
+@pytest.mark.parametrize("name", THOROUGH_NAMES)
 def test_each_family_gives_the_native_bits(tiny, tmp_path, name):
     assert_same_logits("sme2-512", tiny(name), tmp_path)
 

@@ -18,6 +18,7 @@ from programs import QUERN, quern, quern_error
 import gguf
 
 Type = gguf.GGMLQuantizationType
+FP4_LEVELS = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 TEXT = "the miller's  wheel turns 1234 times\n\nwhile the children sing, café"
 
 
@@ -108,7 +109,9 @@ def test_writes_a_tied_head_only_if_it_differs(tmp_path: Path) -> None:
 
 @pytest.mark.parametrize("name", [name for name, spec in checkpoints.ALL_SPECS.items() if spec.wrapper])
 def test_leaves_out_a_vision_tower(name: str, tmp_path: Path) -> None:
-    alone = make(name, tmp_path / "a", model_type=checkpoints.ALL_SPECS[name].wrapper)
+    wrapper = checkpoints.ALL_SPECS[name].wrapper
+    # Mistral's wrapper serves several families.
+    alone = make(name, tmp_path / "a", **({} if wrapper == "mistral3" else {"model_type": wrapper}))
     assert_same_file(alone, checkpoints.write_checkpoint(name, tmp_path / "model"))
 
 
@@ -128,6 +131,9 @@ def test_takes_experts_joined_or_separate(tmp_path: Path) -> None:
         ("qwen3", {"rope_theta": None, "rope_parameters": {"rope_type": "default", "rope_theta": 1e6}}),
         ("lfm2", {"full_attn_idxs": None, "layer_types": ["conv", "full_attention"] * 2}),
         ("qwen35", {"layer_types": None}),
+        ("nemotron-h", {"time_step_limit": [0.0, float("inf")]}),
+        ("nemotron-h", {"time_step_limit": [0.0, {"__float__": "Infinity"}]}),
+        ("nemotron-h", {"num_hidden_layers": None, "layers_block_type": ["mamba", "mlp", "full_attention", "mamba"]}),
         ("gemma3", {"layer_types": None, "sliding_window_pattern": 3}),
         (
             "gemma3-vision",
@@ -150,7 +156,6 @@ def test_reads_older_and_newer_spellings_of_a_setting(name: str, settings: Json,
 @pytest.mark.parametrize("kind", ["f16", "q4_k_m"])
 def test_carries_mxfp4_experts_over_exactly(kind: str, tmp_path: Path) -> None:
     random = np.random.RandomState(1)
-    levels = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
     weights = checkpoints.make_weights("kimi-k3")
     meant = {}
     for name in [name for name in weights if ".experts." in name]:
@@ -158,13 +163,33 @@ def test_carries_mxfp4_experts_over_exactly(kind: str, tmp_path: Path) -> None:
         codes = random.randint(0, 16, (rows, columns), dtype=np.uint8)
         exponents = random.randint(118, 124, (rows, columns // 32), dtype=np.uint8)
         weights |= {f"{name}_packed": codes[:, 0::2] | codes[:, 1::2] << 4, f"{name}_scale": exponents}
-        meant[name] = levels[codes] * np.repeat(2.0 ** (exponents.astype(int) - 127), 32, axis=1)
+        meant[name] = FP4_LEVELS[codes] * np.repeat(2.0 ** (exponents.astype(int) - 127), 32, axis=1)
     packing = {"quant_method": "compressed-tensors", "format": "mxfp4-pack-quantized"}
     folder = make("kimi-k3", tmp_path, weights, model_type="kimi_k3", quantization_config=packing)
     written = tensors_in(convert(folder, kind))["blk.2.ffn_up_exps.weight"]
     expected = [meant[f"model.layers.2.block_sparse_moe.experts.{i}.w3.weight"] for i in range(8)]
     assert written.tensor_type == Type.MXFP4
     assert np.array_equal(gguf.dequantize(written.data, Type.MXFP4), expected)
+
+
+@pytest.mark.parametrize("kind", ["f16", "q4_k_m"])
+def test_carries_the_mxfp4_blocks_of_gpt_oss_over_exactly(kind: str, tmp_path: Path) -> None:
+    random = np.random.RandomState(1)
+    weights = checkpoints.make_weights("gpt-oss")
+    meant = {}
+    for name in [name for name in weights if name.endswith("_proj")]:
+        experts, columns, rows = weights.pop(name).shape
+        codes = random.randint(0, 16, (experts, rows, columns // 32, 32), dtype=np.uint8)
+        exponents = random.randint(118, 124, codes.shape[:3], dtype=np.uint8)
+        weights |= {f"{name}_blocks": codes[..., 0::2] | codes[..., 1::2] << 4, f"{name}_scales": exponents}
+        meant[name] = (FP4_LEVELS[codes] * 2.0 ** (exponents[..., None].astype(int) - 127)).reshape(experts, rows, -1)
+    folder = make("gpt-oss", tmp_path, weights, quantization_config={"quant_method": "mxfp4"})
+    written = tensors_in(convert(folder, kind))
+    both, down = (meant[f"model.layers.1.mlp.experts.{part}_proj"] for part in ("gate_up", "down"))
+    for part, expected in {"gate": both[:, 0::2], "up": both[:, 1::2], "down": down}.items():
+        tensor = written[f"blk.1.ffn_{part}_exps.weight"]
+        assert tensor.tensor_type == Type.MXFP4
+        assert np.array_equal(gguf.dequantize(tensor.data, Type.MXFP4), expected), part
 
 
 def ids_of(model: Path, text: str) -> list[int]:
@@ -215,6 +240,14 @@ def test_marks_special_tokens_and_keeps_the_template(tmp_path: Path) -> None:
 
 def test_limits_the_context_to_a_window_that_gguf_lacks(tmp_path: Path) -> None:
     assert keys_in(convert(make("mistral", tmp_path, sliding_window=100)))["llama.context_length"] == 100
+
+
+@pytest.mark.parametrize("magnitude", [0.8, 1.0, 1.5])
+def test_keeps_a_stated_magnitude_of_yarn(magnitude: float, tmp_path: Path) -> None:
+    rope = {**checkpoints.specs.YARN_ROPE, "attention_factor": magnitude}
+    stated = keys_in(convert(make("qwen3-yarn", tmp_path, rope_parameters=rope)))["qwen3.rope.scaling.yarn_attn_factor"]
+    # Up to 1, the key multiplies the usual magnitude.
+    assert stated * (1 if stated > 1 else 1 + 0.1 * np.log(4)) == pytest.approx(magnitude)
 
 
 def test_names_a_tensor_that_nothing_uses(tmp_path: Path) -> None:
@@ -375,7 +408,19 @@ def test_text_is_prepared_as_tokenizer_json_says(name: str, changes: Json, tmp_p
         ("llama2", {"use_qk_norm": True}, "use_qk_norm is not supported"),
         ("llama2", {"rope_parameters": {"llama_4_scaling_beta": 0.1}}, "rope_parameters.llama_4_scaling_beta"),
         ("qwen35", {"output_gate_type": "sigmoid"}, "output_gate_type"),
-        ("llama2", {"rope_scaling": {"rope_type": "longrope"}}, "longrope"),
+        ("llama2", {"rope_scaling": {"rope_type": "xdrope"}}, "xdrope"),
+        ("phi3", {"rope_scaling": {"rope_type": "longrope", "long_factor": [1]}}, "long_factor must have 16 entries"),
+        ("gpt-oss", {"swiglu_limit": 10}, "swiglu_limit"),
+        ("deepseek-v3", {"n_group": 3}, "must divide the 8 experts"),
+        ("deepseek-v3", {"rope_interleave": False}, "rope_interleave"),
+        ("deepseek-v2", {"norm_topk_prob": True}, "norm_topk_prob"),
+        ("glm4-moe-lite", {"mlp_layer_types": ["sparse", "dense"]}, "mlp_layer_types.1"),
+        ("nemotron-h", {"hybrid_override_pattern": "M-*X"}, "may hold only"),
+        ("nemotron-h", {"time_step_limit": [0.0, 0.5]}, "time_step_limit"),
+        ("nemotron-h", {"n_groups": 4}, "do not make 4 equal groups"),
+        ("granitehybrid", {"layer_types": ["mamba"]}, "an entry for each layer"),
+        ("laguna", {"moe_router_logit_softcapping": 5.0}, "moe_router_logit_softcapping"),
+        ("muse-glimmer", {"layer_rope_theta": [1e4] * 4}, "layer_rope_theta"),
         ("llama2", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ("llama2", {"quantization_config": {"quant_method": "awq"}}, "already quantized (awq)"),
         ("qwen3moe", {"norm_topk_prob": False}, "norm_topk_prob"),

@@ -51,7 +51,7 @@ def test_smaller_types_stay_close(tiny, name, outtype, error):
 
 
 @pytest.mark.parametrize("outtype", ["f16", "q4_0"])
-@pytest.mark.parametrize("name", checkpoints.ALL_SPECS)
+@pytest.mark.parametrize("name", checkpoints.THOROUGH_NAMES)
 def test_bits_depend_on_no_setting(tiny, name, outtype):
     path = tiny(name, outtype)
     usual = logits_of(path, TOKENS)

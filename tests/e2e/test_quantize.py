@@ -105,7 +105,7 @@ def test_another_decoder_gets_the_weights_back(source, weights, kind):
         assert size(decoded(output)[name] - weights[name]) < ERRORS[kind] * size(weights[name])
 
 
-@pytest.mark.parametrize("name", checkpoints.ALL_SPECS)
+@pytest.mark.parametrize("name", checkpoints.THOROUGH_NAMES)
 def test_every_family_runs_and_keeps_its_small_tensors(tiny, name, tmp_path):
     output = tmp_path / "out.gguf"
     quern("quantize", tiny(name), output, "Q5_K_M")

@@ -1,7 +1,7 @@
 """Records logits from other implementations, so that the tests have an outside reference without needing them.
 
-pip install numpy torch transformers llama-cpp-python
-PYTHONPATH=tests/e2e python tests/reference/record.py [NAME...]
+pip install numpy gguf torch transformers
+LLAMA_CPP=FOLDER PYTHONPATH=tests/e2e python tests/reference/record.py [NAME...]
 
 Every recording comes from Transformers except kimi-k3, a family that it lacks. That one comes from llama.cpp, run on
 the F32 file that `quern convert` writes, so it checks Quern's engine but not its converter.
@@ -16,6 +16,7 @@ import checkpoints
 import numpy as np
 import programs
 from checkpoints import Floats, Tensors
+from libllama import logits_in_llama_cpp
 from numpy.typing import NDArray
 
 Model = Callable[[list[int]], Floats]
@@ -30,47 +31,41 @@ TEXT = (
 )
 
 
-def load_in_transformers(source: str) -> Model:
+def load_in_transformers(source: str, with_tower: bool = False) -> Model:
     import torch
-    from transformers import AutoModelForCausalLM
+    import transformers
 
-    model, report = AutoModelForCausalLM.from_pretrained(
+    kind = transformers.AutoModelForImageTextToText if with_tower else transformers.AutoModelForCausalLM
+    if transformers.AutoConfig.from_pretrained(source).model_type == "mistral4":  # which that class does not know
+        kind = transformers.Mistral4ForCausalLM
+    model, report = kind.from_pretrained(
         source, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
     )
     # Transformers would fill in a missing tensor at random.
-    if report["missing_keys"]:
-        raise ValueError(f"{source} lacks {report['missing_keys']}")
+    missing = [name for name in report["missing_keys"] if not with_tower or "language_model" in name or "head" in name]
+    if missing:
+        raise ValueError(f"{source} lacks {missing}")
     model.requires_grad_(False)
     return lambda tokens: np.asarray(model(torch.tensor([tokens])).logits[0], dtype=np.float32)
 
 
 def load_in_llama_cpp(folder: Path, weight_type: str = "f32") -> Model:
-    import llama_cpp
-
     file = folder / "model.gguf"
     programs.quern("convert", folder, "-o", file, "--outtype", weight_type)
-    f32 = llama_cpp.GGML_TYPE_F32
-    model = llama_cpp.Llama(str(file), n_threads_batch=1, logits_all=True, type_k=f32, type_v=f32, verbose=False)
-
-    def run(tokens: list[int]) -> Floats:
-        model.reset()
-        model.eval(tokens)
-        return np.array(model.scores[: len(tokens)], dtype=np.float32)
-
-    return run
+    return lambda tokens: logits_in_llama_cpp(file, tokens)
 
 
 def load_tiny(name: str, tensors: Tensors, parent: str) -> Model:
     folder = Path(tempfile.mkdtemp(dir=parent))
     if name in FROM_LLAMA_CPP:
         return load_in_llama_cpp(checkpoints.write_checkpoint(name, folder, tensors))
-    # Transformers would want the whole of a vision tower.
-    return load_in_transformers(str(checkpoints.write_checkpoint(name, folder, tensors, text_only=True)))
+    with_tower = checkpoints.ALL_SPECS[name].tower is not None
+    return load_in_transformers(str(checkpoints.write_checkpoint(name, folder, tensors, not with_tower)), with_tower)
 
 
 def nudged(tensors: Tensors, random: np.random.RandomState) -> Tensors:
     """Moves some of the embeddings' weights by one step of BF16: several times the error of an engine that uses F16."""
-    name = "model.embed_tokens.weight"
+    name = next(iter(tensors))
     bits = tensors[name].view(np.uint32)
     return {**tensors, name: np.where(random.rand(*bits.shape) < 0.15, bits ^ 0x10000, bits).view(np.float32)}
 
@@ -108,7 +103,7 @@ def record_tiny(name: str) -> None:
     tensors = checkpoints.make_weights(name)
     with tempfile.TemporaryDirectory() as folder:
         model = load_tiny(name, tensors, folder)
-        if any(".experts." in tensor for tensor in tensors):
+        if any(".experts." in tensor or "_moe." in tensor for tensor in tensors):
             neighbours = [load_tiny(name, nudged(tensors, random), folder) for _ in range(6)]
             avoid_close_routes(model, neighbours, tokens, random)
         logits = model(tokens)

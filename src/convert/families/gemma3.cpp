@@ -18,7 +18,7 @@ constexpr std::string_view kDefaultSettings = R"({
   "rope_theta": 1e6, "rope_local_base_freq": 1e4, "tie_word_embeddings": true
 })";
 
-void set_windows(const Json& config, Plan& plan) {
+void set_window_period(const Json& config, Plan& plan) {
   const int64_t period =
       period_of(full_attention_layers(config, "sliding_attention", config["sliding_window_pattern"].count()));
   if (period == 0) config["layer_types"].reject("must have its full_attention layers at regular intervals");
@@ -38,7 +38,7 @@ float query_factor(const Json& config, const Heads& heads) {
   return std::sqrt(static_cast<float>(assumed) / config["query_pre_attn_scalar"].positive());
 }
 
-void add_attention(const Layer& layer, const Heads& heads, float factor, Plan& plan) {
+void add_scaled_attention(const Layer& layer, const Heads& heads, float factor, Plan& plan) {
   add_projection(layer, "attn_q", "self_attn.q_proj", layer.width, heads.queries * heads.size, plan);
   add_projection(layer, "attn_k", "self_attn.k_proj", layer.width, heads.keys * heads.size, plan);
   add_projection(layer, "attn_v", "self_attn.v_proj", layer.width, heads.keys * heads.size, plan);
@@ -63,12 +63,12 @@ void plan_gemma3(const Json& given, Plan& plan) {
   plan.set_count("context_length", plan_rope(config, heads.size, plan));
   plan.set_count("feed_forward_length", ffn.size);
   set_heads(heads, plan);
-  set_windows(config, plan);
+  set_window_period(config, plan);
 
   const std::vector<Layer> layers = plan_stack(config, plan);
   for (const Layer& layer : layers) {
     add_norm(layer, "attn_norm", "input_layernorm", layer.width, plan, kNormOffset);
-    add_attention(layer, heads, query_factor(config, heads), plan);
+    add_scaled_attention(layer, heads, query_factor(config, heads), plan);
     add_norm(layer, "post_attention_norm", "post_attention_layernorm", layer.width, plan, kNormOffset);
     add_norm(layer, "ffn_norm", "pre_feedforward_layernorm", layer.width, plan, kNormOffset);
     add_ffn(layer, ffn, plan);

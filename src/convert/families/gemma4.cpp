@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "convert/blocks.h"
+#include "convert/experts.h"
 #include "convert/families.h"
 
 namespace quern::convert {

@@ -1,7 +1,9 @@
 // Kimi Linear: a delta rule with a decay for each key channel (KDA), latent attention (MLA) in some layers, and
 // experts.
+#include "convert/experts.h"
 #include "convert/families.h"
 #include "convert/families/kimi.h"
+#include "convert/latent_attention.h"
 
 namespace quern::convert {
 namespace {
@@ -10,15 +12,6 @@ struct Kda {
   int64_t heads;
   int64_t size;
   int64_t taps;
-};
-
-struct Mla {
-  int64_t heads;
-  int64_t query_rank;  // 0 if queries come from one matrix
-  int64_t rank;
-  int64_t own_key;     // the part of a key that each head makes from the latent vector
-  int64_t shared_key;  // the part that all heads share
-  int64_t value;
 };
 
 std::vector<bool> attention_layers(const Json& config) {
@@ -45,25 +38,6 @@ Kda plan_kda(const Json& config, Plan& plan) {
   return kda;
 }
 
-// GGUF describes it as attention with one key head, which is the latent vector.
-Mla plan_mla(const Json& config, Plan& plan) {
-  config["mla_use_nope"].require_flag(true);
-  config["rope_parameters"]["rope_type"].require_text("default");  // there is no RoPE to scale
-  config["attention_bias"].require_flag(false);
-  const Mla mla = {config["num_attention_heads"].count(), config["q_lora_rank"].count_or(0),
-                   config["kv_lora_rank"].count(),        config["qk_nope_head_dim"].count(),
-                   config["qk_rope_head_dim"].count(),    config["v_head_dim"].count()};
-  plan.set_count("attention.head_count", mla.heads);
-  if (mla.query_rank > 0) plan.set_count("attention.q_lora_rank", mla.query_rank);
-  plan.set_count("attention.kv_lora_rank", mla.rank);
-  plan.set_count("attention.key_length", mla.rank + mla.shared_key);
-  plan.set_count("attention.value_length", mla.rank);
-  plan.set_count("attention.key_length_mla", mla.own_key + mla.shared_key);
-  plan.set_count("attention.value_length_mla", mla.value);
-  plan.set_count("rope.dimension_count", mla.shared_key);
-  return mla;
-}
-
 void add_kda(const Layer& layer, const Kda& kda, const KimiOptions& options, Plan& plan) {
   const int64_t channels = kda.heads * kda.size;
   for (const std::string part : {"q", "k", "v"}) {
@@ -87,43 +61,6 @@ void add_kda(const Layer& layer, const Kda& kda, const KimiOptions& options, Pla
   add_projection(layer, "attn_output", "o_proj", channels, layer.width, plan);
 }
 
-// The key half is transposed, so that it takes a query to the latent space and no key need ever be expanded.
-void add_latent_halves(const Layer& layer, const Mla& mla, Plan& plan) {
-  const int64_t head_rows = mla.own_key + mla.value;
-  const StoredTensor& stored = plan.take(layer.from + "kv_b_proj.weight", {mla.heads * head_rows, mla.rank});
-  std::vector<Slice> keys;
-  std::vector<Slice> values;
-  for (int64_t head = 0; head < mla.heads; ++head) {
-    const int64_t first = head * head_rows * mla.rank;
-    keys.push_back({.stored = &stored,
-                    .columns = mla.own_key,
-                    .rows = mla.rank,
-                    .first = first,
-                    .row_step = 1,
-                    .column_step = mla.rank});
-    values.push_back(
-        {.stored = &stored, .columns = mla.rank, .rows = mla.value, .first = first + mla.own_key * mla.rank});
-  }
-  plan.add_stack(layer.to + "attn_k_b.weight", std::move(keys));
-  plan.add_stack(layer.to + "attn_v_b.weight", std::move(values));
-}
-
-void add_mla(const Layer& layer, const Mla& mla, const KimiOptions& options, Plan& plan) {
-  const int64_t queries = mla.heads * (mla.own_key + mla.shared_key);
-  if (mla.query_rank > 0) {
-    add_projection(layer, "attn_q_a", "q_a_proj", layer.width, mla.query_rank, plan);
-    add_norm(layer, "attn_q_a_norm", "q_a_layernorm", mla.query_rank, plan);
-    add_projection(layer, "attn_q_b", "q_b_proj", mla.query_rank, queries, plan);
-  } else {
-    add_projection(layer, "attn_q", "q_proj", layer.width, queries, plan);
-  }
-  add_projection(layer, "attn_kv_a_mqa", "kv_a_proj_with_mqa", layer.width, mla.rank + mla.shared_key, plan);
-  add_norm(layer, "attn_kv_a_norm", "kv_a_layernorm", mla.rank, plan);
-  add_latent_halves(layer, mla, plan);
-  if (options.attention_gate) add_projection(layer, "attn_gate", "g_proj", layer.width, mla.heads * mla.value, plan);
-  add_projection(layer, "attn_output", "o_proj", mla.heads * mla.value, layer.width, plan);
-}
-
 // Moonshot's own code and Transformers have different names for these settings.
 Experts plan_experts(const Json& config, Plan& plan) {
   config["moe_router_activation_func"].require_text("sigmoid");
@@ -132,7 +69,8 @@ Experts plan_experts(const Json& config, Plan& plan) {
   Experts experts = {.source = "block_sparse_moe.",
                      .count = config["num_local_experts"].otherwise(config["num_experts"]).count(),
                      .size = config["moe_intermediate_size"].count(),
-                     .names = kNumberedFfn};
+                     .names = kNumberedFfn,
+                     .choice_bias = "block_sparse_moe.gate.e_score_correction_bias"};
   set_experts(experts, config["num_experts_per_tok"].otherwise(config["num_experts_per_token"]), plan);
   plan.set_count("expert_gating_func", kSigmoidGating);
   plan.set("expert_weights_scale", config["routed_scaling_factor"].positive());
@@ -142,8 +80,6 @@ Experts plan_experts(const Json& config, Plan& plan) {
 void add_routed_experts(const Layer& layer, const Experts& experts, const KimiOptions& options, Plan& plan) {
   const int64_t width = options.expert_width;
   add_experts(layer, experts, width > 0 ? width : layer.width, plan);
-  plan.add_vector(layer.to + "exp_probs_b.bias", layer.from + experts.router + ".e_score_correction_bias",
-                  experts.count);
   if (width == 0) return;
   add_projection(layer, "ffn_routed_down", experts.source + "routed_expert_down_proj", layer.width, width, plan);
   if (options.expert_norm) add_norm(layer, "ffn_routed_norm", experts.source + "routed_expert_norm", width, plan);
@@ -157,6 +93,8 @@ std::vector<Layer> plan_kimi_layers(const Json& given, const KimiOptions& option
   config["tie_word_embeddings"].require_flag(false);
   const std::vector<bool> attends = attention_layers(config);
   const Kda kda = plan_kda(config, plan);
+  config["mla_use_nope"].require_flag(true);
+  config["rope_parameters"]["rope_type"].require_text("default");  // there is no RoPE to scale
   const Mla mla = plan_mla(config, plan);
   const Experts experts = plan_experts(config, plan);
   const Ffn dense = {.size = config["intermediate_size"].count()};
@@ -173,9 +111,9 @@ std::vector<Layer> plan_kimi_layers(const Json& given, const KimiOptions& option
   std::vector<Layer> layers = plan_stack(config, plan);
   for (const Layer& layer : layers) {
     add_norm(layer, "attn_norm", "input_layernorm", layer.width, plan);
-    const Layer mixer = {layer.index, layer.width, layer.to, layer.from + "self_attn."};
+    const Layer mixer = layer.within("self_attn.");
     if (attends[layer.index]) {
-      add_mla(mixer, mla, options, plan);
+      add_mla(mixer, mla, options.attention_gate, plan);
     } else {
       add_kda(mixer, kda, options, plan);
     }

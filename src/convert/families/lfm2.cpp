@@ -3,6 +3,7 @@
 
 #include "base/bits.h"
 #include "convert/blocks.h"
+#include "convert/experts.h"
 #include "convert/families.h"
 #include "convert/rope.h"
 
@@ -42,12 +43,6 @@ void add_attention(const Layer& layer, const Heads& heads, Plan& plan) {
   add_projection(layer, "attn_output", "self_attn.out_proj", heads.queries * heads.size, layer.width, plan);
 }
 
-void add_convolution(const Layer& layer, int64_t taps, Plan& plan) {
-  add_projection(layer, "shortconv.in_proj", "conv.in_proj", layer.width, 3 * layer.width, plan);
-  add_projection(layer, "shortconv.conv", "conv.conv", taps, layer.width, plan, {.keep_f32 = true});
-  add_projection(layer, "shortconv.out_proj", "conv.out_proj", layer.width, layer.width, plan);
-}
-
 // `add_feed_forward(layer)` adds what follows a layer's second norm.
 void plan_layers(const Json& given, int64_t ffn, Plan& plan,
                  const std::function<void(const Layer&)>& add_feed_forward) {
@@ -69,7 +64,7 @@ void plan_layers(const Json& given, int64_t ffn, Plan& plan,
     if (attends[layer.index]) {
       add_attention(layer, heads, plan);
     } else {
-      add_convolution(layer, taps, plan);
+      add_short_convolution(layer, taps, plan);
     }
     add_norm(layer, "ffn_norm", "ffn_norm", layer.width, plan);
     add_feed_forward(layer);

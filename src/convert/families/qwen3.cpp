@@ -1,4 +1,4 @@
-// Qwen3, dense and with experts.
+// Qwen3 and the text of Qwen3-VL, dense and with experts.
 #include "convert/decoder.h"
 #include "convert/families.h"
 
@@ -18,6 +18,16 @@ void plan_qwen3_moe(const Json& config, Plan& plan) {
                            .count = config["num_local_experts"].otherwise(config["num_experts"]).count(),
                            .size = config["moe_intermediate_size"].count()};
   plan_decoder(config, {.qk_norm = true, .window = qwen_window(config), .experts = experts}, plan);
+}
+
+void plan_qwen3_vl(const Json& config, Plan& plan) {
+  set_rope_sections(config, {24, 20, 20, 0}, plan);
+  plan_qwen3(config.with_defaults(R"({"rope_theta": 5e5})"), plan);
+}
+
+void plan_qwen3_vl_moe(const Json& config, Plan& plan) {
+  set_rope_sections(config, {24, 20, 20, 0}, plan);
+  plan_qwen3_moe(config.with_defaults(R"({"rope_theta": 5e5, "norm_topk_prob": true})"), plan);
 }
 
 }  // namespace quern::convert

@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from .families import FAMILIES, add_decoder
+from .decoders import DECODERS, add_decoder
+from .families import FAMILIES
 from .files import Floats, Json, Tensors, write_json, write_safetensors, write_weights
-from .specs import ALL_SPECS, HYBRID_NAMES, HYBRID_SPECS, NAMES, SPECS, VOCABULARY, Spec
+from .specs import ALL_SPECS, HYBRID_NAMES, HYBRID_SPECS, NAMES, SPECS, THOROUGH_NAMES, VOCABULARY, Spec
 from .vocabularies import CHAT_TEMPLATE, CORPUS, write_tokenizer
 from .weights import Weights
 
@@ -26,6 +27,7 @@ __all__ = [
     "REAL_MODELS",
     "REFERENCE",
     "SPECS",
+    "THOROUGH_NAMES",
     "VOCABULARY",
     "Floats",
     "Json",
@@ -51,7 +53,7 @@ def make_weights(name: str) -> Tensors:
     """Named as in a checkpoint with no vision tower."""
     config = ALL_SPECS[name].config
     weights = Weights(np.random.RandomState(zlib.crc32(name.encode())))
-    FAMILIES.get(config["model_type"], add_decoder)(weights, config)
+    (DECODERS | FAMILIES).get(config["model_type"], add_decoder)(weights, config)
     return weights.tensors
 
 
@@ -71,7 +73,7 @@ def write_checkpoint(name: str, folder: Path, tensors: Tensors | None = None, te
     config = {**spec.config, **write_tokenizer(folder, spec.tokenizer)}
     tensors = tensors or make_weights(name)
     if spec.wrapper and not text_only:
-        config = {"model_type": spec.wrapper, "text_config": config, "vision_config": {"hidden_size": 4}}
+        config = {"model_type": spec.wrapper, "text_config": config, "vision_config": spec.tower or {"hidden_size": 4}}
         tensors = beside_vision_tower(tensors, spec.prefix)
     write_json(folder / "config.json", config)
     write_weights(folder, tensors, spec.dtype, spec.shards)
@@ -84,7 +86,7 @@ def weights_checksum(name: str) -> int:
 
 @dataclass(frozen=True)
 class Recording:
-    """A sample of the logits that Transformers (for kimi-k3, llama.cpp) computes in float32."""
+    """A sample of the logits that Transformers or llama.cpp computes in float32."""
 
     tokens: list[int]  # the whole input: no BOS is to be added
     ids: NDArray[np.int32]  # [position, sample]; the first in each row is the likeliest next token
@@ -98,6 +100,6 @@ class Recording:
 
 
 def load_recording(name: str) -> Recording:
-    """`name` is in ALL_SPECS or REAL_MODELS."""
+    """`name` is in ALL_SPECS or REAL_MODELS, or is llama_cpp/ and the name of a recipe in tests/support/recipes."""
     with np.load(REFERENCE / f"{name}.npz") as file:
         return Recording(file["tokens"].tolist(), file["ids"], file["logits"], str(file["text"]), int(file["checksum"]))

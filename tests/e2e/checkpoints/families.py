@@ -1,26 +1,11 @@
-"""The tensors of each family."""
+"""The tensors of the families that are not in decoders.py."""
 
 from collections.abc import Callable
 
+from .decoders import add_mla
 from .files import Json
 from .specs import VOCABULARY
 from .weights import NUMBERED, Weights
-
-
-def add_decoder(weights: Weights, config: Json) -> None:
-    kind, width, ffn = config["model_type"], config["hidden_size"], config["intermediate_size"]
-    for _, at in weights.stack(config):
-        weights.norm(f"{at}.input_layernorm", width)
-        weights.attention(f"{at}.self_attn", config, "norm" if kind.startswith("qwen3") else "", bias=kind == "qwen2")
-        weights.norm(f"{at}.post_attention_layernorm", width)
-        if kind == "mixtral":
-            weights.linear(f"{at}.block_sparse_moe.gate", width, config["num_local_experts"])
-            weights.experts(f"{at}.block_sparse_moe", config["num_local_experts"], width, ffn, NUMBERED)
-        elif kind == "qwen3_moe":
-            weights.linear(f"{at}.mlp.gate", width, config["num_experts"])
-            weights.experts(f"{at}.mlp", config["num_experts"], width, config["moe_intermediate_size"])
-        else:
-            weights.ffn(f"{at}.mlp", width, ffn)
 
 
 def add_gpt2(weights: Weights, config: Json) -> None:
@@ -37,6 +22,13 @@ def add_gpt2(weights: Weights, config: Json) -> None:
     weights.norm("transformer.ln_f", width, bias=True)
 
 
+def add_short_convolution(weights: Weights, at: str, config: Json) -> None:
+    width = config["hidden_size"]
+    weights.linear(f"{at}.in_proj", width, 3 * width)
+    weights.convolution(f"{at}.conv", width, config["conv_L_cache"])
+    weights.linear(f"{at}.out_proj", width, width)
+
+
 def add_lfm2(weights: Weights, config: Json) -> None:
     width = config["hidden_size"]
     for layer, at in weights.stack(config, "embedding_norm"):
@@ -44,9 +36,7 @@ def add_lfm2(weights: Weights, config: Json) -> None:
         if layer in config["full_attn_idxs"] if "full_attn_idxs" in config else config["layer_types"][layer] != "conv":
             weights.attention(f"{at}.self_attn", config, "layernorm", "out_proj")
         else:
-            weights.linear(f"{at}.conv.in_proj", width, 3 * width)
-            weights.convolution(f"{at}.conv.conv", width, config["conv_L_cache"])
-            weights.linear(f"{at}.conv.out_proj", width, width)
+            add_short_convolution(weights, f"{at}.conv", config)
         weights.norm(f"{at}.ffn_norm", width)
         if config["model_type"] == "lfm2" or layer < config["num_dense_layers"]:
             weights.ffn(f"{at}.feed_forward", width, config["intermediate_size"], NUMBERED)
@@ -57,10 +47,26 @@ def add_lfm2(weights: Weights, config: Json) -> None:
             weights.experts(f"{at}.feed_forward", count, width, config["moe_intermediate_size"], NUMBERED)
 
 
+def add_lfm3(weights: Weights, config: Json) -> None:
+    width = config["hidden_size"]
+    for layer, at in weights.stack(config, "embedding_norm"):
+        for name in ("operator_norm", "post_operator_norm", "ffn_norm", "post_ffn_norm"):
+            weights.norm(f"{at}.{name}", width)
+        if config["layer_types"][layer] == "conv":
+            add_short_convolution(weights, f"{at}.conv", config)
+        else:
+            weights.attention(f"{at}.self_attn", config, "norm")
+            weights.linear(f"{at}.self_attn.gate_proj", width, config["num_attention_heads"])
+        weights.ffn(f"{at}.feed_forward", width, config["intermediate_size"], NUMBERED)
+
+
 def add_delta_net(weights: Weights, at: str, config: Json) -> None:
     width, size, heads = config["hidden_size"], config["linear_key_head_dim"], config["linear_num_value_heads"]
     channels = (2 * config["linear_num_key_heads"] + heads) * size
-    for part, outputs in {"qkv": channels, "z": heads * size, "a": heads, "b": heads}.items():
+    parts = {"qkv": channels, "z": heads * size, "a": heads, "b": heads}
+    if config["model_type"] == "qwen3_next":
+        parts = {"qkvz": channels + heads * size, "ba": 2 * heads}
+    for part, outputs in parts.items():
         weights.linear(f"{at}.in_proj_{part}", width, outputs)
     weights.convolution(f"{at}.conv1d", channels, config["linear_conv_kernel_dim"])
     weights.add(f"{at}.dt_bias", (heads,), 1.0)
@@ -98,8 +104,19 @@ def add_gemma3(weights: Weights, config: Json) -> None:
     weights.norm_mean = 0
     for _, at in weights.stack(config):
         add_gemma_norms(weights, at, config["hidden_size"])
-        weights.attention(f"{at}.self_attn", config, "norm")
+        weights.attention(f"{at}.self_attn", config, "" if config["model_type"] == "gemma2" else "norm")
         weights.ffn(f"{at}.mlp", config["hidden_size"], config["intermediate_size"])
+
+
+def add_muse_glimmer(weights: Weights, config: Json) -> None:
+    width = config["hidden_size"]
+    for _, at in weights.stack(config):
+        weights.norm_mean = 0
+        add_gemma_norms(weights, at, width)
+        weights.norm_mean = 1  # as the last norm has it
+        weights.attention(f"{at}.self_attn", config)
+        weights.linear(f"{at}.self_attn.gate_proj", width, config["num_attention_heads"] * config["head_dim"])
+        weights.ffn(f"{at}.mlp", width, config["intermediate_size"])
 
 
 def add_gemma4_attention(weights: Weights, at: str, config: Json, is_global: bool) -> None:
@@ -162,23 +179,6 @@ def add_kda(weights: Weights, at: str, config: Json) -> None:
     weights.linear(f"{at}.o_proj", heads * size, width)
 
 
-def add_mla(weights: Weights, at: str, config: Json) -> None:
-    width, heads, rank = config["hidden_size"], config["num_attention_heads"], config["kv_lora_rank"]
-    own, shared, value = config["qk_nope_head_dim"], config["qk_rope_head_dim"], config["v_head_dim"]
-    if query_rank := config.get("q_lora_rank"):
-        weights.linear(f"{at}.q_a_proj", width, query_rank)
-        weights.norm(f"{at}.q_a_layernorm", query_rank)
-        weights.linear(f"{at}.q_b_proj", query_rank, heads * (own + shared))
-    else:
-        weights.linear(f"{at}.q_proj", width, heads * (own + shared))
-    weights.linear(f"{at}.kv_a_proj_with_mqa", width, rank + shared)
-    weights.norm(f"{at}.kv_a_layernorm", rank)
-    weights.linear(f"{at}.kv_b_proj", rank, heads * (own + value))
-    if config.get("mla_use_output_gate"):
-        weights.linear(f"{at}.g_proj", width, heads * value)
-    weights.linear(f"{at}.o_proj", heads * value, width)
-
-
 def add_kimi_experts(weights: Weights, at: str, config: Json) -> None:
     width, count, size = config["hidden_size"], config["num_experts"], config["moe_intermediate_size"]
     latent = config.get("routed_expert_hidden_size")
@@ -210,14 +210,81 @@ def add_kimi(weights: Weights, config: Json) -> None:
         weights.linear(f"{name}_proj", width, 1)
 
 
-# By model_type. The others are made by add_decoder.
+def add_mamba(weights: Weights, at: str, width: int, heads: int, size: int, group_features: int) -> None:
+    channels = heads * size + 2 * group_features
+    weights.linear(f"{at}.in_proj", width, heads * size + channels + heads)
+    weights.convolution(f"{at}.conv1d", channels, 4)
+    weights.add(f"{at}.conv1d.bias", (channels,), 0.25)
+    weights.add(f"{at}.dt_bias", (heads,), 1.0, mean=-1.0)
+    weights.add(f"{at}.A_log", (heads,), 1.5, mean=-1.5)
+    weights.add(f"{at}.D", (heads,), 0.5, mean=1.0)
+    weights.norm(f"{at}.norm", heads * size)
+    weights.linear(f"{at}.out_proj", heads * size, width)
+
+
+def add_granite_experts(weights: Weights, config: Json) -> None:
+    width, size, count = config["hidden_size"], config["intermediate_size"], config["num_local_experts"]
+    for layer, at in weights.two_norm_stack(config):
+        if "layer_types" in config and config["layer_types"][layer] == "mamba":
+            sizes = config["mamba_n_heads"], config["mamba_d_head"], config["mamba_n_groups"] * config["mamba_d_state"]
+            add_mamba(weights, f"{at}.mamba", width, *sizes)
+        else:
+            weights.attention(f"{at}.self_attn", config)
+        if count:
+            weights.linear(f"{at}.block_sparse_moe.router.layer", width, count)
+            weights.add(f"{at}.block_sparse_moe.input_linear.weight", (count, 2 * size, width), width**-0.5)
+            weights.add(f"{at}.block_sparse_moe.output_linear.weight", (count, width, size), size**-0.5)
+        if shared := config.get("shared_intermediate_size"):
+            weights.linear(f"{at}.shared_mlp.input_linear", width, 2 * shared)
+            weights.linear(f"{at}.shared_mlp.output_linear", shared, width)
+
+
+def add_ungated(weights: Weights, at: str, width: int, size: int) -> None:
+    weights.linear(f"{at}.up_proj", width, size)
+    weights.linear(f"{at}.down_proj", size, width)
+
+
+def add_nemotron_h(weights: Weights, config: Json) -> None:
+    width = config["hidden_size"]
+    for layer, at in weights.stack(config, "norm_f"):
+        kind, mixer = config["hybrid_override_pattern"][layer], f"{at}.mixer"
+        weights.norm(f"{at}.norm", width)
+        if kind == "M":
+            sizes = config["mamba_num_heads"], config["mamba_head_dim"], config["n_groups"] * config["ssm_state_size"]
+            add_mamba(weights, mixer, width, *sizes)
+        elif kind == "*":
+            weights.attention(mixer, config)
+        elif kind == "-":
+            add_ungated(weights, mixer, width, config["intermediate_size"])
+        else:
+            count, latent = config["n_routed_experts"], config["moe_latent_size"]
+            weights.router(f"{mixer}.gate", width, count)
+            for expert in range(count):
+                add_ungated(weights, f"{mixer}.experts.{expert}", latent, config["moe_intermediate_size"])
+            add_ungated(weights, f"{mixer}.shared_experts", width, config["moe_shared_expert_intermediate_size"])
+            weights.linear(f"{mixer}.fc1_latent_proj", width, latent)
+            weights.linear(f"{mixer}.fc2_latent_proj", latent, width)
+    weights.tensors = {
+        name.replace("model.", "backbone.").replace("embed_tokens", "embeddings"): values
+        for name, values in weights.tensors.items()
+    }
+
+
+# By model_type.
 FAMILIES: dict[str, Callable[[Weights, Json], None]] = {
+    "gemma2": add_gemma3,
     "gemma3_text": add_gemma3,
     "gemma4_text": add_gemma4,
     "gpt2": add_gpt2,
+    "granitemoe": add_granite_experts,
+    "granitemoehybrid": add_granite_experts,
     "kimi_linear": add_kimi,
     "lfm2": add_lfm2,
     "lfm2_moe": add_lfm2,
+    "lfm3": add_lfm3,
+    "muse_glimmer_text": add_muse_glimmer,
+    "nemotron_h": add_nemotron_h,
+    "qwen3_next": add_qwen35,
     "qwen3_5_moe_text": add_qwen35,
     "qwen3_5_text": add_qwen35,
 }

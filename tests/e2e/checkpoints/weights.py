@@ -36,6 +36,10 @@ class Weights:
         if bias:
             self.add(f"{name}.bias", (outputs,), 0.5)
 
+    def biases(self, module: str, *matrices: str) -> None:
+        for matrix in matrices:
+            self.add(f"{module}.{matrix}.bias", self.tensors[f"{module}.{matrix}.weight"].shape[:1], 0.5)
+
     def convolution(self, name: str, channels: int, taps: int) -> None:
         self.add(f"{name}.weight", (channels, 1, taps), taps**-0.5)
 
@@ -43,6 +47,11 @@ class Weights:
         self.linear(f"{name}.{parts[0]}", width, size)
         self.linear(f"{name}.{parts[1]}", width, size)
         self.linear(f"{name}.{parts[2]}", size, width)
+
+    def router(self, name: str, width: int, count: int) -> None:
+        """With a bias for the choice."""
+        self.linear(name, width, count)
+        self.add(f"{name}.e_score_correction_bias", (count,), 0.1)
 
     def experts(self, name: str, count: int, width: int, size: int, parts: tuple[str, str, str] = NAMED) -> None:
         for expert in range(count):
@@ -61,6 +70,13 @@ class Weights:
         self.norm(f"model.{final_norm}", width)
         if not config.get("tie_word_embeddings", True):
             self.add("lm_head.weight", (VOCABULARY, width), 2 * width**-0.5)
+
+    def two_norm_stack(self, config: Json) -> Iterator[tuple[int, str]]:
+        """The same, and each layer has Llama's two norms."""
+        for layer, at in self.stack(config):
+            self.norm(f"{at}.input_layernorm", config["hidden_size"])
+            self.norm(f"{at}.post_attention_layernorm", config["hidden_size"])
+            yield layer, at
 
     def attention(
         self, name: str, config: Json, norm: str = "", output: str = "o_proj", bias: bool = False, gated: bool = False
