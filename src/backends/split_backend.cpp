@@ -40,10 +40,11 @@ class SplitBackend : public Backend {
   }
 
   Logits run(const Step& step) override {
-    // An MTP head lies wholly in the second half.
-    const bool drafts = !step.draft_inputs.empty();
+    // An MTP head or a drafter lies wholly in the second half.
+    const bool drafts = step.drafts();
     Step& early = steps_[0] = step;
     early.draft_inputs.clear();
+    early.fills_masks = false;
     if (drafts) early.tokens.clear();
     if (drafts) early.spans.clear();
     request_all_embeddings(early);

@@ -103,7 +103,7 @@ ModelSource source_named(std::string_view name) {
 
 ModelOptions model_options(std::string_view name, const quern_load_options& given) {
   if (given.threads < 0) fail("threads must be 0 or more, not {}", given.threads);
-  ModelOptions options = {.source = source_named(name), .draft = {.mtp = Use::kIfPresent}};
+  ModelOptions options = {.source = source_named(name), .draft = {.automatic = true}};
   if (given.draft_model != nullptr) options.draft.source = source_named(given.draft_model);
   options.cpu.thread_config.threads = given.threads;
   options.engine.context = given.context;

@@ -69,7 +69,8 @@ Engine::Sample Engine::sample(Sequence& sequence, const Logits& logits, int row)
     if (logits.has_candidates(row))
       return {sequence.sampler.sample_among(logits.candidates_of(row), sequence.tokens.size())};
     check_finite(program_, logits.row(row));
-    const Token token = sequence.sampler.sample(logits.row(row), sequence.tokens, request.mask.get());
+    const Token token = request.choose ? request.choose(logits.row(row))
+                                       : sequence.sampler.sample(logits.row(row), sequence.tokens, request.mask.get());
     if (!request.on_logprobs) return {token};
     return {token, TokenLogprobs::of(logits.row(row), token, request.top_logprobs)};
   } catch (...) {
@@ -117,8 +118,8 @@ void Engine::deliver_rows(Sequence& sequence, const Span& span, const Logits& lo
 
       if (request.max_tokens == 0) return sequence.end(Finish::kLength);
       append_token(sequence, sampled ? *std::exchange(sampled, std::nullopt) : sample(sequence, logits, row));
-      if (program_.mtp_head)
-        drafting.embedding.assign(logits.embedding(row), logits.embedding(row) + program_.embedding.width);
+      if (const std::optional<Value> hidden = hidden_for_drafts(program_))
+        drafting.hidden.assign(logits.embedding(row), logits.embedding(row) + hidden->width);
     }
   } catch (const Error& error) {
     if (!request.on_error) throw;

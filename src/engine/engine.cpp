@@ -127,7 +127,7 @@ void Engine::request_top_k(std::span<Sequence* const> members) {
   for (int i = 0, row = 0; i < std::ssize(members); ++i) {
     const Request& request = members[i]->request;
     // A mask may forbid all of the top k.
-    const bool reads_whole_row = request.on_logits || request.on_logprobs || request.mask;
+    const bool reads_whole_row = request.on_logits || request.on_logprobs || request.mask || request.choose;
     const int needed = reads_whole_row ? 0 : members[i]->sampler.top_k_needed();
     for (const int end = row + step_.spans[i].outputs; row < end; ++row) {
       if (needed == 0) step_.whole_rows.push_back(row);

@@ -85,6 +85,9 @@ class Engine {
   }
 
   void clear_cache() { cache_.clear(); }
+  void shorten_cached(const Owner& owner, std::span<const Token> tokens, int length) {
+    cache_.shorten(owner, tokens, length);
+  }
   // Writes the prefix cache to a file, which appears only when it is whole.
   void save_cache(const std::filesystem::path& path) { cache_file_.save(path); }
   // Adds as much of a saved cache as fits. Fails if it is damaged or comes from another model, back end or type of

@@ -87,6 +87,15 @@ void PrefixCache::keep(const Owner& owner, std::span<const Token> tokens, Sequen
   if (node->parent->state) drop(node->parent);
 }
 
+void PrefixCache::shorten(const Owner& owner, std::span<const Token> tokens, int length) {
+  const auto [match, node] = search(owner, tokens);
+  if (node == nullptr || node->depth != std::ssize(tokens) || match.resumable != node->depth || length >= node->depth)
+    return;
+  SequenceState shorter = store_.fork(*node->state, length);
+  drop(node);
+  keep(owner, tokens, std::move(shorter));
+}
+
 void PrefixCache::touch(Node* node) {
   node->clock = clock_;
   node->last_use = ++uses_;

@@ -35,6 +35,9 @@ class PrefixCache {
   // Takes over a state that was computed from the start of `tokens`. It replaces one at the same place.
   void keep(const Owner& owner, std::span<const Token> tokens, SequenceState state);
 
+  // Cuts the state of just these `tokens` back to `length`, if there is one. The model must be able to rewind.
+  void shorten(const Owner& owner, std::span<const Token> tokens, int length);
+
   // Drops the state that is least worth its bytes, preferring one that frees some of `pool`. False if there is none.
   bool evict(Pool pool);
   void clear();

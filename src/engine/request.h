@@ -49,8 +49,9 @@ struct Request {
   int top_logprobs = 0;  // alternatives for `on_logprobs`
 
   std::function<void(int position, std::span<const float> logits)> on_logits;
-  std::function<void(TokenLogprobs)> on_logprobs;  // of each generated token, just before `on_token`
-  std::function<bool(Token)> on_token;             // returns whether to go on
+  std::function<Token(std::span<const float> logits)> choose;  // if set, it stands in for the sampler and the mask
+  std::function<void(TokenLogprobs)> on_logprobs;              // of each generated token, just before `on_token`
+  std::function<bool(Token)> on_token;                         // returns whether to go on
   std::function<void(const Outcome&)> on_finish;
   // If set, an Error from this request's logits, mask or callbacks ends only this request, and this is called while it
   // is the current exception. Otherwise Engine::step throws it.

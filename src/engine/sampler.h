@@ -50,6 +50,9 @@ class Sampler {
   // Chooses the token that follows `history`. The draw depends only on the seed and the position, not on earlier calls.
   Token sample(std::span<const float> logits, std::span<const Token> history, LogitMask* mask = nullptr);
 
+  // The most probable token of the last choice, after the biases and penalties.
+  Token likeliest() const { return candidates_[0].token; }
+
   // How many of the largest logits decide the choice, or 0 if any might.
   int top_k_needed() const;
   // The same choice as `sample` makes, from at least that many.

@@ -1,7 +1,9 @@
 #include "hub/choose.h"
 
 #include <charconv>
+#include <cstdlib>
 #include <optional>
+#include <tuple>
 
 #include "base/error.h"
 
@@ -13,7 +15,8 @@ constexpr size_t kNone = std::string::npos;
 // As in llama.cpp, so that a name means the same file to both.
 constexpr std::string_view kDefaults[] = {"Q4_K_M", "Q8_0"};
 
-constexpr std::string_view kDraftMarks[] = {"MTP-", "DFLASH-", "EAGLE3-", "DSPARK-"};
+constexpr std::string_view kMtp = "MTP";
+constexpr std::string_view kOtherDraftMarks[] = {"DFLASH", "DFLASH2", "EAGLE3", "DSPARK"};
 
 // Whether `text` starts like `shape`, in which '#' stands for any digit.
 bool starts_like(std::string_view text, std::string_view shape) {
@@ -72,6 +75,44 @@ Split split_of(std::string_view path) {
   return split;
 }
 
+std::string_view name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+std::string_view folder_of(std::string_view path) { return path.substr(0, path.rfind('/') + 1); }
+
+bool starts_with_mtp(std::string_view path) { return upper_case(name_of(path)).starts_with("MTP-"); }
+
+// The word that shows a file to be a drafter, if any. Whole models that keep their MTP head often have `MTP` in their
+// names, so that counts only at the start or, as in llama.cpp, in lower case.
+std::string_view draft_mark_of(std::string_view path) {
+  const std::string_view name = name_of(path);
+  if (starts_with_mtp(name) || name.find("mtp-") != kNone) return kMtp;
+  const auto* mark =
+      std::ranges::find_if(kOtherDraftMarks, [&](std::string_view word) { return has_word(name, word); });
+  return mark != std::end(kOtherDraftMarks) ? *mark : "";
+}
+
+// The GGUF files that pass `is_wanted`, each split one by its first part. Image projectors and quantization statistics
+// never do.
+template <class Predicate>
+Names weight_files(const Names& paths, const Predicate& is_wanted) {
+  Names files;
+  for (const std::string& path : paths) {
+    const std::string name = upper_case(name_of(path));
+    const bool companion = name.find("MMPROJ") != kNone || (name.find("IMATRIX") != kNone && quant_of(path) == path);
+    const Split split = split_of(path);
+    const std::string first = split.parts > 0 ? split.part(1) : path;
+    if (is_gguf(path) && !companion && is_wanted(path) && !contains(files, first)) files.push_back(first);
+  }
+  return files;
+}
+
+// The first number in the name of the file's weight type, or 0.
+int bits_of(const std::string& path) {
+  const std::string quant = quant_of(path);
+  int bits = 0;
+  if (quant != path) std::from_chars(&quant[quant.find_first_of("0123456789")], quant.data() + quant.size(), bits);
+  return bits;
+}
+
 }  // namespace
 
 bool is_gguf(std::string_view path) { return upper_case(path).ends_with(".GGUF"); }
@@ -81,26 +122,39 @@ std::string_view without_extension(std::string_view name) {
 }
 
 Names model_files(const Names& paths) {
-  Names models;
-  for (const std::string& path : paths) {
-    const std::string name = upper_case(path.substr(path.rfind('/') + 1));
-    // An image projector, a draft and quantization statistics all come as GGUF files too.
-    const bool companion =
-        name.find("MMPROJ") != kNone || (name.find("IMATRIX") != kNone && quant_of(path) == path) ||
-        std::ranges::any_of(kDraftMarks, [&](std::string_view mark) { return name.starts_with(mark); });
-    const Split split = split_of(path);
-    const std::string first = split.parts > 0 ? split.part(1) : path;
-    if (is_gguf(path) && !companion && !contains(models, first)) models.push_back(first);
-  }
-  return models;
+  Names models = weight_files(paths, [](std::string_view path) { return draft_mark_of(path).empty(); });
+  if (!models.empty()) return models;
+  // If all have `mtp-` within their names, they are no drafters for one another.
+  return weight_files(paths,
+                      [](std::string_view path) { return draft_mark_of(path) == kMtp && !starts_with_mtp(path); });
 }
 
-Names whole_models(const Names& paths) {
-  Names models = model_files(paths);
-  std::erase_if(models, [&](const std::string& model) {
-    return !std::ranges::all_of(parts_of(model), [&](const std::string& part) { return contains(paths, part); });
+Names drafter_files(const Names& paths, const Names& marks) {
+  Names drafters = weight_files(paths, [&](std::string_view path) {
+    return std::ranges::any_of(marks, [&](const std::string& mark) { return upper_case(mark) == draft_mark_of(path); });
   });
-  return models;
+  const Names models = model_files(paths);
+  std::erase_if(drafters, [&](const std::string& drafter) { return contains(models, drafter); });
+  return drafters;
+}
+
+Names whole_files(Names files, const Names& paths) {
+  std::erase_if(files, [&](const std::string& file) {
+    return !std::ranges::all_of(parts_of(file), [&](const std::string& part) { return contains(paths, part); });
+  });
+  return files;
+}
+
+std::optional<std::string> nearest_drafter(const Names& drafters, const std::string& model) {
+  const auto distance = [&](const std::string& drafter) {
+    return std::tuple(-std::ssize(folder_of(drafter)), quant_of(drafter) != quant_of(model),
+                      std::abs(bits_of(drafter) - bits_of(model)), drafter.size());
+  };
+  std::optional<std::string> best;
+  for (const std::string& drafter : drafters) {
+    if (model.starts_with(folder_of(drafter)) && (!best || distance(drafter) < distance(*best))) best = drafter;
+  }
+  return best;
 }
 
 std::optional<std::string> find_model(const Names& models, std::string_view quant) {

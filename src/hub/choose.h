@@ -15,8 +15,16 @@ std::string_view without_extension(std::string_view name);
 // The GGUF files that hold a language model. A split model is listed once, by its first part.
 Names model_files(const Names& paths);
 
-// Those whose parts are all among `paths`.
-Names whole_models(const Names& paths);
+// The same for the trained drafters with any of these marks in their names, such as `eagle3`.
+Names drafter_files(const Names& paths, const Names& marks);
+
+// Those of `files` whose parts are all among `paths`.
+Names whole_files(Names files, const Names& paths);
+inline Names whole_models(const Names& paths) { return whole_files(model_files(paths), paths); }
+
+// The one of `drafters` that suits a model best, as llama.cpp sees it: in its folder or the nearest one above, and of
+// the nearest weight type.
+std::optional<std::string> nearest_drafter(const Names& drafters, const std::string& model);
 
 // The one of `models` whose name holds `quant` as a word. With no `quant`, the default.
 std::optional<std::string> find_model(const Names& models, std::string_view quant);

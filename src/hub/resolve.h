@@ -3,6 +3,9 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
+
+#include "base/strings.h"
 
 namespace quern::hub {
 
@@ -12,6 +15,9 @@ struct Request {
   std::string file;      // an exact GGUF file in the repository; overrides QUANT
   std::string token;     // the environment's if empty
   bool offline = false;  // also set by HF_HUB_OFFLINE
+  // The marks, such as `eagle3`, of the drafters that will do if the repository has no GGUF model.
+  Names drafters;
+  bool prefers_drafter = false;  // or even if it has
 };
 
 // Downloads the model, and converts it if the repository has only safetensors. Uses no network once that is done.
@@ -21,6 +27,14 @@ std::filesystem::path resolve_repo(const Request& request);
 // again whenever it changes. What is no local path may be a name that `quern list` shows, or one for `resolve_repo`, to
 // which `rest` then gives the other fields.
 std::filesystem::path resolve_path(const std::filesystem::path& path, Request rest = {});
+
+// The OWNER/REPO that `path` stands for, or `request` if that is empty. Empty for a model on this machine.
+std::string repo_of(const std::filesystem::path& path, const Request& request);
+
+// The file in the repository that holds a drafter with this mark for its `model`, which has been resolved. Empty if
+// there is none. It goes by what the caches know, and asks the hub only if that shows none and `may_ask` is set.
+std::string find_drafter(const Request& request, const std::filesystem::path& model, std::string_view mark,
+                         bool may_ask);
 
 // Downloads the repository's safetensors checkpoint and returns its folder.
 std::filesystem::path fetch_checkpoint(const Request& request);

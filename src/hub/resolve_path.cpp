@@ -67,6 +67,15 @@ fs::path resolve_folder(const fs::path& folder, const std::string& quant) {
 
 }  // namespace
 
+std::string repo_of(const fs::path& path, const Request& request) {
+  const std::string text = path.empty() ? request.repo : path.string();
+  const std::string stem = text.substr(0, text.rfind(':'));
+  std::error_code absent;
+  if (!path.empty() && (fs::exists(path, absent) || fs::is_directory(stem, absent))) return "";
+  const auto name = path.empty() ? parse_model_name(text) : parse_model_name_unless_path(text);
+  return name ? name->repo : "";
+}
+
 fs::path resolve_path(const fs::path& path, Request rest) {
   std::error_code absent;
   if (fs::is_directory(path, absent)) return resolve_folder(path, "");

@@ -20,18 +20,37 @@ namespace fs = std::filesystem;
 struct ParsedRequest : ModelName {
   std::string token;
   bool offline = false;
+  Names drafters;
+  bool prefers_drafter = false;
 };
 
 ParsedRequest parse_request(const Request& request) {
   std::optional<ModelName> name = parse_model_name(request.repo);
   if (!name) fail("\"{}\" is not a model's name; write OWNER/REPO, OWNER/REPO:QUANT or its web address", request.repo);
   if (!request.file.empty()) name->file = request.file;
-  return {std::move(*name), request.token, request.offline || hub_is_offline()};
+  return {std::move(*name), request.token, request.offline || hub_is_offline(), request.drafters,
+          request.prefers_drafter};
+}
+
+// The files that QUANT chooses among. One that is named exactly may be of any kind.
+Names choices(const ParsedRequest& wanted, const Names& paths) {
+  for (const std::string& path : paths) {
+    if (is_gguf(path) &&
+        (path == wanted.file || (wanted.file.empty() && upper_case(without_extension(path)) == wanted.quant)))
+      return {parts_of(path)[0]};
+  }
+  const Names models = model_files(paths);
+  for (const std::string& mark : wanted.drafters) {
+    Names drafters = drafter_files(paths, {mark});
+    if (models.empty() ? !drafters.empty() : wanted.prefers_drafter && find_model(drafters, wanted.quant))
+      return drafters;
+  }
+  return models;
 }
 
 // The parts of the GGUF model that the user means; none if the repository has no such models.
 Names wanted_parts(const ParsedRequest& wanted, const Names& paths) {
-  const Names models = model_files(paths);
+  const Names models = choices(wanted, paths);
   if (!wanted.file.empty() && !contains(paths, wanted.file)) {
     fail("{} has no file {}; its GGUF models are: {}", wanted.repo, wanted.file,
          models.empty() ? "none" : joined(models));
@@ -83,12 +102,13 @@ std::optional<fs::path> find_offline(const ParsedRequest& wanted, const CachedRe
   const SharedRepo shared(wanted.repo);
   const Names own = cached_paths(cache);
   const Names others = shared.paths();
-  Names models = whole_models(own);
-  for (const std::string& model : whole_models(others)) models.push_back(model);
+  const Names own_models = whole_files(choices(wanted, own), own);
+  Names models = own_models;
+  for (const std::string& model : whole_files(choices(wanted, others), others)) models.push_back(model);
   const std::optional<std::string> model =
       wanted.file.empty() ? find_model(models, wanted.quant) : parts_of(wanted.file)[0];
   if (model && contains(models, *model))
-    return (contains(whole_models(own), *model) ? cache.files() : shared.snapshot()) / *model;
+    return (contains(own_models, *model) ? cache.files() : shared.snapshot()) / *model;
   if (!wanted.file.empty() || has_checkpoint(cache) || !convert::has_safetensors(others)) return std::nullopt;
   return resolve_path(fmt::format("{}:{}", shared.snapshot().string(), wanted.quant));
 }
@@ -129,7 +149,7 @@ void download_checkpoint(const ParsedRequest& wanted, const Remote& remote, cons
 fs::path prepare_model(const ParsedRequest& wanted, CachedRepo& cache) {
   if (const auto model = find_cached_model(wanted, cache)) return *model;
 
-  if (!wanted.file.empty() || !model_files(paths_of(cache.listing())).empty() || !has_checkpoint(cache)) {
+  if (!wanted.file.empty() || !choices(wanted, paths_of(cache.listing())).empty() || !has_checkpoint(cache)) {
     require_network(wanted, cache);
     const Remote remote(wanted.repo, wanted.token);
     const Listing fresh = remote.list();
@@ -138,7 +158,11 @@ fs::path prepare_model(const ParsedRequest& wanted, CachedRepo& cache) {
       download_missing(wanted, remote, cache, parts);
       return cache.files() / parts[0];
     }
-    if (!convert::has_safetensors(paths_of(fresh))) fail("{} has neither a GGUF model nor safetensors", wanted.repo);
+    if (!convert::has_safetensors(paths_of(fresh))) {
+      const bool drafts = !drafter_files(paths_of(fresh), {"mtp", "dflash", "eagle3"}).empty();
+      fail("{} has neither a GGUF model nor safetensors{}", wanted.repo,
+           drafts ? ", but a drafter; give it with -hfd" : "");
+    }
     convert::conversion_type(type_to_convert_to(wanted));  // fails before the download, not after it
     download_checkpoint(wanted, remote, fresh, cache);
   }
@@ -153,6 +177,21 @@ fs::path prepare_checkpoint(const ParsedRequest& wanted, CachedRepo& cache) {
   const Remote remote(wanted.repo, wanted.token);
   if (!has_checkpoint(cache)) download_checkpoint(wanted, remote, remote.list(), cache);
   return cache.files();
+}
+
+// A whole model with its MTP head may be named like that head alone, but is larger than the model without it.
+Names smaller_drafters(const Listing& listing, const std::string& model, const Names& marks) {
+  const auto bytes_of = [&](const std::string& file) {
+    double bytes = 0;
+    for (const std::string& part : parts_of(file)) bytes += listing.contains(part) ? listing.at(part).size : 0;
+    return bytes;
+  };
+  const Names paths = paths_of(listing);
+  Names drafters = whole_files(drafter_files(paths, marks), paths);
+  std::erase_if(drafters, [&](const std::string& drafter) {
+    return listing.contains(model) && bytes_of(drafter) >= bytes_of(model);
+  });
+  return drafters;
 }
 
 // After a failure, only weights are worth keeping.
@@ -177,6 +216,28 @@ fs::path resolve_repo(const Request& request) {
   if (const auto model = wanted.offline ? find_offline(wanted, cache) : std::nullopt) return *model;
   if (!has_checkpoint(cache)) require_network(wanted, cache);
   return under_lock(wanted, prepare_model);
+}
+
+std::string find_drafter(const Request& request, const fs::path& model, std::string_view mark, bool may_ask) {
+  const ParsedRequest wanted = parse_request(request);
+  const CachedRepo cache(wanted.repo);
+  const SharedRepo shared(wanted.repo);
+  const Names marks = {std::string(mark)};
+  std::string name = model.filename().string();
+  for (const fs::path& folder : {cache.files(), shared.snapshot()}) {
+    const std::string inside = model.lexically_relative(folder).generic_string();
+    if (stays_inside(inside)) name = inside;
+  }
+
+  // One that is at hand spares a download, whatever its weight type.
+  const auto among = [&](const Names& paths) {
+    return nearest_drafter(whole_files(drafter_files(paths, marks), paths), name);
+  };
+  const Names listed = smaller_drafters(cache.listing(), name, marks);
+  std::optional<std::string> found = nearest_drafter(whole_files(listed, cached_paths(cache)), name);
+  if (!found) found = wanted.offline ? among(shared.paths()) : nearest_drafter(listed, name);
+  if (!found && may_ask && !wanted.offline) found = among(paths_of(Remote(wanted.repo, wanted.token).list()));
+  return found.value_or("");
 }
 
 fs::path fetch_checkpoint(const Request& request) {

@@ -59,7 +59,7 @@ struct Logits {
   const float* data = nullptr;
   int64_t stride = 0;
   size_t vocabulary = 0;
-  const float* embeddings = nullptr;  // the rows of Program::embedding from which the logits were made
+  const float* embeddings = nullptr;  // the rows of Pass::hidden
   int64_t embedding_stride = 0;
   // If not null: the Step::top_k largest logits of each row in descending order, with ties in token order. All its
   // logits were finite, and it is not in `data`. A row that is in `data` instead begins with a negative token here.

@@ -32,6 +32,9 @@ BufferPlan::BufferPlan(const Program& program, const Capacity& capacity) : place
     }
   }
 
+  // It is read when the step has ended.
+  if (const auto hidden = hidden_for_drafts(program)) places[hidden->buffer].last_op = std::ssize(program.ops) - 1;
+
   const int first_stateless = first_stateless_op(program);
   std::vector<const Place*> alive;  // in the order of their offsets
   for (const int buffer : by_birth) {

@@ -53,6 +53,7 @@ Halves cut(const Program& program, size_t at) {
   first.ops.resize(at);
   std::erase_if(first.layer_starts, [&](size_t start) { return start >= at; });
   first.mtp_head.reset();
+  first.drafter.reset();
   first.logits = first.embedding = first.add_value(width);
   second.ops.clear();
   second.layer_starts.clear();
@@ -65,6 +66,7 @@ Halves cut(const Program& program, size_t at) {
   }
   first.ops.emplace_back(Elementwise{.in = first.embedding, .out = first.logits});  // a head, which never runs
   if (second.mtp_head) second.mtp_head->first_op += second.ops.size() - at;
+  if (second.drafter) second.drafter->first_op += second.ops.size() - at;
   second.ops.insert(second.ops.end(), ops.begin() + at, ops.end());
   keep_own_caches(first);
   keep_own_caches(second);
@@ -72,7 +74,9 @@ Halves cut(const Program& program, size_t at) {
 }
 
 std::vector<size_t> layer_cuts(const Program& program) {
-  const size_t end = program.mtp_head ? program.mtp_head->first_op : program.ops.size() - 1;
+  const size_t end = program.mtp_head  ? program.mtp_head->first_op
+                     : program.drafter ? program.drafter->first_op
+                                       : program.ops.size() - 1;
   std::vector<size_t> last_use(program.caches.size());
   for (size_t op = 0; op < program.ops.size(); ++op) {
     if (const int* cache = cache_of(program.ops[op])) last_use[*cache] = op;
@@ -87,7 +91,8 @@ std::vector<size_t> layer_cuts(const Program& program) {
     }
     if (const int* cache = cache_of(program.ops[op])) shared_until = std::max(shared_until, last_use[*cache]);
   }
-  cuts.resize(layers, end);
+  const size_t last_cut = cuts.empty() ? 0 : cuts.back();
+  cuts.resize(layers, shared_until >= end ? last_cut : end);
   return cuts;
 }
 

@@ -18,7 +18,8 @@ struct Halves {
 Halves cut(const Program& program, size_t at);
 
 // Entry i is the earliest op at which the program can be cut so that the first half has at least i + 1 layers. Layers
-// that share a cache stay together. The last entry leaves only the head.
+// that share a cache stay together. The last entry leaves only the head. But layers that share a cache with a
+// drafter stay with the head, and their entries repeat the last cut before them, or are 0.
 std::vector<size_t> layer_cuts(const Program& program);
 
 // Part `index` of `count`, cut between layers so that each multiplies by about as many bytes of weights. Fails if there

@@ -27,9 +27,14 @@ bool is_recurrent(const Program& program) {
 }
 
 size_t first_stateless_op(const Program& program) {
-  size_t end = program.ops.size();
+  size_t end = program.drafter ? program.drafter->first_op : program.ops.size();
   while (end > 0 && !traits_of(program.ops[end - 1]).state.writes) --end;
   return end;
+}
+
+std::optional<Value> hidden_for_drafts(const Program& program) {
+  if (program.mtp_head) return program.embedding;
+  return program.drafter ? program.drafter->hidden : std::nullopt;
 }
 
 std::optional<std::string> find_broken_tensor(const Program& program) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/token.h"
 #include "program/op_traits.h"
 #include "program/rope.h"
 
@@ -32,6 +33,25 @@ struct MtpHead {
   Value previous;  // their input, which an earlier op makes in an ordinary step
 };
 
+// A drafter from a file of its own, which reads the model's hidden states or caches. Its ops for a draft step lie just
+// before the program's last one, and an ordinary step skips them. Those that keep its state up to date lie among the
+// model's own.
+struct TrainedDrafter {
+  // It guesses a whole draft in one pass, over the last token and a mask for each guess.
+  struct Block {
+    int tokens = 0;  // the most, with that last token
+    Token mask = 0;
+  };
+
+  size_t first_op = 0;
+  std::optional<Block> block;
+  // Otherwise each pass takes this and leaves the next pass's in its place. An ordinary step makes the first.
+  std::optional<Value> hidden;
+  bool stays_in_place = false;  // all passes of a draft have the position of the first
+  std::optional<Value> logits;  // if it has a head of its own; if not, it ends by writing Program::embedding
+  std::vector<Token> tokens;    // the token of each of those logits, unless that is its index
+};
+
 // A model as a flat list of ops, made once at load. Its tensors point into the model file, which must outlive it.
 struct Program {
   std::string family;
@@ -44,7 +64,8 @@ struct Program {
   std::vector<size_t> layer_starts;  // the index of each layer's first op, counting from the model's first layer
   Value embedding;                   // the final hidden state
   Value logits;
-  std::optional<MtpHead> mtp_head;
+  std::optional<MtpHead> mtp_head;  // at most one of these two
+  std::optional<TrainedDrafter> drafter;
   std::optional<Value> input;  // only in the second half of a cut program; Step::inputs supplies its rows
 
   std::vector<int> buffer_widths;
@@ -53,6 +74,7 @@ struct Program {
   std::vector<KvCache> caches;
 
   int vocabulary() const { return logits.width; }
+  bool can_draft() const { return mtp_head || drafter; }
   const float* vector(VectorId id) const { return id ? vectors[*id].values.data() : nullptr; }
 
   Value add_value(int width) {
@@ -64,9 +86,12 @@ struct Program {
 // Whether sequences have state that each token overwrites, and so cannot be truncated to an earlier position.
 bool is_recurrent(const Program& program);
 
-// The index just past the last op that writes sequence state. Later ops run only on the tokens whose logits are wanted,
-// so a prompt skips most of the last layer.
+// The index just past the last op that writes sequence state in an ordinary step. Later ops run only on the tokens
+// whose logits are wanted, so a prompt skips most of the last layer.
 size_t first_stateless_op(const Program& program);
+
+// The hidden state that an ordinary step hands to the program's MTP head or drafter, if that takes one.
+std::optional<Value> hidden_for_drafts(const Program& program);
 
 // The name of a tensor that holds NaN or infinity. Reads every weight, so it is for explaining a failure.
 std::optional<std::string> find_broken_tensor(const Program& program);

@@ -40,14 +40,17 @@ struct Step {
   std::vector<Token> tokens;  // those of all spans, in order
   std::vector<Span> spans;
   bool embeddings = false;  // return rows of Program::embedding in place of logits
-  // If not empty, only the MTP head runs. For each token, the row of Program::embedding of the token before it.
-  std::vector<const float*> draft_inputs;
-  std::vector<const float*> inputs;  // for each token, its row of Program::input, if there is one
+  // With either of these, only the MTP head or the drafter runs, and all logits must be wanted.
+  std::vector<const float*> draft_inputs;  // for each token, the row of Logits::embeddings that led to it
+  bool fills_masks = false;                // each span is a TrainedDrafter::Block
+  std::vector<const float*> inputs;        // for each token, its row of Program::input, if there is one
   // If not 0, only this many of each row's largest logits are needed, and a back end may return just those.
   int top_k = 0;
   std::vector<int> whole_rows;  // output rows that are needed in full all the same
   // If set, only this op runs, which must be stateless. A GPU back end uses this to run experts on the CPU.
   std::optional<size_t> only_op;
+
+  bool drafts() const { return fills_masks || !draft_inputs.empty(); }
 };
 
 }  // namespace quern

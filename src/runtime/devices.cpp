@@ -42,6 +42,10 @@ std::vector<std::unique_ptr<GpuBackend>> open_all(const GpuVendor& vendor, const
   return gpus;
 }
 
+bool is_wanted(std::string_view vendor, const DeviceOptions& device) {
+  return device.layers != 0 && (device.vendor == "auto" || device.vendor == vendor);
+}
+
 }  // namespace
 
 EngineOptions with_default_context(EngineOptions engine, const Program& program) {
@@ -50,9 +54,14 @@ EngineOptions with_default_context(EngineOptions engine, const Program& program)
   return engine;
 }
 
+bool has_gpu(const DeviceOptions& device) {
+  return std::ranges::any_of(
+      kGpuVendors, [&](const char* name) { return is_wanted(name, device) && GpuVendor(name).devices() > 0; });
+}
+
 std::vector<std::unique_ptr<GpuBackend>> open_gpus(const DeviceOptions& device, const CpuOptions& cpu) {
   for (const char* name : kGpuVendors) {
-    if (device.layers == 0 || (device.vendor != "auto" && device.vendor != name)) continue;
+    if (!is_wanted(name, device)) continue;
     const GpuVendor vendor(name);
     if (vendor.devices() > 0 || vendor.broken() || device.vendor == name)
       return open_all(vendor, device, resolve_threads(cpu.thread_config).threads);

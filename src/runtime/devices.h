@@ -33,6 +33,8 @@ struct DeviceOptions {
 // For sharing out memory before the engine has chosen a context, if none was asked for.
 EngineOptions with_default_context(EngineOptions engine, const Program& program);
 
+// Whether `open_gpus` would try any.
+bool has_gpu(const DeviceOptions& device);
 // Empty if none is wanted, or if any would do and there is none.
 std::vector<std::unique_ptr<GpuBackend>> open_gpus(const DeviceOptions& device, const CpuOptions& cpu);
 

@@ -104,7 +104,7 @@ class LayerPlacer {
 
   void name_missing_ops() {
     gpus_[0]->leave_to_host({{always_on_cpu_.begin(), always_on_cpu_.end()}});
-    gpus_[0]->memory_need(program_, {});
+    gpus_[0]->memory_need(program_, {.key_type = engine_.key_type, .value_type = engine_.value_type});
   }
 
   bool is_split_given() const {
@@ -164,7 +164,7 @@ class LayerPlacer {
 
   Program program_of(int first, int end) const {
     const Program front = end < std::ssize(starts_) ? cut(program_, starts_[end]).first : program_;
-    return first > 0 ? cut(front, starts_[first]).second : front;
+    return starts_[first] > 0 ? cut(front, starts_[first]).second : front;
   }
 
   bool fits(const std::vector<Part>& parts) const {
@@ -183,7 +183,7 @@ class LayerPlacer {
 
   // Each part is joined to all that come before it.
   std::unique_ptr<Backend> join(const std::vector<Part>& parts) {
-    std::unique_ptr<Backend> joined = parts[0].first > 0 ? make_cpu_backend(cpu_) : nullptr;
+    std::unique_ptr<Backend> joined = starts_[parts[0].first] > 0 ? make_cpu_backend(cpu_) : nullptr;
     const Capacity default_capacity =
         plan_capacity(program_of(parts.back().first, parts.back().end), *gpus_[parts.back().gpu], engine_);
     for (const Part& part : parts) {

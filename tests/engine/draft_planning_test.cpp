@@ -1,6 +1,7 @@
 // The parts of speculation that decide how much to draft. Times here are made up.
 #include <random>
 
+#include "engine/speculation/drafter_record.h"
 #include "engine/speculation/lookup.h"
 #include "engine/speculation/planner.h"
 #include "support/testing.h"
@@ -40,7 +41,7 @@ TEST(NgramLookup, LearnsItsOddsWithoutDrafting) {
   EXPECT_LT(odds_of_a_short_match(false), 0.05);
 }
 
-DraftOffer steady(double chance, bool needs_passes = false) { return {std::vector(16, chance), needs_passes}; }
+DraftOffer steady(double chance, int tokens_per_pass = 0) { return {std::vector(16, chance), tokens_per_pass}; }
 
 int length_among(int sequences, const DraftOffer& offer, const StepCosts& costs = {}) {
   return plan_drafts(std::vector(sequences, offer), sequences, 1000, costs).lengths[0];
@@ -60,12 +61,36 @@ TEST(Planner, TheLikeliestGuessesGetTheBudget) {
 
 TEST(Planner, ASlowDrafterIsLeftOut) {
   StepCosts costs;
-  EXPECT_GT(length_among(1, steady(0.7, true), costs), 0);
+  EXPECT_GT(length_among(1, steady(0.7, 1), costs), 0);
   costs.record_step(1, 1, 1);
   for (int i = 0; i < 20; ++i) costs.record_passes(2, 1.8);
   EXPECT_NEAR(costs.of_pass(), 0.9, 0.05);
-  EXPECT_EQ(length_among(1, steady(0.7, true), costs), 0);
+  EXPECT_EQ(length_among(1, steady(0.7, 1), costs), 0);
+  // A block shares the cost of its pass.
+  EXPECT_GT(length_among(1, steady(0.7, 16), costs), 2);
+  EXPECT_EQ(length_among(1, steady(0.4, 16), costs), 0);
   EXPECT_GT(length_among(1, steady(0.7), costs), 0);
+}
+
+TEST(DrafterRecord, LearnsWhatEachConfidenceIsWorth) {
+  DrafterRecord record;
+  const Guess sure = {1, 1, 1, 0.95F};
+  const Guess unsure = {1, 1, 1, 0.1F};
+  EXPECT_NEAR(record.chance(sure), 0.95, 1e-6);
+  for (int i = 0; i < 90; ++i) {
+    record.record(sure, i % 2);
+    record.record(unsure, 1);
+  }
+  EXPECT_NEAR(record.chance(sure), 0.55, 0.05);
+  EXPECT_GT(record.chance(unsure), 0.85);
+}
+
+TEST(DrafterRecord, PrefersTheRuleThatIsRightMoreOften) {
+  for (const Token truth : {1, 2}) {
+    DrafterRecord record;
+    for (int i = 0; i < 5; ++i) record.record({.token = 1, .drawn = 1, .likeliest = 2}, truth);
+    EXPECT_EQ(record.prefers_drawn(), truth == 1);
+  }
 }
 
 TEST(StepCosts, AreLearnedDespiteDriftAndInterruptions) {

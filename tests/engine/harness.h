@@ -49,6 +49,7 @@ class Loaded {
   explicit Loaded(const std::string& name) : Loaded(make_tiny_model(name)) {}
 
   const Program& program() const { return program_; }
+  Program& program() { return program_; }
   std::filesystem::path path() const { return folder_ / "model.gguf"; }
 
  private:

@@ -1,6 +1,6 @@
 // Speculation spares steps and never changes a bit.
 #include "backends/cpu/cpu_backend.h"
-#include "engine/harness.h"
+#include "engine/tiny_drafters.h"
 
 namespace quern::test {
 namespace {
@@ -75,18 +75,20 @@ SamplingOptions narrow(uint64_t seed, float temperature = 0.8F) {
   return options;
 }
 
-// A model and a source of drafts: "lookup", "block", or the name of a draft model.
+// A model and a source of drafts: "lookup", "block", or the name of a trained drafter or a draft model.
 class Speculation : public ::testing::TestWithParam<std::pair<std::string, std::string>> {
  protected:
   Speculation() : plain_(GetParam().first) {
     const auto& [name, source] = GetParam();
     if (source == "block") other_.emplace(with_mtp_head(make_tiny_model(name)), KeyOverrides(), true);
-    if (source != "block" && source != "lookup") other_.emplace(detuned(make_tiny_model(source)));
+    if (source == "eagle3" || source == "dflash" || source == "assistant") drafted_.emplace(name, source);
+    if (!other_ && !drafted_ && source != "lookup") other_.emplace(detuned(make_tiny_model(source)));
   }
 
   Runner speculating(EngineOptions options, int max_draft = 5, bool adaptive = false) {
     const std::string& source = GetParam().second;
     options.speculation = {.lookup = source == "lookup" || adaptive, .max_draft = max_draft, .adaptive = adaptive};
+    if (drafted_) return Runner(*drafted_, options, cpu());
     if (source != "block" && source != "lookup") {
       options.speculation.draft_program = &other_->program();
       options.speculation.draft_backend = draft_backends_.emplace_back(cpu()).get();
@@ -96,12 +98,14 @@ class Speculation : public ::testing::TestWithParam<std::pair<std::string, std::
 
   const Loaded plain_;
   std::optional<Loaded> other_;
+  std::optional<Drafted> drafted_;
   std::vector<std::unique_ptr<Backend>> draft_backends_;
 };
 
 const std::pair<std::string, std::string> kCases[] = {
-    {"llama", "lookup"}, {"gemma3", "lookup"}, {"qwen35", "lookup"}, {"lfm2", "lookup"},
-    {"llama", "llama"},  {"lfm2", "lfm2"},     {"gemma3", "qwen35"}, {"qwen35", "block"},
+    {"llama", "lookup"}, {"gemma3", "lookup"}, {"qwen35", "lookup"},    {"lfm2", "lookup"},
+    {"llama", "llama"},  {"lfm2", "lfm2"},     {"gemma3", "qwen35"},    {"qwen35", "block"},
+    {"llama", "eagle3"}, {"lfm2", "dflash"},   {"gemma4", "assistant"},
 };
 INSTANTIATE_TEST_SUITE_P(Engine, Speculation, ::testing::ValuesIn(kCases),
                          [](const auto& test) { return test.param.first + "_by_" + test.param.second; });
@@ -242,6 +246,35 @@ TEST(DraftModel, IsAlwaysRightIfItIsTheModelItself) {
     request.max_draft = 1;
     EXPECT_EQ(runner.run(request).accepted_tokens, 50);
   }
+}
+
+// Its logits are scaled, which leaves its likeliest token as it is and makes it sure or unsure of that.
+TEST(DraftModel, GoesOnOnlyWhileItIsSure) {
+  const Loaded model("llama");
+  const auto first_draft = [&](float scale) {
+    TinyModel scaled = make_tiny_model("llama");
+    for (float& value : scaled.tensors.at("output_norm.weight").values) value *= scale;
+    const Loaded draft(scaled);
+    const auto backend = cpu();
+    Runner runner(model, {.speculation = {.draft_program = &draft.program(), .draft_backend = backend.get()}}, cpu());
+    const Request request = {.prompt = random_tokens(9), .sampling = {.temperature = 0}};
+    return answered(runner.engine, request, 2).outcome->drafted_tokens;
+  };
+  EXPECT_EQ(first_draft(0.1F), 0);
+  EXPECT_EQ(first_draft(1000), 16);
+}
+
+TEST(DraftModel, RunsNoRightGuessTwice) {
+  const Loaded model("llama");
+  const auto backend = cpu();
+  const SpeculationOptions by_itself = {
+      .draft_program = &model.program(), .draft_backend = backend.get(), .max_draft = 4, .adaptive = false};
+  Runner runner(model, {.speculation = by_itself}, cpu());
+  runner.run({.prompt = {1}, .max_tokens = 41});
+  // Each token goes once through the first matmul, but for the last two of the reply.
+  int64_t for_each_token = 0;
+  for (const Tensor& matrix : matrices_of(model.program().ops[1])) for_each_token += matrix.weights();
+  EXPECT_EQ(backend->take_profile()[1].multiply_adds, 40 * for_each_token);
 }
 
 TEST(DraftModel, IsNamedIfItIsDamagedAndThenLeftOut) {

@@ -17,6 +17,26 @@ TEST(Choose, ListsOnlyLanguageModelsAndEachOnce) {
               ElementsAre("m-imatrix-Q4_0.gguf", "big/m-00001-of-00002.gguf", "M.GGUF"));
 }
 
+TEST(Choose, TellsDraftersFromModels) {
+  const Names paths = {"m-Q8_0.gguf",          "m-MTP-Q4_0.gguf", "m-mtp-F16.gguf", "MTP-m.gguf",
+                       "M-DFlash-Q4_K_M.gguf", "m.eagle3.gguf",   "dflash2-m.gguf"};
+  EXPECT_THAT(model_files(paths), ElementsAre("m-Q8_0.gguf", "m-MTP-Q4_0.gguf"));
+  EXPECT_THAT(drafter_files(paths, {"mtp"}), ElementsAre("m-mtp-F16.gguf", "MTP-m.gguf"));
+  EXPECT_THAT(drafter_files(paths, {"dflash", "eagle3"}), ElementsAre("M-DFlash-Q4_K_M.gguf", "m.eagle3.gguf"));
+  const Names all_with_heads = {"m-mtp-Q4_0.gguf", "m-mtp-Q8_0.gguf"};
+  EXPECT_EQ(model_files(all_with_heads), all_with_heads);
+  EXPECT_TRUE(drafter_files(all_with_heads, {"mtp"}).empty());
+}
+
+TEST(Choose, TakesTheNearestDrafter) {
+  const Names drafters = {"mtp-BF16.gguf", "mtp-Q4_0.gguf", "mtp-Q4_K_M.gguf", "mtp-Q8_0.gguf", "big/mtp-F16.gguf"};
+  EXPECT_EQ(nearest_drafter(drafters, "m-Q4_K_M.gguf"), "mtp-Q4_K_M.gguf");
+  EXPECT_EQ(nearest_drafter(drafters, "small/m-IQ3_S.gguf"), "mtp-Q4_0.gguf");
+  EXPECT_EQ(nearest_drafter(drafters, "m-F16.gguf"), "mtp-BF16.gguf");
+  EXPECT_EQ(nearest_drafter(drafters, "big/m-Q8_0.gguf"), "big/mtp-F16.gguf");
+  EXPECT_EQ(nearest_drafter({"big/mtp-F16.gguf"}, "m.gguf"), std::nullopt);
+}
+
 TEST(Choose, MatchesAQuantAsAWholeWord) {
   const Names models = {"m-BF16.gguf", "m-Q4_K_M.gguf", "m-UD-Q4_0.gguf", "m.f16.gguf", "m-Q4_0.gguf", "Q6_K/m.gguf"};
   EXPECT_EQ(choose_model(models, "F16", "here"), "m.f16.gguf");

@@ -11,6 +11,7 @@
 #include "backends/cpu/peak_rates.h"
 #include "base/error.h"
 #include "base/os/machine.h"
+#include "program/passes.h"
 
 namespace quern {
 namespace cpu {
@@ -19,14 +20,13 @@ namespace {
 // A program with its stages.
 struct Plan {
   Plan(const Program& program, const Capacity& capacity, const Kernels& kernels, ThreadPool& pool)
-      : workspace(program, capacity, kernels, pool),
-        first_stateless(first_stateless_op(program)),
-        profile(program.ops.size()) {
+      : workspace(program, capacity, kernels, pool), passes(program), profile(program.ops.size()) {
     for (const Op& op : program.ops)
       stages.push_back(std::visit([&](const auto& known) { return make_stage(known, workspace); }, op));
   }
 
-  void run(size_t first, size_t end) {
+  void run(OpRange ops) {
+    auto [first, end] = ops;
     using Clock = std::chrono::steady_clock;
     for (auto start = Clock::now(); first < end; ++first) {
       const WorkDone done = stages[first]->run();
@@ -39,7 +39,7 @@ struct Plan {
   }
 
   Workspace workspace;
-  size_t first_stateless;
+  Passes passes;
   std::vector<std::unique_ptr<Stage>> stages;
   std::vector<OpCost> profile;
 };
@@ -49,8 +49,8 @@ class CpuBackend : public Backend {
   explicit CpuBackend(const CpuOptions& options)
       : isa_(best_isa(options.isa)),
         threads_(resolve_threads(options.thread_config).threads),
-        pool_({resolve_threads(options.thread_config),
-               resolve_threads(options.batch_thread_config.value_or(options.thread_config))}) {}
+        shared_pool_(options.pool ? options.pool : make_cpu_threads(options)),
+        pool_(*shared_pool_) {}
 
   std::string description() const override {
     return fmt::format("CPU, {} kernels, {} thread{}", isa_.name, threads_, threads_ == 1 ? "" : "s");
@@ -76,21 +76,19 @@ class CpuBackend : public Backend {
     work.begin(step);
     for (size_t row = 0; row < step.inputs.size(); ++row)
       std::copy_n(step.inputs[row], work.program.input->width, work.buffers[*work.program.input][row]);
-    const std::optional<MtpHead>& block = work.program.mtp_head;
-    const bool drafts = block && !step.draft_inputs.empty();
-    for (int row = 0; drafts && row < work.batch.rows(); ++row) {
-      std::copy_n(step.draft_inputs[row], block->previous.width, work.buffers[block->previous][row]);
-    }
-    if (step.only_op) plan_->run(*step.only_op, *step.only_op + 1);
-    plan_->run(drafts ? block->first_op : 0, plan_->first_stateless);
+    const Pass& pass = plan_->passes.of(step);
+    for (size_t row = 0; pass.previous && row < step.draft_inputs.size(); ++row)
+      std::copy_n(step.draft_inputs[row], pass.previous->width, work.buffers[*pass.previous][row]);
+    if (step.only_op) plan_->run({*step.only_op, *step.only_op + 1});
+    plan_->run(pass.on_all);
     work.keep_wanted_rows(step);
-    const size_t head = plan_->stages.size() - 1;
-    if (work.batch.rows() > 0 && !step.only_op)
-      plan_->run(block && !drafts ? head : plan_->first_stateless, head + (step.embeddings ? 0 : 1));
-    const Rows embeddings = work.buffers[work.program.embedding];
-    const Value result = step.embeddings ? work.program.embedding : work.program.logits;
-    return {work.buffers[result].data, work.buffers[result].stride, static_cast<size_t>(result.width), embeddings.data,
-            embeddings.stride};
+    if (work.batch.rows() > 0 && !step.only_op) {
+      plan_->run(pass.on_wanted);
+      plan_->run(pass.head);
+    }
+    const Rows result = work.buffers[pass.result];
+    const Rows hidden = work.buffers[pass.hidden.value_or(work.program.embedding)];
+    return {result.data, result.stride, static_cast<size_t>(pass.result.width), hidden.data, hidden.stride};
   }
 
   // Every ISA computes and lays out the same bytes. The number changes whenever a release does either differently.
@@ -128,7 +126,8 @@ class CpuBackend : public Backend {
 
   const Isa& isa_;
   int threads_;
-  mutable ThreadPool pool_;  // planning binds stages to it without running anything
+  std::shared_ptr<ThreadPool> shared_pool_;
+  ThreadPool& pool_;
   std::unique_ptr<Plan> plan_;
 };
 
@@ -153,6 +152,12 @@ std::vector<std::string> isa_names() {
 }
 
 std::string chosen_isa(const std::string& cap) { return std::string(cpu::best_isa(cap).name); }
+
+std::shared_ptr<ThreadPool> make_cpu_threads(const CpuOptions& options) {
+  return std::make_shared<ThreadPool>(
+      std::vector{resolve_threads(options.thread_config),
+                  resolve_threads(options.batch_thread_config.value_or(options.thread_config))});
+}
 
 std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
   return std::make_unique<cpu::CpuBackend>(options);

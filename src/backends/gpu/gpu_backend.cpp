@@ -33,13 +33,17 @@ class Loaded {
         group_bests_(device_, group_best_bytes(capacity), false, "the top-k search"),
         host_top_k_(device_, sizeof(Likely) * kMaxTopK * capacity.step_outputs, true, "the top-k search"),
         host_logits_(device_, bytes_of(program.logits, capacity.step_outputs), true, "logits"),
-        host_embeddings_(device_, bytes_of(program.embedding, capacity.step_outputs), true, "embeddings") {
+        host_embeddings_(
+            device_,
+            std::max(bytes_of(program.embedding, capacity.step_outputs),
+                     bytes_of(hidden_for_drafts(program).value_or(program.embedding), capacity.step_outputs)),
+            true, "embeddings") {
     if (plan_.host_expert_rows.stride > 0) host_experts_.emplace(program, on_host, capacity);
     // Decoding should not pause for a graph.
     for (int rows = 1; rows < 2 * capacity.sequences; rows *= 2) {
       const int some = std::min(rows, capacity.sequences);
-      graph_for(
-          {tables_.decode_bucket(false, some), tables_.decode_bucket(true, some), false, false, false, can_select()});
+      graph_for({tables_.decode_bucket(false, some), tables_.decode_bucket(true, some), false, Passes::kLogits,
+                 can_select()});
     }
     wait_for(device_);
   }
@@ -59,11 +63,11 @@ class Loaded {
       if (bytes > 0) device_.copy(state_.address(pool, to), state_.address(pool, from), bytes);
     }
     if (step.tokens.empty()) return {};
-    const bool drafts = !step.draft_inputs.empty();
-    tables_.send(step, state_, drafts ? plan_.program.mtp_head->first_op : 0);
+    const Pass& pass = plan_.passes.of(step);
+    tables_.send(step, state_, pass.on_all.first);
     const bool selects = step.top_k > 0 && step.top_k <= kMaxTopK && can_select();
     Graph& graph = graph_for({tables_.bucket(false), tables_.bucket(true), tables_.rows(true) < tables_.rows(false),
-                              drafts, step.embeddings, selects});
+                              Passes::kind_of(step), selects});
     for (const auto [number, host_op] : graph.parts) {
       device_.replay(number);
       if (!host_op) continue;
@@ -104,8 +108,7 @@ class Loaded {
     Bucket all;
     Bucket wanted;
     bool gathers;
-    bool drafts;
-    bool embeddings;
+    Passes::Kind pass;
     bool selects;
 
     auto operator<=>(const Shape&) const = default;
@@ -141,8 +144,8 @@ class Loaded {
     const Bucket& wanted = shape.wanted;
     Graph graph;
     Recording recording;
-    const auto run_ops = [&](size_t first, size_t end, bool of_wanted) {
-      for (size_t op = first; op < end; ++op) {
+    const auto run_ops = [&](OpRange ops, bool of_wanted) {
+      for (size_t op = ops.first; op < ops.end; ++op) {
         recording.begin_op(op);
         plan_.stages[op](of_wanted ? wanted : shape.all, recording);
         graph.bytes += plan_.costs[op].bytes;
@@ -153,17 +156,17 @@ class Loaded {
       copy_stage(plan_.host_rows_from(column), value.width, plan_.rows_of(value))(shape.all, recording);
     };
 
-    if (shape.drafts) take_in(plan_.host.draft_column, program.mtp_head->previous);
-    if (program.input && !shape.drafts) take_in(plan_.host.input_column, *program.input);
-    run_ops(shape.drafts ? program.mtp_head->first_op : 0, plan_.first_stateless, false);
+    const Pass& pass = plan_.passes[shape.pass];
+    if (pass.previous) take_in(plan_.host.draft_column, *pass.previous);
+    if (program.input && shape.pass != Passes::kDraft) take_in(plan_.host.input_column, *program.input);
+    run_ops(pass.on_all, false);
     if (wanted.rows > 0) {
       for (const int buffer : shape.gathers ? plan_.buffers.carried : std::vector<int>()) {
         const GatherArgs gather = {wanted.batch, plan_.rows_of(Value{buffer})};
         recording.add(Kernel::kGather, {blocks_for(gather.rows.stride)}, gather);
       }
-      const size_t head = program.ops.size() - 1;
-      run_ops(program.mtp_head && !shape.drafts ? head : plan_.first_stateless, head + (shape.embeddings ? 0 : 1),
-              true);
+      run_ops(pass.on_wanted, true);
+      run_ops(pass.head, true);
     }
     if (wanted.rows > 0 && shape.selects) {
       const TopKArgs top_k = {wanted.batch,
@@ -198,12 +201,12 @@ class Loaded {
 
   // Nothing is returned unless the device has finished without a fault.
   Logits fetch(const Step& step, bool selects) {
-    const Program& program = plan_.program;
-    const Value result = step.embeddings ? program.embedding : program.logits;
+    const Pass& pass = plan_.passes.of(step);
+    const Value result = pass.result;
     Logits logits = {.stride = plan_.rows_of(result).stride,
                      .vocabulary = static_cast<size_t>(result.width),
-                     .embedding_stride = plan_.rows_of(program.embedding).stride};
-    if (step.embeddings || program.mtp_head) logits.embeddings = download(program.embedding, host_embeddings_);
+                     .embedding_stride = plan_.rows_of(pass.hidden).stride};
+    if (pass.hidden) logits.embeddings = download(*pass.hidden, host_embeddings_);
     if (selects && tables_.rows(true) > 0) {
       fetch_top_k(step, logits);
     } else {

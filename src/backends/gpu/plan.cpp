@@ -16,6 +16,7 @@ Plan::Plan(const Program& loaded, const Capacity& limits, const DeviceInfo& info
       device(info),
       warps(kBlockThreads / info.warp_lanes),
       first_stateless(first_stateless_op(program)),
+      passes(program),
       buffers(program, capacity),
       site_(site) {
   if (const auto missing = missing_feature(program, capacity, on_host)) fail("the GPU has no op for {}", *missing);
@@ -62,7 +63,7 @@ void Plan::plan_host_rows() {
     if (embed != nullptr && !is_tied(*embed)) host.embed_columns[op] = add(embed->out);
   }
   if (program.input) host.input_column = add(*program.input);
-  if (program.mtp_head) host.draft_column = add(program.mtp_head->previous);
+  if (const auto previous = passes[Passes::kDraft].previous) host.draft_column = add(*previous);
   host.rows = {kept<float>(int64_t{width} * capacity.step_tokens), width};
 }
 

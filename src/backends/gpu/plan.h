@@ -9,6 +9,7 @@
 #include "backends/gpu/recording.h"
 #include "base/thread_pool.h"
 #include "program/buffer_plan.h"
+#include "program/passes.h"
 
 namespace quern::gpu {
 
@@ -91,6 +92,7 @@ class Plan {
   const DeviceInfo device;
   const int warps;
   const size_t first_stateless;
+  const Passes passes;
   const BufferPlan buffers;
   HostRows host;
   Rows host_expert_rows = {};  // in pinned memory; see HostExperts::run

@@ -151,7 +151,7 @@ void StepTables::fill_host_rows(const Step& step, size_t first_op) {
     float* out = host_rows_.at<float>() + row * plan_.host.rows.stride;
     if (!step.inputs.empty()) std::copy_n(step.inputs[row], program.input->width, out + plan_.host.input_column);
     if (!step.draft_inputs.empty())
-      std::copy_n(step.draft_inputs[row], program.mtp_head->previous.width, out + plan_.host.draft_column);
+      std::copy_n(step.draft_inputs[row], plan_.passes[Passes::kDraft].previous->width, out + plan_.host.draft_column);
     for (const auto& [index, column] : plan_.host.embed_columns) {
       const bool wanted = index >= plan_.first_stateless;
       if (index < first_op || row >= rows(wanted)) continue;

@@ -1,10 +1,12 @@
 #include "backends/reference/reference_backend.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "backends/reference/token_pass.h"
 #include "base/error.h"
 #include "base/os/machine.h"
+#include "program/passes.h"
 
 namespace quern {
 namespace {
@@ -31,30 +33,16 @@ class ReferenceBackend : public Backend {
   Logits run(const Step& step) override {
     check_fits(step);
     for (const Copy& copy : step.copies) copy_state_block(copy);
-    const Value result = step.embeddings ? program_->embedding : program_->logits;
+    const Pass pass = Passes(*program_).of(step);
     results_.clear();
     embeddings_.clear();
     size_t row = 0;
     for (const Span& span : step.spans) {
-      for (int index = 0; index < span.tokens; ++index, ++row) {
-        const bool wanted = index >= span.tokens - span.outputs;
-        reference::TokenPass pass(*program_, capacity_, *state_, span, span.position + index, step.tokens[row]);
-        if (!step.inputs.empty())
-          pass.write(*program_->input, {step.inputs[row], step.inputs[row] + program_->input->width});
-        // Only the output head is ever skipped, so that the shortcuts of other back ends are checked against a full
-        // pass.
-        run_to_embedding(pass, step.draft_inputs.empty() ? nullptr : step.draft_inputs[row]);
-        if (wanted && !step.embeddings) pass.run(program_->ops.size() - 1, program_->ops.size());
-        for (const Snapshot& snapshot : span.snapshots) {
-          if (snapshot.tokens == index + 1) copy_state_block({Pool::kSlots, span.slot, snapshot.slot});
-        }
-        if (!wanted) continue;
-        for (const double feature : pass.read(result)) results_.push_back(static_cast<float>(feature));
-        for (const double feature : pass.read(program_->embedding)) embeddings_.push_back(static_cast<float>(feature));
-      }
+      run_span(step, pass, span, row);
+      row += span.tokens;
     }
-    return {results_.data(), result.width, static_cast<size_t>(result.width), embeddings_.data(),
-            program_->embedding.width};
+    return {results_.data(), pass.result.width, static_cast<size_t>(pass.result.width), embeddings_.data(),
+            pass.hidden.value_or(program_->embedding).width};
   }
 
   std::string state_format() const override { return "reference"; }
@@ -73,13 +61,37 @@ class ReferenceBackend : public Backend {
   }
 
  private:
-  void run_to_embedding(reference::TokenPass& pass, const float* draft_input) const {
-    const std::optional<MtpHead>& block = program_->mtp_head;
-    const size_t head = program_->ops.size() - 1;
-    if (!block) return pass.run(0, head);
-    if (draft_input == nullptr) return pass.run(0, first_stateless_op(*program_));
-    pass.write(block->previous, {draft_input, draft_input + block->previous.width});
-    pass.run(block->first_op, head);
+  // Only the output head is ever skipped, so that the shortcuts of other back ends are checked against a full pass.
+  void run_span(const Step& step, const Pass& pass, const Span& span, size_t first_row) {
+    // A block's tokens see one another, so they go through each op together.
+    const int together = step.fills_masks ? span.tokens : 1;
+    for (int first = 0; first < span.tokens; first += together) {
+      std::deque<reference::TokenPass> tokens;
+      for (int index = first; index < first + together; ++index) {
+        const size_t row = first_row + index;
+        auto& token = tokens.emplace_back(*program_, capacity_, *state_, span, span.position + index, step.tokens[row]);
+        const auto take = [&](Value value, const float* from) { token.write(value, {from, from + value.width}); };
+        if (!step.inputs.empty()) take(*program_->input, step.inputs[row]);
+        if (pass.previous) take(*pass.previous, step.draft_inputs[row]);
+      }
+      for (const OpRange ops : {pass.on_all, pass.on_wanted}) {
+        for (size_t op = ops.first; op < ops.end; ++op) {
+          for (reference::TokenPass& token : tokens) token.run(op, op + 1);
+        }
+      }
+      for (const Snapshot& snapshot : span.snapshots) {
+        if (snapshot.tokens == first + together) copy_state_block({Pool::kSlots, span.slot, snapshot.slot});
+      }
+      for (int index = std::max(first, span.tokens - span.outputs); index < first + together; ++index)
+        add_output(pass, tokens[index - first]);
+    }
+  }
+
+  void add_output(const Pass& pass, reference::TokenPass& token) {
+    token.run(pass.head.first, pass.head.end);
+    for (const double feature : token.read(pass.result)) results_.push_back(static_cast<float>(feature));
+    for (const double feature : token.read(pass.hidden.value_or(program_->embedding)))
+      embeddings_.push_back(static_cast<float>(feature));
   }
 
   void copy_state_block(const Copy& copy) {

@@ -34,7 +34,7 @@ void print_weights(const gguf::File& file) {
 }
 
 void print_needs(const gguf::File& file, const ModelOptions& options) {
-  const Program program = build_program(file, options.overrides);
+  const Program program = build_model_program(options, file);
   const std::unique_ptr<Backend> backend = place(program, options.device, options.cpu, options.engine).backend;
   print_row("family", program.family);
   print_row("vocabulary", std::to_string(program.vocabulary()));

@@ -1,23 +1,24 @@
 #include "cli/flags/speculation_flags.h"
 
 #include "cli/flags/values.h"
+#include "runtime/draft_files.h"
 
 namespace quern::cli {
 namespace {
 
 void choose_sources(const std::string& list, ModelOptions& model) {
   model.engine.speculation.lookup = false;
-  model.draft.mtp = Use::kNever;
-  model.draft.model = Use::kNever;
+  DraftOptions& draft = model.draft;
+  draft = {.source = draft.source, .off = true};
   for (const std::string& name : split(list, ',')) {
-    one_of(name, {"none", "ngram", "draft-simple", "draft-mtp", "ngram-simple", "ngram-map-k", "ngram-map-k4v",
-                  "ngram-mod", "ngram-cache"});
-    if (name == "none") continue;
+    one_of(name, {"none", "ngram", "draft-simple", "draft-mtp", "draft-eagle3", "draft-dflash", "ngram-simple",
+                  "ngram-map-k", "ngram-map-k4v", "ngram-mod", "ngram-cache"});
     // As in llama.cpp, a draft model that is named joins any list.
-    if (model.draft.model == Use::kNever) model.draft.model = Use::kIfPresent;
-    if (name == "draft-simple") model.draft.model = Use::kAlways;
-    if (name == "draft-mtp") model.draft.mtp = Use::kAlways;
+    if (name != "none") draft.off = false;
     if (name.starts_with("ngram")) model.engine.speculation.lookup = true;
+    for (const DraftKindNames& names : kDraftKinds) {
+      if (name == names.spec_type) draft.kinds.insert(names.kind);
+    }
   }
 }
 
@@ -46,11 +47,13 @@ constexpr const char* kIgnored[] = {
 void add_speculation_flags(Flags& flags, ModelOptions& model) {
   SpeculationOptions& speculation = model.engine.speculation;
   speculation.lookup = true;
-  model.draft.mtp = Use::kIfPresent;
+  model.draft.automatic = true;
   flags.heading("Speculation (changes the speed, never the text)");
-  flags.add("--spec-type LIST", "none, or any of ngram, draft-simple and draft-mtp (default: all that are available)",
-            [&model](const std::string& list) { choose_sources(list, model); });
-  flags.add("-md, --spec-draft-model, --model-draft PATH", "a smaller model with the same tokens",
+  flags.add(
+      "--spec-type LIST",
+      "none, or any of ngram, draft-simple, draft-mtp, draft-eagle3 and draft-dflash (default: all that are at hand)",
+      [&model](const std::string& list) { choose_sources(list, model); });
+  flags.add("-md, --spec-draft-model, --model-draft PATH", "a smaller model with the same tokens, or a trained drafter",
             model.draft.source.path);
   flags.add("-hfd, -hfrd, --spec-draft-hf, --hf-repo-draft NAME", "the same, on Hugging Face",
             model.draft.source.hub.repo);

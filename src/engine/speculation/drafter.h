@@ -1,11 +1,14 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "engine/owner.h"
 #include "engine/sampler.h"
+#include "engine/speculation/drafter_record.h"
 #include "engine/speculation/lookup.h"
 #include "engine/state_store.h"
 
@@ -18,8 +21,11 @@ struct DraftState {
   std::vector<Token> draft;  // being verified by the pending step
   bool by_drafter = false;   // and not by lookup
   NgramLookup lookup;
-  AcceptanceRate drafter_rate;
-  std::vector<float> embedding;  // the row of Program::embedding that led to the last token, for an MTP head
+  DrafterRecord record;
+  std::vector<Guess> guesses;  // the drafter's latest, until they are scored
+  size_t guessed_after = 0;    // the length of the text before them
+  std::vector<float> hidden;   // the row of Logits::embeddings that led to the last token, for a drafter that takes it
+  std::vector<Token> cached;   // the text and guesses that a draft model last left in its prefix cache
   Owner owner = {};
 };
 
@@ -32,15 +38,20 @@ struct DraftJob {
   int length;  // the most tokens
 };
 
-// Drafts with a draft model or an MTP head. It samples as the request does, with the same random numbers, which makes
-// the two agree more often than greedy drafting would.
+// Weights that guess a model's next tokens: a draft model, an MTP head or another trained drafter.
 class Drafter {
  public:
+  // Takes the logits of a job's next token, adds a guess to its draft, and returns whether to go on with that job.
+  using OnLogits = std::function<bool(const DraftJob&, std::span<const float>)>;
+
   virtual ~Drafter() = default;
 
-  // Fills in each job's draft, which may come out short. `copies` are those that the jobs' states still wait for; if
+  // The longest draft, if a whole one takes one pass. Otherwise each token takes one.
+  virtual std::optional<int> longest_block() const { return std::nullopt; }
+
+  // Grows each job's draft, which may come out short. `copies` are those that the jobs' states still wait for; if
   // they are done here, they are cleared.
-  virtual void draft(std::span<const DraftJob> jobs, std::vector<Copy>& copies) = 0;
+  virtual void draft(std::span<const DraftJob> jobs, std::vector<Copy>& copies, const OnLogits& on_logits) = 0;
   // Tells of a prompt as it is computed, so that a first draft has no long text to catch up on.
   virtual void read_ahead(const Owner& /*owner*/, std::span<const Token> /*text*/) {}
   // What it takes besides the engine's own back end.
@@ -49,7 +60,7 @@ class Drafter {
 
 // Loads `options.speculation.draft_program` into an engine of its own.
 std::unique_ptr<Drafter> make_model_drafter(const EngineOptions& options);
-// Runs the MTP head of the program that `backend` holds.
-std::unique_ptr<Drafter> make_mtp_drafter(Backend& backend);
+// Runs the MTP head or the drafter of `program`, which `backend` holds.
+std::unique_ptr<Drafter> make_trained_drafter(const Program& program, Backend& backend);
 
 }  // namespace quern

@@ -86,7 +86,6 @@ void Engine::release_undo(Sequence& sequence, int kept) {
 bool Engine::accepts(Sequence& sequence, int index) {
   if (sequence.done) return false;
   const bool right = sequence.tokens.back() == sequence.drafting.draft[index];
-  speculator_->record_check(sequence.drafting, right);
   sequence.outcome.accepted_tokens += right ? 1 : 0;
   return right;
 }

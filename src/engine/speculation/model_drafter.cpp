@@ -21,19 +21,27 @@ class ModelDrafter : public Drafter {
   ModelDrafter(const Program& program, Backend& backend, const EngineOptions& options)
       : vocabulary_(program.vocabulary()), engine_(program, backend, options_for(program, options)) {}
 
-  void draft(std::span<const DraftJob> jobs, std::vector<Copy>& /*copies*/) override {
+  void draft(std::span<const DraftJob> jobs, std::vector<Copy>& /*copies*/, const OnLogits& on_logits) override {
+    // A model that can rewind keeps the state of its guesses, so the next draft need not run the right ones again.
+    const bool keeps_guesses = engine_.store().kinds().rewindable();
     for (const DraftJob& job : jobs) {
       if (!can_read(job.text)) continue;
+      DraftState& drafting = *job.drafting;
+      if (keeps_guesses) {
+        engine_.shorten_cached(drafting.owner, drafting.cached, common_prefix_length(drafting.cached, job.text));
+        drafting.cached.assign(job.text.begin(), job.text.end());
+      }
       Request request{.prompt = {job.text.begin(), job.text.end()},
                       .max_tokens = job.length,
-                      .sampling = job.sampler->options(),
-                      .cache_reply = false,
-                      .owner = job.drafting->owner};
-      std::erase_if(request.sampling.logit_bias, [&](const auto& bias) { return bias.first >= vocabulary_; });
-      request.on_token = [&job](Token token) {
-        job.drafting->draft.push_back(token);
-        return true;
+                      .cache_reply = keeps_guesses,
+                      .owner = drafting.owner};
+      const auto grows = std::make_shared<bool>();
+      request.choose = [&job, &drafting, &on_logits, keeps_guesses, grows](std::span<const float> logits) {
+        if (keeps_guesses && !drafting.draft.empty()) drafting.cached.push_back(drafting.draft.back());
+        *grows = on_logits(job, logits);
+        return drafting.draft.back();
       };
+      request.on_token = [this, grows](Token token) { return *grows && token < vocabulary_; };
       engine_.submit(std::move(request));
     }
     run();

@@ -10,7 +10,7 @@ namespace quern {
 // The longest draft that one sequence could have.
 struct DraftOffer {
   std::vector<double> chances;  // that each token is right if those before it are
-  bool needs_passes = false;    // each token takes a pass of a draft model or MTP head, which all such drafts share
+  int tokens_per_pass = 0;      // of a drafter, whose passes all such drafts share; 0 if it needs none
 };
 
 struct DraftPlan {
@@ -19,6 +19,8 @@ struct DraftPlan {
 };
 
 // The drafts, of at most `budget` tokens together, that give the most tokens a second when added to a step of `tokens`.
-DraftPlan plan_drafts(std::span<const DraftOffer> offers, int tokens, int budget, const StepCosts& costs);
+// The time of `spent_passes` counts whatever is chosen.
+DraftPlan plan_drafts(std::span<const DraftOffer> offers, int tokens, int budget, const StepCosts& costs,
+                      int spent_passes = 0);
 
 }  // namespace quern

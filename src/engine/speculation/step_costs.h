@@ -11,7 +11,7 @@ class StepCosts {
   StepCosts();
 
   double of_step(int tokens) const;
-  // Of one pass of a draft model or MTP head.
+  // Of one pass of a drafter.
   double of_pass() const { return pass_; }
 
   // For a step that holds no prompt.
