@@ -39,7 +39,7 @@ Names choices(const ParsedRequest& wanted, const Names& paths) {
         (path == wanted.file || (wanted.file.empty() && upper_case(without_extension(path)) == wanted.quant)))
       return {parts_of(path)[0]};
   }
-  const Names models = model_files(paths);
+  Names models = model_files(paths);
   for (const std::string& mark : wanted.drafters) {
     Names drafters = drafter_files(paths, {mark});
     if (models.empty() ? !drafters.empty() : wanted.prefers_drafter && find_model(drafters, wanted.quant))

@@ -25,6 +25,7 @@ DraftPlan take_all(std::span<const DraftOffer> offers, int budget) {
 std::vector<double> chances_of(const DraftState& drafting) {
   if (!drafting.by_drafter) return drafting.lookup.chances(std::ssize(drafting.draft));
   std::vector<double> chances;
+  chances.reserve(drafting.guesses.size());
   for (const Guess& guess : drafting.guesses) chances.push_back(drafting.record.chance(guess));
   return chances;
 }
