@@ -7,6 +7,7 @@ Transformers'.
 """
 
 import argparse
+import itertools
 import re
 import tempfile
 from pathlib import Path
@@ -30,13 +31,23 @@ def by_perplexity_tool(command: list[object], model: str, base: Path) -> float |
     return float(found[1]) if found else None
 
 
-def by_llama_cpp(model: str, base: Path, threads: int) -> float:
+def by_llama_cpp(model: str, base: Path, threads: int, cache: list[str]) -> float:
     """src/cli/measure/logits_file.h has the layout of `base`."""
     context, vocabulary, chunks = map(int, np.fromfile(base, np.int32, 3, offset=8))
     tokens = np.fromfile(base, np.int32, chunks * context, offset=20).reshape(chunks, context)
     row = np.dtype([("step", "f4"), ("base", "f4"), ("codes", "u2", vocabulary + vocabulary % 2)])
     rows = np.fromfile(base, row, offset=20 + tokens.nbytes).reshape(chunks, -1)
-    peer = api.Llama(model, n_ctx=context, logits_all=True, n_threads_batch=threads, flash_attn=True, verbose=False)
+    keys, values = (getattr(api, f"GGML_TYPE_{name.upper()}") for name in cache)
+    peer = api.Llama(
+        model,
+        n_ctx=context,
+        logits_all=True,
+        n_threads_batch=threads,
+        flash_attn=True,
+        type_k=keys,
+        type_v=values,
+        verbose=False,
+    )
     total = 0.0
     for chunk, stored in zip(tokens, rows, strict=True):
         peer.reset()
@@ -57,6 +68,9 @@ def main() -> None:
     parser.add_argument("--quern", type=Path, default=BUILD / "quern")
     parser.add_argument("--ik", type=Path, help="the folder of ik_llama.cpp's llama-perplexity")
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument(
+        "--cache", action="append", metavar="KEYS,VALUES", help="cache types, as in q4_0,f16; each use adds rows"
+    )
     args = parser.parse_args()
 
     flags = ["-t", args.threads, "-f", args.text, "--chunks", args.chunks]
@@ -68,13 +82,19 @@ def main() -> None:
         for row in args.rows:
             floats, models = row.rsplit(":", 1)
             output_of(*quern, "-m", floats, "-c", CONTEXT, "--kl-divergence-base", base)
-            for model in models.split(","):
-                ours, theirs = by_perplexity_tool(quern, model, base), by_llama_cpp(model, base, args.threads)
+            for model, cache in itertools.product(models.split(","), args.cache or ["f16,f16"]):
+                keys, values = cache.split(",")
+                types = ["-ctk", keys, "-ctv", values]
+                ours = by_perplexity_tool([*quern, *types], model, base)
+                theirs = by_llama_cpp(model, base, args.threads, [keys, values])
                 if ours is None:
                     raise SystemExit(f"Quern cannot run {model}")
-                forks = [by_perplexity_tool([*ik, *more], model, base) if ik else None for more in ([], ["-rtr"])]
+                forks = [
+                    by_perplexity_tool([*ik, *types, *more], model, base) if ik else None for more in ([], ["-rtr"])
+                ]
                 cells = ["-" if value is None else f"{value:.6f}" for value in (ours, theirs, *forks)]
-                print("|", " | ".join([Path(model).stem, *cells, f"{ours / theirs:.2f}x"]), "|", flush=True)
+                name = Path(model).stem + (f", cache {cache}" if args.cache else "")
+                print("|", " | ".join([name, *cells, f"{ours / theirs:.2f}x"]), "|", flush=True)
 
 
 if __name__ == "__main__":
