@@ -156,8 +156,9 @@ TEST(Attention, SmallGemmsSumInOrder) {
         floats.data()[i] = f16_to_float(halves.data()[i] = float_to_f16(floats.data()[i]));
       const std::vector<float> result = on_every_isa([&](const Kernels& kernels) {
         const Guarded out(std::vector<float>(rows * columns, 9));
-        kernels.gemm_f16[rows - 1]({left.data(), depth, halves.data(), depth, columns, out.data(), columns, false,
-                                    halves.data(), depth * columns});
+        const auto* bytes = reinterpret_cast<const uint8_t*>(halves.data());
+        kernels.gemm_f16[rows - 1](
+            {left.data(), depth, halves.data(), depth, columns, out.data(), columns, false, {bytes, bytes}, 64});
         kernels.gemm_f32[rows - 1]({left.data(), depth, floats.data(), depth, columns, out.data(), columns, true});
         return out.values();
       });

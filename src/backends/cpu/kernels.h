@@ -19,6 +19,7 @@ namespace quern::cpu {
 // in order. So the sums do not depend on how tokens are batched or which thread takes a KV split.
 inline constexpr int kKvSplitTokens = 2 * kPageTokens;
 inline constexpr int kAttentionRows = 6;
+inline constexpr int kPacedElements = 64;
 
 // out[row][column] (+)= the sum over i < depth of left[row][i] * right[i][column], in the order of i.
 struct SmallGemm {
@@ -30,8 +31,10 @@ struct SmallGemm {
   float* out;
   int out_stride;
   bool add;
-  const void* ahead = nullptr;  // to prefetch, at an even pace
-  int ahead_bytes = 0;          // at most two for each element of `right`
+  // Two streams to prefetch, which memory serves faster than one. Each moves on by `pace` bytes, a multiple of 4 up to
+  // 64, for every kPacedElements of `right`. A pace of 0 prefetches nothing.
+  std::array<const uint8_t*, 2> ahead = {};
+  int pace = 0;
 };
 
 // Of the scores s in a KV split: their maximum, and the sum of exp(s - maximum).

@@ -16,19 +16,38 @@ QUERN_INLINE void store_up_to(float* to, Floats floats, int left) {
   store_first(to, floats, left);
 }
 
-// Good to 2 units in the last place. Below -60 it gives zero, so that no later product is subnormal and slow.
-QUERN_INLINE Floats exp(Floats x) {
-  const Floats held = larger(splat(-60), smaller(splat(88), x));
-  const Floats shifted = fma(held, splat(1.44269504F), splat(kRounder));
-  const Floats doublings = shifted - kRounder;
-  // ln 2 in two parts, the first short enough for its product to be exact.
-  const Floats rest = fma(doublings, splat(-1.42860677e-6F), fma(doublings, splat(-0.693145752F), held));
-  Floats sum = splat(1.0F / 720);
+// Good to 2 units in the last place. Below -60 it gives zero, so that no later product is subnormal and slow. Several
+// vectors take each step together, since one alone would mostly wait for its last result.
+template <int kCount>
+QUERN_INLINE void exp_each(Floats (&x)[kCount]) {
+  Floats shifted[kCount];
+  Floats rest[kCount];
+  Floats sum[kCount];
   QUERN_UNROLL
-  for (const float coefficient : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
-    sum = fma(sum, rest, splat(coefficient));
-  const auto power = bits_as<Floats>((bits_as<Words>(shifted) + 127) << 23);
-  return x < -60 ? Floats{} : sum * power;
+  for (int i = 0; i < kCount; ++i) {
+    const Floats held = larger(splat(-60), smaller(splat(88), x[i]));
+    shifted[i] = fma(held, splat(1.44269504F), splat(kRounder));
+    const Floats doublings = shifted[i] - kRounder;
+    // ln 2 in two parts, the first short enough for its product to be exact.
+    rest[i] = fma(doublings, splat(-1.42860677e-6F), fma(doublings, splat(-0.693145752F), held));
+    sum[i] = splat(1.0F / 720);
+  }
+  QUERN_UNROLL
+  for (const float coefficient : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
+    QUERN_UNROLL
+    for (int i = 0; i < kCount; ++i) sum[i] = fma(sum[i], rest[i], splat(coefficient));
+  }
+  QUERN_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    const auto power = bits_as<Floats>((bits_as<Words>(shifted[i]) + 127) << 23);
+    x[i] = x[i] < -60 ? Floats{} : sum[i] * power;
+  }
+}
+
+QUERN_INLINE Floats exp(Floats x) {
+  Floats one[1] = {x};
+  exp_each(one);
+  return one[0];
 }
 
 // x * sigmoid(y). The cap keeps the result from being subnormal.

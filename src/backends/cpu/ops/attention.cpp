@@ -2,6 +2,7 @@
 // KV split of a block, and a second loop merges each query's partial results in order. That goes in rounds, so that the
 // scratch depends on the threads and not on the context.
 #include <algorithm>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/ops/attention_block.h"
@@ -55,7 +56,10 @@ class AttentionStage : public Stage {
     if (round_splits_ > 0) {
       run_rounds();
     } else {
-      work_.pool.for_each(std::ssize(blocks_), [&](int64_t block, int thread) { run_block(blocks_[block], thread); });
+      work_.pool.for_ranges(std::ssize(blocks_), [&](int64_t first, int64_t end, int thread) {
+        for (auto left = std::span(blocks_).subspan(first, end - first); !left.empty();)
+          left = left.subspan(run_blocks(left, thread));
+      });
     }
     WorkDone done;
     for (const Block& block : blocks_) attention_.count(block, done);
@@ -107,13 +111,38 @@ class AttentionStage : public Stage {
     }
   }
 
-  void run_block(const Block& block, int thread) const {
-    const Rows queries = {work_.scratch.own<float>(thread, own_queries_), attention_.query_stride()};
-    const Rows results = {work_.scratch.own<float>(thread, own_results_), attention_.result_stride()};
-    attention_.begin(block, queries, results);
-    for (int index = 0; index < block.kv_splits; ++index)
-      attention_.attend(block, queries, block.start_of(index), true, results, thread);
-    attention_.finish(block, results);
+  // Nothing for a block or a KV split past the last.
+  BlockAttention::Stored stored(const Item& item) const {
+    if (item.block == blocks_.data() + blocks_.size()) return {};
+    return attention_.stored(*item.block, item.block->start_of(item.kv_split));
+  }
+
+  // Runs the first block, and with it the next heads of the same tokens as far as there is room. A page's heads lie one
+  // after another, so it is then read straight through. Returns how many blocks that was.
+  size_t run_blocks(std::span<const Block> blocks, int thread) const {
+    const Block& first = blocks[0];
+    size_t count = 1;
+    while (count < std::min<size_t>(blocks.size(), kBlockQueries / first.queries) && blocks[count].span == first.span &&
+           blocks[count].first_query == first.first_query)
+      ++count;
+    blocks = blocks.first(count);
+    const auto rows = [&](const Block& block, int64_t offset, int64_t stride) {
+      return Rows{work_.scratch.own<float>(thread, offset) + (block.first_slot - first.first_slot) * stride, stride};
+    };
+    const auto queries = [&](const Block& block) { return rows(block, own_queries_, attention_.query_stride()); };
+    const auto results = [&](const Block& block) { return rows(block, own_results_, attention_.result_stride()); };
+
+    for (const Block& block : blocks) attention_.begin(block, queries(block), results(block));
+    for (int index = 0; index < first.kv_splits; ++index) {
+      for (const Block& block : blocks) {
+        const Item next = &block != &blocks.back()      ? Item{&block + 1, index}
+                          : index + 1 < first.kv_splits ? Item{&first, index + 1}
+                                                        : Item{&block + 1, 0};
+        attention_.attend(block, queries(block), block.start_of(index), stored(next), true, results(block), thread);
+      }
+    }
+    for (const Block& block : blocks) attention_.finish(block, results(block));
+    return count;
   }
 
   Rows shared_rows(int64_t offset, int64_t stride, int64_t first) const {
@@ -145,7 +174,8 @@ class AttentionStage : public Stage {
       list_items(first);
       work_.pool.for_each(std::ssize(items_), [&](int64_t item, int thread) {
         const auto [block, index] = items_[item];
-        attention_.attend(*block, queries_from(block->first_slot), block->start_of(index), false,
+        const auto next = item + 1 < std::ssize(items_) ? stored(items_[item + 1]) : BlockAttention::Stored{};
+        attention_.attend(*block, queries_from(block->first_slot), block->start_of(index), next, false,
                           partials(*block, index), thread);
       });
       const int end = first + round_splits_;

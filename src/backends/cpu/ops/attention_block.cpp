@@ -36,10 +36,13 @@ BlockAttention::BlockAttention(const Attention& op, Workspace& workspace, Offset
       values_offset_(own.add<float>(kKvSplitTokens * value_width_)) {}
 
 Range BlockAttention::visible(const QueryBlock& block) const {
+  return visible(*block.span, block.first_query / group_, (block.first_query + block.queries - 1) / group_);
+}
+
+Range BlockAttention::visible(const Span& span, int first_token, int last_token) const {
   const Attention::Mask& mask = op_.mask;
-  const Span& span = *block.span;
-  const int first = span.position + block.first_query / group_;
-  const int last = span.position + (block.first_query + block.queries - 1) / group_;
+  const int first = span.position + first_token;
+  const int last = span.position + last_token;
   int begin = mask.first_position;
   for (const int window : {mask.window, cache_.windowed ? work_.program.window : 0}) {
     if (window > 0) begin = std::max(begin, mask.chunked ? first / window * window : first - window + 1);
@@ -88,61 +91,84 @@ void BlockAttention::finish(const QueryBlock& block, Rows results) const {
   }
 }
 
-void BlockAttention::attend(const QueryBlock& block, Rows queries, int start, bool merges, Rows results,
-                            int thread) const {
-  const KvSplit kv_split = open_kv_split(block, start, thread);
-  float* scores = work_.scratch.own<float>(thread, scores_offset_);
+BlockAttention::Stored BlockAttention::stored(const QueryBlock& block, int start) const {
+  const Range seen = visible(block);
+  Stored pages = {};
+  for (int page = 0; page < kKvSplitPages; ++page, start += kPageTokens) {
+    const Range used = within(seen, start, kPageTokens);
+    if (used.begin < used.end) pages[page] = pages_.keys(*block.span, block.head, start);
+  }
+  return pages;
+}
+
+void BlockAttention::attend(const QueryBlock& block, Rows queries, int start, const Stored& next, bool merges,
+                            Rows results, int thread) const {
   const int tiles = ceil_div(block.queries, kAttentionRows);
+  const Stored own = stored(block, start);
+  const KvSplit kv_split = open_kv_split(block, own, start, thread);
+
+  // The hardware cannot foresee the jump to another page, and would leave memory idle while the scores are worked on.
+  // One tile that reads a page in place fetches only what it needs next, which is then still in the L1 cache.
+  const int key_bytes = pages_.key_bytes();
+  const int bytes = key_bytes + pages_.value_bytes();
+  const int key_elements = tiles * kKvSplitTokens * cache_.key_width;
+  const int value_elements = tiles * kKvSplitTokens * value_width_;
+  const bool just_in_time = tiles == 1 && pages_.values_are_f16() && !cache_.values_in_keys;
+  const int middle = just_in_time ? key_bytes : bytes * cache_.key_width / (cache_.key_width + value_width_);
+  Prefetch with_keys =
+      just_in_time ? plan_prefetch(own, middle, bytes, key_elements) : plan_prefetch(next, 0, middle, key_elements);
+  Prefetch with_values = just_in_time ? plan_prefetch(next, 0, middle, value_elements)
+                                      : plan_prefetch(next, middle, bytes, value_elements);
+
+  float* scores = work_.scratch.own<float>(thread, scores_offset_);
   for (int index = 0, first = 0; index < tiles; ++index) {
     const QueryBlock tile = part_of(block, first, (block.queries - first) / (tiles - index));
     const Rows outcome = merges ? Rows{work_.scratch.own<float>(thread, tile_offset_), result_stride_}
                                 : Rows{results[first], results.stride};
-    score(tile, {queries[first], queries.stride}, kv_split, index, tiles, scores);
+    const Range seen = visible(tile);
+    score(tile.queries, seen, {queries[first], queries.stride}, kv_split, with_keys, scores);
     weigh(tile, start, scores, outcome);
-    mix(tile, scores, kv_split, index, tiles, outcome);
+    mix(tile.queries, seen, scores, kv_split, with_values, outcome);
     for (int i = 0; merges && i < tile.queries; ++i) merge(results[first + i], outcome[i]);
     first += tile.queries;
   }
 }
 
-// While a page's keys or values are multiplied, the same of the next KV split are fetched. Values that lie in the keys
-// fetch the later half of those.
-BlockAttention::KvSplit BlockAttention::open_kv_split(const QueryBlock& block, int start, int thread) const {
-  const Range seen = visible(block);
-  const int bytes = pages_.key_bytes() + pages_.value_bytes();
-  const int first_bytes = cache_.values_in_keys ? bytes / 2 : pages_.key_bytes();
+// For GEMMs that read `elements` in all.
+BlockAttention::Prefetch BlockAttention::plan_prefetch(const Stored& pages, int begin, int end, int elements) {
+  const auto [first, second] = pages;
+  if (first == nullptr && second == nullptr) return {};
+  const int pace = std::min<int>(round_up(ceil_div((end - begin) * kPacedElements, elements), 4), 64);
+  return {{first != nullptr ? first : second, second != nullptr ? second : first}, begin, end, pace};
+}
+
+BlockAttention::KvSplit BlockAttention::open_kv_split(const QueryBlock& block, const Stored& pages, int start,
+                                                      int thread) const {
+  const int end = visible(block).end;
   KvSplit kv_split = {start};
   for (int page = 0; page < kKvSplitPages; ++page) {
-    const int position = start + page * kPageTokens;
-    const Range used = within(seen, position, kPageTokens);
-    if (used.begin == used.end) continue;
-    Operand& keys = kv_split.keys[page];
-    Operand& values = kv_split.values[page];
-    keys.data = open_keys(pages_.keys(*block.span, block.head, position), page, thread);
-    values.data = open_values(pages_.values(*block.span, block.head, position), keys.data, page, used.end, thread);
-    if (position + kKvSplitTokens >= seen.end) continue;
-    keys.ahead = pages_.keys(*block.span, block.head, position + kKvSplitTokens);
-    keys.ahead_bytes = first_bytes;
-    values.ahead = keys.ahead + first_bytes;
-    values.ahead_bytes = bytes - first_bytes;
+    if (pages[page] == nullptr) continue;
+    const int tokens = std::min(end - start - page * kPageTokens, kPageTokens);
+    kv_split.keys[page] = open_keys(pages[page], page, thread);
+    kv_split.values[page] = open_values(pages[page] + pages_.key_bytes(), kv_split.keys[page], page, tokens, thread);
   }
   return kv_split;
 }
 
-const void* BlockAttention::open_keys(const uint8_t* stored, int page, int thread) const {
-  if (pages_.keys_are_f16()) return stored;
+const void* BlockAttention::open_keys(const uint8_t* keys, int page, int thread) const {
+  if (pages_.keys_are_f16()) return keys;
   float* floats = work_.scratch.own<float>(thread, keys_offset_) + page * kPageTokens * pages_.padded_key_width();
-  pages_.expand_keys(stored, floats);
+  pages_.expand_keys(keys, floats);
   return floats;
 }
 
-const void* BlockAttention::open_values(const uint8_t* stored, const void* keys, int page, int tokens,
+const void* BlockAttention::open_values(const uint8_t* values, const void* keys, int page, int tokens,
                                         int thread) const {
-  if (pages_.values_are_f16() && !cache_.values_in_keys) return stored;
+  if (pages_.values_are_f16() && !cache_.values_in_keys) return values;
   const int feature_bytes = kPageTokens * (pages_.values_are_f16() ? 2 : 4);
   uint8_t* opened = work_.scratch.own<uint8_t>(thread, values_offset_) + page * value_width_ * feature_bytes;
   if (!cache_.values_in_keys) {
-    pages_.expand_values(stored, tokens, reinterpret_cast<float*>(opened));
+    pages_.expand_values(values, tokens, reinterpret_cast<float*>(opened));
     return opened;
   }
   const auto transpose = pages_.values_are_f16() ? kernels_.transpose_f16 : kernels_.transpose_f32;
@@ -153,25 +179,32 @@ const void* BlockAttention::open_values(const uint8_t* stored, const void* keys,
   return opened;
 }
 
-// This tile does prefetching share number `share` of `shares`, as in `mix`.
-void BlockAttention::score(const QueryBlock& tile, Rows queries, const KvSplit& kv_split, int share, int shares,
+void BlockAttention::multiply(bool is_f16, int rows, SmallGemm product, Prefetch& prefetch) const {
+  if (prefetch.at < prefetch.end) {
+    product.ahead = {prefetch.pages[0] + prefetch.at, prefetch.pages[1] + prefetch.at};
+    product.pace = prefetch.pace;
+    prefetch.at += product.depth * product.columns / kPacedElements * prefetch.pace;
+  }
+  (is_f16 ? kernels_.gemm_f16 : kernels_.gemm_f32)[rows - 1](product);
+}
+
+void BlockAttention::score(int rows, Range seen, Rows queries, const KvSplit& kv_split, Prefetch& prefetch,
                            float* scores) const {
-  const Range seen = visible(tile);
-  const auto multiply = (pages_.keys_are_f16() ? kernels_.gemm_f16 : kernels_.gemm_f32)[tile.queries - 1];
   for (int page = 0; page < kKvSplitPages; ++page) {
     const Range used = within(seen, kv_split.start + page * kPageTokens, kPageTokens);
     if (used.begin == used.end) continue;
-    const Operand& keys = kv_split.keys[page];
-    const int fetched = keys.ahead_bytes / shares;
-    multiply({queries.data, query_stride_, keys.data, cache_.key_width, kPageTokens, scores + page * kPageTokens,
-              kKvSplitTokens, false, keys.ahead + share * fetched, fetched});
+    multiply(pages_.keys_are_f16(), rows,
+             {queries.data, query_stride_, kv_split.keys[page], cache_.key_width, kPageTokens,
+              scores + page * kPageTokens, kKvSplitTokens, false},
+             prefetch);
   }
 }
 
 // A position that only some of the tile's queries see weighs exactly zero for the others.
 void BlockAttention::weigh(const QueryBlock& tile, int start, float* scores, Rows results) const {
   for (int i = 0; i < tile.queries; ++i, scores += kKvSplitTokens) {
-    const auto [begin, end] = within(visible(part_of(tile, i, 1)), start, kKvSplitTokens);
+    const int token = (tile.first_query + i) / group_;
+    const auto [begin, end] = within(visible(*tile.span, token, token), start, kKvSplitTokens);
     if (begin == end) {
       std::fill_n(scores, kKvSplitTokens, 0.0F);
       sums_of(results[i]) = {};
@@ -183,24 +216,21 @@ void BlockAttention::weigh(const QueryBlock& tile, int start, float* scores, Row
   }
 }
 
-void BlockAttention::mix(const QueryBlock& tile, const float* weights, const KvSplit& kv_split, int share, int shares,
+void BlockAttention::mix(int rows, Range seen, const float* weights, const KvSplit& kv_split, Prefetch& prefetch,
                          Rows results) const {
-  const Range seen = visible(tile);
-  const auto multiply = (pages_.values_are_f16() ? kernels_.gemm_f16 : kernels_.gemm_f32)[tile.queries - 1];
   const int element_bytes = pages_.values_are_f16() ? 2 : 4;
-  const int strips = ceil_div(value_width_, strip_width_);
   bool started = false;
   for (int page = 0; page < kKvSplitPages; ++page) {
     const Range used = within(seen, kv_split.start + page * kPageTokens, kPageTokens);
     if (used.begin == used.end) continue;
-    const Operand& values = kv_split.values[page];
-    const int fetched = values.ahead_bytes / (shares * strips);
-    for (int strip = 0, first = 0; strip < strips; ++strip, first += strip_width_) {
+    const auto* values = static_cast<const uint8_t*>(kv_split.values[page]);
+    for (int first = 0; first < value_width_; first += strip_width_) {
       const int columns = std::min(strip_width_, value_width_ - first);
-      multiply({weights + page * kPageTokens + used.begin, kKvSplitTokens,
-                static_cast<const uint8_t*>(values.data) + (first * kPageTokens + used.begin * columns) * element_bytes,
-                used.end - used.begin, columns, results.data + first, result_stride_, started,
-                values.ahead + (share * strips + strip) * fetched, fetched});
+      multiply(pages_.values_are_f16(), rows,
+               {weights + page * kPageTokens + used.begin, kKvSplitTokens,
+                values + (first * kPageTokens + used.begin * columns) * element_bytes, used.end - used.begin, columns,
+                results.data + first, result_stride_, started},
+               prefetch);
     }
     started = true;
   }

@@ -1,6 +1,8 @@
 // Flash attention for one block of queries, one KV split at a time. attention.cpp shares that work among the threads.
 #pragma once
 
+#include <array>
+
 #include "backends/cpu/workspace.h"
 
 namespace quern::cpu {
@@ -25,6 +27,9 @@ class BlockAttention {
     int begin;
     int end;
   };
+  static constexpr int kKvSplitPages = kKvSplitTokens / kPageTokens;
+  // One head's keys and values in each page of a KV split; null for a page that is not seen.
+  using Stored = std::array<const uint8_t*, kKvSplitPages>;
 
   // Takes the start of each thread's scratch, and leaves `own` at the end of that.
   BlockAttention(const Attention& op, Workspace& workspace, Offsets& own);
@@ -39,36 +44,41 @@ class BlockAttention {
 
   // Writes the queries as `attend` reads them, and their results before any KV split.
   void begin(const QueryBlock& block, Rows queries, Rows results) const;
-  // Takes the queries over the KV split that begins at position `start`, and merges the outcome into `results` or
-  // writes it there.
-  void attend(const QueryBlock& block, Rows queries, int start, bool merges, Rows results, int thread) const;
+  // Where the block's KV split that begins at position `start` is stored.
+  Stored stored(const QueryBlock& block, int start) const;
+  // Takes the queries over that KV split, and merges the outcome into `results` or writes it there. Meanwhile it
+  // prefetches `next`.
+  void attend(const QueryBlock& block, Rows queries, int start, const Stored& next, bool merges, Rows results,
+              int thread) const;
   void merge(float* result, float* more) const;
   // Turns the results into the op's output.
   void finish(const QueryBlock& block, Rows results) const;
 
  private:
-  static constexpr int kKvSplitPages = kKvSplitTokens / kPageTokens;
-
-  // One page's keys or values, as F16 or as floats.
-  struct Operand {
-    const void* data = nullptr;
-    const uint8_t* ahead = nullptr;  // stored bytes to prefetch while it is multiplied
-    int ahead_bytes = 0;
-  };
+  // Each page's keys and values, as F16 or as floats.
   struct KvSplit {
     int start;
-    Operand keys[kKvSplitPages];
-    Operand values[kKvSplitPages];
+    const void* keys[kKvSplitPages];
+    const void* values[kKvSplitPages];
+  };
+  // The same part of each page of a KV split, which some GEMMs prefetch between them.
+  struct Prefetch {
+    Stored pages = {};
+    int at = 0;
+    int end = 0;
+    int pace = 0;
   };
 
   SoftmaxSums& sums_of(float* result) const { return *reinterpret_cast<SoftmaxSums*>(result + value_width_); }
-  KvSplit open_kv_split(const QueryBlock& block, int start, int thread) const;
-  const void* open_keys(const uint8_t* stored, int page, int thread) const;
-  const void* open_values(const uint8_t* stored, const void* keys, int page, int tokens, int thread) const;
-  void score(const QueryBlock& tile, Rows queries, const KvSplit& kv_split, int share, int shares, float* scores) const;
+  Range visible(const Span& span, int first_token, int last_token) const;
+  static Prefetch plan_prefetch(const Stored& pages, int begin, int end, int elements);
+  KvSplit open_kv_split(const QueryBlock& block, const Stored& pages, int start, int thread) const;
+  const void* open_keys(const uint8_t* keys, int page, int thread) const;
+  const void* open_values(const uint8_t* values, const void* keys, int page, int tokens, int thread) const;
+  void multiply(bool is_f16, int rows, SmallGemm product, Prefetch& prefetch) const;
+  void score(int rows, Range seen, Rows queries, const KvSplit& kv_split, Prefetch& prefetch, float* scores) const;
   void weigh(const QueryBlock& tile, int start, float* scores, Rows results) const;
-  void mix(const QueryBlock& tile, const float* weights, const KvSplit& kv_split, int share, int shares,
-           Rows results) const;
+  void mix(int rows, Range seen, const float* weights, const KvSplit& kv_split, Prefetch& prefetch, Rows results) const;
 
   const Attention& op_;
   const Workspace& work_;
