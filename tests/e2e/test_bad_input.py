@@ -115,7 +115,7 @@ def test_a_type_that_cannot_be_run(tiny, bad):
     assert "blk.0.attn_q.weight has the unknown type 200" in run_error(bad)
 
 
-@pytest.mark.parametrize("flags", ["", "--isa portable", "-ctk q8_0 -ctv q8_0"])
+@pytest.mark.parametrize("flags", ["", "--isa portable", "-ctk q8_0 -ctv q8_0", "-ctk q4_0 -ctv q4_0"])
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 @pytest.mark.parametrize("outtype", ["f16", "q4_0"])
 @pytest.mark.parametrize("name", ["blk.0.attn_k", "blk.0.attn_v", "blk.0.ffn_gate", "blk.1.ffn_down", "output_norm"])
@@ -193,7 +193,7 @@ def test_a_conversion_that_runs_out_of_room(model, tmp_path):
         (["--temp", "nan"], "--temp: 'nan' is not a number"),
         (["--top-p", "7"], "top"),
         (["-l", "99999+1"], "99999"),
-        (["-ctk", "q3"], "not one of f16, q8_0"),
+        (["-ctk", "q3"], "not one of f16, q8_0, q4_0"),
         (["--isa", "mmx"], "mmx"),
         (["--rope-scale", "-2"], "not a positive number"),
         (["--ignore-eos=1"], "takes no value"),

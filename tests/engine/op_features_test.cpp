@@ -5,6 +5,7 @@
 #include <functional>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/gpu/support.h"

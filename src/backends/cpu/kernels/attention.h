@@ -8,7 +8,7 @@ QUERN_INLINE Floats load_elements(const float* from) { return load(from); }
 QUERN_INLINE Floats load_elements(const uint16_t* from) { return load_f16(from); }
 
 // SmallGemm::ahead, as numbers, since a prefetch may go past the end of anything.
-struct Streams {
+struct PageStreams {
   uintptr_t due;
   uintptr_t other;
   uintptr_t pace;
@@ -35,7 +35,7 @@ QUERN_INLINE void add_outer_product(const float* left, int64_t left_stride, cons
 }
 
 template <class Element, int kRows, int kVectors>
-QUERN_INLINE void small_tile(const SmallGemm& product, int column, Streams& streams) {
+QUERN_INLINE void small_tile(const SmallGemm& product, int column, PageStreams& streams) {
   const int64_t columns = product.columns;
   const int out_stride = product.out_stride;
   const int64_t left_stride = product.left_stride;
@@ -86,7 +86,7 @@ void small_gemm(const SmallGemm& product) {
   // Four vectors where they fit beside their sums and one factor.
   constexpr int kVectors = 4 * (kRows + 1) < kRegisters ? 4 : 2;
   // Successive tiles fetch successive parts, so that memory is read in ascending order although the tiles take columns.
-  Streams streams = {bits_as<uintptr_t>(product.right), bits_as<uintptr_t>(product.right), 0};
+  PageStreams streams = {bits_as<uintptr_t>(product.right), bits_as<uintptr_t>(product.right), 0};
   if (product.pace > 0)
     streams = {bits_as<uintptr_t>(product.ahead[0]), bits_as<uintptr_t>(product.ahead[1]),
                static_cast<uintptr_t>(product.pace)};

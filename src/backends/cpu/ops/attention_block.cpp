@@ -179,13 +179,11 @@ const void* BlockAttention::open_values(const uint8_t* values, const void* keys,
   return opened;
 }
 
-void BlockAttention::multiply(bool is_f16, int rows, SmallGemm product, Prefetch& prefetch) const {
-  if (prefetch.at < prefetch.end) {
-    product.ahead = {prefetch.pages[0] + prefetch.at, prefetch.pages[1] + prefetch.at};
-    product.pace = prefetch.pace;
-    prefetch.at += product.depth * product.columns / kPacedElements * prefetch.pace;
-  }
-  (is_f16 ? kernels_.gemm_f16 : kernels_.gemm_f32)[rows - 1](product);
+void BlockAttention::Prefetch::hand_to(SmallGemm& product) {
+  if (at >= end) return;
+  product.ahead = {pages[0] + at, pages[1] + at};
+  product.pace = pace;
+  at += product.depth * product.columns / kPacedElements * pace;
 }
 
 void BlockAttention::score(int rows, Range seen, Rows queries, const KvSplit& kv_split, Prefetch& prefetch,
@@ -193,18 +191,23 @@ void BlockAttention::score(int rows, Range seen, Rows queries, const KvSplit& kv
   for (int page = 0; page < kKvSplitPages; ++page) {
     const Range used = within(seen, kv_split.start + page * kPageTokens, kPageTokens);
     if (used.begin == used.end) continue;
-    multiply(pages_.keys_are_f16(), rows,
-             {queries.data, query_stride_, kv_split.keys[page], cache_.key_width, kPageTokens,
-              scores + page * kPageTokens, kKvSplitTokens, false},
-             prefetch);
+    SmallGemm product = {queries.data,     query_stride_, kv_split.keys[page],
+                         cache_.key_width, kPageTokens,   scores + page * kPageTokens,
+                         kKvSplitTokens,   false};
+    prefetch.hand_to(product);
+    (pages_.keys_are_f16() ? kernels_.gemm_f16 : kernels_.gemm_f32)[rows - 1](product);
   }
 }
 
 // A position that only some of the tile's queries see weighs exactly zero for the others.
 void BlockAttention::weigh(const QueryBlock& tile, int start, float* scores, Rows results) const {
-  for (int i = 0; i < tile.queries; ++i, scores += kKvSplitTokens) {
-    const int token = (tile.first_query + i) / group_;
-    const auto [begin, end] = within(visible(*tile.span, token, token), start, kKvSplitTokens);
+  Range seen = {};
+  for (int i = 0, token = tile.first_query / group_; i < tile.queries; ++i, scores += kKvSplitTokens) {
+    if (tile.first_query + i >= token * group_) {
+      seen = within(visible(*tile.span, token, token), start, kKvSplitTokens);
+      ++token;
+    }
+    const auto [begin, end] = seen;
     if (begin == end) {
       std::fill_n(scores, kKvSplitTokens, 0.0F);
       sums_of(results[i]) = {};
@@ -226,11 +229,16 @@ void BlockAttention::mix(int rows, Range seen, const float* weights, const KvSpl
     const auto* values = static_cast<const uint8_t*>(kv_split.values[page]);
     for (int first = 0; first < value_width_; first += strip_width_) {
       const int columns = std::min(strip_width_, value_width_ - first);
-      multiply(pages_.values_are_f16(), rows,
-               {weights + page * kPageTokens + used.begin, kKvSplitTokens,
-                values + (first * kPageTokens + used.begin * columns) * element_bytes, used.end - used.begin, columns,
-                results.data + first, result_stride_, started},
-               prefetch);
+      SmallGemm product = {weights + page * kPageTokens + used.begin,
+                           kKvSplitTokens,
+                           values + (first * kPageTokens + used.begin * columns) * element_bytes,
+                           used.end - used.begin,
+                           columns,
+                           results.data + first,
+                           result_stride_,
+                           started};
+      prefetch.hand_to(product);
+      (pages_.values_are_f16() ? kernels_.gemm_f16 : kernels_.gemm_f32)[rows - 1](product);
     }
     started = true;
   }

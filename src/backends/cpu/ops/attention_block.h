@@ -67,6 +67,8 @@ class BlockAttention {
     int at = 0;
     int end = 0;
     int pace = 0;
+
+    void hand_to(SmallGemm& product);
   };
 
   SoftmaxSums& sums_of(float* result) const { return *reinterpret_cast<SoftmaxSums*>(result + value_width_); }
@@ -75,7 +77,6 @@ class BlockAttention {
   KvSplit open_kv_split(const QueryBlock& block, const Stored& pages, int start, int thread) const;
   const void* open_keys(const uint8_t* keys, int page, int thread) const;
   const void* open_values(const uint8_t* values, const void* keys, int page, int tokens, int thread) const;
-  void multiply(bool is_f16, int rows, SmallGemm product, Prefetch& prefetch) const;
   void score(int rows, Range seen, Rows queries, const KvSplit& kv_split, Prefetch& prefetch, float* scores) const;
   void weigh(const QueryBlock& tile, int start, float* scores, Rows results) const;
   void mix(int rows, Range seen, const float* weights, const KvSplit& kv_split, Prefetch& prefetch, Rows results) const;
