@@ -15,7 +15,7 @@ Order interleaved(int64_t head) {
 std::optional<Layer> plan_mtp_head(const Layer& last, Plan& plan) {
   const std::string from = fmt::format("{}layers.{}.", plan.model(), last.index + 1);
   if (!plan.has(from + "eh_proj.weight")) return std::nullopt;
-  const Layer layer = plan_mtp_layer(last, from, plan);
+  Layer layer = plan_mtp_layer(last, from, plan);
   add_projection(layer, "nextn.eh_proj", "eh_proj", 2 * layer.width, layer.width, plan);
   add_norm(layer, "nextn.enorm", "enorm", layer.width, plan);
   add_norm(layer, "nextn.hnorm", "hnorm", layer.width, plan);
