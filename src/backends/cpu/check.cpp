@@ -208,7 +208,7 @@ void add_state_cases(std::vector<Case>& cases) {
                              return 2 * kPage;
                            },
                            {2 * kPage}));
-  cases.push_back(row_case("attention, transposed",
+  cases.push_back(row_case("attention, latent",
                            [](K k, In a, In b, In, int, float* out) {
                              k.transpose_f16(a, 64, out);
                              k.transpose_f32(b, 64, out + kPage);
