@@ -89,14 +89,10 @@ TEST(Families, Llama4AttendsWithinChunks) {
 
 TEST(Families, NameAKeyThatDoesNotFit) {
   const std::vector<std::tuple<std::string, std::string, gguf::Value>> cases = {
-      {"deepseek2", "expert_group_count", uint32_t{3}},
-      {"mamba2", "ssm.time_step_rank", uint32_t{3}},
-      {"mamba2", "ssm.group_count", uint32_t{3}},
-      {"granite", "residual_scale", -1.0F},
-      {"gemma2", "attn_logit_softcapping", -1.0F},
-      {"olmoe", "attention.clamp_kqv", 8.0F},
-      {"hunyuan_dense", "rope.scaling.alpha", 1000.0F},
-      {"lfm3", "attention.sliding_window_pattern", uint32_t{2}},
+      {"deepseek2", "expert_group_count", uint32_t{3}}, {"mamba2", "ssm.time_step_rank", uint32_t{3}},
+      {"mamba2", "ssm.group_count", uint32_t{3}},       {"granite", "residual_scale", -1.0F},
+      {"gemma2", "attn_logit_softcapping", -1.0F},      {"olmoe", "attention.clamp_kqv", 8.0F},
+      {"hunyuan_dense", "rope.scaling.alpha", 1000.0F}, {"lfm3", "attention.sliding_window_pattern", uint32_t{2}},
   };
   for (const auto& [name, key, value] : cases) {
     TinyModel model = make_tiny_model(name);
