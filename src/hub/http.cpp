@@ -26,8 +26,10 @@ constexpr const char* kLibcurl = "libcurl.so.4";
 // libcurl needs some thirty other libraries, and loading them takes longer than all the rest of starting. So it is
 // loaded when it is first used.
 struct Libcurl {
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name of a member
 #define QUERN_CURL_FUNCTION(name) \
   decltype(&curl_##name) name = reinterpret_cast<decltype(name)>(load_symbol(kLibcurl, "curl_" #name))
+  // NOLINTEND(bugprone-macro-parentheses)
   QUERN_CURL_FUNCTION(easy_cleanup);
   QUERN_CURL_FUNCTION(easy_getinfo);
   QUERN_CURL_FUNCTION(easy_init);
