@@ -38,6 +38,8 @@ class LogitMask {
   virtual void apply(std::span<float> logits) = 0;
   // Called once for each generated token, in order, and never for a rejected draft.
   virtual void accept(Token token) = 0;
+  // Up to `most` tokens that the mask all but forces next, to be run as a draft. It changes nothing and does not throw.
+  virtual std::vector<Token> forced(int /*most*/) { return {}; }
 };
 
 class Sampler {

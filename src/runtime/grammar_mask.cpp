@@ -18,6 +18,7 @@ class GrammarMask final : public LogitMask {
   void accept(Token token) override {
     with_field("grammar", [&] { matcher_.accept(token); });
   }
+  std::vector<Token> forced(int most) override { return matcher_.forced(most); }
 
  private:
   GrammarMatcher matcher_;

@@ -292,6 +292,56 @@ TEST(DraftModel, IsNamedIfItIsDamagedAndThenLeftOut) {
   EXPECT_EQ(client.reply, answered(plain.engine, client.request).reply);
 }
 
+// Of every six tokens it leaves the first free, and forces the others. Its drafts are off by `error`, if it offers any.
+class FormMask final : public LogitMask {
+ public:
+  explicit FormMask(std::optional<int> error) : error_(error) {}
+
+  bool allows(Token token) override { return count_ % 6 == 0 || token == count_; }
+  void apply(std::span<float> logits) override {
+    for (Token token = 0; token < std::ssize(logits); ++token) {
+      if (!allows(token)) logits[token] = -std::numeric_limits<float>::infinity();
+    }
+  }
+  void accept(Token /*token*/) override { ++count_; }
+  Tokens forced(int most) override {
+    Tokens tokens;
+    for (int at = count_; error_ && at % 6 != 0 && at < count_ + most; ++at) tokens.push_back(at + *error_);
+    return tokens;
+  }
+
+ private:
+  std::optional<int> error_;
+  int count_ = 0;
+};
+
+TEST(ForcedDrafts, SpareStepsAndChangeNothing) {
+  for (const char* name : {"llama", "lfm2"}) {
+    const Loaded model(name);
+    for (const SamplingOptions& sampling :
+         {SamplingOptions{.temperature = 0}, SamplingOptions{.repeat_penalty = 1.5F, .temperature = 2, .seed = 3}}) {
+      const auto answer = [&](bool speculates, std::optional<int> error) {
+        Runner runner(model, {.speculation = {.lookup = speculates}}, cpu());
+        const auto mask = std::make_shared<FormMask>(error);
+        return answered(runner.engine, {.prompt = {70, 71}, .max_tokens = 61, .sampling = sampling, .mask = mask});
+      };
+      const Client plain = answer(false, 0);
+      const Client unaided = answer(true, std::nullopt);
+      const Client right = answer(true, 0);
+      const Client wrong = answer(true, 1);
+      for (const Client* client : {&unaided, &right, &wrong}) {
+        EXPECT_EQ(client->reply, plain.reply);
+        EXPECT_TRUE(client->logits == plain.logits);
+      }
+      // Each accepted token is a step spared.
+      EXPECT_EQ(plain.outcome->drafted_tokens, 0);
+      EXPECT_LT(unaided.outcome->accepted_tokens, 5);
+      EXPECT_EQ(right.outcome->accepted_tokens, 50);
+      EXPECT_LT(wrong.outcome->drafted_tokens, 100) << "of 150 that were offered";
+    }
+  }
+}
+
 TEST(Engine, ARequestCanKeepItsReplyOutOfTheCache) {
   for (const char* name : {"llama", "lfm2"}) {
     const Loaded model(name);

@@ -9,6 +9,7 @@
 #include "engine/owner.h"
 #include "engine/sampler.h"
 #include "engine/speculation/drafter_record.h"
+#include "engine/speculation/free_draft.h"
 #include "engine/speculation/lookup.h"
 #include "engine/state_store.h"
 
@@ -19,8 +20,9 @@ struct EngineOptions;
 // What speculation keeps for one sequence.
 struct DraftState {
   std::vector<Token> draft;  // being verified by the pending step
-  bool by_drafter = false;   // and not by lookup
+  bool by_drafter = false;   // and not from `free`
   NgramLookup lookup;
+  FreeDraft free;
   DrafterRecord record;
   std::vector<Guess> guesses;  // the drafter's latest, until they are scored
   size_t guessed_after = 0;    // the length of the text before them
@@ -36,6 +38,7 @@ struct DraftJob {
   const SequenceState* state;  // has room for the draft by the time it is made
   DraftState* drafting;
   int length;  // the most tokens
+  LogitMask* mask = nullptr;
 };
 
 // Weights that guess a model's next tokens: a draft model, an MTP head or another trained drafter.

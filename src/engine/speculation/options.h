@@ -9,7 +9,8 @@
 namespace quern {
 
 // Where guesses at the next tokens come from. A step checks them beside the token that it had to run anyway, and keeps
-// those that the request would have chosen itself, so no option here can change a result.
+// those that the request would have chosen itself, so no option here can change a result. With any source, the tokens
+// that a request's mask forces are drafted too.
 struct SpeculationOptions {
   bool lookup = false;  // guess that the text goes on as it did after the same tokens before
   // A smaller model with the same tokens, and a back end for it alone. Both must outlive the engine. Without one, the

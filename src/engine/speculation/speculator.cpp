@@ -23,7 +23,7 @@ DraftPlan take_all(std::span<const DraftOffer> offers, int budget) {
 
 // For each token of the job's draft, the chance that it is right if those before it are.
 std::vector<double> chances_of(const DraftState& drafting) {
-  if (!drafting.by_drafter) return drafting.lookup.chances(std::ssize(drafting.draft));
+  if (!drafting.by_drafter) return drafting.free.chances(std::ssize(drafting.draft));
   std::vector<double> chances;
   chances.reserve(drafting.guesses.size());
   for (const Guess& guess : drafting.guesses) chances.push_back(drafting.record.chance(guess));
@@ -54,6 +54,7 @@ void Speculator::read_ahead(const Owner& owner, std::span<const Token> text) {
 void Speculator::follow(const DraftJob& job) {
   DraftState& drafting = *job.drafting;
   if (options_.lookup) drafting.lookup.follow(job.text);
+  drafting.free.renew(job.text, drafting.lookup, job.mask, std::min(job.length, options_.max_draft));
   size_t position = drafting.guessed_after;
   for (const Guess& guess : std::exchange(drafting.guesses, {})) {
     if (position == job.text.size()) break;
@@ -68,7 +69,7 @@ std::vector<DraftOffer> Speculator::offers(std::span<const DraftJob> jobs, bool 
   std::vector<DraftOffer> all;
   for (const DraftJob& job : jobs) {
     const int length = std::min(job.length, options_.max_draft);
-    DraftOffer offer = {job.drafting->lookup.chances(length)};
+    DraftOffer offer = {job.drafting->free.chances(length)};
     const double chance = job.drafting->record.chance();
     if (with_drafter && (offer.chances.empty() || offer.chances[0] < chance)) {
       const std::optional<int> block = drafter_->longest_block();
@@ -84,7 +85,7 @@ void Speculator::plan(std::span<DraftJob> jobs, int tokens, int budget) {
   std::vector<DraftOffer> chosen = offers(jobs, drafter_ != nullptr);
   DraftPlan best = options_.adaptive ? plan_drafts(chosen, tokens, budget, costs_) : take_all(chosen, budget);
   if (drafter_ && options_.adaptive) {
-    // N-gram drafts may win despite a lower acceptance rate, since they need no forward pass.
+    // Free drafts may win despite a lower acceptance rate, since they need no forward pass.
     std::vector<DraftOffer> free = offers(jobs, false);
     DraftPlan other = plan_drafts(free, tokens, budget, costs_);
     if (other.gain > best.gain) {
@@ -121,7 +122,7 @@ void Speculator::draft(std::span<const DraftJob> jobs, std::vector<Copy>& copies
       job.drafting->guessed_after = job.text.size();
       for_drafter.push_back(job);
     } else {
-      job.drafting->draft = job.drafting->lookup.guess(job.text, job.length);
+      job.drafting->draft = job.drafting->free.tokens(job.length);
       tokens += job.length;
     }
   }

@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "base/token.h"
 
@@ -59,6 +60,10 @@ class GrammarMatcher {
 
   // Throws if the token is not allowed.
   void accept(Token token);
+
+  // Up to `most` tokens for the text that must come next, with a guess at any white space in it. All are allowed in
+  // turn, but the same text may also be cut into other tokens.
+  std::vector<Token> forced(int most);
 
   // Whether the reply may end here.
   bool complete() const;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "text/grammar/forced_text.h"
 #include "text/grammar/grammar.h"
 #include "text/grammar/states.h"
 #include "text/grammar/token_index.h"
@@ -59,7 +60,8 @@ struct GrammarMatcher::Parts {
         vocabulary(std::move(shared)),
         tokenizer(vocabulary.index().tokenizer()),
         states(grammar.network(), find_tokens(grammar.network(), tokenizer)),
-        state(states.start()) {}
+        state(states.start()),
+        forced(tokenizer) {}
 
   States::Id after(Token token) {
     if (token < 0 || token >= tokenizer.size()) return States::kDead;
@@ -107,6 +109,7 @@ struct GrammarMatcher::Parts {
   const Tokenizer& tokenizer;
   States states;
   States::Id state;
+  grammar::ForcedText forced;
   std::unordered_map<States::Id, TokenSet> cache;
   grammar::TokenIndex::LastSearch last_search;
 };
@@ -131,7 +134,17 @@ void GrammarMatcher::accept(Token token) {
   parts_->compact_if_full();
   const States::Id next = parts_->after(token);
   if (next == States::kDead) fail("the grammar does not allow token {} here", token);
+  parts_->forced.follow(parts_->states, parts_->state, token);
   parts_->state = next;
+}
+
+std::vector<Token> GrammarMatcher::forced(int most) {
+  parts_->states.renew_allowance();
+  try {
+    return parts_->forced.tokens(parts_->states, parts_->state, most);
+  } catch (const Error&) {
+    return {};  // looking ahead must not end a reply that would have gone on
+  }
 }
 
 bool GrammarMatcher::complete() const { return parts_->states.complete(parts_->state); }

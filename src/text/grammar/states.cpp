@@ -109,6 +109,31 @@ States::NamedTokens States::named_tokens(Id state) const {
   return named;
 }
 
+std::optional<uint8_t> States::only_byte(Id state, std::string_view ignored) const {
+  std::optional<uint8_t> only;
+  for (const Item& item : states_[state].waiting) {
+    const Node& node = network_.nodes[item.node];
+    if (node.kind != Kind::kByte) return std::nullopt;
+    for (int byte = node.low; byte <= node.high; ++byte) {
+      if (ignored.find(static_cast<char>(byte)) != std::string_view::npos) continue;
+      if (only && *only != byte) return std::nullopt;
+      only = byte;
+    }
+  }
+  return only;
+}
+
+std::optional<Token> States::only_token(Id state) const {
+  std::optional<Token> only;
+  for (const Item& item : states_[state].waiting) {
+    const Node& node = network_.nodes[item.node];
+    if (node.kind != Kind::kToken || network_.tokens[node.argument].negated) return std::nullopt;
+    if (only && *only != tokens_[node.argument]) return std::nullopt;
+    only = tokens_[node.argument];
+  }
+  return only;
+}
+
 States::Id States::merge(Id a, Id b) {
   if (a == kDead || b == kDead) return a == kDead ? b : a;
   moved_ = *states_[a].seeds;

@@ -2,7 +2,9 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -42,6 +44,10 @@ class States {
     bool negated = false;
   };
   NamedTokens named_tokens(Id state) const;
+
+  // The one byte, apart from those in `ignored`, or the one named token that a state takes, if it takes nothing else.
+  std::optional<uint8_t> only_byte(Id state, std::string_view ignored) const;
+  std::optional<Token> only_token(Id state) const;
 
   // Building new states spends a work budget, and throws an Error when it runs out.
   void renew_allowance();
