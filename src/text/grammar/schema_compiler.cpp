@@ -357,16 +357,23 @@ class SchemaCompiler {
 }  // namespace
 
 Expr compile_schema(Builder& builder, Speller& speller, const Json& schema, Notation notation, Types types,
-                    std::string name) {
-  return SchemaCompiler(builder, speller, schema, std::move(name)).compile(notation, types);
+                    std::string name, Unenforced* unenforced) {
+  try {
+    return SchemaCompiler(builder, speller, schema, name).compile(notation, types);
+  } catch (const Error& error) {
+    if (unenforced == nullptr) throw;
+    unenforced->emplace_back(error.what());
+    return compile_schema(builder, speller, true, notation, types, std::move(name));
+  }
 }
 
 }  // namespace grammar
 
-Grammar grammar_from_schema(const nlohmann::ordered_json& schema) {
+Grammar grammar_from_schema(const nlohmann::ordered_json& schema, Unenforced* unenforced) {
   grammar::Builder builder;
   grammar::Speller speller(builder, builder.nothing());
-  const auto value = compile_schema(builder, speller, schema, grammar::Notation::kJson, grammar::kAnyType, "#");
+  const auto value =
+      compile_schema(builder, speller, schema, grammar::Notation::kJson, grammar::kAnyType, "#", unenforced);
   const auto root = builder.rule(value, "the schema");
   return std::move(builder).finish(root);
 }
