@@ -71,6 +71,12 @@ quern_layer(program quern_formats)
 quern_layer(models quern_program quern_gguf)
 quern_layer(text quern_gguf nlohmann_json::nlohmann_json PkgConfig::PCRE2 PkgConfig::UTF8PROC Iconv::Iconv)
 quern_layer(backends quern_program)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$" AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  # Or clang spills vectors to a stack that is aligned to 16 bytes, where they may straddle cache lines. That costs a
+  # matmul up to 15%, depending on the frames of its callers.
+  file(GLOB kernel_sources CONFIGURE_DEPENDS src/backends/cpu/isa/*.cpp)
+  set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS -mstackrealign)
+endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   # GNU as knows SME2 from version 2.41.
   include(CheckCXXSourceCompiles)
