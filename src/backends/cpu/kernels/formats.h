@@ -49,10 +49,35 @@ QUERN_INLINE Words above_nibble(Words word, int from, uint32_t mask) {
   return move_bit(word, from, 4) & mask * 0x10101010;
 }
 
-// The two bytes in one half of a word, as 16 bits each.
-QUERN_INLINE Ints widened_pair(Words bytes, int half) {
-  const Words two = bytes >> (half * 16);
-  return bits_as<Ints>((two & 255) | (two << 8 & 0xFF0000));
+// Two of each lane's bytes, as 16 bits each. That is one shuffle, where shifts and masks would take four instructions.
+template <int kLow, int kHigh, int... kByte>
+QUERN_INLINE Ints widened_bytes(Words words, std::integer_sequence<int, kByte...> /*bytes*/) {
+  using Bytes = uint8_t __attribute__((vector_size(kLanes * 4)));
+  return bits_as<Ints>(__builtin_shufflevector(
+      bits_as<Bytes>(words), Bytes{},
+      (kByte % 2 == 1 ? kLanes * 4 + kByte : kByte / 4 * 4 + (kByte % 4 == 0 ? kLow : kHigh))...));
+}
+template <int kLow, int kHigh>
+QUERN_INLINE Ints widened_bytes(Words words) {
+  return widened_bytes<kLow, kHigh>(words, std::make_integer_sequence<int, kLanes * 4>{});
+}
+
+// What `multiplier` makes of each of four bytes, less kBias. They go to every `stride`th of `out`.
+template <uint16_t kBias = 0>
+QUERN_INLINE void four_multipliers(Words bytes, Ints* out, int stride = 1) {
+  const Ints twice[4] = {widened_bytes<0, 0>(bytes), widened_bytes<1, 1>(bytes), widened_bytes<2, 2>(bytes),
+                         widened_bytes<3, 3>(bytes)};
+  QUERN_UNROLL
+  for (int i = 0; i < 4; ++i)
+    out[i * stride] = kFourByteDot ? (twice[i] & 0xFFFF) - kBias : bits_as<Ints>(bits_as<Shorts>(twice[i]) - kBias);
+}
+
+// Sets the scales and mins of four groups, which have a byte of each.
+template <int kGroups>
+QUERN_INLINE void set_four_groups(Words scales, Words mins, int first, Scales<kGroups>& out) {
+  four_multipliers(scales, out.group_scales + first);
+  out.min_pairs[first / 2] = widened_bytes<0, 1>(mins);
+  out.min_pairs[first / 2 + 1] = widened_bytes<2, 3>(mins);
 }
 
 // A table of signed levels as unsigned codes.
@@ -140,13 +165,9 @@ struct Q4_K {
     out.scale = fields.half(0);
     out.min_scale = -fields.half(2);
     const Words words[3] = {fields.word(4), fields.word(8), fields.word(12)};
-    const Words scales[2] = {words[0] & 0x3F3F3F3F, (words[2] & 0x0F0F0F0F) | above_nibble(words[0], 6, 3)};
-    const Words mins[2] = {words[1] & 0x3F3F3F3F, (words[2] >> 4 & 0x0F0F0F0F) | above_nibble(words[1], 6, 3)};
-    QUERN_UNROLL
-    for (int group = 0; group < 8; ++group)
-      out.group_scales[group] = multiplier(bits_as<Ints>(scales[group / 4] >> (group % 4 * 8) & 255));
-    QUERN_UNROLL
-    for (int pair = 0; pair < 4; ++pair) out.min_pairs[pair] = widened_pair(mins[pair / 2], pair % 2);
+    set_four_groups(words[0] & 0x3F3F3F3F, words[1] & 0x3F3F3F3F, 0, out);
+    set_four_groups((words[2] & 0x0F0F0F0F) | above_nibble(words[0], 6, 3),
+                    (words[2] >> 4 & 0x0F0F0F0F) | above_nibble(words[1], 6, 3), 4, out);
   }
 };
 
@@ -185,13 +206,10 @@ struct Q2_K {
     out.scale = fields.half(0);
     out.min_scale = -fields.half(2);
     QUERN_UNROLL
-    for (int group = 0; group < 16; ++group) {
-      const Words four = fields.word(4 + group / 4 * 4) & 0x0F0F0F0F;
-      out.group_scales[group] = multiplier(bits_as<Ints>(four >> (group % 4 * 8) & 255));
+    for (int first = 0; first < 16; first += 4) {
+      const Words four = fields.word(4 + first);
+      set_four_groups(four & 0x0F0F0F0F, four >> 4 & 0x0F0F0F0F, first, out);
     }
-    QUERN_UNROLL
-    for (int pair = 0; pair < 8; ++pair)
-      out.min_pairs[pair] = widened_pair(fields.word(4 + pair / 2 * 4) >> 4 & 0x0F0F0F0F, pair % 2);
   }
 };
 
@@ -228,11 +246,12 @@ struct IQ4_XS {
 
   QUERN_INLINE static void scales(Fields fields, Scales<8>& out) {
     out.scale = fields.half(0);
-    const Words high = load_shorts(fields.at(2, 2));
-    QUERN_UNROLL
-    for (int group = 0; group < 8; ++group)
-      out.group_scales[group] =
-          multiplier(bits_as<Ints>(fields.bits(4, group, 4) | (high >> (2 * group) & 3) << 4) - 32);
+    // Byte i of both words is for groups 2i and 2i + 1.
+    const Words low = fields.word(4);
+    const auto pairs = bits_as<Words>(widened_bytes<0, 1>(load_shorts(fields.at(2, 2))));
+    const Words high = pairs | pairs << 4;
+    four_multipliers<32>((low & 0x0F0F0F0F) | above_nibble(high, 0, 3), out.group_scales, 2);
+    four_multipliers<32>((low >> 4 & 0x0F0F0F0F) | above_nibble(high, 2, 3), out.group_scales + 1, 2);
   }
 };
 
