@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <bit>
-#include <chrono>
 #include <cmath>
 #include <cstring>
 #include <numeric>
 
 #include "base/bits.h"
 #include "base/os/machine.h"
+#include "base/stopwatch.h"
 
 namespace quern::cpu {
 namespace {
@@ -24,11 +24,6 @@ constexpr int64_t kPackingBytes = 160 << 10;
 
 // The size of part `index` when `total` is cut into `parts` that differ by at most one, the larger ones first.
 int share(int total, int parts, int index) { return total / parts + (index < total % parts ? 1 : 0); }
-
-using Clock = std::chrono::steady_clock;
-double seconds_since(Clock::time_point then) {
-  return std::max(std::chrono::duration<double>(Clock::now() - then).count(), 1e-7);
-}
 
 }  // namespace
 
@@ -130,9 +125,12 @@ WorkDone Matmul::run(std::span<const Job> jobs) {
     }
   };
   const size_t balancer = std::min<size_t>(std::bit_width<unsigned>(max_tokens), balancers_.size() - 1);
-  const auto began = Clock::now();
-  pool_.for_ranges(items, run_range, &balancers_[balancer]);
-  if (tuner != nullptr) tuner->record(seconds_since(began) / done.bytes);
+  const auto run_all = [&] { pool_.for_ranges(items, run_range, &balancers_[balancer]); };
+  if (tuner != nullptr) {
+    tuner->record(seconds_of(run_all) / done.bytes);
+  } else {
+    run_all();
+  }
   return done;
 }
 
@@ -180,7 +178,7 @@ void Matmul::sum(const Job& job, const MacroTile& macro_tile, const Pass& pass, 
   if (!units_ || kernels.on_unit == nullptr || shape.tokens < kernels_.unit.min_tokens)
     return sum_by_tiles(job, macro_tile, pass, panel);
 
-  const auto began = Clock::now();
+  const Stopwatch stopwatch;
   const bool on_unit =
       kernels_.unit.is_usable() && units_->take(thread, kernels_.unit.shared ? current_cpu() : thread, shape);
   if (on_unit) {
@@ -190,7 +188,7 @@ void Matmul::sum(const Job& job, const MacroTile& macro_tile, const Pass& pass, 
   } else {
     sum_by_tiles(job, macro_tile, pass, panel);
   }
-  const double seconds = seconds_since(began);
+  const double seconds = stopwatch.seconds();
   if (on_unit && units_->is_first_try(thread, shape)) confirm_unit(job, macro_tile, pass, thread);
   units_->record(thread, shape, on_unit, 1.0 * shape.rows * shape.tokens * matrix.columns / seconds);
 }

@@ -1,21 +1,20 @@
 #include "backends/cpu/peak_rates.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 
 #include "base/os/machine.h"
 #include "base/os/region.h"
+#include "base/stopwatch.h"
 
 namespace quern::cpu {
 
 double best_rate(const std::function<int64_t()>& work, double seconds) {
-  using Clock = std::chrono::steady_clock;
   double best = 0;
   for (int calls = 0; seconds > 0 || calls < 2; ++calls) {
-    const auto start = Clock::now();
+    const Stopwatch stopwatch;
     const auto amount = static_cast<double>(work());
-    const double taken = std::max(std::chrono::duration<double>(Clock::now() - start).count(), 1e-9);
+    const double taken = stopwatch.seconds();
     best = std::max(best, amount / taken);
     seconds -= taken;
   }

@@ -1,7 +1,6 @@
 #include "backends/cpu/streaming.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 
 #include "backends/cpu/check.h"
@@ -9,6 +8,7 @@
 #include "backends/cpu/matmul.h"
 #include "backends/cpu/weights.h"
 #include "base/os/machine.h"
+#include "base/stopwatch.h"
 
 namespace quern {
 namespace cpu {
@@ -19,13 +19,6 @@ constexpr int64_t kMatrixBytesPerThread = 4 << 20;
 // The first turns let the read tuner settle, and are not counted.
 constexpr int kFirstTurns = 64;
 constexpr int kTurns = 61;
-
-template <class Work>
-double seconds_of(const Work& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
 
 double median(std::vector<double> values) {
   std::ranges::sort(values);

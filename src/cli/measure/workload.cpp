@@ -1,8 +1,7 @@
 #include "cli/measure/workload.h"
 
-#include <chrono>
-
 #include "base/error.h"
+#include "base/stopwatch.h"
 
 namespace quern::cli {
 
@@ -22,9 +21,7 @@ double Workload::time(const std::vector<std::vector<Token>>& prompts, int cached
     model_.engine().submit(std::move(request));
   }
   model_.backend().take_profile();
-  const auto started = std::chrono::steady_clock::now();
-  model_.engine().run();
-  const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+  const double seconds = seconds_of([&] { model_.engine().run(); });
   if (min_cached < cached) {
     fail("the engine kept only {} of {} earlier tokens, so the time would be wrong", min_cached, cached);
   }
