@@ -81,10 +81,17 @@ int64_t remove_cached_model(const std::string& name) {
     return before;
   }
   const std::string which = model.file.empty() ? model.quant : model.file;
-  for (const std::string& part : parts_of(choose_model(whole_models(files_under(folder)), which, found->first))) {
-    std::error_code error;
-    fs::remove(folder / part, error);
-    if (error) fail("cannot remove {}: {}", (folder / part).string(), error.message());
+  const Names paths = files_under(folder);
+  const Names models = whole_models(paths);
+  // Drafters go with the last model that they could serve.
+  Names files = models.size() == 1 ? drafter_files(paths) : Names();
+  files.push_back(choose_model(models, which, found->first));
+  for (const std::string& file : files) {
+    for (const std::string& part : parts_of(file)) {
+      std::error_code error;
+      fs::remove(folder / part, error);
+      if (error) fail("cannot remove {}: {}", (folder / part).string(), error.message());
+    }
   }
   if (model.repo.find('/') != std::string::npos && !CachedRepo(model.repo).has_weights()) lock.remove_folder();
   return before - bytes_in(folder);

@@ -138,6 +138,12 @@ Names drafter_files(const Names& paths, const Names& marks) {
   return drafters;
 }
 
+Names drafter_files(const Names& paths) {
+  Names marks(std::begin(kOtherDraftMarks), std::end(kOtherDraftMarks));
+  marks.emplace_back(kMtp);
+  return drafter_files(paths, marks);
+}
+
 Names whole_files(Names files, const Names& paths) {
   std::erase_if(files, [&](const std::string& file) {
     return !std::ranges::all_of(parts_of(file), [&](const std::string& part) { return contains(paths, part); });

@@ -17,6 +17,8 @@ Names model_files(const Names& paths);
 
 // The same for the trained drafters with any of these marks in their names, such as `eagle3`.
 Names drafter_files(const Names& paths, const Names& marks);
+// With any mark at all.
+Names drafter_files(const Names& paths);
 
 // Those of `files` whose parts are all among `paths`.
 Names whole_files(Names files, const Names& paths);

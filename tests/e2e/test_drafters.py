@@ -127,6 +127,12 @@ def test_a_repository_s_drafter_is_downloaded_once(hub, drafter_of, tmp_path):
     assert drafter_of("-hf", REPO, "--spec-type", "draft-eagle3")[0] == EAGLE3
 
 
+def test_a_drafter_is_removed_with_the_last_model(hub, drafter_of):
+    assert drafter_of("-hf", REPO)[0] == DFLASH
+    quern("rm", f"{REPO}:Q8_0")
+    assert quern("list").stdout == ""
+
+
 def test_no_drafter_is_downloaded_unless_it_would_be_used(hub, drafter_of):
     quern("info", "-hf", REPO)
     for flags in (["--spec-type", "none"], ["--spec-type", "ngram"], ["--draft-max", 0], ["--offline"]):
