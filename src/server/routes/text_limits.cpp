@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 
 #include "server/http_error.h"
 #include "server/routes/reading.h"
@@ -30,17 +29,6 @@ int64_t fewest_tokens(const Tokenizer& tokenizer, std::string_view text) {
   return static_cast<int64_t>(tokens);
 }
 
-// A word is a run of spaces, of punctuation, or of anything else.
-size_t longest_word(std::string_view text) {
-  const auto kind = [](uint8_t byte) { return std::isspace(byte) != 0 ? 0 : std::ispunct(byte) != 0 ? 1 : 2; };
-  size_t longest = 0;
-  for (size_t at = 0, start = 0; at < text.size(); ++at) {
-    if (kind(text[at]) != kind(text[start])) start = at;
-    longest = std::max(longest, at + 1 - start);
-  }
-  return longest;
-}
-
 }  // namespace
 
 void check_text(const ServerContext& server, const std::string& path, std::string_view text, TextUse use) {
@@ -49,7 +37,7 @@ void check_text(const ServerContext& server, const std::string& path, std::strin
     const int64_t tokens = fewest_tokens(server.model.tokenizer, text);
     if (tokens > server.context) throw HttpError::too_long(path, tokens, server.context);
   }
-  if (longest_word(text) > kMaxWordBytes)
+  if (server.model.tokenizer.longest_word(text) > kMaxWordBytes)
     throw HttpError(413, fmt::format("{} has a word of more than {} bytes", path, kMaxWordBytes), path);
 }
 

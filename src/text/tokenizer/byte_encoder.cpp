@@ -1,4 +1,5 @@
 // Byte-level BPE.
+#include <algorithm>
 #include <array>
 #include <optional>
 
@@ -60,6 +61,13 @@ class ByteEncoder final : public Encoder {
       append_word(invalid, work, tokens);
       text.remove_prefix(invalid.size());
     }
+  }
+
+  size_t longest_word(std::string_view text) const override {
+    size_t longest = 0;
+    WordSplitter::Scanner(splitter_).split(text,
+                                           [&](std::string_view word) { longest = std::max(longest, word.size()); });
+    return longest;
   }
 
  private:

@@ -106,6 +106,18 @@ class CharacterEncoder final : public Encoder {
     if (!by_line_) fallback_.fuse_unknown(tokens, first);
   }
 
+  size_t longest_word(std::string_view text) const override {
+    std::string plain;
+    append_unspelled(plain, text, Spelling::kSpaceMark);
+    size_t longest = 0;
+    for (std::string_view rest = plain; !rest.empty();) {
+      const size_t length = split_points_.word_length(rest);
+      longest = std::max(longest, length);
+      rest.remove_prefix(length);
+    }
+    return longest;
+  }
+
  private:
   struct Work {
     WordCache cache;

@@ -15,6 +15,8 @@ class Encoder {
  public:
   virtual ~Encoder() = default;
   virtual void append(std::string_view text, std::vector<Token>& tokens) const = 0;
+  // No stretch of `text` that is merged as a whole has more bytes than this.
+  virtual size_t longest_word(std::string_view text) const = 0;
 };
 
 // The model `gpt2`: words found by patterns, merged from their bytes.

@@ -134,10 +134,16 @@ struct Tokenizer::Parts {
     return token == kNoToken ? std::nullopt : std::optional(token);
   }
 
-  void append_plain(std::string_view text, bool at_start, std::vector<Token>& tokens) const {
-    std::string changed;
+  // The result may lie in `changed`.
+  std::string_view normalized(std::string_view text, std::string& changed) const {
     if (nfc) text = changed = tokenizer::to_nfc(text);
     if (normalize != nullptr) text = changed = normalize(text);
+    return text;
+  }
+
+  void append_plain(std::string_view text, bool at_start, std::vector<Token>& tokens) const {
+    std::string changed;
+    text = normalized(text, changed);
     const bool lacks_space = !text.starts_with(' ') && !text.starts_with("\u2581");
     if (space_prefix == SpacePrefix::kEach || (space_prefix == SpacePrefix::kEachWithout && lacks_space) ||
         (space_prefix == SpacePrefix::kFirstWithout && lacks_space && at_start)) {
@@ -212,6 +218,11 @@ std::vector<Token> Tokenizer::encode(const MarkedText& marked, EncodeOptions opt
 
 std::vector<Token> Tokenizer::encode_chat(const MarkedText& marked) const {
   return parts_->encode(marked.text, marked.literal, Level::kLostMarkers, /*may_add_bos=*/true, /*may_add_eos=*/false);
+}
+
+size_t Tokenizer::longest_word(std::string_view text) const {
+  std::string changed;
+  return parts_->encoder->longest_word(parts_->normalized(text, changed));
 }
 
 std::string_view Tokenizer::piece(Token token, bool show_control) const {

@@ -37,6 +37,9 @@ class Tokenizer {
   // never an EOS token.
   std::vector<Token> encode_chat(const MarkedText& marked) const;
 
+  // Of valid UTF-8, in bytes. Encoding takes some 60 bytes of memory for each of them, and finding it out does not.
+  size_t longest_word(std::string_view text) const;
+
   // The bytes a token stands for, which may be part of a character. Hidden control tokens give none, and so do ids
   // outside the vocabulary, since a model's output matrix may have rows of padding.
   std::string_view piece(Token token, bool show_control = false) const;
