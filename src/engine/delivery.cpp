@@ -12,6 +12,13 @@ void check_finite(const Program& program, std::span<const float> logits) {
   fail("the model's output is NaN or infinite although its weights are finite; the file is probably damaged");
 }
 
+void report_progress(Sequence& sequence, const Span& span) {
+  const int cached = sequence.outcome.cached_tokens;
+  for (const int done : {cached, std::min(span.position + span.tokens, sequence.prompt_length())}) {
+    if (done > sequence.progress) sequence.request.on_progress(cached, sequence.progress = done);
+  }
+}
+
 }  // namespace
 
 void Engine::complete_step() {
@@ -72,6 +79,7 @@ Engine::Sample Engine::sample(Sequence& sequence, const Logits& logits, int row)
     const Token token = request.choose ? request.choose(logits.row(row))
                                        : sequence.sampler.sample(logits.row(row), sequence.tokens, request.mask.get());
     if (!request.on_logprobs) return {token};
+    if (request.sampling.post_sampling_probs) return {token, sequence.sampler.logprobs(request.top_logprobs)};
     return {token, TokenLogprobs::of(logits.row(row), token, request.top_logprobs)};
   } catch (...) {
     return {.error = std::current_exception()};
@@ -106,12 +114,19 @@ void Engine::deliver_rows(Sequence& sequence, const Span& span, const Logits& lo
                           std::optional<Sample> sampled) {
   const Request& request = sequence.request;
   DraftState& drafting = sequence.drafting;
+  draft_counts_.drafts += drafting.draft.empty() ? 0 : 1;
+  draft_counts_.tokens += std::ssize(drafting.draft);
   try {
+    if (request.on_progress) report_progress(sequence, span);
     for (int output = 0; output < span.outputs && !sequence.done; ++output) {
-      if (output > 0 && !drafting.draft.empty() && !accepts(sequence, output - 1)) break;
+      if (output > 0 && !drafting.draft.empty()) {
+        if (!accepts(sequence, output - 1)) break;
+        ++draft_counts_.accepted_tokens;
+      }
       const int row = first_row + output;
       const int position = span.position + span.tokens - span.outputs + output;
-      if (request.on_logits) check_finite(program_, logits.row(row));
+      if (request.on_logits || sequence.is_scoring()) check_finite(program_, logits.row(row));
+      if (sequence.is_scoring()) score_prompt(sequence, position, logits.row(row));
       sequence.first_output = position + 1;
       if (request.on_logits) request.on_logits(position, logits.row(row));
       if (sequence.done || position + 1 < sequence.length()) continue;
@@ -129,9 +144,22 @@ void Engine::deliver_rows(Sequence& sequence, const Span& span, const Logits& lo
   }
 }
 
+void Engine::score_prompt(Sequence& sequence, int position, std::span<const float> logits) {
+  const Request& request = sequence.request;
+  if (!std::exchange(sequence.scores_sent, true)) {
+    for (const TokenLogprobs& known : sequence.scores) request.on_prompt_logprobs(known);
+  }
+  if (position + 1 == sequence.prompt_length())
+    return scores_.keep(request.owner, request.top_logprobs, sequence.tokens[0], std::exchange(sequence.scores, {}));
+  TokenLogprobs score = TokenLogprobs::of(logits, sequence.tokens[position + 1], request.top_logprobs);
+  if (position < ScoreCache::most_scores(request.top_logprobs)) sequence.scores.push_back(score);
+  request.on_prompt_logprobs(std::move(score));
+}
+
 void Engine::append_token(Sequence& sequence, Sample sampled) {
   if (sampled.error) std::rethrow_exception(sampled.error);
   const Request& request = sequence.request;
+  sequence.sampler.accept();
   if (request.mask) request.mask->accept(sampled.token);
   sequence.tokens.push_back(sampled.token);
   ++sequence.outcome.generated_tokens;

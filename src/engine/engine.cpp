@@ -22,7 +22,7 @@ Engine::Engine(const Program& program, Backend& backend, const EngineOptions& op
       store_(StateKinds::of(program), capacity_, need_),
       cache_(store_),
       cache_file_(program, files_, capacity_, backend, store_, cache_),
-      scheduler_(capacity_, store_, cache_),
+      scheduler_(capacity_, store_, cache_, scores_),
       clock_(options.clock),
       draft_budget_(options.speculation.step_tokens(program, options.sequences)) {
   if (store_.kinds().recurrent)
@@ -44,10 +44,11 @@ RequestId Engine::submit(Request request) {
       fail("the prompt holds token {}, but the model has {} tokens", token, program_.vocabulary());
     }
   }
-  Sampler sampler(request.sampling, program_.vocabulary());
+  Sampler sampler(request.sampling, program_.vocabulary(), request.sampler_state);
   if (request.embeddings) request.max_tokens = 0;
   const bool needs_logits = request.max_tokens != 0 || request.on_logits;
-  const int first_output = length - (needs_logits ? std::clamp<int64_t>(request.prompt_outputs, 1, length) : 0);
+  const int outputs = needs_logits ? std::clamp<int64_t>(request.prompt_outputs, 1, length) : 0;
+  const int first_output = request.on_prompt_logprobs ? 0 : length - outputs;
   std::vector<Token> tokens = std::move(request.prompt);
   Sequence sequence = {next_id_, std::move(request), std::move(sampler), std::move(tokens), first_output};
   sequence.drafting = speculator_->start(sequence.request.owner);
@@ -89,6 +90,17 @@ EngineStats Engine::stats() const {
   return stats;
 }
 
+std::vector<SequenceStatus> Engine::running() const {
+  std::vector<SequenceStatus> list;
+  for (const Sequence& sequence : scheduler_.running()) {
+    const int cached = sequence.outcome.cached_tokens;
+    const int done = std::clamp(sequence.state.length, cached, sequence.prompt_length());
+    list.push_back({sequence.id, sequence.request.owner, sequence.prompt_length(), cached, done - cached,
+                    sequence.outcome.generated_tokens, sequence.request.max_tokens});
+  }
+  return list;
+}
+
 std::vector<Sequence*> Engine::build_step() {
   std::list<Sequence>& running = scheduler_.running();
   // A step yields either logits or embeddings, so requests for the two take turns.
@@ -127,7 +139,8 @@ void Engine::request_top_k(std::span<Sequence* const> members) {
   for (int i = 0, row = 0; i < std::ssize(members); ++i) {
     const Request& request = members[i]->request;
     // A mask may forbid all of the top k.
-    const bool reads_whole_row = request.on_logits || request.on_logprobs || request.mask || request.choose;
+    const bool reads_whole_row =
+        request.on_logits || request.on_logprobs || request.mask || request.choose || members[i]->is_scoring();
     const int needed = reads_whole_row ? 0 : members[i]->sampler.top_k_needed();
     for (const int end = row + step_.spans[i].outputs; row < end; ++row) {
       if (needed == 0) step_.whole_rows.push_back(row);

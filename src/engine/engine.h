@@ -39,6 +39,24 @@ struct EngineOptions {
   std::function<double()> clock = steady_seconds;  // times steps, for the sizes of prefill chunks and drafts
 };
 
+// How far a running request has come.
+struct SequenceStatus {
+  RequestId id;
+  Owner owner;
+  int prompt_tokens;
+  int cached_tokens;
+  int computed_tokens;  // of the rest of the prompt
+  int generated_tokens;
+  int max_tokens;
+};
+
+// Since the engine started.
+struct DraftCounts {
+  int64_t drafts = 0;
+  int64_t tokens = 0;
+  int64_t accepted_tokens = 0;
+};
+
 struct EngineStats {
   int running = 0;
   int waiting = 0;
@@ -66,6 +84,8 @@ class Engine {
   // Once one of them has been written to, every step fails.
   const WeightFiles& files() const { return files_; }
   EngineStats stats() const;
+  std::vector<SequenceStatus> running() const;
+  const DraftCounts& draft_counts() const { return draft_counts_; }
   // The weights, the buffers, and every page and slot: the back end never takes more.
   int64_t memory_limit() const {
     return need_.weights + need_.buffers + state_bytes(need_, capacity_) + speculator_->memory_limit();
@@ -84,7 +104,10 @@ class Engine {
     }
   }
 
-  void clear_cache() { cache_.clear(); }
+  void clear_cache() {
+    cache_.clear();
+    scores_.clear();
+  }
   void shorten_cached(const Owner& owner, std::span<const Token> tokens, int length) {
     cache_.shorten(owner, tokens, length);
   }
@@ -133,6 +156,7 @@ class Engine {
   std::vector<std::optional<Sample>> sample_batch(const PendingStep& pending, const Logits& logits);
   void deliver_rows(Sequence& sequence, const Span& span, const Logits& logits, int first_row,
                     std::optional<Sample> sampled);
+  void score_prompt(Sequence& sequence, int position, std::span<const float> logits);
   void append_token(Sequence& sequence, Sample sampled);
 
   const Program& program_;
@@ -143,11 +167,13 @@ class Engine {
   StateStore store_;
   PrefixCache cache_;
   CacheFile cache_file_;
+  ScoreCache scores_;
   Scheduler scheduler_;
   std::function<double()> clock_;
   std::optional<ThreadPool> sampling_pool_;
   std::optional<Speculator> speculator_;  // made once the back end has loaded
   int draft_budget_;                      // the most drafted tokens in one step
+  DraftCounts draft_counts_;
   RequestId next_id_ = 0;
   Step step_;
   std::deque<PendingStep> pending_steps_;  // oldest first

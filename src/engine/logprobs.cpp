@@ -3,15 +3,12 @@
 #include <algorithm>
 
 #include "base/same_math.h"
+#include "engine/sampling/candidates.h"
 
 namespace quern {
 
 TokenLogprobs TokenLogprobs::of(std::span<const float> logits, Token token, int top_logprobs) {
-  constexpr double kNegligible = -30;  // a million such tokens weigh 1e-7 together
-  const double best = *std::ranges::max_element(logits);
-  double total = 0;
-  for (const float logit : logits) total += logit - best > kNegligible ? same_math::exp(logit - best) : 0;
-  const double shift = best + same_math::log(total);
+  const double shift = *std::ranges::max_element(logits) + same_math::log(total_weight(logits));
 
   TokenLogprobs logprobs{{token, static_cast<float>(logits[token] - shift)}};
   std::vector<Logprob>& list = logprobs.top_k;

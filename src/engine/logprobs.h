@@ -12,11 +12,13 @@ struct Logprob {
   float logprob = 0;
 };
 
-// The model's own distribution at one position, before biases, masks and sampling.
+// A distribution at one position.
 struct TokenLogprobs {
   Logprob chosen;
-  std::vector<Logprob> top_k;  // in falling order
+  std::vector<Logprob> top_k;   // in falling order
+  bool after_sampling = false;  // it is the one that the token was drawn from
 
+  // The model's own, before biases, masks and sampling.
   static TokenLogprobs of(std::span<const float> logits, Token token, int top_logprobs);
 };
 

@@ -31,8 +31,8 @@ struct Outcome {
 };
 
 // Callbacks run inside Engine::step, on its thread, and may submit and cancel. With speculation, one step may call them
-// for several tokens in turn. With `max_tokens` 0 and no `on_logits`, a request only puts its prompt in the prefix
-// cache.
+// for several tokens in turn. With `max_tokens` 0 and no callback for logits or scores, a request only puts its prompt
+// in the prefix cache.
 struct Request {
   std::vector<Token> prompt;
   int max_tokens = -1;  // negative for no limit
@@ -46,12 +46,17 @@ struct Request {
   bool cache_reply = true;      // if false, later requests can start from the prompt but not from what was generated
   int max_draft = std::numeric_limits<int>::max();  // lowers SpeculationOptions::max_draft for this request
   Owner owner = {};
-  int top_logprobs = 0;  // alternatives for `on_logprobs`
+  int top_logprobs = 0;                         // alternatives for `on_logprobs` and `on_prompt_logprobs`
+  std::shared_ptr<SamplerState> sampler_state;  // for a reply that may go on in a later request; may be null
 
   std::function<void(int position, std::span<const float> logits)> on_logits;
   std::function<Token(std::span<const float> logits)> choose;  // if set, it stands in for the sampler and the mask
   std::function<void(TokenLogprobs)> on_logprobs;              // of each generated token, just before `on_token`
   std::function<bool(Token)> on_token;                         // returns whether to go on
+  // Of each of the prompt's tokens but the first. Those that an earlier request has scored are not computed again.
+  std::function<void(TokenLogprobs)> on_prompt_logprobs;
+  // How much of the prompt is done: first only the cached tokens, and then more after each step.
+  std::function<void(int cached, int done)> on_progress;
   std::function<void(const Outcome&)> on_finish;
   // If set, an Error from this request's logits, mask or callbacks ends only this request, and this is called while it
   // is the current exception. Otherwise Engine::step throws it.

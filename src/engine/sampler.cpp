@@ -3,16 +3,23 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <iterator>
 #include <limits>
 
 #include "base/error.h"
 #include "base/same_math.h"
+#include "engine/sampling/infill.h"
+#include "engine/sampling/penalties.h"
 
 namespace quern {
 namespace {
 
+using Stage = SamplerStage;
+
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kLargest = std::numeric_limits<float>::max();
+// XTC's chance must not depend on the draw, so it has a stream of its own.
+constexpr uint64_t kXtcStream = 0x5854435854435854;
 
 // A number in [0, 1) from the SplitMix64 generator, which can jump to any place in its stream.
 double uniform(uint64_t seed, uint64_t index) {
@@ -24,10 +31,17 @@ double uniform(uint64_t seed, uint64_t index) {
   return static_cast<double>(mix(mix(seed) + (index + 1) * 0x9E3779B97F4A7C15) >> 11) * 0x1p-53;
 }
 
-bool more_probable(Candidate a, Candidate b) { return a.logit != b.logit ? a.logit > b.logit : a.token < b.token; }
+bool is_penalty(Stage stage) { return stage == Stage::kPenalties || stage == Stage::kDry; }
 
-void check_range(std::string_view name, float value, float low, float high, std::string_view wanted) {
-  if (std::isnan(value) || value < low || value > high) fail("{} must be {}, not {}", name, wanted, value);
+bool keeps_the_likeliest(Stage stage) {
+  return !is_penalty(stage) && stage != Stage::kTypical && stage != Stage::kXtc && stage != Stage::kInfill;
+}
+
+// Removes `stage` from the front of `stages`, if it is there.
+bool take(std::span<const Stage>& stages, Stage stage) {
+  if (stages.empty() || stages.front() != stage) return false;
+  stages = stages.subspan(1);
+  return true;
 }
 
 }  // namespace
@@ -41,136 +55,169 @@ bool all_finite(std::span<const float> values) {
   return carries >> 31 == 0;
 }
 
-Sampler::Sampler(SamplingOptions options, int vocabulary) : options_(std::move(options)), vocabulary_(vocabulary) {
-  check_range("the temperature", options_.temperature, -kLargest, kLargest, "a finite number");
-  check_range("top-p", options_.top_p, 0, 1, "between 0 and 1");
-  check_range("min-p", options_.min_p, 0, 1, "between 0 and 1");
-  check_range("the repeat penalty", options_.repeat_penalty, std::numeric_limits<float>::min(), kLargest, "above 0");
-  check_range("the frequency penalty", options_.frequency_penalty, -kLargest, kLargest, "a finite number");
-  check_range("the presence penalty", options_.presence_penalty, -kLargest, kLargest, "a finite number");
-  if (options_.penalty_window < -1) fail("the penalty window must be -1 or more, not {}", options_.penalty_window);
-  for (const auto& [token, bias] : options_.logit_bias) {
-    if (token < 0 || token >= vocabulary) fail("a logit bias names token {}, but there are {}", token, vocabulary);
-    check_range("a logit bias", bias, -kInfinity, kInfinity, "a number");
+Sampler::Sampler(SamplingOptions options, int vocabulary, std::shared_ptr<SamplerState> state)
+    : options_(std::move(options)),
+      vocabulary_(vocabulary),
+      top_k_(options_.top_k),
+      state_(state ? std::move(state) : std::make_shared<SamplerState>()),
+      next_state_(*state_) {
+  options_.check(vocabulary);
+  plan_stages();
+}
+
+void Sampler::plan_stages() {
+  if (options_.mirostat != 0) {
+    options_.order = {Stage::kTemperature};
+    options_.dynatemp_range = 0;
   }
+  adaptive_ = options_.adaptive_target >= 0 && std::ranges::count(options_.order, Stage::kAdaptiveP) > 0;
+  std::ranges::copy_if(options_.order, std::back_inserter(stages_), [this](Stage stage) { return has_effect(stage); });
+
+  const auto filters = std::ranges::find_if_not(stages_, is_penalty);
+  greedy_ = std::any_of(filters, std::find_if_not(filters, stages_.end(), keeps_the_likeliest), [this](Stage stage) {
+    return (stage == Stage::kTopK && top_k_ == 1) ||
+           (stage == Stage::kTemperature && options_.temperature <= 0 && options_.dynatemp_range <= 0);
+  });
+  if (!greedy_) return;
+  stages_.erase(filters, stages_.end());
+  stages_.push_back(Stage::kTopK);
+  top_k_ = 1;
+}
+
+bool Sampler::has_effect(Stage stage) const {
+  switch (stage) {
+    case Stage::kPenalties:
+      return options_.repeat_penalty != 1 || options_.frequency_penalty != 0 || options_.presence_penalty != 0;
+    case Stage::kDry: return options_.dry_multiplier != 0 && options_.dry_base >= 1 && options_.dry_window != 0;
+    case Stage::kTopNSigma: return options_.top_n_sigma > 0;
+    case Stage::kTopK: return options_.top_k > 0 && options_.top_k < vocabulary_;
+    case Stage::kTypical: return options_.typical_p < 1;
+    case Stage::kTopP: return options_.top_p < 1;
+    case Stage::kMinP: return options_.min_p > 0;
+    case Stage::kXtc: return options_.xtc_probability > 0 && options_.xtc_threshold <= 0.5F;
+    case Stage::kTemperature: return options_.temperature != 1 || options_.dynatemp_range > 0;
+    case Stage::kInfill: return options_.texts != nullptr;
+    case Stage::kAdaptiveP: break;  // it is part of the draw
+  }
+  return false;
 }
 
 Token Sampler::sample(std::span<const float> logits, std::span<const Token> history, LogitMask* mask) {
-  if (mask != nullptr && kept_by_top_k() == 1) {
+  if (mask != nullptr && greedy_) {
     // The best token is usually allowed, and then the mask would change nothing.
     if (const Token best = sample(logits, history); mask->allows(best)) return best;
   }
-  logits = adjust(logits, history, mask);
-  keep_top_k(logits, kept_by_top_k() > 0 ? kept_by_top_k() : logits.size());
-  if (candidates_.empty()) fail("the logit biases ban every token");
-  if (candidates_.size() > 1) keep_nucleus(logits);
+  Stages stages = stages_;
+  logits = adjust(logits, history, mask, stages);
+  const std::optional<Token> eos = options_.texts != nullptr ? options_.texts->eos : std::nullopt;
+  may_end_ = eos && *eos < std::ssize(logits) && logits[*eos] > -kInfinity;
+  select(logits, stages);
+  for (const Stage stage : stages) apply(stage, history, history.size());
   return draw(history.size());
-}
-
-bool Sampler::penalises() const {
-  return options_.repeat_penalty != 1 || options_.frequency_penalty != 0 || options_.presence_penalty != 0;
 }
 
 // A bias that lowers a token can let in one more from below.
 int Sampler::top_k_needed() const {
   const bool raises = std::ranges::any_of(options_.logit_bias, [](const auto& bias) { return bias.second > 0; });
-  const int64_t needed = kept_by_top_k() + std::ssize(options_.logit_bias);
-  return penalises() || raises || kept_by_top_k() <= 0 || needed >= vocabulary_ ? 0 : needed;
+  const bool needs_more =
+      std::ranges::any_of(stages_, [](Stage stage) { return is_penalty(stage) || stage == Stage::kInfill; });
+  if (raises || needs_more || stages_.empty() || stages_.front() != Stage::kTopK) return 0;
+  const int64_t needed = top_k_ + std::ssize(options_.logit_bias);
+  return needed < vocabulary_ ? needed : 0;
 }
 
 Token Sampler::sample_among(std::span<const Candidate> candidates, size_t position) {
-  candidates_.assign(candidates.begin(), candidates.end());
+  std::vector<Candidate> biased(candidates.begin(), candidates.end());
   for (const auto& [token, bias] : options_.logit_bias) {
-    const auto found = std::ranges::find(candidates_, token, &Candidate::token);
-    if (found != candidates_.end()) found->logit += bias;
+    const auto found = std::ranges::find(biased, token, &Candidate::token);
+    if (found != biased.end()) found->logit += bias;
   }
-  std::ranges::sort(candidates_, more_probable);
-  candidates_.resize(kept_by_top_k());
-  if (candidates_.size() > 1) keep_nucleus({});
+  candidates_.assign(std::move(biased));
+  for (const Stage stage : stages_) apply(stage, {}, position);
   return draw(position);
 }
 
-std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<const Token> history, LogitMask* mask) {
-  const bool penalised = penalises();
-  if (!penalised && options_.logit_bias.empty() && mask == nullptr) return logits;
+// Applies the mask, the biases, and the penalties at the front of `stages`, which it removes.
+std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<const Token> history, LogitMask* mask,
+                                       Stages& stages) {
+  const auto penalty_is_next = [&stages] { return !stages.empty() && is_penalty(stages.front()); };
+  if (!penalty_is_next() && options_.logit_bias.empty() && mask == nullptr) return logits;
   adjusted_.assign(logits.begin(), logits.end());
   if (mask != nullptr) mask->apply(adjusted_);
   for (const auto& [token, bias] : options_.logit_bias) adjusted_[token] = std::min(adjusted_[token] + bias, kLargest);
-  if (!penalised) return adjusted_;
-
-  if (options_.penalty_window >= 0) history = history.last(std::min<size_t>(history.size(), options_.penalty_window));
-  recent_.assign(history.begin(), history.end());
-  std::ranges::sort(recent_);
-  for (auto run = recent_.begin(); run != recent_.end();) {
-    const auto end = std::upper_bound(run, recent_.end(), *run);
-    float& logit = adjusted_[*run];
-    logit = logit > 0 ? logit / options_.repeat_penalty : logit * options_.repeat_penalty;
-    logit -= static_cast<float>(end - run) * options_.frequency_penalty + options_.presence_penalty;
-    logit = std::min(logit, kLargest);
-    run = end;
-  }
+  for (; penalty_is_next(); stages = stages.subspan(1)) penalise(stages.front(), history);
   return adjusted_;
 }
 
-// One pass with a rising threshold: once the list has been cut back a few times, hardly any logit passes it.
-void Sampler::keep_top_k(std::span<const float> logits, size_t count) {
-  const auto cut_back = [&] {
-    std::nth_element(candidates_.begin(), candidates_.begin() + count - 1, candidates_.end(), more_probable);
-    candidates_.resize(count);
+void Sampler::penalise(Stage stage, std::span<const Token> history) {
+  (stage == Stage::kDry ? apply_dry : apply_penalties)(options_, history, adjusted_);
+}
+
+// Lists the candidates. The filters at the front of `stages` are applied meanwhile and removed, which usually spares
+// sorting the whole vocabulary.
+void Sampler::select(std::span<const float> logits, Stages& stages) {
+  const bool by_sigma = take(stages, Stage::kTopNSigma);
+  const bool by_top_k = take(stages, Stage::kTopK);
+  const bool is_whole = !by_sigma && !by_top_k;
+  const bool by_top_p = is_whole && take(stages, Stage::kTopP);
+  float floor = by_sigma ? sigma_floor(logits, options_.top_n_sigma) : -kInfinity;
+  if (is_whole && !stages.empty() && stages.front() == Stage::kMinP && options_.min_keep <= 1)
+    floor = *std::ranges::max_element(logits) + static_cast<float>(same_math::log(options_.min_p));
+  candidates_.select(logits, by_top_k ? top_k_ : logits.size(), floor);
+  if (candidates_.size() == 0) fail("the logit biases ban every token");
+  if (by_top_p) candidates_.keep_top_p(options_.top_p, std::max(options_.min_keep, 0), total_weight(logits));
+}
+
+void Sampler::apply(Stage stage, std::span<const Token> history, size_t position) {
+  if (candidates_.size() == 1) return;
+  const size_t min_keep = std::max(options_.min_keep, 0);
+  switch (stage) {
+    case Stage::kPenalties:
+    case Stage::kDry:
+      adjusted_.resize(vocabulary_);
+      return candidates_.rescore(adjusted_, [&] { penalise(stage, history); });
+    case Stage::kTopNSigma: return candidates_.keep_top_n_sigma(options_.top_n_sigma);
+    case Stage::kTopK: return candidates_.keep_top_k(top_k_);
+    case Stage::kTypical: return candidates_.keep_typical(options_.typical_p, min_keep);
+    case Stage::kTopP: return candidates_.keep_top_p(options_.top_p, min_keep);
+    case Stage::kMinP: return candidates_.keep_min_p(options_.min_p, min_keep);
+    case Stage::kXtc:
+      if (uniform(options_.seed ^ kXtcStream, position) >= options_.xtc_probability) return;
+      return candidates_.exclude_top_choices(options_.xtc_threshold, min_keep);
+    case Stage::kTemperature: return candidates_.apply_temperature(temperature());
+    case Stage::kInfill: return keep_for_infill(candidates_, *options_.texts, may_end_);
+    case Stage::kAdaptiveP: return;
+  }
+}
+
+// A dynamic temperature rises with the entropy, as a share of the most that so many candidates could have.
+double Sampler::temperature() const {
+  if (options_.dynatemp_range <= 0) return options_.temperature;
+  const double low = std::max(0.0, double{options_.temperature} - options_.dynatemp_range);
+  const double high = double{options_.temperature} + options_.dynatemp_range;
+  const double share = std::max(candidates_.entropy() / same_math::log(static_cast<double>(candidates_.size())),
+                                std::numeric_limits<double>::min());
+  const double power = same_math::exp(same_math::log(share) * options_.dynatemp_exponent);
+  return low + (high - low) * std::min<double>(power, kLargest);
+}
+
+Token Sampler::draw(size_t position) {
+  const double number = uniform(options_.seed, position);
+  next_state_ = *state_;
+  drawn_ = options_.mirostat != 0 ? draw_by_mirostat(options_, vocabulary_, candidates_, number, next_state_)
+           : adaptive_            ? draw_by_adaptive_p(options_, candidates_, number, next_state_)
+                                  : candidates_.draw(number);
+  return candidates_.token(drawn_);
+}
+
+TokenLogprobs Sampler::logprobs(int top_logprobs) const {
+  const std::vector<double> shares = candidates_.probabilities();
+  const auto entry = [&](size_t index) {
+    return Logprob{candidates_.token(index), static_cast<float>(std::min(same_math::log(shares[index]), 0.0))};
   };
-  float threshold = -kInfinity;
-  if (count >= logits.size() && options_.min_p > 0) {
-    // Without top-k, min-p's cut is made here as well, so that the whole vocabulary need not be sorted.
-    threshold = std::nextafter(*std::ranges::max_element(logits) + static_cast<float>(same_math::log(options_.min_p)),
-                               threshold);
-  }
-  candidates_.clear();
-  for (size_t token = 0; token < logits.size(); ++token) {
-    if (logits[token] > threshold) [[unlikely]] {
-      candidates_.push_back({logits[token], static_cast<Token>(token)});
-      if (candidates_.size() < 2 * count) continue;
-      cut_back();
-      threshold = candidates_.back().logit;
-    }
-  }
-  if (candidates_.size() > count) cut_back();
-  std::ranges::sort(candidates_, more_probable);
-}
-
-// Top-p and min-p. Both see the probabilities of what top-k left, before the temperature. `logits` are read
-// only if top-k has left everything.
-void Sampler::keep_nucleus(std::span<const float> logits) {
-  const double best = candidates_[0].logit;
-  double wanted_mass = kInfinity;
-  if (options_.top_p < 1) {
-    double total = 0;
-    if (options_.top_k > 0 && options_.top_k < vocabulary_) {
-      for (const Candidate& candidate : candidates_) total += same_math::exp(candidate.logit - best);
-    } else {
-      constexpr double kNegligible = -30;  // a million such tokens weigh 1e-7 together
-      for (const float logit : logits) total += logit - best > kNegligible ? same_math::exp(logit - best) : 0;
-    }
-    wanted_mass = total * options_.top_p;
-  }
-  size_t kept = 1;
-  for (double mass = 1; kept < candidates_.size() && mass < wanted_mass; ++kept) {
-    const double ratio = same_math::exp(candidates_[kept].logit - best);
-    if (ratio < options_.min_p) break;
-    mass += ratio;
-  }
-  candidates_.resize(kept);
-}
-
-Token Sampler::draw(uint64_t position) {
-  if (candidates_.size() == 1) return candidates_[0].token;
-  running_sums_.clear();
-  double total = 0;
-  for (const Candidate& candidate : candidates_) {
-    total += same_math::exp((static_cast<double>(candidate.logit) - candidates_[0].logit) / options_.temperature);
-    running_sums_.push_back(total);
-  }
-  const auto chosen = std::ranges::lower_bound(running_sums_, uniform(options_.seed, position) * total);
-  return candidates_[chosen - running_sums_.begin()].token;
+  TokenLogprobs result = {.chosen = entry(drawn_), .after_sampling = true};
+  for (int i = 0; i < top_logprobs && i < std::ssize(shares) && shares[i] > 0; ++i) result.top_k.push_back(entry(i));
+  return result;
 }
 
 }  // namespace quern

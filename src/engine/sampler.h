@@ -1,27 +1,15 @@
 #pragma once
 
-#include <cstdint>
+#include <memory>
 #include <span>
-#include <utility>
 #include <vector>
 
-#include "program/backend.h"
+#include "engine/logprobs.h"
+#include "engine/sampling/candidates.h"
+#include "engine/sampling/feedback.h"
+#include "engine/sampling/options.h"
 
 namespace quern {
-
-// The filters apply in the order of these fields. Order and defaults are llama.cpp's.
-struct SamplingOptions {
-  std::vector<std::pair<Token, float>> logit_bias;  // minus infinity bans a token
-  int penalty_window = 64;                          // how many recent tokens are penalised; -1 for all
-  float repeat_penalty = 1;
-  float frequency_penalty = 0;
-  float presence_penalty = 0;
-  int top_k = 40;  // 0 or less keeps all
-  float top_p = 0.95F;
-  float min_p = 0.05F;
-  float temperature = 0.8F;  // 0 or less takes the most probable token
-  uint64_t seed = 0;
-};
 
 // Logits must pass this before they are sampled.
 bool all_finite(std::span<const float> values);
@@ -44,16 +32,22 @@ class LogitMask {
 
 class Sampler {
  public:
-  // Names the option in an error if it is out of range.
-  Sampler(SamplingOptions options, int vocabulary);
+  // Names the option in an error if it is out of range. With the `state` of an earlier sampler, it goes on with that
+  // one's reply.
+  Sampler(SamplingOptions options, int vocabulary, std::shared_ptr<SamplerState> state = nullptr);
 
   const SamplingOptions& options() const { return options_; }
 
-  // Chooses the token that follows `history`. The draw depends only on the seed and the position, not on earlier calls.
+  // Chooses the token that follows `history`. The draw depends only on the seed, the position and the choices that were
+  // accepted, so guessing at a draft with it changes nothing.
   Token sample(std::span<const float> logits, std::span<const Token> history, LogitMask* mask = nullptr);
+  // The last choice has become part of the reply.
+  void accept() { *state_ = next_state_; }
 
-  // The most probable token of the last choice, after the biases and penalties.
-  Token likeliest() const { return candidates_[0].token; }
+  // The most probable of the tokens that the last choice was drawn from.
+  Token likeliest() const { return candidates_.token(0); }
+  // The distribution that it was drawn from.
+  TokenLogprobs logprobs(int top_logprobs) const;
 
   // How many of the largest logits decide the choice, or 0 if any might.
   int top_k_needed() const;
@@ -61,19 +55,32 @@ class Sampler {
   Token sample_among(std::span<const Candidate> candidates, size_t position);
 
  private:
-  int kept_by_top_k() const { return options_.temperature <= 0 ? 1 : options_.top_k; }
-  bool penalises() const;
-  std::span<const float> adjust(std::span<const float> logits, std::span<const Token> history, LogitMask* mask);
-  void keep_top_k(std::span<const float> logits, size_t count);
-  void keep_nucleus(std::span<const float> logits);
-  Token draw(uint64_t position);
+  using Stages = std::span<const SamplerStage>;
+
+  void plan_stages();
+  bool has_effect(SamplerStage stage) const;
+  std::span<const float> adjust(std::span<const float> logits, std::span<const Token> history, LogitMask* mask,
+                                Stages& stages);
+  void penalise(SamplerStage stage, std::span<const Token> history);
+  void select(std::span<const float> logits, Stages& stages);
+  void apply(SamplerStage stage, std::span<const Token> history, size_t position);
+  double temperature() const;
+  Token draw(size_t position);
 
   SamplingOptions options_;
   int vocabulary_;
+  std::vector<SamplerStage> stages_;  // those that can change the choice
+  int top_k_;
+  bool greedy_ = false;  // the choice is the largest logit after the biases and penalties
+  bool adaptive_ = false;
+  std::shared_ptr<SamplerState> state_;
+
+  // Of the last choice.
   std::vector<float> adjusted_;
-  std::vector<Token> recent_;
-  std::vector<Candidate> candidates_;  // most probable first
-  std::vector<double> running_sums_;
+  bool may_end_ = false;
+  Candidates candidates_;
+  size_t drawn_ = 0;
+  SamplerState next_state_;
 };
 
 }  // namespace quern

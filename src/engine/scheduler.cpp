@@ -28,6 +28,7 @@ void Scheduler::admit() {
   int free_slots = capacity_.sequences - std::ssize(running_);
   for (auto next = waiting_.begin(); next != waiting_.end() && free_slots > 0; --free_slots) {
     const auto sequence = next++;
+    if (waits_for_scores(*sequence)) continue;
     const Owner& owner = sequence->request.owner;
     const std::span<const Token> reusable = sequence->reusable();
     const PrefixCache::Match match = cache_.match(owner, reusable);
@@ -63,12 +64,37 @@ bool Scheduler::waits_for_shared_prefix(const Sequence& sequence, int resumable)
     if (other.request.owner != sequence.request.owner) continue;
     const int common = common_prefix_length(other.tokens, sequence.reusable());
     if (other.done || common <= other.state.length || common - resumable < kTokensWorthWaitingFor) continue;
-    std::vector<int>& due = other.snapshots_due;
-    if (!store_.kinds().rewindable() && !std::ranges::binary_search(due, common))
-      due.insert(std::ranges::lower_bound(due, common), common);
+    ask_for_snapshot(other, common);
     return true;
   }
   return false;
+}
+
+// If it need not wait, a sequence that scores its prompt takes the scores that are known, and needs no logits for
+// those.
+bool Scheduler::waits_for_scores(Sequence& sequence) {
+  const Request& request = sequence.request;
+  if (sequence.started || !sequence.is_scoring() || request.reuse_limit < sequence.length()) return false;
+  const std::span<const TokenLogprobs> known = scores_.find(request.owner, request.top_logprobs, sequence.tokens);
+  for (Sequence& other : running_) {
+    if (other.done || !other.is_scoring() || other.request.owner != request.owner ||
+        other.request.top_logprobs != request.top_logprobs)
+      continue;
+    const int shared = std::min(common_prefix_length(other.tokens, sequence.tokens) - 1,
+                                ScoreCache::most_scores(request.top_logprobs));
+    if (shared - std::ssize(known) < kTokensWorthWaitingFor) continue;
+    if (shared > other.state.length) ask_for_snapshot(other, shared);
+    return true;
+  }
+  sequence.scores.assign(known.begin(), known.end());
+  sequence.first_output = std::ssize(known);
+  return false;
+}
+
+void Scheduler::ask_for_snapshot(Sequence& sequence, int length) const {
+  std::vector<int>& due = sequence.snapshots_due;
+  if (!store_.kinds().rewindable() && !std::ranges::binary_search(due, length))
+    due.insert(std::ranges::lower_bound(due, length), length);
 }
 
 // Whether all the running sequences and this one can hold the tokens they have now, and one more.
@@ -90,9 +116,10 @@ bool Scheduler::pages_suffice_for(const Sequence& sequence) const {
 void Scheduler::plan_snapshots_of(Sequence& sequence, int seen) {
   const Request& request = sequence.request;
   sequence.snapshots_due.clear();
-  // A request that embeds, scores its prompt or sets its own limit on reuse is no turn of a conversation.
-  const bool scores = request.max_tokens == 0 && request.prompt_outputs > 1;
-  if (store_.kinds().rewindable() || request.embeddings || scores || request.reuse_limit < sequence.length()) return;
+  // A request that embeds, reads its prompt's logits or sets its own limit on reuse is no turn of a conversation.
+  const bool reads_logits = request.max_tokens == 0 && request.prompt_outputs > 1;
+  if (store_.kinds().rewindable() || request.embeddings || reads_logits || request.reuse_limit < sequence.length())
+    return;
   if (!request.cache_reply) {
     if (request.max_tokens != 0 && sequence.state.length < sequence.prompt_length())
       sequence.snapshots_due = {sequence.prompt_length()};

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "engine/prefix_cache.h"
+#include "engine/score_cache.h"
 #include "engine/sequence.h"
 #include "engine/token_budget.h"
 
@@ -12,9 +13,9 @@ namespace quern {
 // which cached prefix, with how many tokens in a step, and which is preempted when the KV cache is full.
 class Scheduler {
  public:
-  // All three must outlive it.
-  Scheduler(const Capacity& capacity, StateStore& store, PrefixCache& cache)
-      : capacity_(capacity), store_(store), cache_(cache) {}
+  // All four must outlive it.
+  Scheduler(const Capacity& capacity, StateStore& store, PrefixCache& cache, const ScoreCache& scores)
+      : capacity_(capacity), store_(store), cache_(cache), scores_(scores) {}
 
   // Oldest first.
   std::list<Sequence>& running() { return running_; }
@@ -40,6 +41,8 @@ class Scheduler {
  private:
   const Sequence* best_running_prefix(const Sequence& sequence, int& length) const;
   bool waits_for_shared_prefix(const Sequence& sequence, int resumable);
+  bool waits_for_scores(Sequence& sequence);
+  void ask_for_snapshot(Sequence& sequence, int length) const;
   bool pages_suffice_for(const Sequence& sequence) const;
   void plan_snapshots_of(Sequence& sequence, int seen);
   void preempt_youngest();
@@ -48,6 +51,7 @@ class Scheduler {
   const Capacity& capacity_;
   StateStore& store_;
   PrefixCache& cache_;
+  const ScoreCache& scores_;
   PrefillBudget prefill_budget_;
   std::list<Sequence> waiting_;
   std::list<Sequence> running_;

@@ -21,8 +21,11 @@ struct Sequence {
   std::vector<int> snapshots_due;   // lengths, rising
   std::vector<Snapshot> snapshots;  // those of the latest step
   DraftState drafting;
-  std::vector<Snapshot> undo;  // the recurrent state before each token of the draft being verified
-  int pending_steps = 0;       // using this sequence. It cannot be preempted or retired until this is zero
+  std::vector<Snapshot> undo;         // the recurrent state before each token of the draft being verified
+  int pending_steps = 0;              // using this sequence. It cannot be preempted or retired until this is zero
+  std::vector<TokenLogprobs> scores;  // of the prompt so far, for the score cache
+  bool scores_sent = false;           // those that came from there
+  int progress = -1;                  // the most that `on_progress` has been told
   bool started = false;
   bool done = false;
   bool invalid = false;  // a step failed, so the state lacks tokens that it counts as computed
@@ -36,6 +39,7 @@ struct Sequence {
   }
   int length() const { return static_cast<int>(tokens.size()); }
   int prompt_length() const { return length() - outcome.generated_tokens; }
+  bool is_scoring() const { return request.on_prompt_logprobs && first_output < prompt_length(); }
   bool is_decoding() const { return outcome.generated_tokens > 0; }
   // The tokens whose state may come from the prefix cache or another sequence. A preempted sequence reuses its cached
   // tokens, ignoring `reuse_limit`.

@@ -24,8 +24,11 @@ bool GenerationJob::advance() {
 
 GenerationJob::Choice& GenerationJob::start(int index) {
   const std::vector<Token>& prompt = prompt_of(index).tokens;
-  Choice& choice =
-      active_.emplace_back(Choice{index, prompt, ReplyStream(request_.stops), ReplyParser(request_.format)});
+  Choice& choice = active_.emplace_back(Choice{.index = index,
+                                               .history = prompt,
+                                               .stream = ReplyStream(request_.stops),
+                                               .parser = ReplyParser(request_.format),
+                                               .lines = LineWatcher(request_.line_limits)});
   choice.summary.prompt_tokens = std::ssize(prompt);
   if (request_.grammar) choice.mask = make_grammar_mask(*request_.grammar, *vocabulary_);
   return choice;
@@ -35,6 +38,7 @@ GenerationJob::Choice& GenerationJob::start(int index) {
 void GenerationJob::run(Choice& choice) {
   Request request{.prompt = choice.history, .sampling = request_.sampling, .mask = choice.mask};
   request.sampling.seed += choice.index % request_.choices;
+  request.sampler_state = choice.sampler_state;
   request.boundaries = prompt_of(choice.index).boundaries;
   request.max_tokens = request_.max_tokens < 0 ? -1 : request_.max_tokens - choice.generated();
   if (!request_.use_cache && !choice.resumed) request.reuse_limit = 0;
@@ -45,17 +49,26 @@ void GenerationJob::run(Choice& choice) {
     };
   }
   if (request_.prompt_logprobs && !choice.resumed) {
-    request.prompt_outputs = choice.summary.prompt_tokens;
-    request.on_logits = [this, &choice](int position, std::span<const float> logits) {
-      if (position + 1 >= choice.summary.prompt_tokens) return;
-      choice.unsent.logprobs.push_back(TokenLogprobs::of(logits, choice.history[position + 1], *request_.top_logprobs));
+    request.on_prompt_logprobs = [this, &choice](TokenLogprobs logprobs) {
+      choice.unsent.logprobs.push_back(std::move(logprobs));
       send(choice);
     };
   }
+  if (!choice.resumed)
+    request.on_progress = [this, &choice](int cached, int done) { on_progress(choice, cached, done); };
   request.on_token = [this, &choice](Token token) { return on_token(choice, token); };
   request.on_finish = [this, &choice](const Outcome& outcome) { on_finish(choice, outcome); };
   submit(std::move(request));
   choice.in_engine = true;
+}
+
+void GenerationJob::on_progress(Choice& choice, int cached, int done) {
+  choice.summary.cached_tokens = cached;
+  if (!request_.report_progress) return;
+  const double seconds = done > cached ? steady_seconds() - choice.start_time : 0;
+  GenerationEvent event = {.index = choice.index, .so_far = choice.summary, .done_tokens = done};
+  event.so_far->prompt_seconds = seconds;
+  emit(channel_, std::move(event));
 }
 
 // Detokenizing stays on the engine thread, since a stop string or a call decides whether there is another step.
@@ -71,13 +84,14 @@ bool GenerationJob::on_token(Choice& choice, Token token) {
 
   std::string text(request_.show_control ? tokenizer_.piece(token, true) : request_.format.piece(tokenizer_, token));
   if (first && request_.starts_message && !tokenizer_.is_control(token)) text = tokenizer_.decode({&token, 1});
+  text.resize(choice.lines.push(text, steady_seconds() - *choice.first_token_time).size());
   add_parts(choice, choice.parser.push(choice.stream.push(text)));
   if (choice.stream.stopped()) {
     choice.summary.stop = *choice.stream.stop();
     end(choice, FinishReason::kStopString);
   } else if (request_.single_call && choice.has_call) {
     end(choice, FinishReason::kEndOfText);
-  } else if (choice.generated() == request_.max_tokens) {
+  } else if (choice.generated() == request_.max_tokens || choice.lines.reached()) {
     end(choice, FinishReason::kLength);
   } else if (std::ssize(choice.history) > engine_.capacity().context) {
     end(choice, FinishReason::kContextFull);
@@ -97,9 +111,7 @@ void GenerationJob::on_finish(Choice& choice, const Outcome& outcome) {
   if (!choice.ended)
     end(choice, outcome.finish == Finish::kCancelled ? FinishReason::kCancelled : FinishReason::kLength);
 
-  const double now = steady_seconds();
-  summary.prompt_seconds = choice.first_token_time.value_or(now) - choice.start_time;
-  summary.generation_seconds = now - choice.first_token_time.value_or(now);
+  choice.update_times();
   if (summary.finish_reason != FinishReason::kCancelled) {
     metrics_.count_prompt(summary.prompt_tokens, summary.cached_tokens, summary.prompt_seconds);
     metrics_.generation_seconds += summary.generation_seconds;
@@ -129,7 +141,12 @@ void GenerationJob::end(Choice& choice, FinishReason reason) {
 
 void GenerationJob::send(Choice& choice, std::optional<ReplySummary> summary) {
   const int64_t weight = 1 + std::ssize(choice.unsent.logprobs) * request_.top_logprobs.value_or(0);
-  emit(channel_, {choice.index, std::exchange(choice.unsent, {}), std::move(summary)}, weight);
+  GenerationEvent event = {choice.index, std::exchange(choice.unsent, {}), std::move(summary)};
+  if (request_.report_timings && !event.summary) {
+    choice.update_times();
+    event.so_far = choice.summary;
+  }
+  emit(channel_, std::move(event), weight);
 }
 
 }  // namespace quern

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "runtime/job.h"
+#include "runtime/line_limits.h"
 #include "runtime/reply.h"
 #include "text/chat/conversation.h"
 #include "text/reply_stream.h"
@@ -27,6 +28,9 @@ struct GenerationRequest {
   bool prompt_logprobs = false;     // and so are those of the prompt's tokens but the first
   bool use_cache = true;
   bool show_control = false;  // control tokens are part of the text
+  LineLimits line_limits;
+  bool report_progress = false;  // events tell how much of a prompt is done
+  bool report_timings = false;   // every event has the summary so far
 
   ReplyFormat format;
   bool starts_message = false;  // the space that SentencePiece puts before a text is dropped
@@ -57,6 +61,8 @@ class GenerationJob final : public Job {
     ReplyParser parser;
     ReplySummary summary;
     std::shared_ptr<LogitMask> mask;
+    std::shared_ptr<SamplerState> sampler_state = std::make_shared<SamplerState>();
+    LineWatcher lines;
     GenerationOutput unsent;
     double start_time = steady_seconds();
     std::optional<double> first_token_time;
@@ -66,12 +72,18 @@ class GenerationJob final : public Job {
     bool ended = false;
 
     int generated() const { return static_cast<int>(history.size()) - summary.prompt_tokens; }
+    void update_times() {
+      const double now = steady_seconds();
+      summary.prompt_seconds = first_token_time.value_or(now) - start_time;
+      summary.generation_seconds = now - first_token_time.value_or(now);
+    }
   };
 
   const Prompt& prompt_of(int index) const { return request_.prompts[index / request_.choices]; }
   bool advance() override;
   Choice& start(int index);
   void run(Choice& choice);
+  void on_progress(Choice& choice, int cached, int done);
   bool on_token(Choice& choice, Token token);
   void on_finish(Choice& choice, const Outcome& outcome);
   void add_parts(Choice& choice, std::vector<ReplyDelta> parts);

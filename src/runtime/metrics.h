@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
+
+#include "engine/engine.h"
 
 namespace quern {
 
@@ -14,6 +17,7 @@ struct Metrics {
   int64_t longest_sequence = 0;
   int64_t steps = 0;
   int64_t sequence_steps = 0;  // the sum over steps of the sequences that were running
+  DraftCounts drafts;
 
   int64_t running = 0;
   int64_t waiting = 0;
@@ -21,6 +25,7 @@ struct Metrics {
   int64_t tokens_in_use = 0;
   int64_t pool_tokens = 0;  // that running sequences may hold
   int64_t cached_bytes = 0;
+  std::vector<SequenceStatus> sequences;  // that are running
 
   void count_prompt(int tokens, int cached, double seconds) {
     prompt_tokens += tokens - cached;

@@ -28,6 +28,9 @@ void Reply::add(const GenerationEvent& event, bool keep_logprobs) {
   for (const ReplyDelta& part : parts) output.add(part);
   output.tokens.insert(output.tokens.end(), tokens.begin(), tokens.end());
   if (keep_logprobs) output.logprobs.insert(output.logprobs.end(), logprobs.begin(), logprobs.end());
+  done_tokens = event.done_tokens;
+  has_interim_times = event.so_far.has_value();
+  if (event.so_far) static_cast<ReplySummary&>(*this) = *event.so_far;
   if (event.summary) static_cast<ReplySummary&>(*this) = *event.summary;
 }
 

@@ -41,11 +41,17 @@ struct GenerationEvent {
   GenerationOutput output;
   // With a reply's last event. A reply that is cancelled while it is paused or before it starts has none.
   std::optional<ReplySummary> summary;
+  // These two come only on request.
+  std::optional<ReplySummary> so_far;
+  std::optional<int> done_tokens;  // of the prompt, with the cached ones, in an event that only reports progress
 };
 
 // The events of one reply, joined.
 struct Reply : ReplySummary {
   GenerationOutput output;
+  // As of the last event.
+  std::optional<int> done_tokens;
+  bool has_interim_times = false;
 
   void add(const GenerationEvent& event, bool keep_logprobs = true);
   int generated_tokens() const { return static_cast<int>(output.tokens.size()); }

@@ -11,8 +11,11 @@ constexpr std::chrono::milliseconds kPausedPollTime{10};
 }  // namespace
 
 Runtime::Runtime(const ModelView& model) : model_(model) {
+  const Tokenizer& tokenizer = model.tokenizer;
+  texts_ = {[&tokenizer](Token token, bool show_control) { return tokenizer.piece(token, show_control); },
+            [&tokenizer](Token token) { return tokenizer.ends_generation(token); }, tokenizer.eos()};
   for (Token token = 0; token < model.vocabulary(); ++token) {
-    if (model.tokenizer.ends_generation(token)) end_tokens_.push_back(token);
+    if (tokenizer.ends_generation(token)) end_tokens_.push_back(token);
   }
   try {
     thread_ = std::jthread([this] { run(); });
@@ -28,6 +31,7 @@ Runtime::~Runtime() {
 }
 
 Stream<GenerationEvent> Runtime::generate(GenerationRequest request, JobOptions options) {
+  request.sampling.texts = &texts_;
   const auto ban = [&](Token token) {
     if (token < model_.vocabulary())
       request.sampling.logit_bias.emplace_back(token, -std::numeric_limits<float>::infinity());
@@ -80,6 +84,8 @@ bool Runtime::await_work(bool busy) {
   metrics_.tokens_in_use = stats.tokens;
   metrics_.pool_tokens = int64_t{model_.engine.store().max_blocks(Pool::kPages)} * kPageTokens;
   metrics_.cached_bytes = stats.cached_bytes;
+  metrics_.sequences = model_.engine.running();
+  metrics_.drafts = model_.engine.draft_counts();
   metrics_.paused = std::ranges::count_if(jobs_, &Job::paused);
 
   std::unique_lock lock(mutex_);

@@ -32,6 +32,7 @@ class Runtime {
   bool step();
 
   ModelView model_;
+  TokenTexts texts_;
   std::vector<Token> end_tokens_;
   std::mutex vocabulary_mutex_;
   std::optional<GrammarVocabulary> grammar_vocabulary_;  // made for the first grammar
