@@ -11,13 +11,24 @@ namespace quern::cli {
 void print(std::string_view text);
 // Writes to stderr as it stands.
 void print_stderr(std::string_view text);
-// Writes a line to stderr, unless `silence_notes` was called.
+
+// llama.cpp's numbers. Errors are always written.
+enum class Verbosity { kErrors = 1, kWarnings, kNotes, kEveryRequest };
+
+struct LogSettings {
+  Verbosity verbosity = Verbosity::kNotes;
+  bool timestamps = false;  // on stderr; a log file always has them
+};
+// These two are for the start, before there are other threads.
+LogSettings& log_settings();
+void open_log_file(const std::string& path);
+
+// Each writes a line to stderr and to the log file, if the verbosity allows.
 void note(std::string_view line);
-// The same from any thread, but the line is dropped if it would have to wait, as for a pipe that nobody reads.
+// The line is dropped where it would have to wait, as for a pipe that nobody reads. For any thread.
 void note_if_room(std::string_view line);
-void silence_notes();
-// Writes "warning: " and a line to stderr.
 void warn(std::string_view line);
+void report_error(std::string_view line);
 
 bool input_is_terminal();
 

@@ -67,7 +67,7 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     print_stderr("quern: not enough memory\n");
   } catch (const std::exception& error) {
-    for (const char* part : {"quern: ", error.what(), "\n"}) print_stderr(part);
+    report_error(error.what());
   }
   return 1;
 }

@@ -182,10 +182,18 @@ std::string part_suffix(int64_t index, int64_t parts) { return fmt::format("-{:0
 
 }  // namespace
 
-File::File(const std::filesystem::path& path) {
+File::File(const std::filesystem::path& path, const Metadata& overrides) {
   metadata_ = add_part(path);
   const int64_t parts = metadata_.integer("split.count").value_or(1);
   if (parts > 1) open_split(path, parts);
+  for (const auto& [key, value] : overrides.entries()) {
+    // Nothing would ever read a key of another architecture.
+    const std::string group = key.substr(0, key.find('.')) + ".";
+    const auto next = metadata_.entries().lower_bound(group);
+    if (next == metadata_.entries().end() || !next->first.starts_with(group))
+      fail("cannot override {}: no key of {} starts with '{}'", key, path.string(), group);
+    metadata_.set(key, value);
+  }
 }
 
 const Tensor* File::find(std::string_view name) const {

@@ -14,8 +14,8 @@ namespace quern::gguf {
 // A model's keys and tensors. Every tensor is known to lie inside its file.
 class File {
  public:
-  // Maps a GGUF file. Any part of a split model opens the whole model.
-  explicit File(const std::filesystem::path& path);
+  // Maps a GGUF file. Any part of a split model opens the whole model. `overrides` replace or add to its keys.
+  explicit File(const std::filesystem::path& path, const Metadata& overrides = {});
 
   const Metadata& metadata() const { return metadata_; }
   const std::vector<Tensor>& tensors() const { return tensors_; }

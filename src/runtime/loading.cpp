@@ -228,7 +228,7 @@ Loaded load_model(const ModelOptions& options, const fs::path& path, const gguf:
 }
 
 void serve_layers(const ModelOptions& options) {
-  const gguf::File file(options.source.resolve());
+  const gguf::File file(options.source.resolve(), options.source.keys);
   pipeline::follow(*options.ring, make_stage(build_model_program(options, file), options).first);
 }
 

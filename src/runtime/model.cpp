@@ -20,7 +20,7 @@ std::filesystem::path ModelSource::resolve() const {
 
 Model::Model(const ModelOptions& options)
     : path_(options.source.resolve()),
-      file_(path_),
+      file_(path_, options.source.keys),
       tokenizer_(options.with_tokenizer ? start_tokenizer(file_.metadata()) : std::shared_future<Tokenizer>()),
       loaded_(load_model(options, path_, file_)) {
   // Whoever changes the RoPE settings means to go further.

@@ -14,10 +14,11 @@
 
 namespace quern {
 
-// Where a model comes from: one of the two is set.
+// Where a model comes from: `path` or `hub` is set.
 struct ModelSource {
   std::string path;  // a GGUF file or a checkpoint's folder
   hub::Request hub;
+  gguf::Metadata keys;  // that replace or add to the file's
 
   bool is_given() const { return !path.empty() || !hub.repo.empty(); }
   // The GGUF file, downloaded or converted if need be.

@@ -57,7 +57,7 @@ AccessControl::AccessControl(AccessOptions options, std::string own_host, bool o
 }
 
 bool AccessControl::is_allowed(std::string_view origin) const {
-  return !options_.keys.empty() ||
+  return (!options_.keys.empty() && options_.keys_admit_any_origin) ||
          std::ranges::any_of(options_.origins, [&](const auto& each) { return each == "*" || each == origin; });
 }
 
@@ -76,21 +76,35 @@ void AccessControl::check_origin(const HttpRequest& request, Headers& headers) c
   if (origin && is_allowed(lower_case(*origin))) {
     headers.emplace_back("Access-Control-Allow-Origin", *origin);
     headers.emplace_back("Vary", "Origin");
+    if (options_.credentials) headers.emplace_back("Access-Control-Allow-Credentials", "true");
     return;
   }
-  if (!options_.keys.empty()) return;
   const std::string host = lower_case(request.header("host").value_or("localhost"));
   if (origin && (host.empty() || without_scheme(lower_case(*origin)) != host)) {
+    if (!options_.keys_admit_any_origin)
+      throw HttpError(403, fmt::format("the origin {} may not use this server; add it to --cors-origins", *origin));
     throw HttpError(403, fmt::format("the origin {0} may not use this server; start it with --allow-origin {0} or with "
                                      "--api-key",
                                      *origin));
   }
+  if (!options_.keys.empty()) return;
   // Other machines' programs call the server by whatever name it has, so off loopback only browsers are held to this.
   if ((origin || on_loopback_) && !is_own_name(without_port(host))) {
     throw HttpError(403, fmt::format("this server does not answer to the host {0}; start it with --allow-origin "
                                      "http://{0} or with --api-key",
                                      host));
   }
+}
+
+HttpResponse AccessControl::preflight(const HttpRequest& request) const {
+  // To a browser, * covers neither Authorization nor a request with credentials, so it gets back what it asks for.
+  const std::string asked(request.header("access-control-request-headers").value_or("authorization, content-type"));
+  return {204,
+          "",
+          "",
+          {{"Access-Control-Allow-Methods", options_.methods},
+           {"Access-Control-Allow-Headers", options_.headers == "*" ? asked : options_.headers},
+           {"Access-Control-Max-Age", "600"}}};
 }
 
 std::string_view AccessControl::check_key(const HttpRequest& request) const {

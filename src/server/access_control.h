@@ -12,7 +12,12 @@ namespace quern::server {
 
 struct AccessOptions {
   std::vector<std::string> keys;
-  std::vector<std::string> origins;  // of web pages that may use a server without keys; "*" for all
+  std::vector<std::string> origins;   // of web pages that may use a server without keys; "*" for all
+  bool keys_admit_any_origin = true;  // or else `origins` holds for a server with keys too
+  // What those pages may send. The two texts are the values of headers.
+  std::string methods = "GET, POST";
+  std::string headers = "*";
+  bool credentials = false;  // cookies and the like
 };
 
 class AccessControl {
@@ -21,6 +26,8 @@ class AccessControl {
 
   // Throws a HttpError for a web page that may not use the server. For one that may, adds the headers that say so.
   void check_origin(const HttpRequest& request, Headers& headers) const;
+  // The answer to a browser that asks what a page may send.
+  HttpResponse preflight(const HttpRequest& request) const;
   // Gives the key that the request holds, which is empty if the server has none.
   std::string_view check_key(const HttpRequest& request) const;
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "runtime/model_view.h"
 #include "runtime/pooling.h"
@@ -18,7 +19,10 @@ struct ServedModel : ModelView {
 };
 
 struct ServiceOptions {
-  std::string name;  // of the model, in responses
+  std::string name;                  // of the model, in responses
+  std::vector<std::string> aliases;  // other names, which are only listed
+  std::vector<std::string> tags;
+  std::string prefix;  // of every path: empty, or as "/llm"
   AccessOptions access;
   int max_requests = 1024;  // that run or wait
   bool metrics = false;
@@ -29,11 +33,16 @@ struct ServiceOptions {
 
   std::optional<std::string> chat_template;  // Jinja, in place of the model's own
   std::string template_variables = "{}";     // a JSON object
+  int infill_window = 2048;                  // in tokens, for the text around the cursor
+  bool infill_suffix_first = false;
+  bool show_control = false;
 
   // For what a request leaves out.
   SamplingOptions sampling;
   bool random_seed = true;
   int max_tokens = -1;
+  std::vector<std::string> stops;
+  bool ignore_eos = false;
   bool cache_prompt = true;
   bool prefill = true;
   std::optional<Pooling> pooling;  // the model's own, or else the mean

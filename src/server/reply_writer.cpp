@@ -67,7 +67,7 @@ class ReplyResponder final : public Responder {
     Reply& reply = replies_[event.index];
     reply.add(event, !streams_);
     if (!streams_) return;
-    if (!update.parts.empty() || !update.logprobs.empty() || !update.tokens.empty())
+    if (!update.parts.empty() || !update.logprobs.empty() || !update.tokens.empty() || event.done_tokens)
       exchange().write(writer_->progress(event.index, reply, update));
     if (event.summary) exchange().write(writer_->finish(event.index, reply));
   }

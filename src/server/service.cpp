@@ -7,6 +7,7 @@
 
 #include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>
+#include "base/strings.h"
 #include "server/page.h"
 #include "server/routes/routes.h"
 #include "text/jinja/budget.h"
@@ -28,13 +29,16 @@ struct Route {
 // Each also answers under /v1, where llama-server's /completions and /embeddings give way to OpenAI's.
 constexpr auto kPostRoutes = std::to_array<Route>({
     {"/chat/completions", Api::kOpenAi, chat_completions},
+    {"/chat/completions/input_tokens", Api::kOpenAi, count_chat_tokens},
     {"/v1/completions", Api::kOpenAi, text_completions},
     {"/v1/embeddings", Api::kOpenAi, openai_embeddings},
     {"/responses", Api::kResponses, responses},
+    {"/responses/input_tokens", Api::kResponses, count_response_tokens},
     {"/messages", Api::kAnthropic, messages},
     {"/messages/count_tokens", Api::kAnthropic, count_tokens},
     {"/completion", Api::kLlama, llama_completion},
     {"/completions", Api::kLlama, llama_completion},
+    {"/infill", Api::kLlama, infill},
     {"/embedding", Api::kLlama, llama_embeddings},
     {"/embeddings", Api::kLlama, llama_embeddings},
     {"/tokenize", Api::kLlama, tokenize},
@@ -52,12 +56,6 @@ const Route* find_route(std::string_view path) {
   return nullptr;
 }
 
-Api api_of(const HttpRequest& request) {
-  if (const Route* route = find_route(request.path)) return route->api;
-  if (request.header("anthropic-version")) return Api::kAnthropic;
-  return request.path.starts_with("/v1/") ? Api::kOpenAi : Api::kLlama;
-}
-
 std::optional<HttpResponse> page_response(std::string_view path) {
   for (const auto& [name, text] : page_files()) {
     if (!path.starts_with('/') || name != (path == "/" ? "index.html" : path.substr(1))) continue;
@@ -72,16 +70,6 @@ std::optional<HttpResponse> page_response(std::string_view path) {
                         {{"Content-Security-Policy", policy}, {"Cache-Control", "no-cache"}}};
   }
   return std::nullopt;
-}
-
-HttpResponse preflight_response(const HttpRequest& request) {
-  const std::string asked(request.header("access-control-request-headers").value_or("authorization, content-type"));
-  return {204,
-          "",
-          "",
-          {{"Access-Control-Allow-Methods", "GET, POST"},
-           {"Access-Control-Allow-Headers", asked},
-           {"Access-Control-Max-Age", "600"}}};
 }
 
 class Service final : public HttpHandler {
@@ -107,12 +95,12 @@ class Service final : public HttpHandler {
       common.emplace_back("X-Content-Type-Options", "nosniff");
       access_.check_origin(head, common);
       if (head.method == "OPTIONS" || head.method == "GET" || head.method == "HEAD") {
-        HttpResponse response = head.method == "OPTIONS" ? preflight_response(head) : get(head);
+        HttpResponse response = head.method == "OPTIONS" ? access_.preflight(head) : get(head);
         log_of(head).answered(response.status);
         return response;
       }
       access_.check_key(head);
-      if (head.method != "POST" || find_route(head.path) == nullptr) throw no_route(head);
+      if (head.method != "POST" || find_route(path_of(head)) == nullptr) throw no_route(head);
       return std::nullopt;
     } catch (const HttpError& error) {
       return reject(head, error);
@@ -120,7 +108,7 @@ class Service final : public HttpHandler {
   }
 
   void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override {
-    const Route& route = *find_route(request.path);
+    const Route& route = *find_route(path_of(request));
     const auto client = std::make_shared<Client>(
         Client{std::move(exchange), route.api, std::move(request.memory), Reservation(queue_slots_), log_of(request)});
     if (!client->queue_slot.resize(1)) {
@@ -138,6 +126,18 @@ class Service final : public HttpHandler {
  private:
   RequestLog log_of(const HttpRequest& request) const { return {server_.options.log, request}; }
 
+  // Empty for a path outside the prefix.
+  std::string_view path_of(const HttpRequest& request) const {
+    std::string_view path = request.path;
+    return take_prefix(path, server_.options.prefix) ? path : "";
+  }
+
+  Api api_of(const HttpRequest& request) const {
+    if (const Route* route = find_route(path_of(request))) return route->api;
+    if (request.header("anthropic-version")) return Api::kAnthropic;
+    return path_of(request).starts_with("/v1/") ? Api::kOpenAi : Api::kLlama;
+  }
+
   HttpResponse reject(const HttpRequest& head, const HttpError& error) const {
     log_of(head).refused(error);
     return error.response(api_of(head));
@@ -153,31 +153,43 @@ class Service final : public HttpHandler {
     return {.body = R"({"status":"ok"})"};
   }
 
-  HttpResponse slots(const HttpRequest& request) const {
+  HttpResponse slots(const HttpRequest& request, std::string_view key) const {
     if (!server_.options.slots) throw HttpError(501, "/slots is off; start the server without --no-slots");
-    const int64_t busy = runtime_.metrics().running;
-    if (busy >= server_.sequences && request.query.find("fail_on_no_slot") != std::string::npos)
+    const Metrics metrics = runtime_.metrics();
+    if (metrics.running >= server_.sequences && request.query.find("fail_on_no_slot") != std::string::npos)
       throw HttpError(503, "no slot is free");
-    return {.body = describe_slots(server_, busy)};
+    return {.body = describe_slots(server_, metrics.sequences, cache_owner(key, Field()))};
   }
 
-  static HttpError no_route(const HttpRequest& request) {
-    if (find_route(request.path) != nullptr) return {405, fmt::format("{} takes only POST", request.path)};
+  HttpError no_route(const HttpRequest& request) const {
+    if (find_route(path_of(request)) != nullptr) return {405, fmt::format("{} takes only POST", request.path)};
+    if (request.method == "POST" && path_of(request).starts_with("/slots/"))
+      return {501, "slots cannot be saved, restored or erased; --cache-dir keeps the prefix cache between runs"};
     return {404, fmt::format("there is no route {} {}", request.method, request.path)};
   }
 
+  std::optional<HttpResponse> page(const HttpRequest& request) const {
+    if (!server_.options.page) return std::nullopt;
+    // The page's links are relative, so they need the final slash.
+    if (request.path == server_.options.prefix)
+      return HttpResponse{302, "", "", {{"Location", server_.options.prefix + "/"}}};
+    return page_response(path_of(request));
+  }
+
   HttpResponse get(const HttpRequest& request) const {
-    const std::string_view path = without_version(request.path);
+    const std::string_view path = without_version(path_of(request));
     if (path == "/health") return health();
-    if (auto page = server_.options.page ? page_response(request.path) : std::nullopt) return std::move(*page);
-    access_.check_key(request);
+    if (std::optional<HttpResponse> response = page(request)) return std::move(*response);
+    const std::string_view key = access_.check_key(request);
     if (path == "/props") return {.body = describe_properties(server_)};
     if (path == "/models") return {.body = describe_models(server_)};
     if (path.starts_with("/models/")) return {.body = describe_model(server_)};
-    if (path == "/slots") return slots(request);
+    if (path == "/slots") return slots(request, key);
     if (path != "/metrics") throw no_route(request);
     if (!server_.options.metrics) throw HttpError(501, "metrics are off; start the server with --metrics");
-    return {.body = describe_metrics(runtime_.metrics()), .content_type = "text/plain; version=0.0.4"};
+    return {.body = describe_metrics(runtime_.metrics()),
+            .content_type = "text/plain; version=0.0.4",
+            .headers = {{"Process-Start-Time-Unix", std::to_string(server_.started)}}};
   }
 
   void prepare(const Route& route, std::string_view key, const std::string& text, Client client) {
@@ -218,7 +230,7 @@ int64_t service_bytes(const Tokenizer& tokenizer) {
   // A worker may hold a template's output and a grammar in the making; each token is in several tables.
   constexpr int64_t kWorkerBytes = 32 << 20;
   constexpr int64_t kTokenBytes = 256;
-  return kWorkers * kWorkerBytes + kTokenBytes * tokenizer.size();
+  return kWorkers * kWorkerBytes + kTokenBytes * tokenizer.size() + ScoreCache::kMaxBytes;
 }
 
 std::unique_ptr<HttpHandler> make_service(const ServedModel& model, ServiceOptions options, std::string_view host,

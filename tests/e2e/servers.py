@@ -111,7 +111,7 @@ class Server(Endpoint):
             command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=variables
         )
         self.log = ""
-        while not (found := re.search(r"listening on http://\S+:(\d+)", self.log)):
+        while not (found := re.search(r"listening on https?://\S+:(\d+)", self.log)):
             line = self.process.stderr.readline()
             assert line, self.log
             self.log += line

@@ -45,9 +45,36 @@ def test_serve_takes_the_request_and_then_flags_and_then_the_file(advised):
 
 
 def test_advice_that_cannot_be_followed_is_named(model, tmp_path):
-    odd = with_keys(model, tmp_path / "odd.gguf", {"general.sampling.top_p": 2.0, "general.sampling.mirostat": 2})
+    odd = with_keys(model, tmp_path / "odd.gguf", {"general.sampling.top_p": 2.0, "general.sampling.top_a": 2})
     assert "key general.sampling.top_p" in quern_error("run", "-m", odd, "-p", "The")
-    assert "general.sampling.mirostat = 2" in reply(odd, "--top-p", 1).stderr
+    assert "general.sampling.top_a = 2" in reply(odd, "--top-p", 1).stderr
+
+
+def test_a_file_may_advise_other_samplers_and_keys_may_be_overridden(model, advised):
+    for keys, flags in [
+        (
+            "general.sampling.mirostat=int:2,general.sampling.mirostat_tau=float:1",
+            ["--mirostat", 2, "--mirostat-ent", 1],
+        ),
+        ("general.name=str:a, b,general.sampling.sequence=str:temp;top_p", ["--sampler-seq", "tp"]),
+    ]:
+        assert reply(model, "--override-kv", keys).stdout == reply(model, *flags).stdout != reply(model).stdout
+    hot = reply(advised, "--override-kv", "general.sampling.temp=float:3")
+    assert hot.stdout == reply(advised, "--temp", 3).stdout != reply(advised).stdout
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ("general.name", "is not KEY=TYPE:VALUE"),
+        ("general.name=text:a", "'text' is not one of"),
+        ("llama.context_length=int:many", "not a whole number"),
+        ("llama.context_length=str:many", "llama.context_length"),
+        ("lama.context_length=int:9", "starts with 'lama.'"),
+    ],
+)
+def test_a_bad_override_is_named(model, keys, words):
+    assert words in quern_error("run", "-m", model, "-p", "a", "--override-kv", keys)
 
 
 def test_a_suppressed_token_is_never_chosen(scripted_model, tmp_path):

@@ -1,9 +1,9 @@
 """llama-server's own routes and flags."""
 
 import pytest
-from programs import quern_error
+from programs import quern, quern_error
 from scripted_model import BLANK_LINE, END, TEMPLATE, say, token
-from servers import Server, user
+from servers import Server, eventually, user
 
 
 def test_health_and_properties(scripted):
@@ -102,3 +102,89 @@ def test_bad_flags_are_named(scripted, scripted_model):
         (["--port", 0, "--chat-template", "{% if %}"], "line 1"),
     ]:
         assert words in quern_error("serve", "-m", scripted_model, *flags)
+
+
+SAMPLERS = [
+    ({"dry_multiplier": 9, "dry_allowed_length": 1, "top_k": 2}, "--dry-multiplier 9 --dry-allowed-length 1 --top-k 2"),
+    ({"xtc_probability": 0.5, "xtc_threshold": 0.01}, "--xtc-probability 0.5 --xtc-threshold 0.01"),
+    ({"typical_p": 0.3, "min_keep": 0}, "--typical 0.3"),
+    ({"top_n_sigma": 0.3}, "--top-nsigma 0.3"),
+    ({"dynatemp_range": 0.7, "dynatemp_exponent": 9}, "--dynatemp-range 0.7 --dynatemp-exp 9"),
+    ({"mirostat": 1, "mirostat_tau": 2, "mirostat_eta": 0.5}, "--mirostat 1 --mirostat-ent 2 --mirostat-lr 0.5"),
+    ({"samplers": ["temperature", "adaptive_p"], "adaptive_target": 0.1}, "--sampler-seq ta --adaptive-target 0.1"),
+]
+
+
+def test_each_sampler_changes_the_reply_as_its_flags_do(model):
+    body = {"prompt": "The miller", "n_predict": 40, "seed": 1, "ignore_eos": True}
+    run = ["run", "-m", model, "-no-cnv", "-p", "The miller", "-n", 40, "-s", 1, "--ignore-eos", "--no-display-prompt"]
+    with Server(model) as server:
+        usual = server.json("/completion", body)
+        # Clients send the settings back, with the fields that are off.
+        again = server.json("/completion", {**body, **usual["generation_settings"], "lora": [], "grammar_lazy": False})
+        assert again["content"] == usual["content"]
+        for fields, flags in SAMPLERS:
+            text = server.json("/completion", {**body, **fields})["content"]
+            assert text != usual["content"], flags
+            assert quern(*run, *flags.split(), "--spec-type", "none").stdout.strip() == text.strip(), flags
+
+
+def test_probabilities_after_sampling_add_up(model):
+    body = {"prompt": "The", "n_predict": 3, "ignore_eos": True, "top_k": 4, "n_probs": 9, "post_sampling_probs": True}
+    with Server(model) as server:
+        entries = server.json("/completion", body)["completion_probabilities"]
+    assert len(entries) == 3
+    for entry in entries:
+        odds = {other["id"]: other["prob"] for other in entry["top_probs"]}
+        assert len(odds) <= 4
+        assert (sum(odds.values()), odds[entry["id"]]) == (pytest.approx(1), entry["prob"])
+
+
+@pytest.mark.parametrize("path", ["/completion", "/v1/completions", "/v1/chat/completions", "/v1/responses"])
+def test_progress_rises_from_the_cached_tokens_to_all(scripted, path):
+    text = path + "y" * 700 + BLANK_LINE
+    body = {"prompt": text, "input": text, "messages": [user(text)], "max_tokens": 3, "return_progress": True}
+    for is_cached in (False, True):
+        reports = [each["prompt_progress"] for each in scripted.events(path, body) if "prompt_progress" in each]
+        done = [report["processed"] for report in reports]
+        assert done == sorted(set(done))
+        assert (done[0], done[-1]) == (reports[-1]["cache"], reports[0]["total"])
+        assert (done[0] > 700, len(done) == 2) == (is_cached, is_cached)
+    timed = scripted.events(path, {**body, "return_progress": False, "timings_per_token": True})
+    assert {each["timings"]["predicted_n"] for each in timed if "timings" in each} == {1, 2, 3}
+
+
+def test_the_counting_routes_agree_with_the_replies(scripted):
+    chat = {"messages": [user("Hi")], "max_tokens": 1}
+    counted = scripted.json("/v1/chat/completions/input_tokens", chat)["input_tokens"]
+    assert counted == scripted.json("/v1/chat/completions", chat)["usage"]["prompt_tokens"]
+    counted = scripted.openai.responses.input_tokens.count(input="Hi", instructions="Be brief").input_tokens
+    body = {"input": "Hi", "instructions": "Be brief", "max_output_tokens": 1}
+    assert counted == scripted.json("/v1/responses", body)["usage"]["input_tokens"]
+
+
+def test_response_fields_choose_the_members(scripted):
+    body = {"prompt": {"prompt_string": BLANK_LINE}, "response_fields": ["content", "timings/predicted_n", "no/such"]}
+    assert scripted.json("/completion", body) == {"content": "Hello there!!", "timings/predicted_n": 4}
+
+
+def test_scored_prompts_share_their_start(scripted):
+    body = {"prompt": ["score" * 20 + last for last in "abcd"], "echo": True, "logprobs": 1, "max_tokens": 0}
+    shared = scripted.json("/v1/completions", body)
+    assert shared["usage"]["prompt_tokens_details"]["cached_tokens"] >= 3 * 99
+    assert shared["choices"] == scripted.json("/v1/completions", {**body, "cache_prompt": False})["choices"]
+
+
+def test_slots_tell_only_a_keys_own_counts_and_no_text(scripted_model):
+    flags = ["--api-key", "ann,bob", "--temp", 0, "-np", 2, "--ignore-eos", "-a", "mill, stone", "--tags", "small"]
+    with Server(scripted_model, *flags, key="ann") as server, server.chat("secret", stream=True, **say("endless")):
+
+        def slots(key):
+            return server.json("/slots", headers={"X-Api-Key": key})
+
+        eventually(lambda: slots("ann")[0].get("next_token", [{}])[0].get("n_decoded"))
+        assert "secret" not in str(slots("ann"))
+        assert [sorted(slot) for slot in slots("bob")] == [["id", "is_processing", "n_ctx"]] * 2
+        server.json("/slots/0?action=save", {}, 501, {"X-Api-Key": "ann"})
+        listed = server.openai.models.list().data[0]
+        assert (listed.id, listed.aliases, listed.tags) == ("mill", ["mill", "stone"], ["small"])

@@ -2,6 +2,8 @@
 
 import json
 import subprocess
+import time
+from datetime import datetime
 
 import pytest
 from model_files import ModelFile
@@ -46,7 +48,7 @@ def test_a_server_reads_llama_servers_variables(model):
         "EMBEDDINGS": "True",
         "CACHE_PROMPT": 0,
         "FLASH_ATTN": "on",
-        "LOG_COLORS": 1,
+        "LOG_JSONL": 1,
     }
     with Server(model, env={f"LLAMA_ARG_{name}": value for name, value in settings.items()}) as server:
         props = server.json("/props")
@@ -58,14 +60,15 @@ def test_a_server_reads_llama_servers_variables(model):
         for _ in range(2):
             timings = server.json("/completion", {"prompt": "the miller turns", "ignore_eos": True})["timings"]
             assert (timings["cache_n"], timings["predicted_n"]) == (0, 2)
-    assert "LLAMA_ARG_LOG_COLORS has no effect" in server.log
+    assert "LLAMA_ARG_LOG_JSONL has no effect" in server.log
 
 
 @pytest.mark.parametrize(
     ("name", "value"),
     [
         ("SSL_KEY_FILE", "key.pem"),
-        ("API_PREFIX", "/llm"),
+        ("API_PREFIX", "llm"),
+        ("TOOLS", "all"),
         ("API_KEY_FILE", ""),
         ("CONTEXT_SHIFT", "1"),
         ("YARN_BETA_FAST", "16"),
@@ -111,6 +114,23 @@ def test_slots_verbose_and_a_long_context_in_the_server(model):
             eventually(lambda: server.json("/slots")[0]["is_processing"])
             server.json("/slots?fail_on_no_slot=1", status=503)
     assert all(words in server.log for words in ("GET /slots 200", "POST /completion 200", "trained on only"))
+
+
+def test_a_log_file_gets_the_lines_of_its_level(model, tmp_path):
+    log = tmp_path / "log"
+    with Server(model, "--log-file", log, "-lv", 4, "--no-jinja") as server:
+        server.request("/health")
+        server.request("/%0Aforged\\")
+    stamps, lines = zip(*(line.split(" ", 1) for line in log.read_text().splitlines()), strict=True)
+    assert list(lines) == server.log.splitlines()
+    assert "GET /health 200" in lines
+    assert abs(datetime.fromisoformat(stamps[0]).timestamp() - time.time()) < 600
+
+    run = ["run", "-m", model, "-p", "a", "-n", 1, "--log-file", log]
+    assert quern(*run, "-lv", 1, "--no-jinja").stderr == ""
+    assert quern_error(*run, "-lv", 0, "--top-p", 2).startswith("quern: top-p")
+    assert len(log.read_text().splitlines()) == len(lines) + 1
+    assert "cannot write" in quern_error(*run, "--log-file", tmp_path)
 
 
 def test_a_last_assistant_message_need_not_be_continued(model):

@@ -78,7 +78,9 @@ def test_the_docs_have_every_flag_in_the_help(command):
     assert [flag for flag in flags if not re.search(rf"[` ]{flag}[` ]", docs)] == []
 
 
-@pytest.mark.parametrize(("line", "expected"), [("b", "bench batched-bench"), ("run --top", "--top-k --top-p")])
+@pytest.mark.parametrize(
+    ("line", "expected"), [("b", "bench batched-bench"), ("run --top", "--top-k --top-p --top-n-sigma --top-nsigma")]
+)
 def test_bash_completes_commands_and_flags(line, expected):
     script = f"""source {ROOT}/scripts/completion.bash
         COMP_WORDS=(quern {line}) COMP_CWORD={len(line.split())}

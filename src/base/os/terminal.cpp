@@ -29,8 +29,8 @@ bool write_all(int file, std::string_view text) {
   return true;
 }
 
-bool has_room(StandardStream stream) {
-  pollfd room = {.fd = static_cast<int>(stream), .events = POLLOUT};
+bool has_room(int file) {
+  pollfd room = {.fd = file, .events = POLLOUT};
   return poll(&room, 1, 0) > 0;
 }
 

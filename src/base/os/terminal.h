@@ -17,7 +17,8 @@ inline bool write_all(StandardStream stream, std::string_view text) {
   return write_all(static_cast<int>(stream), text);
 }
 // Whether a short write would not block.
-bool has_room(StandardStream stream);
+bool has_room(int file);
+inline bool has_room(StandardStream stream) { return has_room(static_cast<int>(stream)); }
 
 bool is_terminal(StandardStream stream);
 // In columns, or 0 if that is not known.

@@ -24,6 +24,8 @@ void WritableFile::append(std::string_view bytes) {
   if (!write_all(descriptor_, bytes)) fail_to_write();
 }
 
+bool WritableFile::try_append(std::string_view bytes) { return has_room(descriptor_) && write_all(descriptor_, bytes); }
+
 void WritableFile::clear() {
   if (ftruncate(descriptor_, 0) != 0) fail_to_write();
 }

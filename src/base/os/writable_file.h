@@ -14,6 +14,8 @@ class WritableFile {
   WritableFile& operator=(const WritableFile&) = delete;
 
   void append(std::string_view bytes);
+  // For a few bytes. Returns false where `append` would fail, or wait for the reader of a pipe.
+  bool try_append(std::string_view bytes);
   void clear();
   // Flushes it to the disk, and then renames it.
   void move_to(const std::filesystem::path& target);

@@ -65,7 +65,7 @@ void info(Arguments arguments) {
   flags.parse(arguments);
 
   const std::filesystem::path path = load.model.source.resolve();
-  const gguf::File file(path);
+  const gguf::File file(path, load.model.source.keys);
   // The contents come first, since they help most with a file that cannot be run.
   print_contents(file);
   print("\nModel\n");

@@ -81,8 +81,6 @@ void add_chat_flags(Flags& flags, RunFlags& run) {
             [&run](const std::string& text) { run.color = text.empty() ? "on" : one_of(text, {"on", "off", "auto"}); });
   flags.heading("");
   flags.set("--no-context-shift", "", run.chat.context_shift, false);
-  flags.ignore("--simple-io");
-  add_jinja_flags(flags);
   flags.ignore_with_warning("--keep N", "--context-shift keeps the system prompt and the latest turns");
 }
 

@@ -3,7 +3,7 @@
 #include "base/os/machine.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"
-#include "cli/flags/api_keys.h"
+#include "cli/flags/access_flags.h"
 #include "cli/flags/reply_flags.h"
 #include "cli/flags/sampling_flags.h"
 #include "cli/flags/shared_flags.h"
@@ -31,6 +31,7 @@ struct ServeFlags {
   LoadFlags load;
   SamplingFlags sampling;
   server::HttpOptions http;
+  TlsFlags tls;
   server::ServiceOptions service;
   TemplateFlags chat_template;
   std::string cache_dir;
@@ -38,26 +39,23 @@ struct ServeFlags {
 };
 
 void add_network_flags(Flags& flags, ServeFlags& serve) {
-  server::AccessOptions& access = serve.service.access;
+  server::ServiceOptions& service = serve.service;
   flags.heading("Server");
   flags.add("--host ADDRESS", "where to listen (default: 127.0.0.1)", serve.http.host);
   flags.add("--port N", "port (default: 8080); 0 takes a free one",
             [&serve](const std::string& text) { serve.http.port = to_integer(text, 0, 65535); });
-  flags.add("--api-key KEY,...", "answer only requests with one of these keys (default: LLAMA_API_KEY)",
-            [&access](const std::string& text) { add_listed_keys(access.keys, text); });
-  flags.add("--api-key-file FILE", "the same, with one key on each line",
-            [&access](const std::string& path) { add_keys_of_file(access.keys, path); });
-  flags.add("--allow-origin URL,...", "web pages that may use a server without keys; * for all",
-            [&access](const std::string& text) {
-              for (const std::string& item : split(text, ',')) {
-                const std::string origin = trimmed(item);
-                if (origin != "*" && origin.find("://") == std::string::npos) {
-                  fail("'{}' is not an origin such as http://localhost:3000", origin);
-                }
-                access.origins.push_back(origin);
-              }
+  flags.add("--api-prefix PATH", "put this before every route, as in /llm",
+            [&service](const std::string& text) { service.prefix = to_path_prefix(text); });
+  serve.tls.add_to(flags);
+  flags.add("-a, --alias NAME,...", "the model's names; responses have the first (default: its file's)",
+            [&service](const std::string& text) {
+              service.aliases = to_words(text);
+              service.name = service.aliases.empty() ? "" : service.aliases.front();
+              std::erase(service.aliases, service.name);
             });
-  flags.add("-a, --alias NAME", "the model's name in responses (default: its file's)", serve.service.name);
+  flags.keeps_one_value();
+  flags.add("--tags LIST", "words that /v1/models lists with the model",
+            [&service](const std::string& text) { service.tags = to_words(text); });
   flags.add("-to, --timeout SECONDS", "how long a client may stall (default: 60)",
             [&serve](const std::string& text) { serve.http.timeout = std::chrono::seconds(to_integer(text, 1)); });
   flags.add("--queue N", "requests that may run or wait (default: 1024)", serve.service.max_requests, 1);
@@ -65,7 +63,9 @@ void add_network_flags(Flags& flags, ServeFlags& serve) {
   flags.set("--no-webui, --no-ui", "do not serve the chat page", serve.service.page, false);
   flags.set("--no-slots", "do not serve /slots", serve.service.slots, false);
   // Added before the flag of this name that other commands ignore, so it takes that one's place.
-  flags.set("--verbose, -v", "log every request, and not only those that are refused", serve.service.log.every_request);
+  flags.set("--verbose, -v, --log-verbose", "log every request, and not only those that are refused",
+            log_settings().verbosity, Verbosity::kEveryRequest);
+  add_access_flags(flags, service.access);
 }
 
 void add_batching_flags(Flags& flags, ServeFlags& serve) {
@@ -95,6 +95,11 @@ void add_reply_flags(Flags& flags, ServeFlags& serve) {
   flags.heading("Replies");
   flags.add("-n, --predict, --n-predict N", "the most tokens, unless a request says (default: -1, no limit)",
             serve.service.max_tokens, -1);
+  flags.add("-r, --reverse-prompt TEXT", "a stop string, unless a request has its own; may be repeated",
+            [&serve](const std::string& text) { serve.service.stops.push_back(unescape(text)); });
+  flags.set("--ignore-eos", "never let the model end a reply, unless a request says", serve.service.ignore_eos);
+  flags.set("-sp, --special", "show control tokens", serve.service.show_control);
+  flags.set("--spm-infill", "to fill in a text, give the model its suffix first", serve.service.infill_suffix_first);
   serve.chat_template.add_to(flags);
   add_pooling_flag(flags, serve.service.pooling);
   flags.set("--embedding, --embeddings", "give embeddings even if the model is no embedder", serve.service.embeddings);
@@ -106,11 +111,6 @@ void add_reply_flags(Flags& flags, ServeFlags& serve) {
   flags.set("--prefill-assistant", "", serve.service.prefill);
   flags.set("--webui, --ui", "", serve.service.page);
   flags.set("--slots", "", serve.service.slots);
-  add_jinja_flags(flags);
-  for (const char* spelling : {"-cb, --cont-batching", "--no-context-shift", "--threads-http N", "--cache-reuse N",
-                               "-ctxcp, --swa-checkpoints, --ctx-checkpoints N"}) {
-    flags.ignore(spelling);
-  }
 }
 
 ServeFlags read_flags(Arguments arguments) {
@@ -129,7 +129,9 @@ ServeFlags read_flags(Arguments arguments) {
   server::ServiceOptions& service = serve.service;
   service.template_variables = serve.chat_template.variables.dump();
   service.chat_template = serve.chat_template.read();
-  service.log.write = note_if_room;
+  service.infill_window = serve.load.batch.logical;
+  service.log = {note_if_room, log_settings().verbosity >= Verbosity::kEveryRequest};
+  serve.http.tls = serve.tls.read();
   return serve;
 }
 
@@ -156,8 +158,8 @@ void announce(const ServeFlags& serve, Model& model, const server::HttpServer& h
     warn("without --api-key, anyone who can reach this port can use the model");
   }
   const std::string& host = serve.http.host;
-  note(fmt::format("listening on http://{}:{}", host.find(':') == std::string::npos ? host : "[" + host + "]",
-                   http.port()));
+  note(fmt::format("listening on {}://{}:{}{}", serve.http.tls ? "https" : "http",
+                   host.find(':') == std::string::npos ? host : "[" + host + "]", http.port(), serve.service.prefix));
 }
 
 }  // namespace

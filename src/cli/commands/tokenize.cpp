@@ -48,7 +48,7 @@ void tokenize(Arguments arguments) {
     if (input_is_terminal()) fail("no text was given; use -p TEXT, -f FILE or a pipe");
     input.file = "-";
   }
-  const Tokenizer tokenizer(gguf::File(source.resolve()).metadata());
+  const Tokenizer tokenizer(gguf::File(source.resolve(), source.keys).metadata());
   const std::vector<Token> tokens = tokenizer.encode(*input.read(escapes), options);
 
   std::string text = only_ids ? fmt::format("[{}]\n", fmt::join(tokens, ", ")) : "";

@@ -7,11 +7,9 @@
 namespace quern::cli {
 
 void add_listed_keys(std::vector<std::string>& keys, const std::string& list) {
-  const size_t before = keys.size();
-  for (const std::string& item : split(list, ',')) {
-    if (std::string key = trimmed(item); !key.empty()) keys.push_back(std::move(key));
-  }
-  if (keys.size() == before) fail("no key was given");
+  const std::vector<std::string> listed = to_words(list);
+  if (listed.empty()) fail("no key was given");
+  keys.insert(keys.end(), listed.begin(), listed.end());
 }
 
 void add_keys_of_file(std::vector<std::string>& keys, const std::string& path) {

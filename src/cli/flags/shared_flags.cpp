@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "cli/console.h"
+#include "cli/flags/ignored_flags.h"
+#include "cli/flags/key_values.h"
 #include "cli/flags/values.h"
 
 namespace quern::cli {
@@ -32,20 +34,19 @@ void add_rope_flags(Flags& flags, KeyOverrides& overrides) {
   });
 }
 
-// None of these can change a result: they place work on devices, or switch something that is always on or absent.
-constexpr const char* kIgnored[] = {
-    "-fa, --flash-attn [on|off|auto|1|0|true|false|enabled|disabled]",
-    "-kvo, --kv-offload, -nkvo, --no-kv-offload",
-    "-kvu, --kv-unified, -no-kvu, --no-kv-unified",
-    "-fit, --fit [on|off]",
-    "-np, --parallel N",
-    "--mmap, --no-mmap, --mlock",
-    "--warmup, --no-warmup",
-    "--swa-full",
-    "--numa TYPE",
-    "--prio, --prio-batch N",
-    "--no-mmproj",
-};
+void add_log_flags(Flags& flags) {
+  LogSettings& log = log_settings();
+  flags.add("-lv, --verbosity, --log-verbosity N",
+            "1 for errors, 2 warnings, 3 status lines (default), 4 every request", [&log](const std::string& text) {
+              log.verbosity =
+                  static_cast<Verbosity>(std::min(to_integer(text, 0), static_cast<int64_t>(Verbosity::kEveryRequest)));
+            });
+  flags.set("--log-disable", "no status lines", log.verbosity, Verbosity::kWarnings);
+  flags.add("--log-file FILE", "add the same lines to this file, with their times", open_log_file);
+  flags.set("--log-timestamps", "show the times on stderr too", log.timestamps);
+  flags.ignore_with_warning("-v, --verbose, --log-verbose", "only quern serve has more to say");
+  flags.set("--no-log-timestamps", "do not (default)", log.timestamps, false);
+}
 
 }  // namespace
 
@@ -69,6 +70,8 @@ void add_source_flags(Flags& flags, ModelSource& source) {
   flags.add("-m, --model PATH", "a GGUF file, or a safetensors FOLDER[:QUANT]", source.path);
   flags.add("-hf, -hfr, --hf-repo NAME", "OWNER/REPO[:QUANT] on Hugging Face", source.hub.repo);
   add_hub_flags(flags, source.hub);
+  flags.add("--override-kv KEY=TYPE:VALUE,...", "replace or add keys of the file; TYPE is int, float, bool or str",
+            [&source](const std::string& text) { add_key_values(source.keys, text); });
 }
 
 void add_general_flags(Flags& flags, std::string& isa) {
@@ -78,18 +81,12 @@ void add_general_flags(Flags& flags, std::string& isa) {
               chosen_isa(text);  // refuses an unknown name before anything is downloaded
               isa = text;
             });
-  flags.add("--log-disable", "no status lines on stderr", [](const std::string&) { silence_notes(); });
-  flags.ignore_with_warning("-v, --verbose", "only quern serve has more to say");
+  add_log_flags(flags);
 }
 
 void add_repack_flags(Flags& flags, bool& repack) {
   flags.set("-nr, --no-repack", "keep the weights mapped: less memory, less speed, the same bits", repack, false);
   flags.set("--repack", "copy the weights as far as they fit (default)", repack);
-}
-
-void add_jinja_flags(Flags& flags) {
-  flags.ignore("--jinja");
-  flags.ignore_with_warning("--no-jinja", "every chat template is Jinja here");
 }
 
 void add_load_flags(Flags& flags, LoadFlags& load) {
@@ -114,7 +111,7 @@ void add_load_flags(Flags& flags, LoadFlags& load) {
   add_device_flags(flags, load.model.device);
   add_rope_flags(flags, load.model.overrides);
   add_general_flags(flags, load.model.cpu.isa);
-  for (const char* spelling : kIgnored) flags.ignore(spelling);
+  add_ignored_flags(flags);
 }
 
 WeightType to_cache_type(const std::string& text) {

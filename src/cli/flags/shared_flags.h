@@ -30,12 +30,11 @@ struct LoadFlags {
 
 // -hff, -hft and --offline
 void add_hub_flags(Flags& flags, hub::Request& request);
-// Those, and -m and -hf.
+// Those, and -m, -hf and --override-kv.
 void add_source_flags(Flags& flags, ModelSource& source);
-// --isa and --log-disable, which every command takes.
+// --isa and the flags of the log, which every command takes.
 void add_general_flags(Flags& flags, std::string& isa);
 void add_repack_flags(Flags& flags, bool& repack);
-void add_jinja_flags(Flags& flags);
 // All of the above, the threads, sizes and RoPE settings, and the flags of llama.cpp that mean nothing here.
 void add_load_flags(Flags& flags, LoadFlags& load);
 

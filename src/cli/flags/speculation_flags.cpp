@@ -22,26 +22,6 @@ void choose_sources(const std::string& list, ModelOptions& model) {
   }
 }
 
-// These place a draft model's work, or tune what is measured here.
-constexpr const char* kIgnored[] = {
-    "--spec-draft-p-min, --draft-p-min X",
-    "--spec-draft-p-split, --draft-p-split X",
-    "--spec-draft-ngl, -ngld, --gpu-layers-draft, --n-gpu-layers-draft N",
-    "--spec-draft-device, -devd, --device-draft LIST",
-    "--spec-draft-override-tensor, -otd, --override-tensor-draft LIST",
-    "--spec-draft-cpu-moe, -cmoed, --cpu-moe-draft",
-    "--spec-draft-n-cpu-moe, -ncmoed, --n-cpu-moe-draft N",
-    "--spec-draft-threads, -td, --threads-draft N",
-    "--spec-draft-threads-batch, -tbd, --threads-batch-draft N",
-    "--spec-draft-type-k, -ctkd, --cache-type-k-draft TYPE",
-    "--spec-draft-type-v, -ctvd, --cache-type-v-draft TYPE",
-    "--spec-ngram-mod-n-min, --spec-ngram-mod-n-max, --spec-ngram-mod-n-match N",
-    "--spec-ngram-simple-size-n, --spec-ngram-simple-size-m, --spec-ngram-simple-min-hits N",
-    "--spec-ngram-map-k-size-n, --spec-ngram-map-k-size-m, --spec-ngram-map-k-min-hits N",
-    "--spec-ngram-map-k4v-size-n, --spec-ngram-map-k4v-size-m, --spec-ngram-map-k4v-min-hits N",
-    "--spec-default",
-};
-
 }  // namespace
 
 void add_speculation_flags(Flags& flags, ModelOptions& model) {
@@ -63,7 +43,6 @@ void add_speculation_flags(Flags& flags, ModelOptions& model) {
             speculation.min_draft, 0);
   flags.set("--draft-fixed", "make every draft as long as it can be, whether or not that pays", speculation.adaptive,
             false);
-  for (const char* spelling : kIgnored) flags.ignore(spelling);
 }
 
 }  // namespace quern::cli

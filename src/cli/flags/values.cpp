@@ -48,6 +48,14 @@ std::string trimmed(std::string_view text) {
   return std::string(text.substr(0, text.find_last_not_of(kSpaces) + 1));
 }
 
+std::vector<std::string> to_words(std::string_view list) {
+  std::vector<std::string> words;
+  for (const std::string& item : split(list, ',')) {
+    if (std::string word = trimmed(item); !word.empty()) words.push_back(std::move(word));
+  }
+  return words;
+}
+
 bool to_switch(std::string text) {
   text = one_of(lower_case(text), {"1", "true", "on", "enabled", "0", "false", "off", "disabled"});
   return text == "1" || text == "true" || text == "on" || text == "enabled";

@@ -15,6 +15,9 @@ std::vector<std::string> split(std::string_view text, char separator);
 // Without the white space around it.
 std::string trimmed(std::string_view text);
 
+// What stands between commas, trimmed, and without empty items.
+std::vector<std::string> to_words(std::string_view list);
+
 // llama.cpp's words for on and off, in any case.
 bool to_switch(std::string text);
 int64_t to_integer(std::string_view text, int64_t min, int64_t max = std::numeric_limits<int>::max());

@@ -22,6 +22,7 @@
 #include "base/os/process.h"
 #include "base/os/signals.h"
 #include "base/strings.h"
+#include "server/http/transport.h"
 
 namespace quern::server {
 namespace {
@@ -47,11 +48,34 @@ std::string serialized(const Head& head) {
   return text.str();
 }
 
+class PlainTransport final : public Transport {
+ public:
+  explicit PlainTransport(Tcp::socket& socket) : socket_(socket) {}
+
+  void open(Done done) override { done({}, 0); }
+  void read_some(asio::mutable_buffer bytes, Done done) override { socket_.async_read_some(bytes, std::move(done)); }
+  void write_some(asio::const_buffer bytes, Done done) override { socket_.async_write_some(bytes, std::move(done)); }
+  void end_output(Done done) override {
+    error_code error;
+    std::ignore = socket_.shutdown(Tcp::socket::shutdown_send, error);
+    done(error, 0);
+  }
+
+ private:
+  Tcp::socket& socket_;
+};
+
+TransportMaker transports_for(const HttpOptions& options) {
+  if (options.tls) return tls_transports(*options.tls);
+  return [](Tcp::socket& socket) { return std::make_unique<PlainTransport>(socket); };
+}
+
 class Connection;
 
 // What all connections of a server have in common. Only `io` may be used from other threads.
 struct Shared {
   HttpOptions options;
+  TransportMaker make_transport = transports_for(options);
   HttpHandler* handler = nullptr;
   Quota quota{options.quota_bytes};
   std::unordered_set<Connection*> connections;
@@ -80,10 +104,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
     std::ignore = socket_.set_option(Tcp::socket::send_buffer_size(kSendBufferBytes), ignored);
     shared_.connections.insert(this);
     await_request();
-    if (std::ssize(shared_.connections) > shared_.options.max_connections) {
-      refuse(503, fmt::format("the server has its limit of {} connections open", shared_.options.max_connections));
-    }
-    read();
+    const bool too_many = std::ssize(shared_.connections) > shared_.options.max_connections;
+    if (too_many) set_deadline(kLingerTime);
+    guarded([&] {
+      transport_ = shared_.make_transport(socket_);
+      transport_->open([self = shared_from_this(), too_many](error_code error, size_t /*bytes*/) {
+        self->guarded([&] { error ? self->close() : self->after_open(too_many); });
+      });
+    });
   }
 
   void close() {
@@ -140,6 +168,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::shared_ptr<Exchange> make_exchange();
   bool is_idle() const { return phase_ == Phase::kHead && input_.empty() && !parser_->got_some(); }
 
+  void after_open(bool too_many) {
+    if (too_many)
+      refuse(503, fmt::format("the server has its limit of {} connections open", shared_.options.max_connections));
+    read();
+  }
+
   void await_request() {
     phase_ = Phase::kHead;
     request_ = {.memory = Reservation(shared_.quota)};
@@ -159,7 +193,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     // A client that sends far ahead of its answers is not read until they have caught up.
     if (reading_ || phase_ == Phase::kClosed || std::ssize(input_) > shared_.options.max_header_bytes) return;
     reading_ = true;
-    socket_.async_read_some(asio::buffer(incoming_), [self = shared_from_this()](error_code error, size_t bytes) {
+    transport_->read_some(asio::buffer(incoming_), [self = shared_from_this()](error_code error, size_t bytes) {
       self->reading_ = false;
       self->guarded([&] { error ? self->after_input() : self->take(bytes); });
     });
@@ -280,13 +314,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (outgoing_.empty()) return after_output();
     writing_ = true;
     set_deadline(shared_.options.timeout);
-    socket_.async_write_some(asio::buffer(outgoing_) + written_,
-                             [self = shared_from_this()](error_code error, size_t bytes) {
-                               self->writing_ = false;
-                               self->written_ += bytes;
-                               if (self->client_) self->client_->backlog -= static_cast<int64_t>(bytes);
-                               self->guarded([&] { error ? self->close() : self->write(); });
-                             });
+    transport_->write_some(asio::buffer(outgoing_) + written_,
+                           [self = shared_from_this()](error_code error, size_t bytes) {
+                             self->writing_ = false;
+                             self->written_ += bytes;
+                             if (self->client_) self->client_->backlog -= static_cast<int64_t>(bytes);
+                             self->guarded([&] { error ? self->close() : self->write(); });
+                           });
   }
 
   void after_output() {
@@ -304,11 +338,17 @@ class Connection : public std::enable_shared_from_this<Connection> {
       phase_ = Phase::kLingering;
       input_.clear();
       response_memory_ = {};
-      error_code ignored;
-      std::ignore = socket_.shutdown(Tcp::socket::shutdown_send, ignored);
+      end_output();
       set_deadline(kLingerTime);
     }
     read();
+  }
+
+  // To TLS, the rest of a request that arrives after its own ending is an error, so then only the socket's is used.
+  void end_output() {
+    PlainTransport plain(socket_);
+    Transport& transport = parser_ && parser_->is_done() ? *transport_ : plain;
+    transport.end_output([self = shared_from_this()](error_code /*error*/, size_t /*bytes*/) {});
   }
 
   // Most deadlines are later than the last one, and those do not touch the timer.
@@ -336,6 +376,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   Shared& shared_;
   Tcp::socket socket_;
+  std::unique_ptr<Transport> transport_;
   Phase phase_ = Phase::kHead;
 
   asio::steady_timer timer_;
@@ -512,7 +553,7 @@ bool HttpServer::on_loopback() const { return listener_->endpoint.address().is_l
 
 int64_t HttpServer::memory_limit() const {
   const HttpOptions& options = listener_->shared.options;
-  const int64_t each = sizeof(Connection) + 3 * options.max_header_bytes;
+  const int64_t each = sizeof(Connection) + 3 * options.max_header_bytes + (options.tls ? kTlsConnectionBytes : 0);
   return options.quota_bytes + options.max_connections * each;
 }
 

@@ -1,4 +1,4 @@
-// An asynchronous HTTP/1.1 server on one thread. Boost stays in http.cpp, since it is slow to compile.
+// An asynchronous HTTP/1.1 server on one thread. Boost stays out of this header, since it is slow to compile.
 #pragma once
 
 #include <chrono>
@@ -75,6 +75,12 @@ class HttpHandler {
   virtual HttpResponse refuse(const HttpRequest& head, int status, const std::string& reason) = 0;
 };
 
+// Both in PEM form.
+struct TlsOptions {
+  std::string certificates;  // the server's own, and then any that sign it
+  std::string key;
+};
+
 struct HttpOptions {
   std::string host = "127.0.0.1";
   int port = 8080;  // 0 for any free one
@@ -85,6 +91,7 @@ struct HttpOptions {
   std::chrono::milliseconds timeout{60'000};     // to send a request, or to take any of a response
   std::chrono::milliseconds heartbeat{15'000};   // keeps proxies from closing a silent event stream
   std::chrono::milliseconds drain_time{30'000};  // for requests in progress, after `drain`
+  std::optional<TlsOptions> tls;
 };
 
 class HttpServer {

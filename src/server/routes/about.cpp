@@ -1,7 +1,7 @@
 // The routes that need no pass over the weights: what the model is, and how it spells text.
 #include "base/version.h"
 #include "server/routes/reading.h"
-#include "server/routes/writing.h"
+#include "server/routes/sampling_fields.h"
 #include "text/utf8.h"
 
 namespace quern::server {
@@ -11,7 +11,11 @@ constexpr size_t kMaxTokenListBytes = 32 << 20;
 
 Json model_json(const ServerContext& server) {
   const Program& program = server.model.program;
+  std::vector<std::string> aliases = server.options.aliases;
+  aliases.insert(aliases.begin(), server.options.name);
   return {{"id", server.options.name},
+          {"aliases", aliases},
+          {"tags", server.options.tags},
           {"object", "model"},
           {"created", server.started},
           {"owned_by", "quern"},
@@ -22,6 +26,17 @@ Json model_json(const ServerContext& server) {
             {"n_embd", program.embedding.width},
             {"n_params", server.model.parameters},
             {"size", server.model.bytes}}}};
+}
+
+Json task_json(const SequenceStatus& sequence) {
+  const Json next = {{"has_next_token", true},
+                     {"n_remain", sequence.max_tokens < 0 ? -1 : sequence.max_tokens - sequence.generated_tokens},
+                     {"n_decoded", sequence.generated_tokens}};
+  return {{"id_task", sequence.id},
+          {"n_prompt_tokens", sequence.prompt_tokens},
+          {"n_prompt_tokens_processed", sequence.computed_tokens},
+          {"n_prompt_tokens_cache", sequence.cached_tokens},
+          {"next_token", Json::array({next})}};
 }
 
 }  // namespace
@@ -39,10 +54,13 @@ std::string describe_models(const ServerContext& server) {
 }
 
 // A sequence has no fixed place here, so the busy ones are listed first.
-std::string describe_slots(const ServerContext& server, int64_t busy) {
+std::string describe_slots(const ServerContext& server, std::span<const SequenceStatus> running, const Owner& reader) {
   Json slots = Json::array();
-  for (int id = 0; id < server.sequences; ++id)
-    slots.push_back({{"id", id}, {"n_ctx", server.context}, {"is_processing", id < busy}});
+  for (int id = 0; id < server.sequences; ++id) {
+    const bool busy = id < std::ssize(running);
+    slots.push_back({{"id", id}, {"n_ctx", server.context}, {"is_processing", busy}});
+    if (busy && running[id].owner == reader) slots.back().update(task_json(running[id]));
+  }
   return to_text(slots);
 }
 

@@ -1,4 +1,4 @@
-// OpenAI's /v1/chat/completions, and llama-server's /apply-template, which takes the same body.
+// OpenAI's /v1/chat/completions, and llama-server's routes that take the same body.
 #include "server/routes/reading.h"
 #include "server/routes/writing.h"
 #include "text/chat/messages.h"
@@ -42,10 +42,11 @@ class ChatWriter final : public ReplyWriter {
   }
 
   std::string progress(int index, const Reply& reply, const GenerationOutput& update) override {
-    if (update.parts.empty() && update.logprobs.empty()) return "";
+    if (update.parts.empty() && update.logprobs.empty() && !reply.done_tokens) return "";
     const int earlier_calls = update.calls() > 0 ? reply.output.calls() - update.calls() : 0;
     Json event = chunk(index, members_of(update, earlier_calls));
     if (with_logprobs_) event["choices"][0]["logprobs"] = logprobs_of(update);
+    event.update(progress_json(reply));
     return data_event(event);
   }
 
@@ -111,10 +112,11 @@ Chat read_chat(const Field& body) {
 
 RouteResult chat_completions(const ServerContext& server, const Field& body) {
   Completion completion = read_generation(server, body);
-  if (const Field count = body["n"]) completion.choices = count.integer(1, kMaxChoices);
+  if (const Field count = body.either({"n", "n_cmpl"})) completion.choices = count.integer(1, kMaxChoices);
   const Field top_logprobs = body["top_logprobs"];
   if (body["logprobs"].flag_or(false)) {
-    completion.top_logprobs = top_logprobs ? top_logprobs.integer(0, kMaxTopLogprobs) : 0;
+    completion.top_logprobs =
+        top_logprobs ? top_logprobs.integer(0, kMaxTopLogprobs) : completion.top_logprobs.value_or(0);
   } else if (top_logprobs && top_logprobs.integer(0) > 0) {
     top_logprobs.reject("needs logprobs to be true");
   }
@@ -123,6 +125,11 @@ RouteResult chat_completions(const ServerContext& server, const Field& body) {
       std::make_unique<ChatWriter>(server, completion, body["stream_options"]["include_usage"].flag_or(false));
   Chat chat = read_chat(body);
   return answer_chat(server, body, chat, std::move(completion), std::move(writer));
+}
+
+RouteResult count_chat_tokens(const ServerContext& server, const Field& body) {
+  Chat chat = read_chat(body);
+  return {.body = token_count_text(build_prompt(server, body, chat).tokens.size())};
 }
 
 RouteResult apply_template(const ServerContext& server, const Field& body) {

@@ -1,14 +1,19 @@
-// Plain text continued: OpenAI's /v1/completions and llama-server's /completion.
+// Plain text continued or filled in: OpenAI's /v1/completions, and llama-server's /completion and /infill.
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
+#include "server/routes/infill_fields.h"
 #include "server/routes/reading.h"
+#include "server/routes/sampling_fields.h"
 #include "server/routes/writing.h"
 #include "text/utf8.h"
 
 namespace quern::server {
 namespace {
+
+constexpr size_t kMaxResponseFields = 256;
 
 // OpenAI's spelling of a token that is only part of a character.
 std::string token_name(std::string_view piece) {
@@ -44,10 +49,11 @@ class TextWriter final : public ReplyWriter {
     return body;
   }
 
-  std::string progress(int index, const Reply& /*reply*/, const GenerationOutput& update) override {
-    if (update.parts.empty() && update.logprobs.empty()) return "";
+  std::string progress(int index, const Reply& reply, const GenerationOutput& update) override {
+    if (update.parts.empty() && update.logprobs.empty() && !reply.done_tokens) return "";
     Json event = envelope_;
     event["choices"].push_back(choice_of(index, update, nullptr));
+    event.update(progress_json(reply));
     return data_event(event);
   }
 
@@ -119,8 +125,9 @@ class LlamaWriter final : public ReplyWriter {
         with_tokens_(body["return_tokens"].flag_or(false)) {
     settings_.update({{"stop", completion.stops},
                       {"stream", completion.stream},
-                      {"ignore_eos", body["ignore_eos"].flag_or(false)},
+                      {"ignore_eos", completion.ignore_eos},
                       {"n_probs", completion.top_logprobs.value_or(0)}});
+    for (const Field& path : body["response_fields"].items(kMaxResponseFields)) wanted_.insert(path.text());
     for (const Prompt& prompt : completion.prompts)
       prompts_.push_back(server.model.tokenizer.decode(prompt.tokens, true));
   }
@@ -131,22 +138,39 @@ class LlamaWriter final : public ReplyWriter {
       Json result = piece_of(i, replies[i], replies[i].output);
       if (!with_tokens_) result["tokens"] = Json::array();
       result.update(summary_of(i, replies[i]));
-      results.push_back(std::move(result));
+      results.push_back(wanted_of(std::move(result)));
     }
     return std::move(replies.size() == 1 ? results[0] : results);
   }
 
   std::string progress(int index, const Reply& reply, const GenerationOutput& update) override {
-    return data_event(piece_of(index, reply, update));
+    Json event = piece_of(index, reply, update);
+    event.update(progress_json(reply));
+    return data_event(event);
   }
 
   std::string finish(int index, const Reply& reply) override {
     Json event = piece_of(index, reply, {});
     event.update(summary_of(index, reply));
-    return data_event(event);
+    return data_event(wanted_of(std::move(event)));
   }
 
  private:
+  // A path such as "timings/prompt_n" becomes a member of that name. Those that lead nowhere are left out.
+  Json wanted_of(Json result) const {
+    if (wanted_.empty()) return result;
+    Json chosen = Json::object();
+    for (const auto& [name, value] : result.items()) {
+      if (wanted_.contains(name)) chosen[name] = value;
+      if (!value.is_object()) continue;
+      for (const auto& [inner_name, inner] : value.items()) {
+        if (const std::string path = fmt::format("{}/{}", name, inner_name); wanted_.contains(path))
+          chosen[path] = inner;
+      }
+    }
+    return chosen;
+  }
+
   Json piece_of(int index, const Reply& reply, const GenerationOutput& output) const {
     Json piece = {{"index", index},
                   {"content", output.text()},
@@ -179,29 +203,49 @@ class LlamaWriter final : public ReplyWriter {
   int choices_;
   bool with_logprobs_;
   bool with_tokens_;
+  std::set<std::string> wanted_;
   std::vector<std::string> prompts_;
 };
 
+// The prompts are left to the route.
 Completion read_completion(const ServerContext& server, const Field& body) {
   Completion completion = read_generation(server, body);
   if (const Field count = body.either({"n", "n_cmpl"})) completion.choices = count.integer(1, kMaxChoices);
   completion.grammar = read_grammar(body);
+  const Field budget = body.either({"reasoning_budget_tokens", "thinking_budget_tokens"});
+  if (budget && budget.integer(-1) >= 0) budget.reject("is only for chats, whose template tells where reasoning ends");
+  return completion;
+}
+
+void add_prompts(const ServerContext& server, const Field& body, Completion& completion) {
   for (std::vector<Token>& tokens : read_prompts(server, body["prompt"], kMaxInputs / completion.choices)) {
     completion.prompts.push_back({std::move(tokens)});
   }
-  return completion;
+}
+
+RouteResult answer_as_llama(const ServerContext& server, const Field& body, Completion completion) {
+  const Field count = body["logprobs"];
+  if (!body["n_probs"] && count.is_number() && count.integer(0, kMaxTopLogprobs) > 0)
+    completion.top_logprobs = count.integer(1);
+  auto writer = std::make_unique<LlamaWriter>(server, completion, body);
+  return {make_reply_responder(std::move(completion), std::move(writer))};
 }
 
 }  // namespace
 
 RouteResult text_completions(const ServerContext& server, const Field& body) {
   Completion completion = read_completion(server, body);
-  if (const Field suffix = body["suffix"]; suffix && !suffix.text().empty()) suffix.reject("is not supported");
+  const bool echo = body["echo"].flag_or(false);
+  if (body["suffix"].text_or("").empty()) {
+    add_prompts(server, body, completion);
+  } else {
+    if (echo) body["suffix"].reject("cannot be combined with echo");
+    completion.prompts.push_back({read_prompt_with_suffix(server, body)});
+  }
   if (const Field best = body["best_of"]; best && best.integer(1) > completion.choices) {
     best.reject("is not supported; it must not be above n");
   }
   if (const Field count = body["logprobs"]) completion.top_logprobs = count.integer(0, kMaxTopLogprobs);
-  const bool echo = body["echo"].flag_or(false);
   completion.prompt_logprobs = echo && completion.top_logprobs;
   auto writer =
       std::make_unique<TextWriter>(server, completion, echo, body["stream_options"]["include_usage"].flag_or(false));
@@ -210,12 +254,14 @@ RouteResult text_completions(const ServerContext& server, const Field& body) {
 
 RouteResult llama_completion(const ServerContext& server, const Field& body) {
   Completion completion = read_completion(server, body);
-  if (const Field count = body["n_probs"]; count && count.integer(0, kMaxTopLogprobs) > 0) {
-    completion.top_logprobs = count.integer(1);
-    if (body["post_sampling_probs"].flag_or(false)) body["post_sampling_probs"].reject("is not supported");
-  }
-  auto writer = std::make_unique<LlamaWriter>(server, completion, body);
-  return {make_reply_responder(std::move(completion), std::move(writer))};
+  add_prompts(server, body, completion);
+  return answer_as_llama(server, body, std::move(completion));
+}
+
+RouteResult infill(const ServerContext& server, const Field& body) {
+  Completion completion = read_completion(server, body);
+  completion.prompts.push_back({read_infill_prompt(server, body)});
+  return answer_as_llama(server, body, std::move(completion));
 }
 
 }  // namespace quern::server

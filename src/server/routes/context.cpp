@@ -14,6 +14,7 @@ ServerContext::ServerContext(const ServedModel& served, ServiceOptions given)
       started(std::time(nullptr)),
       template_variables(Json::parse(options.template_variables)) {
   const Sampler checks_defaults(options.sampling, model.program.vocabulary());
+  infill = InfillPrompts::of(model.metadata, model.tokenizer, options.infill_suffix_first);
   if (options.chat_template) {
     template_source = *options.chat_template;
     prompts.emplace(ChatTemplate::from_metadata(model.metadata, template_source), model.tokenizer);

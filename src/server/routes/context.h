@@ -3,6 +3,7 @@
 #include "server/json.h"
 #include "server/options.h"
 #include "text/chat/conversation.h"
+#include "text/infill_prompt.h"
 
 namespace quern::server {
 
@@ -20,6 +21,7 @@ struct ServerContext {
   std::string template_source;
   std::optional<PromptBuilder> prompts;
   std::string why_no_chat;  // if there are no `prompts`
+  std::optional<InfillPrompts> infill;
 };
 
 }  // namespace quern::server

@@ -36,8 +36,12 @@ std::string describe_metrics(const Metrics& metrics) {
     add("gauge", name, "The share of the pool that running sequences hold, from 0 to 1.",
         std::min(ratio(metrics.tokens_in_use, metrics.pool_tokens), 1.0));
   }
-  add("counter", "quern:prompt_tokens_cached_total", "Prompt tokens taken from the prefix cache.",
-      metrics.cached_tokens);
+  for (const char* name : {"llamacpp:prompt_tokens_cached_total", "quern:prompt_tokens_cached_total"})
+    add("counter", name, "Prompt tokens taken from the prefix cache.", metrics.cached_tokens);
+  add("counter", "llamacpp:spec_decode_num_drafts_total", "Drafts that were checked.", metrics.drafts.drafts);
+  add("counter", "llamacpp:spec_decode_num_draft_tokens_total", "Tokens in those drafts.", metrics.drafts.tokens);
+  add("counter", "llamacpp:spec_decode_num_accepted_tokens_total", "Drafted tokens that were right.",
+      metrics.drafts.accepted_tokens);
   add("gauge", "quern:cache_bytes", "Bytes of state, in the prefix cache and in running sequences.",
       metrics.cached_bytes);
   add("gauge", "quern:requests_paused", "Requests that wait for their client to read.", metrics.paused);

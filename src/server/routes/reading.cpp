@@ -1,10 +1,9 @@
 #include "server/routes/reading.h"
 
 #include <algorithm>
-#include <random>
 
 #include "base/error.h"
-#include "base/strings.h"
+#include "server/routes/sampling_fields.h"
 #include "text/grammar/json_schema.h"
 
 namespace quern::server {
@@ -12,88 +11,39 @@ namespace {
 
 constexpr int kMaxStops = 256;
 constexpr size_t kMaxStopBytes = 1024;
-constexpr size_t kMaxBiases = 1 << 18;
-constexpr float kBanned = -std::numeric_limits<float>::infinity();
-constexpr double kHuge = 1e6;
 
-// llama-server's samplers that Quern lacks, with the value that turns each off. Front ends send them all the time.
-constexpr std::pair<std::string_view, double> kAbsentSamplers[] = {
-    {"mirostat", 0}, {"typical_p", 1}, {"dry_multiplier", 0}, {"xtc_probability", 0}, {"dynatemp_range", 0},
-};
-
-void reject_absent_samplers(const Field& body) {
-  for (const auto& [name, off] : kAbsentSamplers) {
+// llama-server's fields that would change a reply, and that Quern cannot honour. Front ends send many of them with the
+// value that turns them off.
+void reject_unsupported(const Field& body) {
+  for (const Field& adapter : body["lora"].items()) {
+    if (adapter["scale"].real_or(0) != 0) adapter.reject("names an adapter, but LoRA is not supported");
+  }
+  if (body["grammar_lazy"].flag_or(false))
+    body["grammar_lazy"].reject("is not supported; a grammar binds from the start");
+  if (body["reasoning_control"].flag_or(false)) body["reasoning_control"].reject("is not supported");
+  for (const char* name :
+       {"preserved_tokens", "reasoning_budget_start_tag", "reasoning_budget_end_tag", "reasoning_budget_end_tags"}) {
     const Field field = body[name];
-    if (field && field.real(-kHuge, kHuge) != off) field.reject(fmt::format("is not supported; it must be {}", off));
-  }
-  const Field sigma = body["top_n_sigma"];
-  if (sigma && sigma.real(-kHuge, kHuge) > 0) sigma.reject("is not supported; it must be 0 or less");
-}
-
-void add_bias(const ServerContext& server, const std::vector<Token>& tokens, const Field& bias,
-              SamplingOptions& sampling) {
-  const float value = bias.json() == Json(false) ? kBanned : static_cast<float>(bias.real(-kHuge, kHuge));
-  if (sampling.logit_bias.size() + tokens.size() > kMaxBiases) bias.reject("is one bias too many");
-  for (const Token token : tokens) {
-    if (token < server.model.vocabulary()) sampling.logit_bias.emplace_back(token, value);
+    if (field && !(field.is_text() ? field.text().empty() : field.items().empty())) field.reject("is not supported");
   }
 }
 
-// {"15": 1} or [[15, 1]]. A text stands for each of its tokens, and false bans.
-void read_biases(const ServerContext& server, const Field& field, SamplingOptions& sampling) {
-  const auto tokens_of = [&server](const Field& target) {
-    return target.is_text() ? read_tokens(server, target, {.add_special = false})
-                            : std::vector{read_token(server, target)};
-  };
-  if (!field || field.is_array()) {
-    for (const Field& pair : field.items(kMaxBiases)) {
-      const std::vector<Field> halves = pair.items(2);
-      if (halves.size() != 2) pair.reject("must be a token and a bias");
-      add_bias(server, tokens_of(halves[0]), halves[1], sampling);
-    }
-    return;
-  }
-  for (const auto& [key, bias] : field.object().get_ref<const Json::object_t&>()) {
-    const std::optional<int64_t> id = parse_integer<int64_t>(key);
-    const Json target = id ? Json(*id) : Json(key);
-    const std::string path = field.path() + "." + key.substr(0, 60);
-    add_bias(server, tokens_of(Field(&target, path)), Field(&bias, path), sampling);
-  }
+LineLimits read_line_limits(const Field& body) {
+  LineLimits limits;
+  if (const Field indent = body["n_indent"]) limits.min_indent = indent.integer(0);
+  limits.max_seconds = body["t_max_predict_ms"].real_or(0) / 1000;
+  return limits;
 }
 
-SamplingOptions read_sampling(const ServerContext& server, const Field& body) {
-  SamplingOptions sampling = server.options.sampling;
-  const auto read = [](const Field& field, float& target, double min, double max) {
-    if (field) target = static_cast<float>(field.real(min, max));
-  };
-  read(body["temperature"], sampling.temperature, 0, 100);
-  read(body["top_p"], sampling.top_p, 0, 1);
-  read(body["min_p"], sampling.min_p, 0, 1);
-  read(body["repeat_penalty"], sampling.repeat_penalty, 0.01, 100);
-  read(body["presence_penalty"], sampling.presence_penalty, -100, 100);
-  read(body["frequency_penalty"], sampling.frequency_penalty, -100, 100);
-  if (const Field field = body["top_k"]) sampling.top_k = field.integer(-1);
-  if (const Field field = body["repeat_last_n"]) sampling.penalty_window = field.integer(-1);
-
-  const Field seed = body["seed"];
-  if (seed) sampling.seed = seed.integer(std::numeric_limits<int64_t>::min(), std::numeric_limits<int64_t>::max());
-  // llama-server reports "random" as -1 in 32 bits, and clients send that back.
-  if (seed ? sampling.seed == ~uint64_t{0} || sampling.seed == ~uint32_t{0} : server.options.random_seed) {
-    sampling.seed = std::random_device()();
-  }
-  reject_absent_samplers(body);
-  read_biases(server, body["logit_bias"], sampling);
-  return sampling;
-}
+}  // namespace
 
 void check_fits(const ServerContext& server, const std::string& path, std::span<const Token> tokens) {
   if (tokens.empty()) throw HttpError(400, path + " must not be empty", path);
   if (std::ssize(tokens) > server.context) throw HttpError::too_long(path, std::ssize(tokens), server.context);
 }
 
-}  // namespace
-
 Completion read_generation(const ServerContext& server, const Field& body) {
+  reject_unsupported(body);
   Completion completion;
   completion.sampling = read_sampling(server, body);
   const Field limit = body.either({"max_completion_tokens", "max_output_tokens", "n_predict", "max_tokens"});
@@ -103,8 +53,15 @@ Completion read_generation(const ServerContext& server, const Field& body) {
     if (each.text().size() > kMaxStopBytes) each.reject(fmt::format("is longer than {} bytes", kMaxStopBytes));
     completion.stops.push_back(each.text());
   }
-  completion.ignore_eos = body["ignore_eos"].flag_or(false);
+  if (completion.stops.empty()) completion.stops = server.options.stops;
+  completion.line_limits = read_line_limits(body);
+  completion.ignore_eos = body["ignore_eos"].flag_or(server.options.ignore_eos);
+  completion.show_control = server.options.show_control;
+  if (const Field count = body["n_probs"]; count && count.integer(0, kMaxTopLogprobs) > 0)
+    completion.top_logprobs = count.integer(1);
   completion.stream = body["stream"].flag_or(false);
+  completion.report_progress = body["return_progress"].flag_or(false) && completion.stream;
+  completion.report_timings = body["timings_per_token"].flag_or(false) && completion.stream;
   completion.use_cache = body["cache_prompt"].flag_or(server.options.cache_prompt);
   return completion;
 }
@@ -148,6 +105,11 @@ std::vector<Token> read_tokens(const ServerContext& server, const Field& field, 
     check_text(server, text.path(), text.text(), use);
     return server.model.tokenizer.encode(text.text(), options);
   };
+  if (field.is_object()) {
+    const Field media = field["multimodal_data"];
+    if (media && media.json() != Json::array()) media.reject("is not supported; this model takes only text");
+    return encode(field["prompt_string"]);
+  }
   if (!field.is_array()) return encode(field);
   std::vector<Token> tokens;
   for (const Field& item : field.items()) {

@@ -22,8 +22,12 @@ enum class TextUse { kPrompt, kTokensOnly };
 // Refuses a huge text before it is tokenized, which takes some 60 bytes of memory for each byte of its longest word.
 void check_text(const ServerContext& server, const std::string& path, std::string_view text, TextUse use);
 
+// Refuses a prompt that is empty or longer than the context.
+void check_fits(const ServerContext& server, const std::string& path, std::span<const Token> tokens);
+
 Token read_token(const ServerContext& server, const Field& field);
-// A text, or an array of token ids and texts. With `add_special`, a text at the start gets the model's BOS.
+// A text, an object with a `prompt_string`, or an array of token ids and texts. With `add_special`, a text at the start
+// gets the model's BOS.
 std::vector<Token> read_tokens(const ServerContext& server, const Field& field, EncodeOptions options,
                                TextUse use = TextUse::kTokensOnly);
 // One of those or an array of them, each of which must fit the context.

@@ -2,6 +2,7 @@
 #include <ctime>
 
 #include "server/routes/reading.h"
+#include "server/routes/writing.h"
 #include "text/chat/messages.h"
 
 namespace quern::server {
@@ -74,7 +75,9 @@ class ResponseWriter final : public ReplyWriter {
     return std::exchange(events_, {});
   }
 
-  std::string progress(int /*index*/, const Reply& /*reply*/, const GenerationOutput& update) override {
+  std::string progress(int /*index*/, const Reply& reply, const GenerationOutput& update) override {
+    progress_ = progress_json(reply);
+    if (reply.done_tokens) emit("in_progress", {{"response", response_}});
     for (const ReplyDelta& part : update.parts) {
       if (!open_ || open_->kind != part.kind || part.kind == Kind::kCall) begin_item(part);
       open_->text += part.text;
@@ -86,7 +89,7 @@ class ResponseWriter final : public ReplyWriter {
   std::string finish(int /*index*/, const Reply& reply) override {
     end_item();
     conclude(reply);
-    emit(reply.cut_off() ? "incomplete" : "completed", {{"response", response_}});
+    emit(reply.cut_off() ? "incomplete" : "completed", {{"response", response_}, {"timings", timings_json(reply)}});
     return std::exchange(events_, {});
   }
 
@@ -103,6 +106,7 @@ class ResponseWriter final : public ReplyWriter {
 
   void emit(const std::string& type, const Json& members) {
     Json event = {{"type", "response." + type}, {"sequence_number", sequence_++}};
+    event.update(progress_);
     event.update(members);
     events_ += named_event(event);
   }
@@ -150,6 +154,7 @@ class ResponseWriter final : public ReplyWriter {
 
   Json response_;
   std::optional<ReplyDelta> open_;  // all of the last item so far
+  Json progress_ = Json::object();
   std::string events_;
   int sequence_ = 0;
 };
@@ -218,9 +223,7 @@ std::optional<Grammar> read_format(const Field& body) {
   return read_schema(type == "json_schema" ? format["schema"] : Field(&any_object));
 }
 
-}  // namespace
-
-RouteResult responses(const ServerContext& server, const Field& body) {
+Chat read_chat(const Field& body) {
   if (const Field stored = body.either({"previous_response_id", "conversation"})) {
     stored.reject("is not supported, since responses are not stored; send the whole conversation as input");
   }
@@ -239,7 +242,18 @@ RouteResult responses(const ServerContext& server, const Field& body) {
   read_tools(body, chat);
   if (const Field effort = body["reasoning"]["effort"]) chat.options.thinking = effort.text() != "none";
   chat.options.content_grammar = read_format(body);
+  return chat;
+}
 
+}  // namespace
+
+RouteResult count_response_tokens(const ServerContext& server, const Field& body) {
+  Chat chat = read_chat(body);
+  return {.body = token_count_text(build_prompt(server, body, chat).tokens.size())};
+}
+
+RouteResult responses(const ServerContext& server, const Field& body) {
+  Chat chat = read_chat(body);
   Completion completion = read_generation(server, body);
   auto writer = std::make_unique<ResponseWriter>(server, body, completion);
   return answer_chat(server, body, chat, std::move(completion), std::move(writer));

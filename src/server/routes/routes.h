@@ -13,10 +13,13 @@ struct RouteResult {
 };
 
 RouteResult chat_completions(const ServerContext& server, const Field& body);
+RouteResult count_chat_tokens(const ServerContext& server, const Field& body);
 RouteResult apply_template(const ServerContext& server, const Field& body);
 RouteResult text_completions(const ServerContext& server, const Field& body);
 RouteResult llama_completion(const ServerContext& server, const Field& body);
+RouteResult infill(const ServerContext& server, const Field& body);
 RouteResult responses(const ServerContext& server, const Field& body);
+RouteResult count_response_tokens(const ServerContext& server, const Field& body);
 RouteResult messages(const ServerContext& server, const Field& body);
 RouteResult count_tokens(const ServerContext& server, const Field& body);
 RouteResult openai_embeddings(const ServerContext& server, const Field& body);
@@ -27,7 +30,8 @@ RouteResult detokenize(const ServerContext& server, const Field& body);
 std::string describe_properties(const ServerContext& server);
 std::string describe_models(const ServerContext& server);
 std::string describe_model(const ServerContext& server);
-std::string describe_slots(const ServerContext& server, int64_t busy);
+// Only the sequences of `reader` are told in detail.
+std::string describe_slots(const ServerContext& server, std::span<const SequenceStatus> running, const Owner& reader);
 std::string describe_metrics(const Metrics& metrics);
 
 }  // namespace quern::server

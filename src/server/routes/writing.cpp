@@ -2,6 +2,7 @@
 
 #include <ctime>
 
+#include "base/same_math.h"
 #include "base/version.h"
 #include "text/utf8.h"
 
@@ -9,12 +10,12 @@ namespace quern::server {
 namespace {
 
 // A token may hold part of a character. `bytes` has all of it.
-Json token_json(const Tokenizer& tokenizer, Logprob logprobs) {
+Json token_json(const Tokenizer& tokenizer, Logprob logprobs, bool plain) {
   const std::string_view piece = tokenizer.piece(logprobs.token, true);
   return {{"id", logprobs.token},
           {"token", piece.substr(0, valid_utf8_length(piece))},
           {"bytes", std::vector<uint8_t>(piece.begin(), piece.end())},
-          {"logprob", logprobs.logprob}};
+          {plain ? "prob" : "logprob", plain ? same_math::exp(logprobs.logprob) : logprobs.logprob}};
 }
 
 }  // namespace
@@ -52,7 +53,7 @@ Json timings_json(const Reply& reply) {
     timings[phase + "_per_token_ms"] = measured ? 1000 * seconds / timed : 0.0;
     timings[phase + "_per_second"] = measured ? timed / seconds : 0.0;
   };
-  const int computed = reply.prompt_tokens - reply.cached_tokens;
+  const int computed = reply.done_tokens.value_or(reply.prompt_tokens) - reply.cached_tokens;
   add("prompt", computed, computed, reply.prompt_seconds);
   // The first token comes with the prompt's last step.
   add("predicted", reply.generated_tokens(), reply.generated_tokens() - 1, reply.generation_seconds);
@@ -63,8 +64,24 @@ Json timings_json(const Reply& reply) {
   return timings;
 }
 
+Json progress_json(const Reply& reply) {
+  Json members = Json::object();
+  if (reply.has_interim_times) members["timings"] = timings_json(reply);
+  if (reply.done_tokens) {
+    members["prompt_progress"] = {{"total", reply.prompt_tokens},
+                                  {"cache", reply.cached_tokens},
+                                  {"processed", *reply.done_tokens},
+                                  {"time_ms", static_cast<int64_t>(1000 * reply.prompt_seconds)}};
+  }
+  return members;
+}
+
 const char* finish_reason(const Reply& reply) {
   return reply.cut_off() ? "length" : reply.output.calls() > 0 ? "tool_calls" : "stop";
+}
+
+std::string token_count_text(size_t tokens) {
+  return to_text({{"object", "response.input_tokens"}, {"input_tokens", tokens}});
 }
 
 std::string closing_events(Json envelope, std::span<const Reply> replies, int choices, bool include_usage) {
@@ -77,27 +94,12 @@ std::string closing_events(Json envelope, std::span<const Reply> replies, int ch
 Json logprobs_json(const Tokenizer& tokenizer, std::span<const TokenLogprobs> logprobs) {
   Json list = Json::array();
   for (const TokenLogprobs& each : logprobs) {
-    Json entry = token_json(tokenizer, each.chosen);
-    Json& top_k = entry["top_logprobs"] = Json::array();
-    for (const Logprob other : each.top_k) top_k.push_back(token_json(tokenizer, other));
+    Json entry = token_json(tokenizer, each.chosen, each.after_sampling);
+    Json& top_k = entry[each.after_sampling ? "top_probs" : "top_logprobs"] = Json::array();
+    for (const Logprob other : each.top_k) top_k.push_back(token_json(tokenizer, other, each.after_sampling));
     list.push_back(std::move(entry));
   }
   return list;
-}
-
-Json settings_json(const SamplingOptions& sampling, int max_tokens) {
-  return {{"seed", sampling.seed},
-          {"temperature", sampling.temperature},
-          {"top_k", sampling.top_k},
-          {"top_p", sampling.top_p},
-          {"min_p", sampling.min_p},
-          {"repeat_last_n", sampling.penalty_window},
-          {"repeat_penalty", sampling.repeat_penalty},
-          {"presence_penalty", sampling.presence_penalty},
-          {"frequency_penalty", sampling.frequency_penalty},
-          {"max_tokens", max_tokens},
-          {"n_predict", max_tokens},
-          {"samplers", {"penalties", "top_k", "top_p", "min_p", "temperature"}}};
 }
 
 }  // namespace quern::server
