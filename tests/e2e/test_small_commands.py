@@ -71,7 +71,11 @@ def test_convert_names_its_file(model, tmp_path, monkeypatch):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_docs_have_every_flag_in_the_help(command):
     assert f"\n  {command} " in quern("--help").stdout
-    pages = {"run": ["speculation"], "serve": ["server", "speculation"], "quantize": ["quantize"]}.get(command, [])
+    pages = {
+        "run": ["sampling", "speculation"],
+        "serve": ["server", "sampling", "speculation"],
+        "quantize": ["quantize"],
+    }.get(command, [])
     docs = "".join((ROOT / f"docs/{page}.md").read_text() for page in ["commands", *pages])
     flags = re.findall(r"^  (-[\w-]+)", quern(command, "--help").stdout, re.M)
     assert "--isa" in flags
