@@ -300,9 +300,9 @@ TEST(Conversation, ErrorsNameTheField) {
     const Json given = Json::parse(list);
     return error_of([&] { model.build(kQuestion, {.tools = &given, .tool_choice = choice, .tool_name = "g"}); });
   };
-  constexpr std::string_view kLoose = R"([{"function": {"name": "f", "parameters": {"not": {}}}}])";
+  constexpr std::string_view kLoose = R"([{"function": {"name": "f", "parameters": {"$ref": "a.json"}}}])";
   EXPECT_EQ(error_with(kLoose, ToolChoice::kAuto), "(no error)");
-  EXPECT_THAT(error_with(kLoose, ToolChoice::kRequired), HasSubstr("'not' at tools[0].function.parameters"));
+  EXPECT_THAT(error_with(kLoose, ToolChoice::kRequired), HasSubstr("'$ref' at tools[0].function.parameters"));
   EXPECT_THAT(error_with(kLoose, ToolChoice::kNamed), HasSubstr("tool_choice names 'g'"));
   EXPECT_THAT(error_with("[]", ToolChoice::kRequired), HasSubstr("no tools"));
   EXPECT_THAT(error_with(R"([{"function": {"name": "a b"}}])", ToolChoice::kAuto), HasSubstr("tools[0].function.name"));

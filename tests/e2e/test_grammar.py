@@ -59,13 +59,33 @@ CASES = {
     "oneOf keys": ({"oneOf": [record(["a"], a=INTEGER), record(["b"], b=INTEGER)]}, [{"a": 1}, {"b": 1}]),
     "tagged union": (PETS, [{"kind": "cat", "lives": 9}, {"kind": "dog"}]),
     "recursive": (TREE, [{"n": 1, "kids": [{"n": 2, "kids": [{"n": 3}]}, {"n": 4}]}]),
+    "not": ({"type": ["string", "integer"], "not": {"enum": ["", "a", 0, 7]}}, ["ab", -1, 6, 8]),
+    "dependent": (record(a={}, b={}) | {"dependentRequired": {"a": ["c"]}}, [{"b": 1}, {"a": 1, "c": 1}]),
+    "dependent schema": (record(a={}) | {"dependentSchemas": {"a": record(["b"], b=STRING)}}, [{}, {"a": 1, "b": ""}]),
+    "condition": (
+        record(["kind"], kind=STRING, lives=INTEGER) | {"if": pet("cat"), "then": {"required": ["lives"]}},
+        [{"kind": "cat", "lives": 9}, {"kind": "ca"}],
+    ),
+    "contains": ({"items": INTEGER, "contains": {"minimum": 5}, "maxItems": 3}, [[5], [1, 2, 9]]),
+    "set": ({"items": {"anyOf": [{"const": "a"}, {"type": "boolean"}]}, "uniqueItems": True}, [[True, "a", False]]),
+    "two patterns": ({"patternProperties": {"^a": INTEGER, "b$": {"minimum": 0}}}, [{"a": -1, "ab": 1, "b": 0.5}]),
+    "some members": (record(a={}, b={}, c={}) | {"minProperties": 2, "maxProperties": 2}, [{"a": 1, "c": 1}]),
+    "unevaluated": (
+        {"allOf": [record(a=STRING)], "anyOf": [record(["b"], b=STRING)], "unevaluatedProperties": INTEGER},
+        [{"a": "", "b": "", "c": 1}],
+    ),
+    "quarters": ({"multipleOf": 0.25, "not": {"type": "integer"}}, [-0.25, 10.5]),
 }
 
 
+def explore_all(model, requests):
+    lines = "".join(json.dumps({"walks": 0, "texts": []} | request) + "\n" for request in requests)
+    return [json.loads(line) for line in tool("walk_schema", model, stdin=lines).stdout.split("\n")[:-1]]
+
+
 def explore(model, schema, walks=0, texts=()):
-    request = json.dumps({"schema": schema, "walks": walks, "texts": list(texts)})
-    result = json.loads(tool("walk_schema", model, stdin=request).stdout)
-    assert len(result["walks"]) == walks
+    (result,) = explore_all(model, [{"schema": schema, "walks": walks, "texts": list(texts)}])
+    assert len(result["walks"]) == walks and not result["unenforced"]
     return result["walks"], result["accepted"]
 
 
@@ -82,6 +102,58 @@ def test_walks_are_valid_and_valid_values_match(model, name):
     for text in walks + texts:
         validator.validate(json.loads(text))
     assert all(accepted), list(zip(texts, accepted, strict=True))
+
+
+def random_schema(rng, depth):
+    """Its few names, numbers and patterns make keywords meet."""
+
+    def inner():
+        return random_schema(rng, depth - 1) if rng.random() < 0.9 else rng.random() < 0.5
+
+    def several():
+        return [inner() for _ in range(rng.randint(1, 3))]
+
+    def names():
+        return rng.sample("abc", rng.randint(1, 2))
+
+    def patterns():
+        return rng.sample(["^a", "b", "^[ab]{0,2}1"], rng.randint(1, 2))
+
+    counts = [f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties")]
+    makers = dict.fromkeys([*counts, "minimum", "exclusiveMaximum"], lambda: rng.randint(0, 3)) | {
+        "type": lambda: rng.sample(["null", "integer", "number", "string", "array", "object"], rng.randint(1, 3)),
+        "enum": lambda: rng.sample([None, True, 0, 1, 2.5, "", "a", "ab", [], [1, 1], {}, {"a": 1}], 3),
+        "multipleOf": lambda: rng.choice([0.5, 2, 3]),
+        "pattern": lambda: patterns()[0],
+        "required": names,
+        "dependentRequired": lambda: {name: names() for name in names()},
+        "uniqueItems": lambda: True,
+    }
+    nested = dict.fromkeys(["allOf", "anyOf", "oneOf", "prefixItems"], several) | {
+        **dict.fromkeys(["not", "items", "contains", "additionalProperties", "propertyNames"], inner),
+        **dict.fromkeys(["if", "unevaluatedProperties", "unevaluatedItems"], inner),
+        **dict.fromkeys(["properties", "dependentSchemas"], lambda: {name: inner() for name in names()}),
+        "patternProperties": lambda: {pattern: inner() for pattern in patterns()},
+    }
+    keywords = rng.sample(list(makers), rng.randint(0 if depth else 1, 2))
+    if depth:
+        keywords += [*rng.sample(list(nested), rng.randint(0, 2)), rng.choice(["not", "oneOf", "properties", "items"])]
+    schema = {keyword: (makers | nested)[keyword]() for keyword in keywords}
+    return schema | ({"then": inner(), "else": inner()} if "if" in schema else {})
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_walks_through_random_schemas_are_valid(model, seed):
+    rng = random.Random(seed)
+    schemas = [random_schema(rng, rng.randint(1, 2)) for _ in range(50)]
+    requests = [{"schema": schema, "walks": 8, "longest": 400, "any_order": seed % 2 == 1} for schema in schemas]
+    results = zip(schemas, explore_all(model, requests), strict=True)
+    walks = [
+        (schema, text) for schema, result in results if not result["unenforced"] for text in result["walks"] if text
+    ]
+    assert len(walks) >= 100
+    for schema, text in walks:
+        assert jsonschema.Draft202012Validator(schema).is_valid(json.loads(text)), (dumps(schema), text)
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -102,12 +174,15 @@ def test_a_range_matches_exactly_its_numbers(model, seed):
 
 @pytest.mark.parametrize(
     "pattern",
-    ["ab", "^a|b$", "^(a|b1)*$", "^a{2,3}?-?$", r"^[^a\d]\w+$", r"(?:^|-)1{2}", r"^(a*)*[\d-]{,2}$", "^$", r"^\S\D.$"],
+    ["ab", "^a|b$", "^(a|b1)*$", "^a{2,3}?-?$", r"^[^a\d]\w+$", r"(?:^|-)1{2}", r"^(a*)*[\d-]{,2}$", "^$", r"^\S\D.$"]
+    + ["^(?!a|b-).+", r"^(?=.*\d)(?=.*a)(?!^-*1).{3}$"],
 )
 def test_a_pattern_matches_what_re_finds(model, pattern):
     values = ["".join(letters) for length in range(5) for letters in itertools.product("ab1-", repeat=length)]
     _, accepted = explore(model, {"type": "string", "pattern": pattern}, texts=map(dumps, values))
     assert accepted == [re.search(pattern, value) is not None for value in values]
+    _, others = explore(model, {"not": {"pattern": pattern, "type": "string"}}, texts=map(dumps, values))
+    assert others == [not taken for taken in accepted]
 
 
 FORMATS = {
@@ -122,13 +197,16 @@ FORMATS = {
     "email": (re.compile(r"[^@\s]+@[^@\s]+\.\w+").fullmatch, "ann.lee+x@mail.example.org"),
     "uri": (re.compile(r"[a-z][\w+.-]*://[!-~]+").fullmatch, "https://example.org:8080/a%20b?c=d#e"),
     "base64": (lambda text: base64.b64decode(text, validate=True) is not None, "cXVlcm4="),
+    "regex": (re.compile, r"^(?:[a-z_]+|\d{2,10})\.?$"),
+    "relative-json-pointer": (re.compile(r"\d+(#|(/([^~]|~[01])*)?)").fullmatch, "1/a~0b"),
+    "uri-template": (re.compile(r"([^{} ]|\{[^{} ]+\})*").fullmatch, "/pets/{id}{?kind,tags*}"),
 }
 
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_formats(model, name):
     read, example = FORMATS[name]
-    walks, accepted = explore(model, {"type": "string", "format": name}, 100, [dumps(example), '"?"'])
+    walks, accepted = explore(model, {"type": "string", "format": name}, 100, [dumps(example), '"? {("'])
     assert accepted == [True, False]
     for text in walks:
         assert read(json.loads(text)), text
@@ -163,7 +241,7 @@ def test_run_follows_a_grammar_in_every_turn(model, tmp_path):
         (["--grammar", "root ::= <[97]>", "-l", "97-inf"], "ban every token"),
         (["--grammar-file", "missing.gbnf"], "missing.gbnf"),
         (["-j", "{"], "not valid JSON"),
-        (["-j", '{"items": {"contains": {}}}'], "'contains' at #/items"),
+        (["-j", '{"items": {"uniqueItems": true}}'], "'uniqueItems' at #/items"),
         (["-j", "{}", "--grammar", "root ::= ."], "not both"),
     ],
 )

@@ -6,8 +6,8 @@
 #include "base/json_parse.h"
 #include "text/chat/call_markers.h"
 #include "text/chat/value_reader.h"
+#include "text/grammar/json_values.h"
 #include "text/grammar/notation.h"
-#include "text/grammar/schema_facts.h"
 
 namespace quern::chat {
 namespace {
@@ -62,9 +62,7 @@ Types parameter_types(const Json* function, std::string_view name) {
   Types types = 0;
   for (const Json* schema : with_alternatives(*root, declared.empty() ? undeclared : declared)) {
     if (const Json* names = find_member(*schema, "type")) types |= grammar::types_named(*names);
-    if (const auto values = grammar::listed_values({schema})) {
-      for (const Json* value : *values) types |= grammar::type_of(*value);
-    }
+    types |= grammar::listed_types(*schema);
   }
   return types;
 }

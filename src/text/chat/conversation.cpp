@@ -9,7 +9,7 @@
 #include "text/chat/messages.h"
 #include "text/chat/reply_grammar.h"
 #include "text/chat/template_traits.h"
-#include "text/grammar/schema_document.h"
+#include "text/grammar/json_values.h"
 
 namespace quern {
 namespace {

@@ -9,7 +9,7 @@
 #include "base/json_field.h"
 #include "base/json_parse.h"
 #include "text/chat/call_markers.h"
-#include "text/grammar/schema_document.h"
+#include "text/grammar/json_values.h"
 
 namespace quern::chat {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "base/error.h"
+#include "text/grammar/sorted_set.h"
 #include "text/utf8.h"
 
 namespace quern::grammar {
@@ -25,7 +25,7 @@ std::u32string decode(std::string_view text) {
 
 void count_visits(size_t& visits, size_t more) {
   visits += more;
-  if (visits > kMaxEdgeVisits) fail("it takes more than {} steps to work out", kMaxEdgeVisits);
+  if (visits > kMaxEdgeVisits) throw TooLarge(kMaxEdgeVisits, "steps to work out");
 }
 
 CharSet unused_chars(const Automaton::State& state) {
@@ -34,10 +34,44 @@ CharSet unused_chars(const Automaton::State& state) {
   return ~CharSet(std::move(used));
 }
 
+bool accepts_any_ending(const Automaton& texts, int state) {
+  static const CharSet all = CharSet::all();
+  return texts.states[state].accepts && std::ranges::any_of(texts.states[state].edges, [&](const auto& edge) {
+           return edge.target == state && edge.chars == all;
+         });
+}
+
+// Groups all characters by the set of states to which they lead from any of `sources`.
+std::map<std::vector<int>, std::vector<CharSet::Range>> moves_from(const Automaton& texts,
+                                                                   const std::vector<int>& sources, size_t& visits) {
+  std::vector<const Automaton::Edge*> edges;
+  std::vector<char32_t> cuts = {0, kLastChar + 1};
+  for (const int source : sources) {
+    for (const auto& edge : texts.states[source].edges) {
+      edges.push_back(&edge);
+      for (const auto& [low, high] : edge.chars.ranges()) cuts.insert(cuts.end(), {low, high + 1});
+    }
+  }
+  count_visits(visits, 4 * cuts.size());
+  make_set(cuts);
+  count_visits(visits, cuts.size() * (16 + edges.size()));
+
+  std::map<std::vector<int>, std::vector<CharSet::Range>> moves;
+  for (size_t i = 0; i + 1 < cuts.size(); ++i) {
+    std::vector<int> targets;
+    for (const Automaton::Edge* edge : edges) {
+      if (edge->chars.contains(cuts[i])) targets.push_back(edge->target);
+    }
+    make_set(targets);
+    moves[std::move(targets)].push_back({cuts[i], cuts[i + 1] - 1});
+  }
+  return moves;
+}
+
 }  // namespace
 
 int Automaton::add_state(bool accepts) {
-  if (states.size() == kMaxStates) fail("it needs more than {} states", kMaxStates);
+  if (states.size() == kMaxStates) throw TooLarge(kMaxStates, "states");
   states.push_back({.accepts = accepts});
   return std::ssize(states) - 1;
 }
@@ -45,7 +79,7 @@ int Automaton::add_state(bool accepts) {
 void Automaton::add_edge(int from, CharSet chars, int target) {
   // An edge of many ranges counts as several, so that the limit bounds memory.
   edge_count += 1 + std::ssize(chars.ranges()) / 16;
-  if (edge_count > kMaxEdges) fail("it needs more than {} transitions", kMaxEdges);
+  if (edge_count > kMaxEdges) throw TooLarge(kMaxEdges, "transitions");
   states[from].edges.push_back({std::move(chars), target});
 }
 
@@ -60,8 +94,8 @@ bool Automaton::matches(std::string_view text) const {
         if (edge.chars.contains(code)) next.push_back(edge.target);
       }
     }
-    std::ranges::sort(next);
-    current.assign(next.begin(), std::unique(next.begin(), next.end()));
+    make_set(next);
+    current = std::move(next);
   }
   return std::ranges::any_of(current, [this](int state) { return states[state].accepts; });
 }
@@ -100,8 +134,7 @@ Automaton text_of_at_least(int length) {
 Automaton text_without(std::string_view marker) {
   const std::u32string codes = decode(marker);
   std::u32string letters = codes;
-  std::ranges::sort(letters);
-  letters.erase(std::unique(letters.begin(), letters.end()), letters.end());
+  make_set(letters);
 
   Automaton result;
   for (size_t matched = 0; matched < codes.size(); ++matched) {
@@ -149,15 +182,40 @@ Automaton intersect(const Automaton& a, const Automaton& b) {
     }
     return found->second;
   };
-  size_t visits = 0;
   for (int state = number_of(0, 0); state < std::ssize(pairs); ++state) {
     const auto [in_a, in_b] = pairs[state];
     for (const auto& first : a.states[in_a].edges) {
       for (const auto& second : b.states[in_b].edges) {
-        count_visits(visits, first.chars.ranges().size() + second.chars.ranges().size());
+        count_visits(result.work, first.chars.ranges().size() + second.chars.ranges().size());
         CharSet shared = first.chars & second.chars;
         if (!shared.empty()) result.add_edge(state, std::move(shared), number_of(first.target, second.target));
       }
+    }
+  }
+  return result;
+}
+
+// The subset construction. A set that accepts whatever follows is left out, since nothing beyond it is in the result.
+Automaton complement(const Automaton& texts) {
+  std::vector<bool> settled(texts.states.size());
+  for (size_t state = 0; state < settled.size(); ++state) settled[state] = accepts_any_ending(texts, state);
+
+  Automaton result;
+  std::vector<const std::vector<int>*> subsets;
+  std::map<std::vector<int>, int> numbers;
+  const auto number_of = [&](const std::vector<int>& subset) {
+    const auto [found, is_new] = numbers.try_emplace(subset, std::ssize(subsets));
+    if (is_new) {
+      subsets.push_back(&found->first);
+      result.add_state(std::ranges::none_of(subset, [&](int state) { return texts.states[state].accepts; }));
+    }
+    return found->second;
+  };
+  for (int state = number_of({0}); state < std::ssize(subsets); ++state) {
+    for (auto& [targets, ranges] : moves_from(texts, *subsets[state], result.work)) {
+      CharSet chars(std::move(ranges));
+      if (chars.empty() || std::ranges::any_of(targets, [&](int target) -> bool { return settled[target]; })) continue;
+      result.add_edge(state, std::move(chars), number_of(targets));
     }
   }
   return result;

@@ -81,6 +81,25 @@ Expr Builder::repeat(Expr part, Bounds times) {
   return times.min == 0 ? optional(rounds) : rounds;
 }
 
+// An item's bit is tested before its separator, so that no separator is taken unless an item can follow.
+Expr Builder::any_order(const std::vector<Item>& items, Expr other, Expr separator) {
+  std::vector<Expr> parts;
+  std::vector<Expr> first = {other};
+  std::vector<Expr> later = {sequence({separator, other})};
+  int32_t required = 0;
+  for (size_t i = 0; i < items.size(); ++i) {
+    const Expr once = single(Kind::kMark, 1 << i);
+    first.push_back(sequence({once, items[i].rule}));
+    later.push_back(sequence({once, separator, items[i].rule}));
+    if (!items[i].required) continue;
+    required |= 1 << i;
+    parts.push_back(single(Kind::kNeeds, term(items[i].rule).node.argument));
+  }
+  parts.insert(parts.end(),
+               {choice(std::move(first)), repeat(choice(std::move(later))), single(Kind::kMarked, required)});
+  return rule(sequence(std::move(parts)));
+}
+
 Expr Builder::automaton(const Automaton& texts, Bounds length, const Spelling& spell) {
   if (length.min > length.max) return nothing();
   if (length.min > 0 && !is_endless(texts)) {
@@ -138,7 +157,7 @@ Expr Builder::include(const Grammar& other) {
     Node node = source.nodes[id];
     node.next = moved(node.next);
     if (node.kind == Kind::kSplit) node.argument = moved(node.argument);
-    if (node.kind == Kind::kCall) node.argument += rule_shift;
+    if (node.names_rule()) node.argument += rule_shift;
     if (node.kind == Kind::kToken) node.argument += token_shift;
     add_node(node);
   }
@@ -146,6 +165,27 @@ Expr Builder::include(const Grammar& other) {
   network_.tokens.insert(network_.tokens.end(), source.tokens.begin(), source.tokens.end());
   return single(Kind::kCall, source.root + rule_shift);
 }
+
+Builder::Mark Builder::mark() const {
+  return {terms_.size(), network_.nodes.size(), network_.rules.size(), network_.tokens.size(), size_};
+}
+
+void Builder::rewind(const Mark& mark) {
+  terms_.resize(mark.terms);
+  network_.nodes.resize(mark.nodes);
+  network_.rules.resize(mark.rules);
+  network_.tokens.resize(mark.tokens);
+  schema_steps_ += size_ - mark.size;
+  size_ = mark.size;
+}
+
+std::function<bool(Expr)> Builder::liveness(const Mark& since) const {
+  return [this, alive = can_return(network_, true, since.nodes)](Expr rule) -> bool {
+    return alive[network_.rules[term(rule).node.argument].start];
+  };
+}
+
+bool Builder::nearly_full() const { return size_ > kMaxSize / 4 * 3; }
 
 Grammar Builder::finish(Expr root) && {
   network_.root = term(root).node.argument;

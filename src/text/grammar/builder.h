@@ -1,10 +1,13 @@
 #pragma once
 
+#include <algorithm>
+#include <compare>
 #include <cstdint>
 #include <functional>
 #include <limits>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "text/grammar/automaton.h"
@@ -22,6 +25,10 @@ inline constexpr int kUnbounded = std::numeric_limits<int32_t>::max();
 struct Bounds {
   int min = 0;
   int max = kUnbounded;
+
+  bool contains(size_t count) const { return std::cmp_greater_equal(count, min) && std::cmp_less_equal(count, max); }
+  Bounds operator&(Bounds other) const { return {std::max(min, other.min), std::min(max, other.max)}; }
+  auto operator<=>(const Bounds&) const = default;
 };
 
 // Assembles a grammar from expressions. An expression is copied to wherever it is used, and a rule is not.
@@ -37,6 +44,14 @@ class Builder {
   Expr optional(Expr part) { return choice({part, empty()}); }
   Expr repeat(Expr part, Bounds times = {});
 
+  // One or more items with separators between them, in any order: each of `items` at most once, and `other` freely.
+  struct Item {
+    Expr rule;  // which must take some text
+    bool required;
+  };
+  static constexpr int kMaxUnordered = 31;  // each has a bit of the counter
+  Expr any_order(const std::vector<Item>& items, Expr other, Expr separator);
+
   // The automaton's texts whose length in characters is within `length`. `spell` says how a character is written.
   using Spelling = std::function<Expr(const CharSet&)>;
   Expr automaton(const Automaton& texts, Bounds length, const Spelling& spell);
@@ -48,6 +63,22 @@ class Builder {
   Expr rule(Expr body, std::string name = {});
 
   Expr include(const Grammar& other);
+
+  // How much has been built. `rewind` forgets all that came after a mark.
+  struct Mark {
+    size_t terms, nodes, rules, tokens, size;
+  };
+  Mark mark() const;
+  void rewind(const Mark& mark);
+
+  // A test of whether any text matches a rule that was declared after `since`.
+  std::function<bool(Expr)> liveness(const Mark& since) const;
+
+  // Whether so little room is left that only small parts should be added.
+  bool nearly_full() const;
+
+  // The steps spent on this grammar's schemas, which share a limit. Rewinding adds the parts that it wastes.
+  size_t& schema_steps() { return schema_steps_; }
 
   // `root` must be a rule. Fails if the grammar is too large, is left-recursive or matches nothing.
   Grammar finish(Expr root) &&;
@@ -79,6 +110,7 @@ class Builder {
   std::vector<Term> terms_;
   Network network_;
   size_t size_ = 0;
+  size_t schema_steps_ = 0;
 };
 
 }  // namespace quern::grammar

@@ -7,43 +7,6 @@ namespace {
 
 using Kind = Node::Kind;
 
-// For each node, whether its rule can be completed from there: by some text, or else by none.
-std::vector<bool> can_return(const Network& network, bool with_text) {
-  struct Link {
-    int32_t waiter;
-    int32_t next_link;
-  };
-  const int count = std::ssize(network.nodes);
-  std::vector<int32_t> first_link(count, -1);
-  std::vector<Link> links;
-  std::vector<int8_t> missing(count, 1);
-  for (int32_t id = kSharedNodes; id < count; ++id) {
-    const auto wait_for = [&](int32_t other) {
-      links.push_back({id, first_link[other]});
-      first_link[other] = std::ssize(links) - 1;
-    };
-    const Node& node = network.nodes[id];
-    if (node.kind == Kind::kFail || (!with_text && (node.kind == Kind::kByte || node.kind == Kind::kToken))) continue;
-    wait_for(node.next);
-    if (node.kind == Kind::kSplit) wait_for(node.argument);
-    if (node.kind == Kind::kCall) {
-      wait_for(network.rules[node.argument].start);
-      missing[id] = 2;
-    }
-  }
-
-  std::vector<bool> result(count);
-  for (std::vector<int32_t> ready = {kReturnNode}; !ready.empty();) {
-    const int32_t id = ready.back();
-    ready.pop_back();
-    result[id] = true;
-    for (int32_t link = first_link[id]; link >= 0; link = links[link].next_link) {
-      if (--missing[links[link].waiter] == 0) ready.push_back(links[link].waiter);
-    }
-  }
-  return result;
-}
-
 // For each rule, the rules that it can call before it has taken any text.
 std::vector<std::vector<int32_t>> leading_calls(const Network& network) {
   std::vector<std::vector<int32_t>> calls;
@@ -92,6 +55,50 @@ void rank_rules(Network& network) {
 }
 
 }  // namespace
+
+std::vector<bool> can_return(const Network& network, bool with_text, int32_t first) {
+  struct Link {
+    int32_t waiter;
+    int32_t next_link;
+  };
+  const int count = std::ssize(network.nodes);
+  std::vector<int32_t> first_link(count - first, -1);
+  std::vector<Link> links;
+  std::vector<int8_t> missing(count - first, 1);
+  std::vector<int32_t> ready;
+  const auto release = [&](int32_t waiter) {
+    if (--missing[waiter - first] == 0) ready.push_back(waiter);
+  };
+  for (int32_t id = first; id < count; ++id) {
+    const auto wait_for = [&](int32_t other) {
+      if (other >= first) {
+        links.push_back({id, first_link[other - first]});
+        first_link[other - first] = std::ssize(links) - 1;
+      } else if (other != kFailNode) {
+        release(id);
+      }
+    };
+    const Node& node = network.nodes[id];
+    if (node.kind == Kind::kFail || (!with_text && (node.kind == Kind::kByte || node.kind == Kind::kToken))) continue;
+    if (node.names_rule()) {
+      missing[id - first] = 2;
+      wait_for(network.rules[node.argument].start);
+    }
+    wait_for(node.next);
+    if (node.kind == Kind::kSplit) wait_for(node.argument);
+  }
+
+  std::vector<bool> result(first, true);
+  result.resize(count);
+  result[kFailNode] = false;
+  while (!ready.empty()) {
+    const int32_t id = ready.back();
+    ready.pop_back();
+    result[id] = true;
+    for (int32_t link = first_link[id - first]; link >= 0; link = links[link].next_link) release(links[link].waiter);
+  }
+  return result;
+}
 
 void prepare(Network& network) {
   const std::vector<bool> nullable = can_return(network, false);

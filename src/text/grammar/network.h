@@ -22,6 +22,9 @@ struct Node {
     kCount,      // passes only if the counter is below `argument`, and raises it
     kCountUpTo,  // raises the counter unless it has reached `argument`
     kAtLeast,    // passes only if the counter has reached `argument`
+    kMark,       // passes only if the counter lacks the bit `argument`, and sets it
+    kMarked,     // passes only if the counter has all the bits of `argument`
+    kNeeds,      // takes nothing, but its path is cut off unless some text matches the rule `argument`
   };
 
   Kind kind = Kind::kFail;
@@ -29,6 +32,8 @@ struct Node {
   uint8_t high = 0;
   int32_t next = 0;
   int32_t argument = 0;
+
+  bool names_rule() const { return kind == Kind::kCall || kind == Kind::kNeeds; }
 };
 
 // Every network starts with these nodes, which all its rules share.
@@ -54,6 +59,10 @@ struct Network {
   std::vector<TokenTest> tokens;
   int32_t root = 0;
 };
+
+// For each node, whether its rule can be completed from there: by some text, or else by none. That is taken for granted
+// of the nodes before `first`.
+std::vector<bool> can_return(const Network& network, bool with_text, int32_t first = kSharedNodes);
 
 // Cuts off every path that cannot be completed, and fills in `nullable` and `rank`. Fails on left recursion.
 void prepare(Network& network);

@@ -28,6 +28,9 @@ Notation inside(Notation notation);
 // Whether a key can be written without quotes.
 bool is_bare_key(std::string_view key);
 
+// Whether an object's members come as its schema lists them, or may come in any order where that can be followed.
+enum class MemberOrder : uint8_t { kListed, kAny };
+
 // Makes the grammar for each piece of a value, in any notation.
 class Speller {
  public:
@@ -38,6 +41,9 @@ class Speller {
   Expr string(const Automaton& texts, Bounds length, Notation notation);
   Expr any_number() const { return number_; }
   Expr any_integer() const { return integer_; }
+
+  MemberOrder member_order() const { return member_order_; }
+  void set_member_order(MemberOrder order) { member_order_ = order; }
 
   Expr key(const std::string& name, Notation notation);
   Expr key(const Automaton& names, Bounds length, Notation notation);
@@ -62,6 +68,7 @@ class Speller {
   Expr line_gap_;
   Expr integer_;
   Expr number_;
+  MemberOrder member_order_ = MemberOrder::kListed;
   std::map<CharSet, Expr> escaped_;
   std::map<CharSet, Expr> raw_;
 };

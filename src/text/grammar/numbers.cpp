@@ -4,12 +4,18 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <limits>
 #include <map>
+
+#include "base/strings.h"
+#include "text/grammar/sorted_set.h"
 
 namespace quern::grammar {
 namespace {
 
 constexpr int kExactDigits = 15;  // a decimal of this many digits keeps its order among doubles
+constexpr size_t kWorkPerState = 100;
+constexpr size_t kMaxWork = 5'000'000;
 constexpr int kWholeDigits = 19;
 constexpr int kSteppedDigits = 10;  // each digit needs a state for each remainder
 
@@ -36,21 +42,53 @@ struct Decimal {
 
 int sign(int value) { return value < 0 ? -1 : value > 0 ? 1 : 0; }
 
+// The remainder after one more digit, which is `place` places behind the point. It is -1 once no digits can make a
+// multiple.
+int remainder_after(int remainder, NumberStep step, char digit, int place) {
+  if (place > step.places) return digit == '0' ? remainder : -1;
+  return (remainder * 10 + digit - '0') % step.units;
+}
+
+bool ends_as_multiple(int remainder, NumberStep step, int places) {
+  while (places < step.places) remainder = remainder_after(remainder, step, '0', ++places);
+  return remainder == 0;
+}
+
+bool is_multiple(long double value, NumberStep step) {
+  const Decimal decimal(value);
+  int remainder = 0;
+  int place = 0;
+  for (const char digit : decimal.whole) remainder = remainder_after(remainder, step, digit, 0);
+  for (const char digit : decimal.fraction) remainder = remainder_after(remainder, step, digit, ++place);
+  return ends_as_multiple(remainder, step, place);
+}
+
+void tighten(std::optional<NumberRange::Limit>& limit, const std::optional<NumberRange::Limit>& next, int direction) {
+  if (!next) return;
+  if (!limit || next->value * direction > limit->value * direction ||
+      (next->value == limit->value && next->exclusive)) {
+    limit = next;
+  }
+}
+
 // What matters about the start of a number.
 struct Reading {
   bool negative = false;
   bool nonzero = false;
   int whole_digits = 0;
-  int fraction_digits = -1;  // 0 just after the point
-  int remainder = 0;
-  std::array<int, 2> order{};  // of the digits so far against those of each limit
+  int fraction_digits = -1;     // 0 just after the point
+  std::vector<int> remainders;  // for each step, and then for each avoided one
+  std::array<int, 2> order{};   // of the digits so far against those of each limit
   auto operator<=>(const Reading&) const = default;
 };
 
 class NumberReader {
  public:
   explicit NumberReader(const NumberRange& range)
-      : limits_{range.low, range.high}, step_(range.step), max_digits_(step_ > 1 ? kSteppedDigits : kWholeDigits) {
+      : limits_{range.low, range.high}, steps_(range.steps), needed_steps_(steps_.size()) {
+    for (const NumberStep step : steps_) max_places_ = std::min(max_places_, step.places);
+    steps_.insert(steps_.end(), range.avoided.begin(), range.avoided.end());
+    if (std::ranges::any_of(steps_, [](NumberStep step) { return step.units > 1; })) max_digits_ = kSteppedDigits;
     for (int side = 0; side < 2; ++side) {
       if (!limits_[side]) continue;
       const Decimal& limit = decimals_[side] = Decimal(limits_[side]->value);
@@ -61,16 +99,23 @@ class NumberReader {
     }
   }
 
+  Reading start() const { return {.remainders = std::vector<int>(steps_.size())}; }
+
   std::optional<Reading> after(Reading reading, char next) const {
-    if (next == '-') return reading == Reading{} ? std::optional(Reading{.negative = true}) : std::nullopt;
+    if (next == '-') {
+      if (reading.negative || reading.whole_digits > 0 || reading.fraction_digits >= 0) return std::nullopt;
+      reading.negative = true;
+      return reading;
+    }
     if (next == '.') {
-      if (step_ > 0 || reading.whole_digits == 0 || reading.fraction_digits >= 0) return std::nullopt;
+      if (max_places_ == 0 || reading.whole_digits == 0 || reading.fraction_digits >= 0) return std::nullopt;
       compare_lengths(reading);
       reading.fraction_digits = 0;
       if (!reading.nonzero) reading.whole_digits = 0;
       return reading;
     }
     if (reading.fraction_digits >= 0) {
+      if (reading.fraction_digits == max_places_) return std::nullopt;
       // Zeros before the first significant digit do not count against the limit on digits.
       if (!reading.nonzero && next == '0' && -reading.whole_digits < leading_zeros_) --reading.whole_digits;
       if (reading.whole_digits + reading.fraction_digits >= kExactDigits) return std::nullopt;
@@ -78,14 +123,20 @@ class NumberReader {
     } else {
       if (reading.whole_digits == max_digits_ || (reading.whole_digits > 0 && !reading.nonzero)) return std::nullopt;
       compare_digit(reading, next, &Decimal::whole, reading.whole_digits++);
-      if (step_ > 1) reading.remainder = (reading.remainder * 10 + next - '0') % step_;
+    }
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      reading.remainders[i] = remainder_after(reading.remainders[i], steps_[i], next, reading.fraction_digits);
     }
     reading.nonzero |= next != '0';
     return reading;
   }
 
   bool accepts(Reading reading) const {
-    if (reading.fraction_digits == 0 || reading.remainder != 0 || (reading.negative && !reading.nonzero)) return false;
+    if (reading.fraction_digits == 0 || (reading.negative && !reading.nonzero)) return false;
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      const bool multiple = ends_as_multiple(reading.remainders[i], steps_[i], std::max(reading.fraction_digits, 0));
+      if (multiple != (i < needed_steps_)) return false;
+    }
     if (reading.fraction_digits < 0) {
       if (reading.whole_digits == 0) return false;
       compare_lengths(reading);
@@ -121,25 +172,66 @@ class NumberReader {
 
   std::array<std::optional<NumberRange::Limit>, 2> limits_;
   std::array<Decimal, 2> decimals_;
-  int step_;
-  int max_digits_;
+  std::vector<NumberStep> steps_;
+  size_t needed_steps_;
+  int max_digits_ = kWholeDigits;
+  int max_places_ = std::numeric_limits<int>::max();
   int leading_zeros_ = 0;
 };
 
 }  // namespace
 
+std::optional<NumberStep> NumberStep::of(long double value) {
+  if (value <= 0 || value > kMaxUnits) return std::nullopt;
+  const Decimal decimal(value);
+  const std::optional<int> units = parse_integer<int>(decimal.whole + decimal.fraction);
+  if (!units || *units > kMaxUnits || decimal.fraction.size() > kMaxPlaces) return std::nullopt;
+  return NumberStep{*units, static_cast<int>(decimal.fraction.size())};
+}
+
+void NumberRange::narrow(const NumberRange& other) {
+  tighten(low, other.low, 1);
+  tighten(high, other.high, -1);
+  steps.insert(steps.end(), other.steps.begin(), other.steps.end());
+  avoided.insert(avoided.end(), other.avoided.begin(), other.avoided.end());
+  make_set(steps);
+  make_set(avoided);
+}
+
+bool NumberRange::limits_cross() const {
+  if (!low || !high) return false;
+  return high->value < low->value || (high->value == low->value && (high->exclusive || low->exclusive));
+}
+
 bool NumberRange::contains(long double value) const {
   if (low && (low->exclusive ? value <= low->value : value < low->value)) return false;
   if (high && (high->exclusive ? value >= high->value : value > high->value)) return false;
-  return step == 0 || std::fmod(value, step) == 0;
+  const auto divides = [value](NumberStep step) { return is_multiple(value, step); };
+  return std::ranges::all_of(steps, divides) && std::ranges::none_of(avoided, divides);
+}
+
+std::vector<NumberRange> subtract(const NumberRange& range, const NumberRange& removed) {
+  std::vector<NumberRange> pieces;
+  const auto keep = [&](NumberRange piece) {
+    piece.narrow(range);
+    if (!piece.limits_cross()) pieces.push_back(std::move(piece));
+  };
+  if (removed.low) keep({.high = NumberRange::Limit{removed.low->value, !removed.low->exclusive}});
+  if (removed.high) keep({.low = NumberRange::Limit{removed.high->value, !removed.high->exclusive}});
+  for (const NumberStep step : removed.steps) {
+    if (std::ranges::count(range.steps, step) == 0) keep({.low = removed.low, .high = removed.high, .avoided = {step}});
+  }
+  return pieces;
 }
 
 Automaton number_automaton(const NumberRange& range) {
   const NumberReader reader(range);
   Automaton result;
-  std::vector<Reading> readings(1);
-  std::map<Reading, int> states = {{Reading{}, result.add_state()}};
+  std::vector<Reading> readings = {reader.start()};
+  std::map<Reading, int> states = {{reader.start(), result.add_state()}};
   for (int state = 0; state < std::ssize(readings); ++state) {
+    result.work += kWorkPerState * (1 + readings[state].remainders.size() / 8);
+    if (result.work > kMaxWork) throw TooLarge(kMaxWork, "steps to work out");
     std::map<int, std::string> chars_to;
     for (const char next : std::string_view("-.0123456789")) {
       const std::optional<Reading> reading = reader.after(readings[state], next);

@@ -1,10 +1,25 @@
 #pragma once
 
+#include <compare>
 #include <optional>
+#include <vector>
 
 #include "text/grammar/automaton.h"
 
 namespace quern::grammar {
+
+// A number whose multiples matter, as `units` of the last of its decimal places: 0.25 is {25, 2}.
+struct NumberStep {
+  static constexpr int kMaxUnits = 1024;  // each digit of a multiple needs a state for each remainder
+  static constexpr int kMaxPlaces = 12;
+
+  // None unless the value is above 0 and within those limits.
+  static std::optional<NumberStep> of(long double value);
+  auto operator<=>(const NumberStep&) const = default;
+
+  int units = 1;
+  int places = 0;
+};
 
 struct NumberRange {
   struct Limit {
@@ -12,12 +27,19 @@ struct NumberRange {
     bool exclusive;
   };
 
+  // Keeps the numbers that are also in `other`.
+  void narrow(const NumberRange& other);
+  bool limits_cross() const;
   bool contains(long double value) const;
 
   std::optional<Limit> low;
   std::optional<Limit> high;
-  int step = 0;  // numbers are whole multiples of this; 0 allows fractions
+  std::vector<NumberStep> steps;    // a number is a multiple of each of these,
+  std::vector<NumberStep> avoided;  // and of none of these
 };
+
+// The numbers of `range` that are not in `removed`, which must avoid no step.
+std::vector<NumberRange> subtract(const NumberRange& range, const NumberRange& removed);
 
 // The JSON numbers in a range. They have no exponent, and few enough digits that rounding to a double cannot carry one
 // across a limit.

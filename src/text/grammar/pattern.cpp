@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <functional>
+#include <iterator>
 #include <map>
 #include <utility>
 
@@ -18,12 +20,14 @@ constexpr int kMaxVisits = 5'000'000;
 constexpr int kNoLimit = -1;
 
 struct Term {
-  enum class Kind : uint8_t { kChars, kStart, kEnd, kSequence, kChoice, kRepeat };
+  enum class Kind : uint8_t { kChars, kStart, kEnd, kSequence, kChoice, kRepeat, kAhead, kNotAhead };
   Kind kind;
   CharSet chars;
   std::vector<Term> parts;
   int min = 0;
   int max = kNoLimit;
+
+  bool looks_ahead() const { return kind == Kind::kAhead || kind == Kind::kNotAhead; }
 };
 
 class PatternReader {
@@ -91,7 +95,7 @@ class PatternReader {
   }
 
   Term read_atom(int depth) {
-    if (++atoms_ > kMaxSteps) fail("it has more than {} parts", kMaxSteps);
+    if (++atoms_ > kMaxSteps) throw TooLarge(kMaxSteps, "parts");
     if (take("^")) return {Term::Kind::kStart};
     if (take("$")) return {Term::Kind::kEnd};
     if (take(".")) return {Term::Kind::kChars, ~(CharSet::of("\n\r") | CharSet(0x2028, 0x2029))};
@@ -99,14 +103,19 @@ class PatternReader {
     if (take("*") || take("+") || take("?")) fail("a quantifier follows nothing");
     if (!take("(")) return {Term::Kind::kChars, read_chars()};
 
-    if (take("?=") || take("?!") || take("?<=") || take("?<!")) fail("look-around is not supported");
-    if (take("?<") || take("?P<")) {
+    if (take("?<=") || take("?<!")) fail("look-behind is not supported");
+    Term group = {Term::Kind::kSequence};
+    if (take("?=")) {
+      group.kind = Term::Kind::kAhead;
+    } else if (take("?!")) {
+      group.kind = Term::Kind::kNotAhead;
+    } else if (take("?<") || take("?P<")) {
       rest_.remove_prefix(std::min(rest_.find('>'), rest_.size()));
       take(">");
     } else if (!take("?:") && take("?")) {
       fail("flags are not supported");
     }
-    Term group = read_choice(depth + 1);
+    group.parts.push_back(read_choice(depth + 1));
     if (!take(")")) fail("a '(' has no ')'");
     return group;
   }
@@ -213,7 +222,10 @@ class Steps {
     }
   }
 
-  Automaton result() && { return std::move(result_); }
+  Automaton result() && {
+    result_.work = 4 * emitted_ + visits_;
+    return std::move(result_);
+  }
 
  private:
   static constexpr int kAccept = 0;
@@ -230,7 +242,8 @@ class Steps {
   }
 
   int emit(const Term& term, int next) {
-    if (++emitted_ > kMaxSteps) fail("with its counts written out, it has more than {} parts", kMaxSteps);
+    if (++emitted_ > 2 * kMaxSteps) throw TooLarge(2 * kMaxSteps, "parts with its counts written out");
+    if (term.looks_ahead()) fail("look-ahead is supported only straight after a ^ that starts the pattern");
     if (term.kind == Term::Kind::kRepeat) return emit_repeat(term, next);
     if (term.kind == Term::Kind::kSequence) {
       for (size_t i = term.parts.size(); i-- > 0;) next = emit(term.parts[i], next);
@@ -262,7 +275,7 @@ class Steps {
       const auto [id, ended] = open.back();
       open.pop_back();
       if (id < 0 || std::exchange(seen_[2 * id + (ended ? 1 : 0)], state) == state) continue;
-      if (++visits_ > kMaxVisits) fail("it takes more than {} steps to work out", kMaxVisits);
+      if (++visits_ > kMaxVisits) throw TooLarge(kMaxVisits, "steps to work out");
       const Step& step = steps_[id];
       if (id == kAccept) result_.states[state].accepts = true;
       if (step.term == nullptr) {
@@ -284,8 +297,38 @@ class Steps {
   Automaton result_;
 };
 
+// Removes the look-aheads that follow a leading ^, each of which is a condition on the whole text.
+std::vector<Term> take_conditions(Term& pattern) {
+  std::vector<Term>& parts = pattern.parts[0].parts;
+  if (pattern.parts.size() > 1 || parts.empty() || parts[0].kind != Term::Kind::kStart) return {};
+  const auto end = std::find_if_not(parts.begin() + 1, parts.end(), std::mem_fn(&Term::looks_ahead));
+  std::vector<Term> conditions(std::make_move_iterator(parts.begin() + 1), std::make_move_iterator(end));
+  parts.erase(parts.begin() + 1, end);
+  return conditions;
+}
+
 }  // namespace
 
-Automaton pattern_automaton(std::string_view pattern) { return Steps(PatternReader(pattern).read()).result(); }
+Automaton pattern_automaton(std::string_view pattern) {
+  Term whole = PatternReader(pattern).read();
+  std::vector<Term> conditions = take_conditions(whole);
+  Automaton texts = Steps(whole).result();
+  size_t work = texts.work;
+  for (Term& condition : conditions) {
+    const Term anchored = {.kind = Term::Kind::kSequence,
+                           .parts = {{Term::Kind::kStart}, std::move(condition.parts[0])}};
+    Automaton others = Steps(anchored).result();
+    work += others.work;
+    if (condition.kind == Term::Kind::kNotAhead) {
+      others = complement(others);
+      work += others.work;
+    }
+    texts = intersect(texts, others);
+    work += texts.work;
+    if (work > kMaxVisits) throw TooLarge(kMaxVisits, "steps to work out");
+  }
+  texts.work = work;
+  return texts;
+}
 
 }  // namespace quern::grammar

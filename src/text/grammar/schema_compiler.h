@@ -4,8 +4,8 @@
 
 #include "text/grammar/builder.h"
 #include "text/grammar/json_schema.h"
+#include "text/grammar/json_values.h"
 #include "text/grammar/notation.h"
-#include "text/grammar/schema_facts.h"
 
 namespace quern::grammar {
 
@@ -13,5 +13,8 @@ namespace quern::grammar {
 // `unenforced` is as for grammar_from_schema.
 Expr compile_schema(Builder& builder, Speller& speller, const Json& schema, Notation notation, Types types,
                     std::string name, Unenforced* unenforced = nullptr);
+
+// What grammar_from_schema gives, with a choice of order.
+Grammar schema_grammar(const Json& schema, MemberOrder order, Unenforced* unenforced);
 
 }  // namespace quern::grammar

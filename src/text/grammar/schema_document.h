@@ -1,78 +1,84 @@
 #pragma once
 
+#include <deque>
+#include <functional>
 #include <map>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
-#include "base/json_field.h"
-#include "text/grammar/automaton.h"
+#include "text/grammar/json_schema.h"
+#include "text/grammar/schema.h"
 
 namespace quern::grammar {
 
-using Json = nlohmann::ordered_json;
-
-// Schemas that one value must satisfy together.
-using Schemas = std::vector<const Json*>;
-
-// A member of an object, or null.
-const Json* find_member(const Json& object, std::string_view name);
-
-// What a reference such as #/$defs/Pet leads to, or null.
-const Json* find_reference(const Json& root, std::string_view reference);
-
-// Copying and printing JSON recurse, so outside data is checked with this first.
-void check_depth(const Field& field);
-
-// A whole JSON schema in which every keyword that can be reached is known and well formed.
+// Owns the parts of one JSON schema, and keeps account of the work on it and of what is left unenforced.
 class SchemaDocument {
  public:
-  // `root` must outlive the document. Errors give paths that start with `name`.
-  SchemaDocument(const Json& root, std::string name);
+  // Paths in messages start with `name`. `unenforced` is as for grammar_from_schema. `shared_steps` counts the work on
+  // all schemas of one grammar.
+  SchemaDocument(std::string name, Unenforced* unenforced, size_t& shared_steps);
 
-  [[noreturn]] void refuse(const Json& schema, std::string_view keyword, std::string_view reason) const;
+  const std::string& name() const { return name_; }
+  Schema& new_schema(const Schema* parent, std::string step);
+  void add_choice(Schema& owner, Choice::Kind kind, std::string_view keyword, std::vector<Schema*> parts);
+  Schema* anything() { return &schemas_[0]; }
+  Schema* nothing() { return &schemas_[1]; }
+
+  // Fails if the schema is strict. Otherwise the caller goes on without what the message is about.
+  void give_up(std::string message);
+  // Without a keyword, the reason is about the whole of `schema`.
+  void give_up(const Schema& schema, std::string_view keyword, std::string_view reason);
+  std::string path(const Schema& schema) const;
+
+  // Runs `work`, and gives up the keyword if that fails. Returns whether it succeeded.
+  bool attempt(const Schema& schema, std::string_view keyword, const std::function<void()>& work);
+
+  // Gives up the part of a choice that rules values out, so that a oneOf becomes an anyOf.
+  void relax(Choice& choice, std::string_view reason);
+  // The same for all choices, with a new allowance of steps. Returns false if none had such a part.
+  bool relax_all(std::string_view reason);
 
   // Adds a schema, and those that it takes in through $ref and allOf.
-  void add(Schemas& schemas, const Json& schema);
-  Schemas flatten(const Json& schema);
+  void add(AllOf& schemas, const Schema& schema);
+  AllOf flatten(const Schema& schema);
 
-  // The texts that a pattern matches. `schema` and `keyword` are for errors.
-  const Automaton& pattern(const std::string& source, const Json& schema, std::string_view keyword);
+  // The texts that a pattern matches, or null if it was given up.
+  const Automaton* pattern(const std::string& source, const Schema& schema, std::string_view keyword);
 
-  // Those of the options of an anyOf or oneOf that may accept `value`: all but those that list only other values.
-  Schemas options_for(const Json& options, const Json& value);
+  // Those of a choice's parts that may accept `value`: all but those that list only other values.
+  AllOf options_for(const Choice& choice, const Json& value);
 
-  // Nested anyOf and oneOf can blow up exponentially, so all work on a document shares one budget.
+  // Whether two schemas were written alike.
+  bool are_alike(const Schema& a, const Schema& b);
+
+  // Nested choices can blow up exponentially, so all work on a document shares one budget.
   void spend(size_t steps);
+  Automaton paid_for(Automaton texts);
+  std::string key_of(const Json& value);  // its canonical text
 
  private:
-  struct Place {
-    const Json* parent = nullptr;
-    std::string step;  // from the parent, or the whole path
-    const Json* target = nullptr;
-    int height = 0;  // of the chain of schemas that apply to the same value; 0 until known, -1 while being found
-  };
-
   struct OptionIndex {
-    std::map<std::string, Schemas> by_value;
-    Schemas others;
+    std::map<std::string, AllOf> by_value;
+    AllOf others;
   };
 
-  OptionIndex index_of(const Json& options);
-  void reach(const Json& schema, const Json* parent, std::string step);
-  void check_keyword(const Json& schema, const std::string& keyword, const Json& value);
-  int check_chain(const Json& schema, int depth);
-  std::string path(const Json& schema) const;
+  OptionIndex index_of(const Choice& choice);
+  bool loosen(Choice& choice);
+  int wording_of(const Schema& schema);
 
-  const Json& root_;
   std::string name_;
-  Schemas reached_;
-  std::unordered_map<const Json*, Place> places_;
+  Unenforced* unenforced_;
+  size_t earlier_lines_;
+  std::deque<Schema> schemas_;
+  std::deque<Choice> choices_;
   std::map<std::string, Automaton> patterns_;
-  std::unordered_map<const Json*, OptionIndex> indexes_;
+  std::unordered_map<const Choice*, OptionIndex> indexes_;
+  std::unordered_map<std::string, int> wording_numbers_;
+  std::unordered_map<const Schema*, int> wordings_;
   size_t steps_ = 0;
+  size_t& shared_steps_;
 };
 
 }  // namespace quern::grammar

@@ -3,276 +3,288 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
-#include <numeric>
+#include <set>
 
-#include "base/error.h"
-#include "text/grammar/pattern.h"
 #include "text/utf8.h"
 
 namespace quern::grammar {
 namespace {
 
-constexpr int kMaxCommonStep = 1000;
+constexpr int kTagDepth = 2;  // of the required members in which a contradiction is looked for
 
-long double number_of(const Json& value) {
-  if (value.is_number_unsigned()) return value.get<uint64_t>();
-  if (value.is_number_integer()) return value.get<int64_t>();
-  return value.get<double>();
+bool matches(SchemaDocument& document, const Automaton& texts, std::string_view text) {
+  document.spend(1 + text.size() + text.size() * texts.edge_count / 256);
+  return texts.matches(text);
 }
 
-// Unlike ==, this ignores the order of members.
-bool same_value(const Json& a, const Json& b) {
-  if (!a.is_structured() || a.type() != b.type()) return a == b;
-  if (a.size() != b.size()) return false;
-  if (a.is_array()) return std::equal(a.begin(), a.end(), b.begin(), same_value);
-  return std::ranges::all_of(a.get_ref<const Json::object_t&>(), [&b](const auto& member) {
-    const Json* other = find_member(b, member.first);
-    return other != nullptr && same_value(member.second, *other);
-  });
+// The schemas that one schema gives a member.
+AllOf own_property_schemas(SchemaDocument& document, const Schema& schema, const MemberKey& key) {
+  document.spend(1 + schema.pattern_properties.size());
+  AllOf own;
+  if (const auto found = key.name ? schema.properties.find(*key.name) : schema.properties.end();
+      found != schema.properties.end()) {
+    own.push_back(found->second);
+  }
+  for (const auto& [names, value] : schema.pattern_properties) {
+    if (key.name ? matches(document, *names, *key.name) : std::ranges::count(key.matched, names) > 0)
+      own.push_back(value);
+  }
+  if (own.empty() && schema.other_properties != nullptr) own.push_back(schema.other_properties);
+  return own;
 }
 
-bool within(size_t count, Bounds bounds) {
-  return count >= static_cast<size_t>(bounds.min) && count <= static_cast<size_t>(bounds.max);
+const Schema* own_item_schema(const Schema& schema, size_t index) {
+  return index < schema.first_items.size() ? schema.first_items[index] : schema.later_items;
 }
 
-// Calls `use` with the automaton for each pattern and format.
-template <class Use>
-void for_each_pattern(SchemaDocument& document, const Schemas& schemas, Use use) {
-  for (const Json* schema : schemas) {
-    for (const std::string_view keyword : {"pattern", "format"}) {
-      const Json* value = find_member(*schema, keyword);
-      if (value == nullptr) continue;
-      const auto& text = value->get_ref<const std::string&>();
-      const std::string source = keyword == "pattern" ? text : *format_pattern(text);
-      if (!source.empty()) use(document.pattern(source, *schema, keyword), *schema, keyword);
+// Whether `test` holds for a schema that `top` applies to the same value, and that is among those known to hold.
+template <class Test>
+bool any_applied(SchemaDocument& document, const AllOf& holding, const Schema& top, const Test& test) {
+  document.spend(1);
+  const auto holds = [&](const Schema* part) {
+    document.spend(holding.size() / 8);
+    return std::ranges::all_of(document.flatten(*part),
+                               [&](const Schema* one) { return std::ranges::count(holding, one) > 0; });
+  };
+  AllOf parts(top.all_of.begin(), top.all_of.end());
+  if (top.target != nullptr) parts.push_back(top.target);
+  for (const Choice* choice : top.choices) {
+    if (choice->kind == Choice::Kind::kNone) continue;
+    for (size_t i = 0; i < choice->parts.size(); ++i) {
+      const bool is_untaken = choice->kind == Choice::Kind::kIf && holds(choice->parts[0]) == (i == 2);
+      if (!is_untaken && holds(choice->parts[i])) parts.push_back(choice->parts[i]);
     }
   }
+  return std::ranges::any_of(
+      parts, [&](const Schema* part) { return test(*part) || any_applied(document, holding, *part, test); });
 }
 
-const Json* prefix_of(const Json& schema) {
-  const Json* items = find_member(schema, "items");
-  return items != nullptr && items->is_array() ? items : find_member(schema, "prefixItems");
+bool accepts_number(SchemaDocument& document, const AllOf& schemas, long double value) {
+  const NumberRange range = number_range(document, schemas);
+  // Each step is tried on all the digits.
+  document.spend(range.steps.size() * (std::abs(value) < 1e20L ? 20 : 300));
+  return range.contains(value);
 }
 
-bool accepts_string(SchemaDocument& document, const Schemas& schemas, const std::string& text) {
-  bool valid = within(count_code_points(text), count_bounds(schemas, "Length"));
-  for_each_pattern(document, schemas, [&](const Automaton& texts, const Json&, std::string_view) {
-    document.spend(text.size() + text.size() * texts.edge_count / 256);
-    valid = valid && texts.matches(text);
-  });
-  return valid;
+bool accepts_string(SchemaDocument& document, const AllOf& schemas, const std::string& text, Leaning leaning) {
+  for (const Automaton* texts : patterns_of(schemas, leaning)) {
+    if (!matches(document, *texts, text)) return false;
+  }
+  document.spend(text.size() / 16);
+  return bounds_of(schemas, &Schema::length).contains(count_code_points(text));
 }
 
-bool accepts_array(SchemaDocument& document, const Schemas& schemas, const Json& array) {
+bool accepts_array(SchemaDocument& document, const AllOf& schemas, const Json& array, Leaning leaning) {
+  const bool unique = first_with(schemas, &Schema::unique_items) != nullptr;
+  std::set<std::string> seen;
   for (size_t i = 0; i < array.size(); ++i) {
-    if (!accepts(document, item_schemas(document, schemas, i), array[i])) return false;
+    if (!accepts(document, item_schemas(document, schemas, i, leaning), array[i], leaning)) return false;
+    if (unique && !seen.insert(document.key_of(array[i])).second) return false;
   }
-  return within(array.size(), count_bounds(schemas, "Items"));
+  return bounds_of(schemas, &Schema::item_count).contains(array.size());
 }
 
-bool accepts_object(SchemaDocument& document, const Schemas& schemas, const Json& object) {
-  for (const std::string& name : required_names(schemas)) {
-    if (find_member(object, name) == nullptr) return false;
+bool accepts_object(SchemaDocument& document, const AllOf& schemas, const Json& object, Leaning leaning) {
+  for (const Schema* schema : schemas) {
+    document.spend(schema->required.size() * (1 + object.size() / 16));
+    if (!std::ranges::all_of(schema->required, [&](auto name) { return find_member(object, name) != nullptr; }))
+      return false;
   }
+  const AllOf names = name_schemas(document, schemas);
   for (const auto& [name, value] : object.get_ref<const Json::object_t&>()) {
-    if (!accepts(document, name_schemas(document, schemas), name)) return false;
-    if (!accepts(document, property_schemas(document, schemas, name), value)) return false;
+    if (!names.empty() && !accepts(document, names, name, leaning)) return false;
+    if (!accepts(document, property_schemas(document, schemas, {name}, leaning), value, leaning)) return false;
   }
-  return within(object.size(), count_bounds(schemas, "Properties"));
+  return bounds_of(schemas, &Schema::member_count).contains(object.size());
 }
 
-bool accepts_choices(SchemaDocument& document, const Json& schema, const Json& value) {
-  const auto same = [&](const Json& other) { return same_value(value, other); };
-  const auto fits = [&](const Json* option) { return accepts(document, document.flatten(*option), value); };
-  if (const Json* only = find_member(schema, "const"); only != nullptr && !same(*only)) return false;
-  if (const Json* list = find_member(schema, "enum")) {
-    // Comparisons are cheap, and a value taken from this very list needs none.
-    const Json* first = list->empty() ? nullptr : &list->front();
-    if (std::less()(&value, first) || !std::less()(&value, first + list->size())) {
-      document.spend(list->size() / 8);
-      if (std::none_of(list->begin(), list->end(), same)) return false;
+bool accepts_choice(SchemaDocument& document, const Choice& choice, const Json& value, Leaning leaning) {
+  const auto fits_on = [&](Leaning way) {
+    return
+        [&document, &value, way](const Schema* part) { return accepts(document, document.flatten(*part), value, way); };
+  };
+  const auto fits = fits_on(leaning);
+  const auto fits_otherwise = fits_on(leaning == Leaning::kStrictest ? Leaning::kLoosest : Leaning::kStrictest);
+  if (choice.kind == Choice::Kind::kIf) {
+    const bool taken = fits(choice.parts[0]);
+    const bool untaken = !fits_otherwise(choice.parts[0]);
+    // On the strictest reading it may be neither, and then the value must suit both branches.
+    if (!taken && !untaken) return fits(choice.parts[1]) && fits(choice.parts[2]);
+    return (taken && fits(choice.parts[1])) || (untaken && fits(choice.parts[2]));
+  }
+  const AllOf options = document.options_for(choice, value);
+  if (choice.kind == Choice::Kind::kNone) return std::ranges::none_of(options, fits_otherwise);
+  if (std::ranges::none_of(options, fits)) return false;
+  return choice.kind == Choice::Kind::kAny || options.size() == 1 ||
+         std::ranges::count_if(options, fits_otherwise) <= 1;
+}
+
+bool accepts_without_choices(SchemaDocument& document, const AllOf& schemas, const Json& value, Leaning leaning) {
+  document.spend(1 + 2 * schemas.size());
+  if ((allowed_types(schemas) & type_of(value)) == 0) return false;
+  if (first_with(schemas, &Schema::values) != nullptr) {
+    const std::string key = document.key_of(value);
+    const auto lacks_it = [&](const Schema* schema) {
+      return schema->values && !schema->canonical_values.contains(key);
+    };
+    if (std::ranges::any_of(schemas, lacks_it)) return false;
+  }
+  if (value.is_number()) return accepts_number(document, schemas, number_of(value));
+  if (value.is_string()) return accepts_string(document, schemas, value.get_ref<const std::string&>(), leaning);
+  if (value.is_array()) return accepts_array(document, schemas, value, leaning);
+  return !value.is_object() || accepts_object(document, schemas, value, leaning);
+}
+
+// The answer decides how choices are enforced, so it must not take them to hold.
+Types possible_types(SchemaDocument& document, const AllOf& schemas, Types types, int depth) {
+  document.spend(2 + 2 * schemas.size());
+  types &= allowed_types(schemas);
+  if (types == 0) return 0;
+  if (const Values* values = listed_values(schemas)) {
+    document.spend(values->size() / 4);
+    Types found = 0;
+    for (const Json* value : *values) {
+      const Types type = type_of(*value) & types & ~found;
+      if (type != 0 && accepts_without_choices(document, schemas, *value, Leaning::kLoosest)) found |= type;
+    }
+    return found;
+  }
+  const auto crosses = [&](Bounds Schema::* count) {
+    const Bounds bounds = bounds_of(schemas, count);
+    return bounds.min > bounds.max;
+  };
+  if ((types & kNumber) != 0 && number_range(document, schemas).limits_cross()) types &= ~Types{kNumber};
+  if (crosses(&Schema::length)) types &= ~Types{kString};
+  if (crosses(&Schema::item_count)) types &= ~Types{kArray};
+  if (crosses(&Schema::member_count)) types &= ~Types{kObject};
+  if ((types & kObject) == 0 || depth == 0) return types;
+  for (const Schema* schema : schemas) {
+    for (const std::string_view name : schema->required) {
+      const AllOf member = property_schemas(document, schemas, {name}, Leaning::kLoosest);
+      if (possible_types(document, member, kAnyType, depth - 1) == 0) return types & ~Types{kObject};
     }
   }
-  const Json* any = find_member(schema, "anyOf");
-  const Json* one = find_member(schema, "oneOf");
-  return (any == nullptr || std::ranges::any_of(document.options_for(*any, value), fits)) &&
-         (one == nullptr || std::ranges::count_if(document.options_for(*one, value), fits) == 1);
+  return types;
 }
 
 }  // namespace
 
-Types type_of(const Json& value) {
-  if (value.is_number()) return value.get<double>() == std::floor(value.get<double>()) ? kInteger : kFraction;
-  if (value.is_structured()) return value.is_array() ? kArray : kObject;
-  return value.is_string() ? kString : value.is_boolean() ? kBoolean : kNull;
-}
-
-Types types_named(const Json& names) {
-  constexpr std::pair<std::string_view, Types> kNames[] = {
-      {"null", kNull},     {"boolean", kBoolean}, {"integer", kInteger}, {"number", kNumber},
-      {"string", kString}, {"array", kArray},     {"object", kObject}};
-  Types types = 0;
-  for (const Json& name : names) {  // a lone name iterates as itself
-    for (const auto& [known, type] : kNames) {
-      if (name.is_string() && name.get_ref<const std::string&>() == known) types |= type;
-    }
-  }
-  return types;
-}
-
-Types allowed_types(const Schemas& schemas) {
+Types allowed_types(const AllOf& schemas) {
   Types types = kAnyType;
-  for (const Json* schema : schemas) {
-    if (schema->is_boolean() && !schema->get<bool>()) return 0;
-    if (const Json* names = find_member(*schema, "type")) types &= types_named(*names);
-  }
+  for (const Schema* schema : schemas) types &= schema->types;
   return types;
 }
 
-const Json* first_with(const Schemas& schemas, std::string_view keyword) {
-  for (const Json* schema : schemas) {
-    if (find_member(*schema, keyword) != nullptr) return schema;
+const Values* listed_values(const AllOf& schemas) {
+  const Values* shortest = nullptr;
+  for (const Schema* schema : schemas) {
+    if (schema->values && (shortest == nullptr || schema->values->size() < shortest->size()))
+      shortest = &*schema->values;
   }
-  return nullptr;
+  return shortest;
 }
 
-std::optional<std::vector<const Json*>> listed_values(const Schemas& schemas) {
-  if (const Json* schema = first_with(schemas, "const")) return std::vector{find_member(*schema, "const")};
-  const Json* schema = first_with(schemas, "enum");
-  if (schema == nullptr) return std::nullopt;
-  std::vector<const Json*> values;
-  for (const Json& value : *find_member(*schema, "enum")) values.push_back(&value);
-  return values;
-}
-
-Bounds count_bounds(const Schemas& schemas, std::string_view what) {
-  const std::string least = fmt::format("min{}", what);
-  const std::string most = fmt::format("max{}", what);
-  // No reply comes near two billion items or characters.
-  const auto count = [](const Json& value) {
-    return static_cast<int>(std::min<double>(value.get<double>(), kUnbounded - 1));
-  };
+Bounds bounds_of(const AllOf& schemas, Bounds Schema::* count) {
   Bounds bounds;
-  for (const Json* schema : schemas) {
-    if (const Json* value = find_member(*schema, least)) bounds.min = std::max(bounds.min, count(*value));
-    if (const Json* value = find_member(*schema, most)) bounds.max = std::min(bounds.max, count(*value));
-  }
+  for (const Schema* schema : schemas) bounds = bounds & schema->*count;
   return bounds;
 }
 
-NumberRange number_range(SchemaDocument& document, const Schemas& schemas) {
+NumberRange number_range(SchemaDocument& document, const AllOf& schemas) {
   NumberRange range;
-  for (const Json* schema : schemas) {
-    const auto tighten = [&](std::optional<NumberRange::Limit>& limit, std::string_view keyword, int direction) {
-      const Json* given = find_member(*schema, keyword);
-      if (given == nullptr) return;
-      const NumberRange::Limit next = {number_of(*given), keyword.starts_with("exclusive")};
-      if (!limit || next.value * direction > limit->value * direction ||
-          (next.value == limit->value && next.exclusive)) {
-        limit = next;
-      }
-    };
-    tighten(range.low, "minimum", 1);
-    tighten(range.low, "exclusiveMinimum", 1);
-    tighten(range.high, "maximum", -1);
-    tighten(range.high, "exclusiveMaximum", -1);
-    if (const Json* step = find_member(*schema, "multipleOf")) {
-      range.step = std::lcm(std::max(range.step, 1), step->get<int>());
-      if (range.step > kMaxCommonStep) {
-        document.refuse(*schema, "multipleOf", fmt::format("the common multiple is above {}", kMaxCommonStep));
-      }
-    }
+  for (const Schema* schema : schemas) {
+    document.spend(range.steps.size());
+    range.narrow(schema->range);
   }
   return range;
 }
 
-Automaton string_texts(SchemaDocument& document, const Schemas& schemas) {
-  Automaton texts = any_text();
-  for_each_pattern(document, schemas, [&](const Automaton& more, const Json& schema, std::string_view keyword) {
-    try {
-      texts = intersect(texts, more);
-    } catch (const Error& error) {
-      document.refuse(schema, keyword, error.what());
-    }
-    document.spend(texts.edge_count);
-  });
-  return texts;
-}
-
-std::vector<std::string> required_names(const Schemas& schemas) {
-  std::vector<std::string> names;
-  for (const Json* schema : schemas) {
-    if (const Json* required = find_member(*schema, "required")) {
-      for (const Json& name : *required) names.push_back(name.get_ref<const std::string&>());
-    }
+std::vector<const Automaton*> patterns_of(const AllOf& schemas, Leaning leaning) {
+  std::vector<const Automaton*> patterns;
+  const auto add = [&](const Automaton* texts) {
+    if (texts != nullptr && std::ranges::count(patterns, texts) == 0) patterns.push_back(texts);
+  };
+  for (const Schema* schema : schemas) {
+    add(schema->pattern);
+    if (leaning == Leaning::kStrictest) std::ranges::for_each(schema->strictest_patterns, add);
   }
-  return names;
+  return patterns;
 }
 
-Schemas property_schemas(SchemaDocument& document, const Schemas& schemas, const std::string& name) {
-  Schemas result;
-  for (const Json* schema : schemas) {
-    Schemas own;
-    if (const Json* properties = find_member(*schema, "properties")) {
-      document.spend(1 + properties->size() / 32);
-      if (const Json* declared = find_member(*properties, name)) own.push_back(declared);
+AllOf property_schemas(SchemaDocument& document, const AllOf& schemas, const MemberKey& key, Leaning leaning) {
+  const auto evaluates = [&](const Schema& part) {
+    return part.unevaluated_properties != nullptr || !own_property_schemas(document, part, key).empty();
+  };
+  AllOf result;
+  for (const Schema* schema : schemas) {
+    const AllOf own = own_property_schemas(document, *schema, key);
+    for (const Schema* part : own) document.add(result, *part);
+    if (own.empty() && schema->unevaluated_properties != nullptr && leaning == Leaning::kStrictest &&
+        !any_applied(document, schemas, *schema, evaluates)) {
+      document.add(result, *schema->unevaluated_properties);
     }
-    if (const Json* patterns = find_member(*schema, "patternProperties")) {
-      for (const auto& [source, value] : patterns->get_ref<const Json::object_t&>()) {
-        document.spend(name.size() + 1);
-        if (document.pattern(source, *schema, "patternProperties").matches(name)) own.push_back(&value);
-      }
-    }
-    if (const Json* other = find_member(*schema, "additionalProperties"); other != nullptr && own.empty()) {
-      own.push_back(other);
-    }
-    for (const Json* part : own) document.add(result, *part);
   }
   return result;
 }
 
-Schemas name_schemas(SchemaDocument& document, const Schemas& schemas) {
-  Schemas result;
-  for (const Json* schema : schemas) {
-    if (const Json* names = find_member(*schema, "propertyNames")) document.add(result, *names);
+AllOf name_schemas(SchemaDocument& document, const AllOf& schemas) {
+  AllOf result;
+  for (const Schema* schema : schemas) {
+    if (schema->property_names != nullptr) document.add(result, *schema->property_names);
   }
   return result;
 }
 
-size_t prefix_length(const Schemas& schemas) {
+int prefix_length(const AllOf& schemas) {
   size_t length = 0;
-  for (const Json* schema : schemas) {
-    if (const Json* prefix = prefix_of(*schema)) length = std::max(length, prefix->size());
-  }
+  for (const Schema* schema : schemas) length = std::max(length, schema->first_items.size());
   return length;
 }
 
-Schemas item_schemas(SchemaDocument& document, const Schemas& schemas, size_t index) {
-  Schemas result;
-  for (const Json* schema : schemas) {
-    const Json* prefix = prefix_of(*schema);
-    const Json* item = find_member(*schema, "items");
-    // Drafts before 2020 give the prefix as `items` and the rest as `additionalItems`.
-    if (item != nullptr && item == prefix) {
-      if (first_with({schema}, "prefixItems")) document.refuse(*schema, "prefixItems", "`items` is an array too");
-      item = find_member(*schema, "additionalItems");
+AllOf item_schemas(SchemaDocument& document, const AllOf& schemas, size_t index, Leaning leaning) {
+  const auto evaluates = [&](const Schema& part) {
+    return part.unevaluated_items != nullptr || own_item_schema(part, index) != nullptr;
+  };
+  document.spend(1 + schemas.size() / 4);
+  AllOf result;
+  for (const Schema* schema : schemas) {
+    if (const Schema* own = own_item_schema(*schema, index)) {
+      document.add(result, *own);
+    } else if (schema->unevaluated_items != nullptr && leaning == Leaning::kStrictest &&
+               !any_applied(document, schemas, *schema, evaluates)) {
+      document.add(result, *schema->unevaluated_items);
     }
-    if (prefix != nullptr && index < prefix->size()) item = &(*prefix)[index];
-    if (item != nullptr) document.add(result, *item);
   }
   return result;
 }
 
-bool accepts(SchemaDocument& document, const Schemas& schemas, const Json& value) {
-  document.spend(1 + 4 * schemas.size());
-  if ((allowed_types(schemas) & type_of(value)) == 0) return false;
-  for (const Json* schema : schemas) {
-    if (!accepts_choices(document, *schema, value)) return false;
+bool accepts(SchemaDocument& document, const AllOf& schemas, const Json& value, Leaning leaning) {
+  if (!accepts_without_choices(document, schemas, value, leaning)) return false;
+  for (const Schema* schema : schemas) {
+    for (const Choice* choice : schema->choices) {
+      if (!accepts_choice(document, *choice, value, leaning)) return false;
+    }
   }
-  if (value.is_number()) return number_range(document, schemas).contains(number_of(value));
-  if (value.is_string()) return accepts_string(document, schemas, value.get_ref<const std::string&>());
-  if (value.is_array()) return accepts_array(document, schemas, value);
-  return !value.is_object() || accepts_object(document, schemas, value);
+  return true;
+}
+
+Types possible_types(SchemaDocument& document, const AllOf& schemas, Types types) {
+  return possible_types(document, schemas, types, kTagDepth);
+}
+
+bool are_apart(SchemaDocument& document, const AllOf& own, const AllOf& other, Types types) {
+  AllOf both = own;
+  both.insert(both.end(), other.begin(), other.end());
+  return possible_types(document, both, types) == 0;
+}
+
+bool implies(SchemaDocument& document, const AllOf& own, const AllOf& other) {
+  document.spend(1 + own.size() * other.size() / 2);
+  const Types types = allowed_types(own);
+  return std::ranges::all_of(other, [&](const Schema* part) {
+    if (!part->beyond_type) return (types & ~part->types) == 0;
+    return std::ranges::any_of(own, [&](const Schema* given) { return document.are_alike(*given, *part); });
+  });
 }
 
 }  // namespace quern::grammar

@@ -1,55 +1,48 @@
-// What a list of schemas says about a value, taken together. None of this looks into anyOf or oneOf, except `accepts`.
+// What a list of schemas says about a value, taken together. Only `accepts` looks into their choices.
 #pragma once
 
 #include <optional>
+#include <string_view>
+#include <vector>
 
-#include "text/grammar/builder.h"
-#include "text/grammar/numbers.h"
 #include "text/grammar/schema_document.h"
 
 namespace quern::grammar {
 
-// A set of JSON's types. A number is an integer or a fraction.
-using Types = unsigned;
-enum Type : Types {
-  kNull = 1,
-  kBoolean = 2,
-  kInteger = 4,
-  kFraction = 8,
-  kString = 16,
-  kArray = 32,
-  kObject = 64,
-  kNumber = kInteger | kFraction,
-  kAnyType = 127,
+// Validators differ: some check formats and others do not, and unevaluated* is followed here only in part. A value is
+// sure to pass if it does on the strictest reading, and sure to fail if it does on the loosest.
+enum class Leaning : uint8_t { kStrictest, kLoosest };
+
+Types allowed_types(const AllOf& schemas);
+
+// The shortest list of values that a const or enum gives, or null. Other keywords may rule some out.
+const Values* listed_values(const AllOf& schemas);
+
+Bounds bounds_of(const AllOf& schemas, Bounds Schema::* count);
+NumberRange number_range(SchemaDocument& document, const AllOf& schemas);
+std::vector<const Automaton*> patterns_of(const AllOf& schemas, Leaning leaning);
+
+// A member's name, or else all names that no schema lists and that match exactly these patterns.
+struct MemberKey {
+  std::optional<std::string_view> name;
+  std::vector<const Automaton*> matched;
 };
 
-Types type_of(const Json& value);
-Types types_named(const Json& names);  // the value of `type`; unknown names add nothing
-Types allowed_types(const Schemas& schemas);
-
-// The first schema that has the keyword, or null.
-const Json* first_with(const Schemas& schemas, std::string_view keyword);
-
-// The values that the first const or enum lists. Other keywords may rule some out.
-std::optional<std::vector<const Json*>> listed_values(const Schemas& schemas);
-
-// From the keywords min<what> and max<what>.
-Bounds count_bounds(const Schemas& schemas, std::string_view what);
-
-NumberRange number_range(SchemaDocument& document, const Schemas& schemas);
-
-// The texts that every pattern and format matches.
-Automaton string_texts(SchemaDocument& document, const Schemas& schemas);
-
-std::vector<std::string> required_names(const Schemas& schemas);
-Schemas property_schemas(SchemaDocument& document, const Schemas& schemas, const std::string& name);
-Schemas name_schemas(SchemaDocument& document, const Schemas& schemas);
+AllOf property_schemas(SchemaDocument& document, const AllOf& schemas, const MemberKey& key, Leaning leaning);
+AllOf name_schemas(SchemaDocument& document, const AllOf& schemas);
 
 // How many of an array's first items have schemas of their own.
-size_t prefix_length(const Schemas& schemas);
-Schemas item_schemas(SchemaDocument& document, const Schemas& schemas, size_t index);
+int prefix_length(const AllOf& schemas);
+AllOf item_schemas(SchemaDocument& document, const AllOf& schemas, size_t index, Leaning leaning);
 
 // Whether a value is valid.
-bool accepts(SchemaDocument& document, const Schemas& schemas, const Json& value);
+bool accepts(SchemaDocument& document, const AllOf& schemas, const Json& value, Leaning leaning);
+
+// Those of `types` that a short search does not show to have no valid value.
+Types possible_types(SchemaDocument& document, const AllOf& schemas, Types types);
+
+// Whether it is plain that no value of these types satisfies both, or that all that satisfy `own` satisfy `other`.
+bool are_apart(SchemaDocument& document, const AllOf& own, const AllOf& other, Types types);
+bool implies(SchemaDocument& document, const AllOf& own, const AllOf& other);
 
 }  // namespace quern::grammar

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "text/grammar/sorted_set.h"
 
 namespace quern::grammar {
 namespace {
@@ -19,12 +20,6 @@ constexpr size_t kItemsScannedPerWork = 16;
 constexpr size_t kCacheBytes = size_t{8} << 20;
 constexpr size_t kMaxKeptBytes = size_t{32} << 20;
 constexpr size_t kBytesPerSet = 128;  // a rough figure for the hash table's entry and the vectors' headers
-
-template <class Items>
-void make_set(Items& items) {
-  std::sort(items.begin(), items.end());
-  items.erase(std::unique(items.begin(), items.end()), items.end());
-}
 
 }  // namespace
 
@@ -211,6 +206,13 @@ States::State States::expand(const Items& seeds) {
       case Kind::kAtLeast:
         if (item.count >= node.argument) go_on(0);
         break;
+      case Kind::kMark:
+        if ((item.count & node.argument) == 0) go_on(item.count | node.argument);
+        break;
+      case Kind::kMarked:
+        if ((item.count & node.argument) == node.argument) go_on(0);
+        break;
+      case Kind::kNeeds: go_on(item.count); break;
     }
   }
   settle(calls, state.waiting);

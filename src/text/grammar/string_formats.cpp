@@ -46,6 +46,12 @@ void add_addresses(Patterns& patterns) {
   const std::string host = "(" + domain + "|localhost|" + patterns["ipv4"] + R"()(:([1-5]\d{4}|[1-9]\d{0,3}))?)";
   patterns["uri"] = patterns["url"] = "[a-z][a-z0-9+.-]{0,19}://" + host + path;
   patterns["uri-reference"] = patterns["uri"] + R"(|/?[\w.~-]+)" + path;
+
+  // The international forms include the ASCII ones.
+  patterns["idn-hostname"] = patterns["hostname"];
+  patterns["idn-email"] = patterns["email"];
+  patterns["iri"] = patterns["uri"];
+  patterns["iri-reference"] = patterns["uri-reference"];
 }
 
 void add_codes(Patterns& patterns) {
@@ -59,7 +65,23 @@ void add_codes(Patterns& patterns) {
   const auto base64 = [](std::string_view digit) { return fmt::format("({0}{{4}})*({0}{{2}}==|{0}{{3}}=)?", digit); };
   patterns["base64"] = patterns["byte"] = base64("[A-Za-z0-9+/]");
   patterns["base64url"] = base64("[A-Za-z0-9_-]");
+}
+
+void add_notations(Patterns& patterns) {
   patterns["json-pointer"] = "(/([^~/]|~[01])*)*";
+  patterns["relative-json-pointer"] = R"((0|[1-9]\d*)(#|)" + patterns["json-pointer"] + ")";
+
+  const std::string variable = R"(\w+(\*|:[1-9]\d{0,2})?)";
+  patterns["uri-template"] =
+      R"(([\w.~!#$&()*+,;=:@/?-]|%[0-9a-fA-F]{2}|\{[+#./;?&]?)" + variable + "(," + variable + R"()*\})*)";
+
+  const std::string escape = R"(\\[dDwWsSnrt.\\^$|?*+()\[\]{}/])";
+  const std::string set = R"(\[\^?(a-[fz]|A-[FZ]|[01]-9|[\w .,:;/@#%+*?!=$]|)" + escape + R"()+-?\])";
+  const std::string times = R"((([*+?]|\{\d{1,3},?\}|\{[01],[1-9]\}|\{\d,[1-9]\d{1,2}\})\??)?)";
+  const std::string atom = R"([^\\^$|?*+()\[\]{}]|)" + escape + "|" + set;
+  const auto sequence_of = [&](const std::string& part) { return "([|^$]|(" + part + ")" + times + ")*"; };
+  const auto or_group = [&](const std::string& inner) { return atom + R"(|\((\?:)?)" + inner + R"(\))"; };
+  patterns["regex"] = sequence_of(or_group(sequence_of(or_group(sequence_of(atom)))));
 }
 
 }  // namespace
@@ -70,11 +92,8 @@ std::optional<std::string> format_pattern(std::string_view format) {
     add_times(all);
     add_addresses(all);
     add_codes(all);
+    add_notations(all);
     for (auto& [name, pattern] : all) pattern = fmt::format("^({})$", pattern);
-    for (const char* name :
-         {"binary", "password", "path", "file-path", "directory-path", "int32", "int64", "float", "double"}) {
-      all[name] = "";
-    }
     return all;
   }();
   const auto found = patterns.find(format);
