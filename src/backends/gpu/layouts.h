@@ -64,7 +64,7 @@ struct Layout {
 enum LayoutId {
   kSigned4,
   kTable4,
-  kTable4Brains,
+  kTable4Bf16,
   kTable4Fine,
   kMins4,
   kSigned5,

@@ -56,7 +56,7 @@ constexpr Choice kChoices[] = {
     {WeightType::kTQ2_0, kTable2, decode::tq2_0, kTernary},
     {WeightType::kQ1_0, kTable2, decode::q1_0, kTernary},
     {WeightType::kQ2_0, kTable2, decode::q2_0, kTernary},
-    {WeightType::kMXFP4, kTable4Brains, decode::mxfp4, decode::kFp4Levels},
+    {WeightType::kMXFP4, kTable4Bf16, decode::mxfp4, decode::kFp4Levels},
     {WeightType::kNVFP4, kTable4Fine, decode::nvfp4, decode::kFp4Levels},
 };
 
