@@ -52,7 +52,7 @@ class Trial : public TrialProgram {
     program.ropes = {{Rope::Pairing::kNeox, {0.1, 0.02, 0.003, 1e-4}, 1.1}, {Rope::Pairing::kAdjacent, {0.15, 0.01}}};
     program.caches = {{2, 64, 48, false}, {1, 36, 36, true}};
     for (int i = 0; i < 2; ++i) {
-      const auto [heads, key_width, value_width, windowed, values_in_keys] = program.caches[i];
+      const auto [heads, key_width, value_width, windowed, values_in_keys, stride] = program.caches[i];
       const int queries = windowed ? 5 : 4;
       const HeadTransform steps = {norm(key_width), i};
       program.ops.emplace_back(StoreKv{i, x.slice(0, heads * key_width), x.slice(128, heads * value_width), steps});

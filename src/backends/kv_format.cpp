@@ -6,6 +6,10 @@
 
 namespace quern {
 
+WeightType stored_key_type(const KvCache& cache, WeightType asked) {
+  return cache.value_width == 0 ? WeightType::kF16 : asked;
+}
+
 int key_hadamard_block(const KvCache& cache) {
   const int widths = cache.key_width | (cache.values_in_keys ? cache.value_width : 0);
   return widths & -widths;

@@ -6,6 +6,8 @@
 // scores of the queries that point its way.
 #pragma once
 
+#include "formats/weight_type.h"
+
 namespace quern {
 
 struct KvCache;
@@ -14,6 +16,9 @@ inline constexpr int kKvBlock = 32;  // features that share a scale, in Q8_0 too
 
 // The tries: where the feature of the largest size falls, before it is rounded and clamped.
 inline constexpr float kExtremeLevels[] = {-7.0F, -7.3F, -7.6F, -7.9F, -8.2F, -8.5F, -8.8F, -9.1F};
+
+// An Indexer's keys stay in F16 whatever is asked, since they are small and decide what attention sees at all.
+WeightType stored_key_type(const KvCache& cache, WeightType asked);
 
 // The transforms' blocks: the largest power of two that fits. Values that lie in the keys share theirs.
 int key_hadamard_block(const KvCache& cache);

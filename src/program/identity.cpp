@@ -62,9 +62,10 @@ class Walk {
   }
 
   void add(const Norm& norm) {
-    const auto& [weight, bias, epsilon, center, per_run] = norm;
+    const auto& [weight, bias, epsilon, center, per_run, max_length] = norm;
     fields(weight, bias, epsilon, center);
     add_if(per_run, "per_run", per_run);
+    add_if(max_length != 0, "max_length", max_length);
   }
   void add(const Embed& op) {
     const auto& [table, first_column, scale, positions, out, rotation] = op;
@@ -82,17 +83,36 @@ class Walk {
     add_if(rope_first, "rope_first", rope_first);
   }
   void add(const Attention& op) {
-    const auto& [cache, queries, query_transform, scale, out, mask, position_scale, score_cap, sinks] = op;
+    const auto& [cache, queries, query_transform, scale, out, mask, position_scale, score_cap, sinks, token_sinks,
+                 continues, log_totals, selection, distance_bias, result_rope] = op;
     fields(cache, queries, query_transform, scale, out);
     add_if(mask != Attention::Mask{}, "mask", mask);
     add_if("position_scale", position_scale);
     add_if(score_cap != 0, "score_cap", score_cap);
     add_if("sinks", sinks);
+    add_if("token_sinks", token_sinks);
+    add_if(continues, "continues", continues);
+    add_if("log_totals", log_totals);
+    add_if("selection", selection);
+    add_if("distance_bias", distance_bias);
+    add_if("result_rope", result_rope);
+  }
+  void add(const PositionScale& scale) {
+    const auto& [growth, period, offset, smooth] = scale;
+    fields(growth, period, offset);
+    add_if(smooth, "smooth", smooth);
+  }
+  void add(const Blend& op) {
+    const auto& [candidates, norm, out, averages_normed] = op;
+    fields(candidates, norm, out);
+    add_if(averages_normed, "averages_normed", averages_normed);
   }
   void add(const CausalConv1d& op) {
-    const auto& [in, in_gate, taps, weights, activation, out_gate, out, bias] = op;
+    const auto& [in, in_gate, taps, weights, activation, out_gate, out, bias, dilation, token_weights] = op;
     fields(in, in_gate, taps, weights, activation, out_gate, out);
     add_if("bias", bias);
+    add_if(dilation != 1, "dilation", dilation);
+    add_if("token_weights", token_weights);
   }
   void add(const DeltaRule& op) {
     const auto& [head_width, queries, keys, values, beta, gate, gate_bias, rates, floor, out, grouped_heads] = op;
@@ -101,11 +121,13 @@ class Walk {
   }
   void add(const Routing& routing) {
     const auto& [scores, choice_bias, chosen, renormalize, scale, groups, chosen_groups, group_best, chooses_by_logits,
-                 weights_input] = routing;
+                 weights_input, table, least_total] = routing;
     fields(scores, choice_bias, chosen, renormalize, scale);
     add_if(routing.has_groups(), "groups", std::vector{groups, chosen_groups, group_best});
     add_if(chooses_by_logits, "chooses_by_logits", chooses_by_logits);
     add_if(weights_input, "weights_input", weights_input);
+    add_if("table", table);
+    add_if(least_total != Routing{}.least_total, "least_total", least_total);
   }
   void add(const ExpertMatrices& matrices) {
     const auto& [weights, first_row, scales, activation, biases, rotation] = matrices;
@@ -120,14 +142,16 @@ class Walk {
     fields(up, down, adds, out);
   }
   void add(const Rope& rope) {
-    const auto& [pairing, turns_per_position, magnitude, offset] = rope;
+    const auto& [pairing, turns_per_position, magnitude, offset, lag] = rope;
     fields(pairing, turns_per_position, magnitude);
     add_if(offset != 0, "offset", offset);
+    add_if(lag != 0, "lag", lag);
   }
   void add(const KvCache& cache) {
-    const auto& [heads, key_width, value_width, windowed, values_in_keys] = cache;
+    const auto& [heads, key_width, value_width, windowed, values_in_keys, stride] = cache;
     fields(heads, key_width, value_width, windowed);
     add_if(values_in_keys, "values_in_keys", values_in_keys);
+    add_if(stride != 0, "stride", stride);
   }
 
 #define QUERN_FIELDS(Struct, ...)      \
@@ -140,12 +164,18 @@ class Walk {
   QUERN_FIELDS(Projection, product, up, first_input, adds, out)
   QUERN_FIELDS(Linear, in, norm, projections)
   QUERN_FIELDS(Elementwise, in, norm, norm_width, gate, gate_activation, plus, scale, out)
-  QUERN_FIELDS(Blend, candidates, norm, out)
   QUERN_FIELDS(StoreKv, cache, keys, values, key_transform, value_transform)
   QUERN_FIELDS(Rotation, block, signs, head_width, key_heads)
-  QUERN_FIELDS(PositionScale, growth, period, offset)
   QUERN_FIELDS(Attention::Mask, reach, first_position, window, chunked)
   QUERN_FIELDS(SelectiveScan, state_width, values, b, c, step, step_bias, rates, skip, gate, out)
+  QUERN_FIELDS(EmbedNgrams::Head, tokens, first_row, rows)
+  QUERN_FIELDS(EmbedNgrams, table, scale, multipliers, heads, boundary, out)
+  QUERN_FIELDS(MixStreams, streams, in, weights, epsilon, iterations, adds, out)
+  QUERN_FIELDS(Similarity, a, b, out)
+  QUERN_FIELDS(PoolBlocks, block, in, gates, gate_bias, out)
+  QUERN_FIELDS(Indexer, cache, queries, query_transform, weights, out)
+  QUERN_FIELDS(Selection, blocks, block, with_tail)
+  QUERN_FIELDS(DistanceBias, features, table, extent)
 #undef QUERN_FIELDS
 };
 

@@ -33,10 +33,20 @@ OpTraits traits(const Linear& op) {
 OpTraits traits(const Elementwise& op) { return {present({op.in, op.gate, op.plus}), {op.out}, StateUse::none()}; }
 OpTraits traits(const Blend& op) { return {op.candidates, {op.out}, StateUse::none()}; }
 OpTraits traits(const StoreKv& op) { return {{op.keys, op.values}, {}, StateUse::writes_kv(op.cache)}; }
-OpTraits traits(const Attention& op) { return {{op.queries}, {op.out}, StateUse::reads_kv(op.cache)}; }
+
+OpTraits traits(const Attention& op) {
+  OpTraits all = {present({op.queries, op.token_sinks}), present({op.out, op.log_totals}),
+                  StateUse::reads_kv(op.cache)};
+  if (op.continues) all.reads.push_back(op.out);
+  if (op.selection) all.reads.push_back(op.selection->blocks);
+  if (op.distance_bias) all.reads.push_back(op.distance_bias->features);
+  return all;
+}
 
 OpTraits traits(const CausalConv1d& op) {
-  return {present({op.in, op.in_gate, op.out_gate}), {op.out}, StateUse::recurrent(int64_t{op.taps - 1} * op.in.width)};
+  return {.reads = present({op.in, op.in_gate, op.out_gate, op.token_weights}),
+          .writes = {op.out},
+          .state = StateUse::recurrent(int64_t{op.earlier_inputs()} * op.in.width)};
 }
 
 OpTraits traits(const DeltaRule& op) {
@@ -59,6 +69,25 @@ OpTraits traits(const SelectiveScan& op) {
   return {.reads = {op.values, op.b, op.c, op.step, op.gate},
           .writes = {op.out},
           .state = StateUse::recurrent(int64_t{op.state_width} * op.values.width)};
+}
+
+OpTraits traits(const EmbedNgrams& op) {
+  return {.writes = {op.out}, .state = StateUse::recurrent(std::ssize(op.multipliers) - 1), .tables = {&op.table}};
+}
+
+OpTraits traits(const MixStreams& op) {
+  return {present({op.in, op.weights, op.add ? std::optional(op.out) : std::nullopt}), {op.out}, StateUse::none()};
+}
+
+OpTraits traits(const Similarity& op) { return {{op.a, op.b}, {op.out}, StateUse::none()}; }
+
+// Each feature keeps its largest gate, the total of its weights, and its weighted sum.
+OpTraits traits(const PoolBlocks& op) {
+  return {present({op.in, op.gates}), {op.out}, StateUse::recurrent(int64_t{3} * op.in.width)};
+}
+
+OpTraits traits(const Indexer& op) {
+  return {present({op.queries, op.weights}), {op.out}, StateUse::reads_kv(op.cache)};
 }
 
 std::vector<Value> values_of(const Op& op) {

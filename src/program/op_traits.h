@@ -53,6 +53,11 @@ OpTraits traits(const CausalConv1d& op);
 OpTraits traits(const DeltaRule& op);
 OpTraits traits(const Experts& op);
 OpTraits traits(const SelectiveScan& op);
+OpTraits traits(const EmbedNgrams& op);
+OpTraits traits(const MixStreams& op);
+OpTraits traits(const Similarity& op);
+OpTraits traits(const PoolBlocks& op);
+OpTraits traits(const Indexer& op);
 
 // Only an exact overload counts, so an op that derives from another does not inherit its traits.
 template <class SomeOp>

@@ -1,10 +1,13 @@
 // The operations that models are made of. They are coarse, and what may be fused is declared as one op.
 #pragma once
 
+#include <cstdint>
 #include <optional>
+#include <span>
 #include <variant>
 #include <vector>
 
+#include "base/token.h"
 #include "formats/tensor.h"
 #include "program/activation.h"
 
@@ -31,6 +34,8 @@ struct Norm {
   // Where heads or other runs of features are normalised alone: `weight` and `bias` hold each run's own, one after
   // another. Otherwise all runs use the same.
   bool per_run = false;
+  // If not 0, the norm only shortens: y * min(1, max_length / (|y| + epsilon)), with y = weight * x.
+  float max_length = 0;
 };
 
 // T (signs * x), where T is the orthonormal Walsh-Hadamard transform of each run of `block` features.
@@ -52,6 +57,26 @@ struct Embed {
   std::optional<Tensor> positions;
   Value out;
   std::optional<Rotation> rotation;  // of the table's rows, which is undone: signs * T row. It reorders no heads
+};
+
+// Rows of a table, chosen by hashes of the n-grams that end at a token, side by side and times `scale`. A sequence's
+// state is its last tokens.
+struct EmbedNgrams {
+  struct Head {
+    int tokens = 2;  // of its n-gram
+    int64_t first_row = 0;
+    int64_t rows = 1;
+  };
+
+  Tensor table;
+  float scale = 1;
+  std::vector<uint64_t> multipliers;  // one for each token of the longest n-gram, newest first
+  std::vector<Head> heads;
+  Token boundary = 0;  // stands in for every token before the sequence, or before an earlier boundary
+  Value out;
+
+  // The head's share of the table is indexed by the XOR of each token times its multiplier.
+  int64_t row_of(const Head& head, std::span<const Token> newest_first) const;
 };
 
 // A matmul with its epilogue: activation(scale * weight rotation(x) + bias)
@@ -96,7 +121,41 @@ struct Elementwise {
 struct Blend {
   std::vector<Value> candidates;
   Norm norm;
-  Value out;  // none of the candidates
+  Value out;                     // none of the candidates
+  bool averages_normed = false;  // it averages y after the same norm without weights
+};
+
+// Hyper-connections: stream j of `out` is the sum over the streams i of `in`, each times W[i][j]; or that added to it.
+// Without weights, W = 1 / streams. Without iterations, W = weights + epsilon. With them, W starts as
+// softmax(weights[i]) + epsilon. Sinkhorn's method then divides it by the sums of its columns, and in each further
+// iteration by those of its rows and of its columns. Epsilon is added to every such sum.
+struct MixStreams {
+  int streams = 1;  // of `in`, side by side; those of `out` are as wide
+  Value in;
+  std::optional<Value> weights;
+  float epsilon = 0;
+  int iterations = 0;
+  bool add = false;
+  Value out;  // not `in`
+};
+
+// For each of as many equal parts of `a` and `b` as `out` is wide: sign(s) * sqrt(max(|s|, 1e-6)), where s is their dot
+// product over the root of their width.
+struct Similarity {
+  Value a;
+  Value b;
+  Value out;
+};
+
+// out = the average of `in` over a block of positions, from its first up to this token. Each feature is weighted by the
+// softmax of its own gates. If `in` is twice as wide as `out`, blocks overlap: one average covers the first halves of
+// the previous block's tokens and the second halves of this block's. A sequence's state is the sums so far.
+struct PoolBlocks {
+  int block = 1;
+  Value in;
+  std::optional<Value> gates;  // as wide as `in`; without them, all tokens weigh the same
+  VectorId gate_bias;          // [position in the block][feature], with gates
+  Value out;
 };
 
 // Applied to each head of the queries, keys or values before attention: a norm (QK-norm), and then RoPE.
@@ -120,8 +179,35 @@ struct PositionScale {
   float growth = 0;
   int period = 1;
   int offset = 0;
+  bool smooth = false;  // the logarithm is of max(1, (p + offset) / period) instead
 
   double at(int position) const;
+};
+
+// Chooses what sparse attention sees. Each entry k of a sparse cache of one head scores the sum over query heads of
+// weight * max(q . k, 0). `out` gets the numbers of the best in rising order, and then -1 if there are fewer entries
+// than it is wide. Ties go to the earlier entry.
+struct Indexer {
+  int cache = 0;
+  Value queries;
+  HeadTransform query_transform;
+  std::optional<Value> weights;  // one for each head, or else 1
+  Value out;
+};
+
+// The part of a sparse cache that a token sees: some of the finished blocks of `block` consecutive entries.
+struct Selection {
+  Value blocks;  // from an Indexer that has one entry for each block
+  int block = 1;
+  bool with_tail = false;  // and the entries after the last finished block
+};
+
+// Adds a term to the score of a position d before the query, for d below `extent`: the dot product of the head's part
+// of `features` and a column of `table`. The position scale applies to it, and the op's own scale does not.
+struct DistanceBias {
+  Value features;
+  VectorId table;  // [feature][extent - 1 - d]
+  int extent = 0;
 };
 
 // Grouped-query attention (GQA) over a paged KV cache. Query head h reads KV head h / (heads / KV heads).
@@ -132,7 +218,7 @@ struct Attention {
     kBeforeItself,
     kSpanEnd,  // so the results depend on how a sequence is cut into spans
   };
-  // The positions that a query sees. One that sees none gives zeros.
+  // The positions that a query sees in a cache that is not sparse. One that sees none gives zeros.
   struct Mask {
     Reach reach = Reach::kItself;
     int first_position = 0;
@@ -151,6 +237,15 @@ struct Attention {
   std::optional<PositionScale> position_scale;
   float score_cap = 0;  // if not 0, a scaled score s becomes score_cap * tanh(s / score_cap)
   VectorId sinks;       // for each query head, one more score in the softmax, which has no value and is taken as it is
+
+  std::optional<Value> token_sinks;  // sinks that differ from token to token, in place of those
+  // The value of a token's sinks is what `out` holds. With another op's `log_totals` as the sinks, the two ops together
+  // are one softmax over two caches.
+  bool continues = false;
+  std::optional<Value> log_totals;            // gets each head's logarithm of the sum of exp(score); it needs sinks
+  std::optional<Selection> selection;         // without one, a query sees every entry of a sparse cache
+  std::optional<DistanceBias> distance_bias;  // not with a sparse cache
+  std::optional<int> result_rope;             // turns each head of the result
 };
 
 // A depthwise convolution: out = out_gate * activation(conv(in * in_gate) + bias). A sequence's state is its last
@@ -164,6 +259,11 @@ struct CausalConv1d {
   std::optional<Value> out_gate;
   Value out;  // may be `in`
   VectorId bias;
+  int dilation = 1;  // the positions from one tap to the next
+  // Added to the weights for this token's output: [part of the channels][tap], here with the newest input's first.
+  std::optional<Value> token_weights;
+
+  int earlier_inputs() const { return (taps - 1) * dilation; }
 };
 
 // Gated DeltaNet, or with a gate for each key feature, Kimi delta attention (KDA).
@@ -204,11 +304,11 @@ struct SelectiveScan {
 
 // How a token's experts and their weights follow from the router's output.
 struct Routing {
-  enum Scores { kSoftmax, kSigmoid };
+  enum Scores { kSoftmax, kSigmoid, kRootOfSoftplus };
   Scores scores = kSoftmax;
   VectorId choice_bias;     // added to the scores for the top-k selection only; ties go to the lower index
   int chosen = 0;           // experts for each token
-  bool renormalize = true;  // divide the weights by max(their sum, 2^-14)
+  bool renormalize = true;  // divide the weights by max(their sum, least_total)
   float scale = 1;
   // Consecutive experts form `groups` equal groups, and only those of the best `chosen_groups` can be chosen, which
   // must be at least `chosen`. A group's merit is the sum of its `group_best` largest biased scores.
@@ -217,6 +317,8 @@ struct Routing {
   int group_best = 2;              // at most a group's size
   bool chooses_by_logits = false;  // the selection looks at the router's output in place of the scores
   bool weights_input = false;      // a weight multiplies its expert's input, and not its result
+  VectorId table;                  // [token][choice]: each token's experts, in place of a selection
+  float least_total = 0x1p-14F;
 
   bool has_groups() const { return chosen_groups < groups; }
 };
@@ -253,6 +355,6 @@ struct Experts {
 };
 
 using Op = std::variant<Embed, Linear, Elementwise, Blend, StoreKv, Attention, CausalConv1d, DeltaRule, Experts,
-                        SelectiveScan>;
+                        SelectiveScan, EmbedNgrams, MixStreams, Similarity, PoolBlocks, Indexer>;
 
 }  // namespace quern

@@ -18,6 +18,15 @@ struct KvCache {
   // Latent attention (MLA): a head's values are the first `value_width` features of its stored keys, which are kept
   // once. StoreKv::values and its transform are then not used.
   bool values_in_keys = false;
+  // If not 0, the cache is sparse: it is laid out for reading single entries, and is never windowed. Only the last of
+  // every `stride` positions stores one. An Indexer's cache has values 0 wide, in its keys.
+  int stride = 0;
+
+  bool is_sparse() const { return stride > 0; }
+  bool stores(int position) const { return stride == 0 || (position + 1) % stride == 0; }
+  // Of a sparse cache.
+  int entries_up_to(int position) const { return (position + 1) / stride; }
+  int position_of(int entry) const { return (entry + 1) * stride - 1; }
 };
 
 struct NamedVector {

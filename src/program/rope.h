@@ -17,6 +17,7 @@ struct Rope {
   std::vector<double> turns_per_position;  // each pair's frequency, in revolutions
   double magnitude = 1;
   int offset = 0;  // the head's first feature that is rotated
+  int lag = 0;     // the angles are those of this many positions earlier, or of position 0
 
   int pairs() const { return static_cast<int>(turns_per_position.size()); }
   bool operator==(const Rope&) const = default;

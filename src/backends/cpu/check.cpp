@@ -215,6 +215,21 @@ void add_state_cases(std::vector<Case>& cases) {
                              return 2 * kPage;
                            },
                            {2 * kPage}));
+  cases.push_back(row_case("indexer",
+                           [](K k, In a, In b, In c, int size, float* out) {
+                             k.add_rectified(a, b, size / kPageTokens, std::copy_n(c, kPageTokens, out) - kPageTokens);
+                             return size;
+                           },
+                           {kAttentionRows * kPageTokens}));
+  cases.push_back(row_case("pool blocks",
+                           [](K k, In a, In b, In c, int size, float* out) {
+                             const int count = size / 4;
+                             std::fill_n(out, size, 0.5F);
+                             for (In gates : {b, c})
+                               k.pool(a, gates, count, {out, out + count, out + 2 * count}, out + 3 * count);
+                             return 2 * count;
+                           },
+                           {4, 72, kPage}));
   cases.push_back(row_case("selective scan",
                            [](K k, In a, In b, In c, int size, float* out) {
                              constexpr int kTokens = 16;

@@ -89,6 +89,14 @@ struct ScanRun {
   int count;
 };
 
+// For each feature, a running average that is weighted by a softmax: `sum` over `total`, both relative to the largest
+// gate so far.
+struct PoolSums {
+  float* largest;
+  float* total;
+  float* sum;
+};
+
 struct NormWeights {
   const float* weight;  // null for none, as is the next
   const float* bias;
@@ -140,6 +148,11 @@ struct Kernels {
   // From [feature][a page's tokens] to [token][feature]. `features` is a multiple of 16.
   void (*transpose_f16)(const void* in, int features, void* out);
   void (*transpose_f32)(const void* in, int features, void* out);
+
+  // sums[i] += the sum over rows of weights[row] * max(products[row][i], 0), for a page's tokens i.
+  void (*add_rectified)(const float* products, const float* weights, int rows, float* sums);
+  // Takes one more token into the sums, and writes the averages.
+  void (*pool)(const float* in, const float* gates, int count, const PoolSums& sums, float* averages);
 
   void (*delta_rule)(const DeltaRun& run);
   void (*selective_scan)(const ScanRun& run);

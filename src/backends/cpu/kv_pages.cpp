@@ -29,24 +29,30 @@ void round_to_bytes(const float* in, int count, int8_t* codes, uint16_t* scales,
 }  // namespace
 
 KvPages::KvPages(const KvCache& cache, const Capacity& capacity, const Kernels& kernels, StateMemory& memory)
-    : kernels_(kernels), memory_(memory), pool_(cache.windowed ? Pool::kWindowPages : Pool::kPages) {
+    : kernels_(kernels),
+      memory_(memory),
+      pool_(cache.windowed ? Pool::kWindowPages : Pool::kPages),
+      sparse_(cache.is_sparse()),
+      stride_(std::max(cache.stride, 1)) {
+  const WeightType key_type = stored_key_type(cache, capacity.key_type);
   const int whole_vectors = round_up(cache.value_width, 16);
-  values_ = part_of(cache.values_in_keys ? capacity.key_type : capacity.value_type, cache.value_width, whole_vectors,
+  values_ = part_of(cache.values_in_keys ? key_type : capacity.value_type, cache.value_width, whole_vectors,
                     value_hadamard_block(cache));
-  keys_ =
-      part_of(capacity.key_type, cache.key_width, cache.values_in_keys ? whole_vectors : 0, key_hadamard_block(cache));
+  const int least_key_width = sparse_ ? round_up(cache.key_width, 16) : cache.values_in_keys ? whole_vectors : 0;
+  keys_ = part_of(key_type, cache.key_width, least_key_width, key_hadamard_block(cache));
   if (cache.values_in_keys) values_.bytes = 0;
   offset_ = memory.claim(pool_, cache.heads * (keys_.bytes + values_.bytes));
 }
 
-KvPages::Part KvPages::part_of(WeightType type, int width, int least_width, int hadamard_block) {
+KvPages::Part KvPages::part_of(WeightType type, int width, int least_width, int hadamard_block) const {
   if (type != WeightType::kF16 && type != WeightType::kQ8_0 && type != WeightType::kQ4_0)
     fail("keys and values can be kept as F16, Q8_0 or Q4_0, not as {}", type_info(type).name);
   const int bits = type == WeightType::kF16 ? 16 : type == WeightType::kQ8_0 ? 8 : 4;
   const int padded = round_up(std::max(width, least_width), bits == 4 ? kKvBlock : 1);
-  const int64_t code_bytes = kPageTokens / 8 * padded * bits;
-  const int64_t scale_bytes = bits == 16 ? 0 : 2 * kPageTokens * ceil_div(padded, kKvBlock);
-  return {type, width, padded, hadamard_block, code_bytes, code_bytes + scale_bytes};
+  Part part = {type, width, padded, hadamard_block, padded * bits / 8};
+  part.code_bytes = page_entries() * part.row_bytes;
+  part.bytes = part.code_bytes + int64_t{2} * page_entries() * part.row_scales();
+  return part;
 }
 
 void KvPages::transform(const Part& part, float* head) const {
@@ -59,8 +65,13 @@ void KvPages::store(const Span& span, int head, int position, float* key, float*
     std::fill(features + part.width, features + part.padded_width, 0.0F);
     return features;
   };
-  store_key(keys(span, head, position), position % kPageTokens, finished(keys_, key), spare);
-  if (values_.bytes > 0) store_value(values(span, head, position), position % kPageTokens, finished(values_, value));
+  const int token = index_in_page(position);
+  if (sparse_) {
+    store_row(keys_, keys(span, head, position), token, finished(keys_, key));
+  } else {
+    store_key(keys(span, head, position), token, finished(keys_, key), spare);
+  }
+  if (values_.bytes > 0) store_row(values_, values(span, head, position), token, finished(values_, value));
 }
 
 void KvPages::store_key(uint8_t* page, int token, const float* key, uint16_t* spare) const {
@@ -81,14 +92,14 @@ void KvPages::store_key(uint8_t* page, int token, const float* key, uint16_t* sp
   scatter(spare, width / kKvBlock, scales);
 }
 
-void KvPages::store_value(uint8_t* page, int token, const float* value) const {
-  const int width = values_.padded_width;
-  if (values_.type == WeightType::kF16)
-    return kernels_.to_f16(value, width, reinterpret_cast<uint16_t*>(page) + token * width);
-  int8_t* codes = reinterpret_cast<int8_t*>(page) + values_.code_bytes / kPageTokens * token;
-  uint16_t* scales = reinterpret_cast<uint16_t*>(page + values_.code_bytes) + token * ceil_div(width, kKvBlock);
-  if (values_.type == WeightType::kQ8_0) return round_to_bytes(value, width, codes, scales, 1);
-  kernels_.to_q4(value, width, codes, scales);
+void KvPages::store_row(const Part& part, uint8_t* page, int token, const float* row) const {
+  const int width = part.padded_width;
+  if (part.type == WeightType::kF16)
+    return kernels_.to_f16(row, width, reinterpret_cast<uint16_t*>(page) + token * width);
+  int8_t* codes = reinterpret_cast<int8_t*>(page) + token * part.row_bytes;
+  uint16_t* scales = reinterpret_cast<uint16_t*>(page + part.code_bytes) + token * part.row_scales();
+  if (part.type == WeightType::kQ8_0) return round_to_bytes(row, width, codes, scales, 1);
+  kernels_.to_q4(row, width, codes, scales);
 }
 
 void KvPages::expand_keys(const uint8_t* keys, float* out) const {
@@ -97,10 +108,10 @@ void KvPages::expand_keys(const uint8_t* keys, float* out) const {
          keys_.padded_width, out);
 }
 
-void KvPages::expand_values(const uint8_t* values, int tokens, float* out) const {
-  const auto expand = values_.type == WeightType::kQ8_0 ? kernels_.expand_values : kernels_.expand_q4_values;
-  expand(reinterpret_cast<const int8_t*>(values), reinterpret_cast<const uint16_t*>(values + values_.code_bytes),
-         values_.padded_width, tokens, out);
+void KvPages::expand_rows(const Part& part, const uint8_t* codes, const uint8_t* scales, int tokens, float* out) const {
+  const auto expand = part.type == WeightType::kQ8_0 ? kernels_.expand_values : kernels_.expand_q4_values;
+  expand(reinterpret_cast<const int8_t*>(codes), reinterpret_cast<const uint16_t*>(scales), part.padded_width, tokens,
+         out);
 }
 
 }  // namespace quern::cpu

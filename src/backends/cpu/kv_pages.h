@@ -8,6 +8,9 @@
 //
 // Keys are transposed so that a vector holds one feature of many tokens. Values are padded to a multiple of 16
 // features, and both to whole blocks in Q4_0. Values that lie in the keys take no room.
+//
+// A sparse cache lays out its keys like values, so that one entry is read from a few cache lines. A page has the
+// entries whose last positions lie in it.
 #pragma once
 
 #include "backends/cpu/kernels.h"
@@ -17,7 +20,25 @@ namespace quern::cpu {
 
 class KvPages {
  public:
+  // The keys or the values of one head.
+  struct Part {
+    WeightType type;
+    int width;
+    int padded_width;
+    int hadamard_block;
+    int64_t row_bytes = 0;   // the codes of one token
+    int64_t code_bytes = 0;  // where its scales begin
+    int64_t bytes = 0;
+
+    int row_scales() const { return type == WeightType::kF16 ? 0 : ceil_div(padded_width, kKvBlock); }
+  };
+
   KvPages(const KvCache& cache, const Capacity& capacity, const Kernels& kernels, StateMemory& memory);
+
+  const Part& key_part() const { return keys_; }
+  const Part& value_part() const { return values_; }
+  int page_entries() const { return ceil_div(kPageTokens, stride_); }
+  int index_in_page(int position) const { return position % kPageTokens / stride_; }
 
   int padded_key_width() const { return keys_.padded_width; }
   int padded_value_width() const { return values_.padded_width; }
@@ -39,31 +60,26 @@ class KvPages {
 
   // Dequantize a page, keeping its order and its padding.
   void expand_keys(const uint8_t* keys, float* out) const;
-  void expand_values(const uint8_t* values, int tokens, float* out) const;
+  void expand_values(const uint8_t* values, int tokens, float* out) const {
+    expand_rows(values_, values, values + values_.code_bytes, tokens, out);
+  }
+  void expand_rows(const Part& part, const uint8_t* codes, const uint8_t* scales, int tokens, float* out) const;
 
   // Q4_0 pages hold transformed heads. A query is transformed likewise, and its result back again.
   void transform_like_keys(float* head) const { transform(keys_, head); }
   void transform_like_values(float* head) const { transform(values_, head); }
 
  private:
-  // The keys or the values of one head.
-  struct Part {
-    WeightType type;
-    int width;
-    int padded_width;
-    int hadamard_block;
-    int64_t code_bytes = 0;  // where its scales begin
-    int64_t bytes = 0;
-  };
-
-  static Part part_of(WeightType type, int width, int least_width, int hadamard_block);
+  Part part_of(WeightType type, int width, int least_width, int hadamard_block) const;
   void transform(const Part& part, float* head) const;
   void store_key(uint8_t* page, int token, const float* key, uint16_t* spare) const;
-  void store_value(uint8_t* page, int token, const float* value) const;
+  void store_row(const Part& part, uint8_t* page, int token, const float* row) const;
 
   const Kernels& kernels_;
   const StateMemory& memory_;
   Pool pool_;
+  bool sparse_;
+  int stride_;  // positions from one entry to the next
   Part keys_;
   Part values_;
   int64_t offset_;

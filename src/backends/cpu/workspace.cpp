@@ -1,6 +1,7 @@
 #include "backends/cpu/workspace.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace quern::cpu {
 
@@ -89,13 +90,20 @@ void Workspace::fill_angles(int row) {
 
 const float* Workspace::normalized(const std::optional<Norm>& norm, const float* in, int count, float* spare) const {
   if (!norm) return in;
-  kernels.normalize(in, count, weights_of(*norm), spare);
+  normalize(*norm, in, 0, count, spare);
   return spare;
 }
 
-NormWeights Workspace::weights_of(const Norm& norm, int first) const {
+void Workspace::normalize(const Norm& norm, const float* in, int first, int count, float* out) const {
   const auto own = [&](VectorId id) { return id ? program.vector(id) + (norm.per_run ? first : 0) : nullptr; };
-  return {own(norm.weight), own(norm.bias), norm.epsilon, norm.center};
+  if (norm.max_length == 0)
+    return kernels.normalize(in, count, {own(norm.weight), own(norm.bias), norm.epsilon, norm.center}, out);
+  if (norm.weight) {
+    kernels.multiply(in, own(norm.weight), count, out);
+    in = out;
+  }
+  const float length = std::sqrt(kernels.dot(in, in, count));
+  kernels.scale(in, std::min(1.0F, norm.max_length / (length + norm.epsilon)), count, out);
 }
 
 const float* Workspace::rotated(const std::optional<Rotation>& rotation, const float* in, int count,
@@ -116,7 +124,7 @@ const float* Workspace::rotated(const std::optional<Rotation>& rotation, const f
 void Workspace::prepare_head(const HeadTransform& steps, Value value, int row, int head, int width, float* out) const {
   std::copy_n(buffers[value][row] + head * width, width, out);
   if (steps.rope && steps.rope_first) apply_rope(*steps.rope, row, out);
-  if (steps.norm) kernels.normalize(out, width, weights_of(*steps.norm, head * width), out);
+  if (steps.norm) normalize(*steps.norm, out, head * width, width, out);
   if (steps.rope && !steps.rope_first) apply_rope(*steps.rope, row, out);
 }
 

@@ -39,14 +39,16 @@ class Workspace {
   // Narrows the batch, and the values that are still needed, to the tokens whose logits are wanted.
   void keep_wanted_rows(const Step& step);
 
-  // For the run of features that begins at `first`.
-  NormWeights weights_of(const Norm& norm, int first = 0) const;
+  // Of the run of features that begins at `first`. `out` may be `in`.
+  void normalize(const Norm& norm, const float* in, int first, int count, float* out) const;
   // `in` if there is no norm, or else `spare`, which then holds the result.
   const float* normalized(const std::optional<Norm>& norm, const float* in, int count, float* spare) const;
   // Likewise. `spare` must not be `in`.
   const float* rotated(const std::optional<Rotation>& rotation, const float* in, int count, float* spare) const;
   // Writes one head of `value` in the batch's row `row` to `out`, after its norm and RoPE.
   void prepare_head(const HeadTransform& steps, Value value, int row, int head, int width, float* out) const;
+  // In place. `index` is into Program::ropes.
+  void apply_rope(int index, int row, float* head) const;
 
   const Program& program;
   const Capacity capacity;
@@ -63,7 +65,6 @@ class Workspace {
  private:
   void set_batch(const Step& step, bool wanted_only);
   void fill_angles(int row);
-  void apply_rope(int index, int row, float* head) const;
 
   // For each row and RoPE: a cosine for each rotated feature, then the sine by which its partner is multiplied.
   std::vector<int> angle_offsets_;

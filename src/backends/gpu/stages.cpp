@@ -1,4 +1,6 @@
 // The launches of the ops on rows, and of the recurrences.
+#include <type_traits>
+
 #include "backends/gpu/plan.h"
 
 namespace quern::gpu {
@@ -96,7 +98,14 @@ Stage stage_of(const DeltaRule& op, int /*max_rows*/, Plan& plan) {
   };
 }
 
-Stage stage_of(const SelectiveScan& /*op*/, int /*max_rows*/, Plan& /*plan*/) { fail("the GPU has no selective scan"); }
+template <class SomeOp, class... Ops>
+concept OneOf = (std::is_same_v<SomeOp, Ops> || ...);
+
+// `missing_feature` has refused these by name.
+template <OneOf<SelectiveScan, EmbedNgrams, MixStreams, Similarity, PoolBlocks, Indexer> SomeOp>
+Stage stage_of(const SomeOp& /*op*/, int /*max_rows*/, Plan& /*plan*/) {
+  fail("the GPU lacks one of this model's ops");
+}
 
 }  // namespace
 

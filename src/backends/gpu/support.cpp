@@ -43,16 +43,19 @@ class Needs {
     }
   }
   void check(const Norm& norm) {
-    const auto& [weight, bias, epsilon, center, per_run] = norm;
+    const auto& [weight, bias, epsilon, center, per_run, max_length] = norm;
     lacks(per_run, "norms with weights for each head or group");
+    lacks(max_length != 0, "clipping a vector's length");
   }
   void check(const Rotation& /*rotation*/) { lacks(true, "rotated weights"); }
   void check(const Rope& rope) {
-    const auto& [pairing, turns_per_position, magnitude, offset] = rope;
+    const auto& [pairing, turns_per_position, magnitude, offset, lag] = rope;
     lacks(offset != 0, "RoPE on a head's later features");
+    lacks(lag != 0, "RoPE at a block's first position");
   }
   void check(const KvCache& cache) {
-    const auto& [heads, key_width, value_width, windowed, values_in_keys] = cache;
+    const auto& [heads, key_width, value_width, windowed, values_in_keys, stride] = cache;
+    lacks(stride != 0, "sparse attention");
     lacks(values_in_keys, "latent attention whose values lie in its keys");
   }
   void check(const Product& product) {
@@ -72,10 +75,13 @@ class Needs {
   }
   void check(const Routing& routing) {
     const auto& [scores, choice_bias, chosen, renormalize, scale, groups, chosen_groups, group_best, chooses_by_logits,
-                 weights_input] = routing;
+                 weights_input, table, least_total] = routing;
     lacks(routing.has_groups(), "choosing experts by groups");
     lacks(chooses_by_logits, "choosing experts by logits");
     lacks(weights_input, "weighting the inputs of experts");
+    lacks(scores == Routing::kRootOfSoftplus, "scoring experts by softplus");
+    lacks(table.has_value(), "choosing experts from a table");
+    lacks(least_total != Routing{}.least_total, "experts with very small scores");
   }
   void check(const ExpertMatrices& matrices) {
     const auto& [weights, first_row, scales, activation, biases, rotation] = matrices;
@@ -100,7 +106,8 @@ class Needs {
     lacks(gate && gate->width != 1 && gate->width != in.width, "one gate for each head");
   }
   void check(const Blend& op) {
-    const auto& [candidates, norm, out] = op;
+    const auto& [candidates, norm, out, averages_normed] = op;
+    lacks(averages_normed, "blending normalised residuals");
     check(norm);
   }
   void check(const StoreKv& op) {
@@ -109,18 +116,25 @@ class Needs {
     check(value_transform);
   }
   void check(const Attention& op) {
-    const auto& [cache, queries, query_transform, scale, out, mask, position_scale, score_cap, sinks] = op;
+    const auto& [cache, queries, query_transform, scale, out, mask, position_scale, score_cap, sinks, token_sinks,
+                 continues, log_totals, selection, distance_bias, result_rope] = op;
     check(query_transform);
     lacks(mask.chunked, "chunked attention");
     lacks(mask != Attention::Mask{}, "attention with a drafter's mask");
     lacks(position_scale.has_value(), "scaling queries by their position");
     lacks(score_cap != 0, "a soft cap on attention scores");
-    lacks(sinks.has_value(), "attention sinks");
+    lacks(sinks || token_sinks, "attention sinks");
+    lacks(continues || log_totals, "attention over two caches");
+    lacks(selection.has_value(), "sparse attention");
+    lacks(distance_bias.has_value(), "a bias on attention scores by distance");
+    lacks(result_rope.has_value(), "RoPE on the results of attention");
   }
   void check(const CausalConv1d& op) {
-    const auto& [in, in_gate, taps, weights, activation, out_gate, out, bias] = op;
+    const auto& [in, in_gate, taps, weights, activation, out_gate, out, bias, dilation, token_weights] = op;
     check(activation);
     lacks(bias.has_value(), "a convolution with a bias");
+    lacks(dilation != 1, "a dilated convolution");
+    lacks(token_weights.has_value(), "a convolution whose weights depend on the token");
   }
   void check(const DeltaRule& op) {
     const auto& [head_width, queries, keys, values, beta, gate, gate_bias, rates, floor, out, grouped_heads] = op;
@@ -134,6 +148,11 @@ class Needs {
     for (const ExpertMatrices* matrices : {&gate, &up, &down}) check(*matrices);
   }
   void check(const SelectiveScan& /*op*/) { lacks(true, "Mamba-2's selective scan"); }
+  void check(const EmbedNgrams& /*op*/) { lacks(true, "n-gram embeddings"); }
+  void check(const MixStreams& /*op*/) { lacks(true, "hyper-connections"); }
+  void check(const Similarity& /*op*/) { lacks(true, "the gates of n-gram embeddings"); }
+  void check(const PoolBlocks& /*op*/) { lacks(true, "pooling blocks of positions"); }
+  void check(const Indexer& /*op*/) { lacks(true, "sparse attention"); }
 };
 
 }  // namespace

@@ -86,6 +86,12 @@ Row softmax(Row scores) {
 void normalize(std::span<double> x, const Norm& norm, const Program& program, int run) {
   const size_t first = norm.per_run ? run * x.size() : 0;
   const auto count = static_cast<double>(x.size());
+  if (norm.max_length != 0) {
+    for (size_t i = 0; i < x.size() && norm.weight; ++i) x[i] *= program.vector(norm.weight)[first + i];
+    const double factor = std::min(1.0, norm.max_length / (std::sqrt(dot(x, x)) + norm.epsilon));
+    for (double& feature : x) feature *= factor;
+    return;
+  }
   if (norm.center) {
     const double mean = std::accumulate(x.begin(), x.end(), 0.0) / count;
     for (double& feature : x) feature -= mean;
@@ -100,6 +106,7 @@ void normalize(std::span<double> x, const Norm& norm, const Program& program, in
 
 void rotate(std::span<double> x, const Rope& rope, int position) {
   x = x.subspan(rope.offset);
+  position = std::max(position - rope.lag, 0);
   const bool adjacent = rope.pairing == Rope::Pairing::kAdjacent;
   for (int pair = 0; pair < rope.pairs(); ++pair) {
     const auto [cos, sin] = same_math::cos_sin_turns(position * rope.turns_per_position[pair]);

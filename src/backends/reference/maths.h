@@ -10,6 +10,12 @@ namespace quern::reference {
 
 using Row = std::vector<double>;
 
+// The `index`th run of `width` numbers.
+template <class Numbers>
+auto part(Numbers& numbers, int index, int width) {
+  return std::span(numbers).subspan(static_cast<size_t>(index) * width, width);
+}
+
 double sigmoid(double x);
 double softplus(double x);
 double activate(double x, Activation activation);

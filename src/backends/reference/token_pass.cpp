@@ -5,17 +5,10 @@
 #include <limits>
 #include <numeric>
 
-#include "backends/kv_format.h"
 #include "base/same_math.h"
 
 namespace quern::reference {
 namespace {
-
-// The `index`th run of `width` numbers.
-template <class Numbers>
-auto part(Numbers& numbers, int index, int width) {
-  return std::span(numbers).subspan(static_cast<size_t>(index) * width, width);
-}
 
 void scale_to_unit_length(std::span<double> x) {
   const double length = std::sqrt(dot(x, x) + 1e-6);
@@ -100,6 +93,18 @@ void TokenPass::run(const Embed& op) {
   write(op.out, x);
 }
 
+void TokenPass::run(const EmbedNgrams& op) {
+  const std::span<double> earlier = own_state();
+  std::vector<Token> tokens = {token_};
+  for (const double token : earlier) tokens.push_back(position_ == 0 ? op.boundary : static_cast<Token>(token));
+  std::copy(tokens.begin(), tokens.end() - 1, earlier.begin());
+  Row out;
+  for (const EmbedNgrams::Head& head : op.heads) {
+    for (const double feature : decode_row(op.table, op.row_of(head, tokens))) out.push_back(op.scale * feature);
+  }
+  write(op.out, out);
+}
+
 Row TokenPass::apply(const Product& product, std::span<const double> x) const {
   x = x.first(product.weight.columns());
   Row y = product.rotation ? multiply(product.weight, rotated(x, *product.rotation, program_))
@@ -140,62 +145,45 @@ void TokenPass::run(const Blend& op) {
   const Row weights = softmax(scores);
   for (size_t index = 0; index < weights.size(); ++index) {
     Row y = read(op.candidates[index]);
+    if (op.averages_normed) normalize(y, {.epsilon = op.norm.epsilon}, program_);
     for (double& feature : y) feature *= weights[index];
     write(op.out, y, index > 0);
   }
 }
 
-void TokenPass::run(const StoreKv& op) {
-  const KvCache& cache = program_.caches[op.cache];
-  Row keys = read_heads(op.keys, cache.key_width, op.key_transform);
-  Row values = cache.values_in_keys ? Row(cache.heads * cache.value_width)
-                                    : read_heads(op.values, cache.value_width, op.value_transform);
-  for (int head = 0; head < cache.heads; ++head) {
-    round_to(part(keys, head, cache.key_width), capacity_.key_type, key_hadamard_block(cache));
-    const auto value = part(values, head, cache.value_width);
-    if (cache.values_in_keys) {
-      std::copy_n(&keys[head * cache.key_width], cache.value_width, value.begin());
-    } else {
-      round_to(value, capacity_.value_type, value_hadamard_block(cache));
+void TokenPass::run(const MixStreams& op) {
+  const int width = op.in.width / op.streams;
+  const int outputs = op.out.width / width;
+  std::vector<Row> weights;
+  for (int i = 0; i < op.streams; ++i) {
+    const Row given = op.weights ? read(op.weights->slice(i * outputs, outputs)) : Row(outputs, 1.0 / op.streams);
+    for (double& weight : weights.emplace_back(op.iterations > 0 ? softmax(given) : given)) weight += op.epsilon;
+  }
+  for (int iteration = 0; iteration < op.iterations; ++iteration) {
+    for (Row& row : weights) {
+      const double total = iteration == 0 ? 1 : std::accumulate(row.begin(), row.end(), double{op.epsilon});
+      for (double& weight : row) weight /= total;
+    }
+    for (int j = 0; j < outputs; ++j) {
+      double total = op.epsilon;
+      for (const Row& row : weights) total += row[j];
+      for (Row& row : weights) row[j] /= total;
     }
   }
-  std::ranges::copy(values, std::ranges::copy(keys, state_.cached(op.cache, span_, position_).begin()).out);
-}
-
-bool TokenPass::sees(const Attention& op, int position) const {
-  for (const int window : {op.mask.window, program_.caches[op.cache].windowed ? program_.window : 0}) {
-    if (window == 0) continue;
-    if (op.mask.chunked ? position / window < position_ / window : position_ - position >= window) return false;
-  }
-  if (position < op.mask.first_position) return false;
-  return op.mask.reach == Attention::Reach::kSpanEnd || position < position_ ||
-         (position == position_ && op.mask.reach == Attention::Reach::kItself);
-}
-
-void TokenPass::run(const Attention& op) {
-  const KvCache& cache = program_.caches[op.cache];
-  const Row queries = read_heads(op.queries, cache.key_width, op.query_transform);
-  const int heads = op.queries.width / cache.key_width;
-  const double scale = op.scale * (op.position_scale ? op.position_scale->at(position_) : 1);
-  std::vector<std::span<double>> seen;
-  for (int position = 0; position < span_.position + span_.tokens; ++position) {
-    if (sees(op, position)) seen.push_back(state_.cached(op.cache, span_, position));
-  }
-
+  const Row in = read(op.in);
   Row out(op.out.width);
-  for (int head = 0; head < heads && !seen.empty(); ++head) {
-    const int cache_head = head / (heads / cache.heads);
-    Row scores(seen.size());
-    for (size_t t = 0; t < seen.size(); ++t) {
-      scores[t] = scale * dot(part(queries, head, cache.key_width), part(seen[t], cache_head, cache.key_width));
-      if (op.score_cap != 0) scores[t] = activate(scores[t], {Activation::kSoftCap, op.score_cap});
-    }
-    if (op.sinks) scores.push_back(program_.vector(op.sinks)[head]);
-    const Row weights = softmax(scores);
-    for (size_t t = 0; t < seen.size(); ++t) {
-      const double* value = &seen[t][cache.heads * cache.key_width + cache_head * cache.value_width];
-      for (int i = 0; i < cache.value_width; ++i) out[head * cache.value_width + i] += weights[t] * value[i];
-    }
+  for (int i = 0; i < op.streams; ++i) {
+    for (int at = 0; at < op.out.width; ++at) out[at] += weights[i][at / width] * in[i * width + at % width];
+  }
+  write(op.out, out, op.add);
+}
+
+void TokenPass::run(const Similarity& op) {
+  const int width = op.a.width / op.out.width;
+  Row out;
+  for (int first = 0; first < op.a.width; first += width) {
+    const double sum = dot(read(op.a.slice(first, width)), read(op.b.slice(first, width))) / std::sqrt(width);
+    out.push_back(sum == 0 ? 0 : std::copysign(std::sqrt(std::max(std::abs(sum), 1e-6)), sum));
   }
   write(op.out, out);
 }
@@ -205,13 +193,21 @@ void TokenPass::run(const CausalConv1d& op) {
   Row newest = read(op.in);
   if (op.in_gate) std::ranges::transform(newest, read(*op.in_gate), newest.begin(), std::multiplies());
   const std::span<double> earlier = own_state();
-  Row inputs(earlier.begin(), earlier.end());  // [tap][channel], oldest first
+  Row inputs(earlier.begin(), earlier.end());  // [position][channel], oldest first
   inputs.insert(inputs.end(), newest.begin(), newest.end());
   std::copy(inputs.begin() + channels, inputs.end(), earlier.begin());
 
   Row out(channels);
   if (op.bias) std::copy_n(program_.vector(op.bias), channels, out.begin());
-  for (size_t i = 0; i < inputs.size(); ++i) out[i % channels] += program_.vector(op.weights)[i] * inputs[i];
+  const Row more = op.token_weights ? read(*op.token_weights) : Row(op.taps);
+  const int part_channels = channels / (std::ssize(more) / op.taps);
+  for (int tap = 0; tap < op.taps; ++tap) {
+    for (int i = 0; i < channels; ++i) {
+      const double weight =
+          program_.vector(op.weights)[tap * channels + i] + part(more, i / part_channels, op.taps)[op.taps - 1 - tap];
+      out[i] += weight * inputs[tap * op.dilation * channels + i];
+    }
+  }
   for (double& feature : out) feature = activate(feature, op.activation);
   if (op.out_gate) std::ranges::transform(out, read(*op.out_gate), out.begin(), std::multiplies());
   write(op.out, out);
@@ -284,6 +280,8 @@ void TokenPass::run(const SelectiveScan& op) {
 std::vector<std::pair<int, double>> TokenPass::route(const Row& router, const Routing& routing) const {
   Row scores = softmax(router);
   if (routing.scores == Routing::kSigmoid) std::ranges::transform(router, scores.begin(), sigmoid);
+  if (routing.scores == Routing::kRootOfSoftplus)
+    std::ranges::transform(router, scores.begin(), [](double logit) { return std::sqrt(softplus(logit)); });
   Row merits = routing.chooses_by_logits ? router : scores;
   if (routing.choice_bias) {
     for (size_t i = 0; i < merits.size(); ++i) merits[i] += program_.vector(routing.choice_bias)[i];
@@ -292,12 +290,15 @@ std::vector<std::pair<int, double>> TokenPass::route(const Row& router, const Ro
   std::vector<std::pair<int, double>> chosen;
   double total = 0;
   while (std::ssize(chosen) < routing.chosen) {
-    const auto best = static_cast<int>(std::ranges::max_element(merits) - merits.begin());
+    auto best = static_cast<int>(std::ranges::max_element(merits) - merits.begin());
+    if (routing.table)
+      best = static_cast<int>(program_.vector(routing.table)[int64_t{token_} * routing.chosen + chosen.size()]);
     merits[best] = -std::numeric_limits<double>::infinity();
     chosen.emplace_back(best, scores[best]);
     total += scores[best];
   }
-  for (auto& [expert, weight] : chosen) weight *= routing.scale / (routing.renormalize ? std::max(total, 0x1p-14) : 1);
+  const double divisor = routing.renormalize ? std::max<double>(total, routing.least_total) : 1;
+  for (auto& [expert, weight] : chosen) weight *= routing.scale / divisor;
   return chosen;
 }
 

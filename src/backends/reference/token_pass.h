@@ -24,6 +24,8 @@ class TokenPass {
   Row apply(const ExpertMatrices& matrices, int expert, int rows, const Row& x) const;
   std::vector<std::pair<int, double>> route(const Row& router, const Routing& routing) const;
   bool sees(const Attention& op, int position) const;
+  bool is_selected(const Selection& selection, int entry, int entries) const;
+  double bias_of(const DistanceBias& bias, int head, int heads, int distance) const;
   std::span<double> own_state();
 
   void run(const Embed& op);
@@ -36,6 +38,11 @@ class TokenPass {
   void run(const DeltaRule& op);
   void run(const Experts& op);
   void run(const SelectiveScan& op);
+  void run(const EmbedNgrams& op);
+  void run(const MixStreams& op);
+  void run(const Similarity& op);
+  void run(const PoolBlocks& op);
+  void run(const Indexer& op);
 
   const Program& program_;
   const Capacity& capacity_;

@@ -8,6 +8,7 @@
 #include "backends/cpu/kernels/peak_rates.h"
 #include "backends/cpu/kernels/rows.h"
 #include "backends/cpu/kernels/selective_scan.h"
+#include "backends/cpu/kernels/sparse.h"
 
 template <class Element, int... kIndex>
 constexpr auto small_gemms(std::integer_sequence<int, kIndex...> /*rows*/) {
@@ -42,6 +43,8 @@ constexpr Kernels kTable = {
     .to_q4 = to_q4,
     .transpose_f16 = transpose_page<Shorts, 2>,
     .transpose_f32 = transpose_page<Words, 4>,
+    .add_rectified = add_rectified,
+    .pool = pool,
     .delta_rule = delta_rule,
     .selective_scan = selective_scan,
     .read_only = read_only,

@@ -19,7 +19,10 @@ constexpr int64_t kPartialBytes = 512 << 10;
 class AttentionStage : public Stage {
  public:
   AttentionStage(const Attention& op, Workspace& workspace)
-      : Stage(workspace), heads_(work_.program.caches[op.cache].heads), attention_(op, workspace, own_) {
+      : Stage(workspace),
+        heads_(work_.program.caches[op.cache].heads),
+        sparse_(work_.program.caches[op.cache].is_sparse()),
+        attention_(op, workspace, own_) {
     own_queries_ = own_.add<float>(kBlockQueries * attention_.query_stride());
     own_results_ = own_.add<float>(kBlockQueries * attention_.result_stride());
     work_.scratch.reserve_own(own_.end);
@@ -89,8 +92,10 @@ class AttentionStage : public Stage {
     for (const PlacedSpan& span : batch_.spans) {
       for (int head = 0; head < heads_; ++head) {
         // The latest tokens first, so that a loop ends on its lightest items.
-        for (int end = span.tokens * group; end > 0; end -= size) {
-          const QueryBlock block = {&span, head, std::max(0, end - size), std::min(size, end)};
+        for (int end = span.tokens * group, begin = 0; end > 0; end = begin) {
+          // Each token sees other entries of a sparse cache.
+          begin = std::max(sparse_ ? (end - 1) / group * group : 0, end - size);
+          const QueryBlock block = {&span, head, begin, end - begin};
           const auto seen = attention_.visible(block);
           const int first = seen.begin / kKvSplitTokens;
           const int count = ceil_div(seen.end, kKvSplitTokens) - first;
@@ -188,6 +193,7 @@ class AttentionStage : public Stage {
   }
 
   int heads_;  // of the cache
+  bool sparse_;
   Offsets own_;
   BlockAttention attention_;
   // Offsets in the scratch.

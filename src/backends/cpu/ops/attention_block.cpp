@@ -4,6 +4,8 @@
 #include <limits>
 #include <utility>
 
+#include "base/same_math.h"
+
 namespace quern::cpu {
 namespace {
 
@@ -28,18 +30,23 @@ BlockAttention::BlockAttention(const Attention& op, Workspace& workspace, Offset
       group_(op.queries.width / cache_.key_width / cache_.heads),
       value_width_(pages_.padded_value_width()),
       strip_width_(cache_.values_in_keys ? 64 : value_width_),
-      query_stride_(round_up(cache_.key_width, 32) + 16),
+      bias_width_(op.distance_bias ? op.distance_bias->features.width / group_ / cache_.heads : 0),
+      key_room_(round_up(pages_.padded_key_width(), cache_.is_sparse() ? EntryGather::kSquare : 1)),
+      query_stride_(round_up(cache_.key_width + bias_width_, 32) + 16),
       result_stride_(value_width_ + 16),
       scores_offset_(own.add<float>(kAttentionRows * kKvSplitTokens)),
       tile_offset_(own.add<float>(kAttentionRows * result_stride_)),
-      keys_offset_(own.add<float>(kKvSplitTokens * pages_.padded_key_width())),
-      values_offset_(own.add<float>(kKvSplitTokens * value_width_)) {}
+      keys_offset_(own.add<float>(kKvSplitTokens * key_room_)),
+      values_offset_(own.add<float>(kKvSplitTokens * value_width_)) {
+  if (cache_.is_sparse()) gather_.emplace(pages_, work_, own);
+}
 
 Range BlockAttention::visible(const QueryBlock& block) const {
   return visible(*block.span, block.first_query / group_, (block.first_query + block.queries - 1) / group_);
 }
 
 Range BlockAttention::visible(const Span& span, int first_token, int last_token) const {
+  if (gather_) return {0, seen_entries(span.position + last_token).count};
   const Attention::Mask& mask = op_.mask;
   const int first = span.position + first_token;
   const int last = span.position + last_token;
@@ -53,11 +60,20 @@ Range BlockAttention::visible(const Span& span, int first_token, int last_token)
   return {std::min(begin, end), end};
 }
 
+BlockAttention::SeenEntries BlockAttention::seen_entries(int position) const {
+  const int entries = cache_.entries_up_to(position);
+  if (!op_.selection) return {0, 0, entries};
+  const auto& [blocks, block, with_tail] = *op_.selection;
+  const int in_blocks = std::min(entries / block, blocks.width) * block;
+  return {in_blocks, entries / block * block, in_blocks + (with_tail ? entries % block : 0)};
+}
+
 void BlockAttention::count(const QueryBlock& block, WorkDone& done) const {
   const Range seen = visible(block);
   const int64_t positions = seen.end - seen.begin;
-  const bool is_last = block.first_query + block.queries == block.span->tokens * group_;
-  done.add(is_last ? positions * (pages_.key_bytes() + pages_.value_bytes()) / kPageTokens : 0,
+  const int end = block.first_query + block.queries;
+  const bool is_last = gather_ ? end % group_ == 0 : end == block.span->tokens * group_;
+  done.add(is_last ? positions * (pages_.key_bytes() + pages_.value_bytes()) / pages_.page_entries() : 0,
            positions * block.queries * (cache_.key_width + value_width_), true);
 }
 
@@ -65,14 +81,24 @@ void BlockAttention::begin(const QueryBlock& block, Rows queries, Rows results) 
   for (int i = 0; i < block.queries; ++i) {
     const int token = (block.first_query + i) / group_;
     const int head = block.head * group_ + (block.first_query + i) % group_;
-    work_.prepare_head(op_.query_transform, op_.queries, block.span->first_row + token, head, cache_.key_width,
-                       queries[i]);
+    const int row = block.span->first_row + token;
+    work_.prepare_head(op_.query_transform, op_.queries, row, head, cache_.key_width, queries[i]);
     const double growth = op_.position_scale ? op_.position_scale->at(block.span->position + token) : 1;
     kernels_.scale(queries[i], static_cast<float>(op_.scale * growth), cache_.key_width, queries[i]);
     pages_.transform_like_keys(queries[i]);
+    if (op_.distance_bias) {
+      kernels_.scale(work_.buffers[op_.distance_bias->features][row] + head * bias_width_, static_cast<float>(growth),
+                     bias_width_, queries[i] + cache_.key_width);
+    }
+
     std::fill_n(results[i], value_width_, 0.0F);
-    sums_of(results[i]) = op_.sinks ? SoftmaxSums{work_.program.vector(op_.sinks)[head], 1}
-                                    : SoftmaxSums{-std::numeric_limits<float>::infinity(), 0};
+    if (op_.continues) {
+      std::copy_n(work_.buffers[op_.out][row] + head * cache_.value_width, cache_.value_width, results[i]);
+      pages_.transform_like_values(results[i]);
+    }
+    const float* sinks = op_.token_sinks ? work_.buffers[*op_.token_sinks][row] : work_.program.vector(op_.sinks);
+    sums_of(results[i]) =
+        sinks != nullptr ? SoftmaxSums{sinks[head], 1} : SoftmaxSums{-std::numeric_limits<float>::infinity(), 0};
   }
 }
 
@@ -83,15 +109,19 @@ void BlockAttention::merge(float* result, float* more) const {
 void BlockAttention::finish(const QueryBlock& block, Rows results) const {
   for (int i = 0; i < block.queries; ++i) {
     const int query = block.first_query + i;
-    float* out = work_.buffers[op_.out][block.span->first_row + query / group_] +
-                 (block.head * group_ + query % group_) * cache_.value_width;
-    const float total = sums_of(results[i]).total;
+    const int row = block.span->first_row + query / group_;
+    const int head = block.head * group_ + query % group_;
+    float* out = work_.buffers[op_.out][row] + head * cache_.value_width;
+    const auto [largest, total] = sums_of(results[i]);
     kernels_.scale(results[i], total == 0 ? 0 : 1 / total, cache_.value_width, out);
     pages_.transform_like_values(out);
+    if (op_.result_rope) work_.apply_rope(*op_.result_rope, row, out);
+    if (op_.log_totals) work_.buffers[*op_.log_totals][row][head] = static_cast<float>(largest + same_math::log(total));
   }
 }
 
 BlockAttention::Stored BlockAttention::stored(const QueryBlock& block, int start) const {
+  if (gather_) return {};
   const Range seen = visible(block);
   Stored pages = {};
   for (int page = 0; page < kKvSplitPages; ++page, start += kPageTokens) {
@@ -105,7 +135,7 @@ void BlockAttention::attend(const QueryBlock& block, Rows queries, int start, co
                             Rows results, int thread) const {
   const int tiles = ceil_div(block.queries, kAttentionRows);
   const Stored own = stored(block, start);
-  const KvSplit kv_split = open_kv_split(block, own, start, thread);
+  const KvSplit kv_split = gather_ ? gather_kv_split(block, start, thread) : open_kv_split(block, own, start, thread);
 
   // The hardware cannot foresee the jump to another page, and would leave memory idle while the scores are worked on.
   // One tile that reads a page in place fetches only what it needs next, which is then still in the L1 cache.
@@ -127,7 +157,7 @@ void BlockAttention::attend(const QueryBlock& block, Rows queries, int start, co
                                 : Rows{results[first], results.stride};
     const Range seen = visible(tile);
     score(tile.queries, seen, {queries[first], queries.stride}, kv_split, with_keys, scores);
-    weigh(tile, start, scores, outcome);
+    weigh(tile, {queries[first], queries.stride}, start, scores, outcome);
     mix(tile.queries, seen, scores, kv_split, with_values, outcome);
     for (int i = 0; merges && i < tile.queries; ++i) merge(results[first + i], outcome[i]);
     first += tile.queries;
@@ -155,9 +185,33 @@ BlockAttention::KvSplit BlockAttention::open_kv_split(const QueryBlock& block, c
   return kv_split;
 }
 
+BlockAttention::KvSplit BlockAttention::gather_kv_split(const QueryBlock& block, int start, int thread) const {
+  const int token = block.first_query / group_;
+  const SeenEntries seen = seen_entries(block.span->position + token);
+  const auto entry_at = [&](int index) {
+    if (index >= seen.in_blocks) return seen.first_of_rest + index - seen.in_blocks;
+    const int size = op_.selection->block;
+    const float chosen = work_.buffers[op_.selection->blocks][block.span->first_row + token][index / size];
+    return static_cast<int>(chosen) * size + index % size;
+  };
+  KvSplit kv_split = {start};
+  for (int page = 0; page < kKvSplitPages && start < seen.count; ++page, start += kPageTokens) {
+    std::array<int, kPageTokens> positions = {};
+    const int count = std::min(kPageTokens, seen.count - start);
+    for (int i = 0; i < count; ++i) positions[i] = cache_.position_of(entry_at(start + i));
+    const EntryGather::Page out = {work_.scratch.own<float>(thread, keys_offset_) + page * kPageTokens * key_room_,
+                                   work_.scratch.own<float>(thread, values_offset_) + page * kPageTokens * value_width_,
+                                   strip_width_};
+    gather_->gather(*block.span, block.head, std::span(positions).first(count), out, thread);
+    kv_split.keys[page] = out.keys;
+    kv_split.values[page] = out.values;
+  }
+  return kv_split;
+}
+
 const void* BlockAttention::open_keys(const uint8_t* keys, int page, int thread) const {
   if (pages_.keys_are_f16()) return keys;
-  float* floats = work_.scratch.own<float>(thread, keys_offset_) + page * kPageTokens * pages_.padded_key_width();
+  float* floats = work_.scratch.own<float>(thread, keys_offset_) + page * kPageTokens * key_room_;
   pages_.expand_keys(keys, floats);
   return floats;
 }
@@ -199,8 +253,20 @@ void BlockAttention::score(int rows, Range seen, Rows queries, const KvSplit& kv
   }
 }
 
+// `seen` counts from `start`, as the scores do.
+void BlockAttention::add_distance_bias(const float* query, int position, Range seen, int start, float* scores) const {
+  const int extent = op_.distance_bias->extent;
+  const int farthest = position + 1 - extent - start;
+  const int begin = std::max(seen.begin, farthest);
+  const int count = std::min(seen.end, farthest + extent) - begin;
+  for (int i = 0; i < bias_width_ && count > 0; ++i) {
+    const float* table = work_.program.vector(op_.distance_bias->table) + int64_t{i} * extent;
+    kernels_.scale_add(table + (begin - farthest), query[cache_.key_width + i], scores + begin, count, scores + begin);
+  }
+}
+
 // A position that only some of the tile's queries see weighs exactly zero for the others.
-void BlockAttention::weigh(const QueryBlock& tile, int start, float* scores, Rows results) const {
+void BlockAttention::weigh(const QueryBlock& tile, Rows queries, int start, float* scores, Rows results) const {
   Range seen = {};
   for (int i = 0, token = tile.first_query / group_; i < tile.queries; ++i, scores += kKvSplitTokens) {
     if (tile.first_query + i >= token * group_) {
@@ -213,6 +279,7 @@ void BlockAttention::weigh(const QueryBlock& tile, int start, float* scores, Row
       sums_of(results[i]) = {};
       continue;
     }
+    if (op_.distance_bias) add_distance_bias(queries[i], tile.span->position + token - 1, seen, start, scores);
     if (op_.score_cap != 0)
       kernels_.activate(scores + begin, end - begin, {Activation::kSoftCap, op_.score_cap}, scores + begin);
     sums_of(results[i]) = kernels_.exponentiate(scores, begin, end);

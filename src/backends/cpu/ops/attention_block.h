@@ -2,7 +2,9 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
+#include "backends/cpu/ops/entry_gather.h"
 #include "backends/cpu/workspace.h"
 
 namespace quern::cpu {
@@ -21,6 +23,9 @@ struct QueryBlock {
 
 // A result is a row of a query's weighted values, followed by their SoftmaxSums. A total of zero marks one that has
 // seen nothing.
+//
+// With a sparse cache, a block has the queries of one token. Its positions are then those in the list of the entries
+// that the token sees, and each KV split of that list is gathered.
 class BlockAttention {
  public:
   struct Range {
@@ -39,7 +44,7 @@ class BlockAttention {
   int result_stride() const { return result_stride_; }
   // The positions that any of the queries sees.
   Range visible(const QueryBlock& block) const;
-  // Only the last block of a KV head counts its bytes.
+  // Only the last block of a KV head counts its bytes, or with a sparse cache the last of each token.
   void count(const QueryBlock& block, WorkDone& done) const;
 
   // Writes the queries as `attend` reads them, and their results before any KV split.
@@ -71,14 +76,24 @@ class BlockAttention {
     void hand_to(SmallGemm& product);
   };
 
+  // Of the entries of a sparse cache, the first that a token sees are in chosen blocks, and the rest follow each other.
+  struct SeenEntries {
+    int in_blocks;
+    int first_of_rest;
+    int count;
+  };
+
   SoftmaxSums& sums_of(float* result) const { return *reinterpret_cast<SoftmaxSums*>(result + value_width_); }
   Range visible(const Span& span, int first_token, int last_token) const;
+  SeenEntries seen_entries(int position) const;
+  KvSplit gather_kv_split(const QueryBlock& block, int start, int thread) const;
   static Prefetch plan_prefetch(const Stored& pages, int begin, int end, int elements);
   KvSplit open_kv_split(const QueryBlock& block, const Stored& pages, int start, int thread) const;
   const void* open_keys(const uint8_t* keys, int page, int thread) const;
   const void* open_values(const uint8_t* values, const void* keys, int page, int tokens, int thread) const;
   void score(int rows, Range seen, Rows queries, const KvSplit& kv_split, Prefetch& prefetch, float* scores) const;
-  void weigh(const QueryBlock& tile, int start, float* scores, Rows results) const;
+  void add_distance_bias(const float* query, int position, Range seen, int start, float* scores) const;
+  void weigh(const QueryBlock& tile, Rows queries, int start, float* scores, Rows results) const;
   void mix(int rows, Range seen, const float* weights, const KvSplit& kv_split, Prefetch& prefetch, Rows results) const;
 
   const Attention& op_;
@@ -89,12 +104,15 @@ class BlockAttention {
   int group_;
   int value_width_;  // padded
   int strip_width_;  // an opened page of values is [strip][token][up to this many features]
+  int bias_width_;   // the features of a DistanceBias, which follow a query's own
+  int key_room_;     // features of an opened page of keys
   int query_stride_;
   int result_stride_;
   int64_t scores_offset_;
   int64_t tile_offset_;
   int64_t keys_offset_;
   int64_t values_offset_;
+  std::optional<EntryGather> gather_;
 };
 
 }  // namespace quern::cpu

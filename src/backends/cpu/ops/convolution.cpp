@@ -1,6 +1,6 @@
 // The causal convolution. A work item is some channels of some consecutive tokens of one sequence.
 //
-// State: for each group of 512 channels, [taps - 1][channels of the group], oldest first.
+// State: for each group of 512 channels, [earlier input][channels of the group], oldest first.
 #include <algorithm>
 #include <vector>
 
@@ -20,10 +20,10 @@ class CausalConv1dStage : public Stage {
       : Stage(workspace),
         op_(op),
         width_(op.in.width),
-        earlier_(op.taps - 1),
+        earlier_(op.earlier_inputs()),
         groups_(ceil_div(width_, kGroupChannels)),
         offset_(work_.state.claim(Pool::kSlots, sizeof(float) * width_ * earlier_)) {
-    work_.scratch.reserve_own(sizeof(float) * kGroupChannels * (op.taps + 1));
+    work_.scratch.reserve_own(sizeof(float) * kGroupChannels * (earlier_ + 2));
     // A span that is cut has at most twice as many parts as it has whole ones.
     const int64_t whole_parts = std::min(work_.capacity.step_tokens / kMinTokens, 4 * work_.pool.size() / groups_);
     work_.scratch.reserve_shared(sizeof(float) * 2 * whole_parts * earlier_ * width_);
@@ -102,11 +102,21 @@ class CausalConv1dStage : public Stage {
       read_input(*part.span, part.first_token - earlier_ + i, first, out + i * count_from(first));
   }
 
+  void add_token_tap(int row, int age, const float* input, int first, float* sum) const {
+    const int shared_by = width_ / (op_.token_weights->width / op_.taps);
+    const float* weights = work_.buffers[*op_.token_weights][row] + age;
+    for (int i = 0, count = count_from(first); i < count;) {
+      const int run = std::min(count - i, shared_by - (first + i) % shared_by);
+      kernels_.scale_add(input + i, weights[(first + i) / shared_by * op_.taps], sum + i, run, sum + i);
+      i += run;
+    }
+  }
+
   void convolve(const Part& part, int first, float* spare) const {
     const PlacedSpan& span = *part.span;
     const int count = count_from(first);
     const float* weights = work_.program.vector(op_.weights) + first;
-    float* sum = spare + op_.taps * count;
+    float* sum = spare + (earlier_ + 1) * count;
     if (part.history >= 0) {
       std::copy_n(history(part, first), earlier_ * count, spare);
     } else {
@@ -114,15 +124,17 @@ class CausalConv1dStage : public Stage {
     }
 
     int token = part.first_token;
-    // What each tap multiplies for `token`. The inputs lie in a ring.
-    const auto input = [&](int tap) { return spare + (token - part.first_token + tap) % op_.taps * count; };
+    // The inputs up to that of `token`, oldest first. They lie in a ring.
+    const auto input = [&](int index) { return spare + (token - part.first_token + index) % (earlier_ + 1) * count; };
     const auto run_to = [&](int end) {
       for (; token < end; ++token) {
         const auto row_of = [&](Value value) { return work_.buffers[value][span.first_row + token] + first; };
         read_input(span, token, first, input(earlier_));
         kernels_.multiply(input(0), weights, count, sum);
         for (int tap = 1; tap < op_.taps; ++tap)
-          kernels_.multiply_add(input(tap), weights + tap * width_, sum, count, sum);
+          kernels_.multiply_add(input(tap * op_.dilation), weights + tap * width_, sum, count, sum);
+        for (int age = 0; op_.token_weights && age < op_.taps; ++age)
+          add_token_tap(span.first_row + token, age, input(earlier_ - age * op_.dilation), first, sum);
         if (op_.bias) kernels_.add(sum, work_.program.vector(op_.bias) + first, count, sum);
         kernels_.activate(sum, count, op_.activation, op_.out_gate ? sum : row_of(op_.out));
         if (op_.out_gate) kernels_.multiply(sum, row_of(*op_.out_gate), count, row_of(op_.out));

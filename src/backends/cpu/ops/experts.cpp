@@ -1,6 +1,7 @@
 // Tokens are grouped by expert: each (token, chosen expert) pair gets a place in a list sorted by expert. Each expert
 // then runs one ordinary matmul over its places, so its weights are read once a step.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numeric>
 #include <optional>
@@ -93,27 +94,38 @@ class ExpertsStage : public Stage {
     return {work_.scratch.shared<Choice>(choices_offset_) + row * chosen_, static_cast<size_t>(rows * chosen_)};
   }
 
+  void score(const float* logits, float* scores) const {
+    const int experts = op_.router.width;
+    switch (op_.routing.scores) {
+      case Routing::kSoftmax: kernels_.softmax(logits, experts, scores); break;
+      case Routing::kSigmoid: kernels_.activate(logits, experts, {Activation::kSigmoid}, scores); break;
+      case Routing::kRootOfSoftplus:
+        kernels_.activate(logits, experts, {Activation::kSoftplus}, scores);
+        for (int i = 0; i < experts; ++i) scores[i] = std::sqrt(scores[i]);
+        break;
+    }
+  }
+
   void route(int row, float* scores) const {
     const Routing& routing = op_.routing;
     const int experts = op_.router.width;
-    if (routing.scores == Routing::kSoftmax) {
-      kernels_.softmax(work_.buffers[op_.router][row], experts, scores);
-    } else {
-      kernels_.activate(work_.buffers[op_.router][row], experts, {Activation::kSigmoid}, scores);
-    }
+    score(work_.buffers[op_.router][row], scores);
     float* ranks = scores + experts;
     std::copy_n(routing.chooses_by_logits ? work_.buffers[op_.router][row] : scores, experts, ranks);
     if (routing.choice_bias) kernels_.add(ranks, work_.program.vector(routing.choice_bias), experts, ranks);
     if (routing.has_groups()) keep_best_groups(ranks, ranks + experts);
 
+    const float* listed =
+        routing.table ? work_.program.vector(routing.table) + int64_t{batch_.tokens[row]} * chosen_ : nullptr;
     float total = 0;
     for (Choice& choice : choices(row)) {
-      choice.expert = std::max_element(ranks, ranks + experts) - ranks;
+      choice.expert =
+          listed != nullptr ? static_cast<int>(*listed++) : std::max_element(ranks, ranks + experts) - ranks;
       choice.weight = scores[choice.expert];
       total += choice.weight;
       ranks[choice.expert] = kExcluded;
     }
-    const float divisor = routing.renormalize ? std::max(total, 0x1p-14F) : 1;
+    const float divisor = routing.renormalize ? std::max(total, routing.least_total) : 1;
     for (Choice& choice : choices(row)) choice.weight = choice.weight / divisor * routing.scale;
   }
 

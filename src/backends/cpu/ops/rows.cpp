@@ -1,5 +1,6 @@
 // Ops that work on each token alone and multiply by no matrix.
 #include <algorithm>
+#include <cmath>
 
 #include "backends/cpu/ops/stage.h"
 
@@ -74,7 +75,7 @@ class ElementwiseStage : public Stage {
     const float* now = work_.buffers[op_.in][row];
     if (op_.norm) {
       const int run = op_.norm_width > 0 ? op_.norm_width : width;
-      for (int i = 0; i < width; i += run) kernels_.normalize(now + i, run, work_.weights_of(*op_.norm, i), spare + i);
+      for (int i = 0; i < width; i += run) work_.normalize(*op_.norm, now + i, i, run, spare + i);
       now = spare;
     }
     if (op_.gate) {
@@ -123,12 +124,38 @@ class BlendStage : public Stage {
     kernels_.softmax(shares, count, shares);
     float* out = work_.buffers[op_.out][row];
     std::fill_n(out, width, 0.0F);
-    for (int i = 0; i < count; ++i)
-      kernels_.scale_add(work_.buffers[op_.candidates[i]][row], shares[i], out, width, out);
+    const auto plain = op_.averages_normed ? std::optional(Norm{.epsilon = op_.norm.epsilon}) : std::nullopt;
+    for (int i = 0; i < count; ++i) {
+      const float* candidate = work_.normalized(plain, work_.buffers[op_.candidates[i]][row], width, spare);
+      kernels_.scale_add(candidate, shares[i], out, width, out);
+    }
   }
 
   const Blend& op_;
   std::vector<float> ones_;
+};
+
+class SimilarityStage : public Stage {
+ public:
+  SimilarityStage(const Similarity& op, Workspace& workspace) : Stage(workspace), op_(op) {}
+
+  std::string name() const override { return "similarity"; }
+
+  WorkDone run() override {
+    const int width = op_.a.width / op_.out.width;
+    work_.pool.for_each(batch_.rows(), [&](int64_t row, int /*thread*/) {
+      for (int i = 0; i < op_.out.width; ++i) {
+        const float sum =
+            kernels_.dot(work_.buffers[op_.a][row] + i * width, work_.buffers[op_.b][row] + i * width, width) /
+            std::sqrt(static_cast<float>(width));
+        work_.buffers[op_.out][row][i] = sum == 0 ? 0 : std::copysign(std::sqrt(std::max(std::abs(sum), 1e-6F)), sum);
+      }
+    });
+    return {};
+  }
+
+ private:
+  const Similarity& op_;
 };
 
 }  // namespace
@@ -141,6 +168,9 @@ std::unique_ptr<Stage> make_stage(const Elementwise& op, Workspace& workspace) {
 }
 std::unique_ptr<Stage> make_stage(const Blend& op, Workspace& workspace) {
   return std::make_unique<BlendStage>(op, workspace);
+}
+std::unique_ptr<Stage> make_stage(const Similarity& op, Workspace& workspace) {
+  return std::make_unique<SimilarityStage>(op, workspace);
 }
 
 }  // namespace quern::cpu

@@ -41,5 +41,10 @@ std::unique_ptr<Stage> make_stage(const CausalConv1d& op, Workspace& workspace);
 std::unique_ptr<Stage> make_stage(const DeltaRule& op, Workspace& workspace);
 std::unique_ptr<Stage> make_stage(const Experts& op, Workspace& workspace);
 std::unique_ptr<Stage> make_stage(const SelectiveScan& op, Workspace& workspace);
+std::unique_ptr<Stage> make_stage(const EmbedNgrams& op, Workspace& workspace);
+std::unique_ptr<Stage> make_stage(const MixStreams& op, Workspace& workspace);
+std::unique_ptr<Stage> make_stage(const Similarity& op, Workspace& workspace);
+std::unique_ptr<Stage> make_stage(const PoolBlocks& op, Workspace& workspace);
+std::unique_ptr<Stage> make_stage(const Indexer& op, Workspace& workspace);
 
 }  // namespace quern::cpu

@@ -29,6 +29,7 @@ class StoreKvStage : public Stage {
 
  private:
   void store(int head, int row, int thread) const {
+    if (!cache_.stores(batch_.positions[row])) return;
     float* key = work_.scratch.own<float>(thread);
     float* value = work_.scratch.own<float>(thread, value_offset_);
     work_.prepare_head(op_.key_transform, op_.keys, row, head, cache_.key_width, key);
