@@ -45,14 +45,16 @@ void pass_over(const Json& config, std::initializer_list<std::string_view> names
   for (const std::string_view name : names) static_cast<void>(config[name]);  // which notes that it was read
 }
 
-std::vector<bool> full_attention_layers(const Json& config, std::string_view other, int64_t period) {
+std::vector<bool> full_attention_layers(const Json& config, std::string_view other, int64_t period,
+                                        std::string_view full_alias) {
   const int64_t depth = read_depth(config);
   const std::vector<Json> types = config["layer_types"].items();
   if (config["layer_types"] && std::ssize(types) != depth)
     config["layer_types"].reject("must have an entry for each layer");
   std::vector<bool> full(depth);
   for (int64_t layer = 0; layer < depth; ++layer) {
-    full[layer] = types.empty() ? (layer + 1) % period == 0 : types[layer].text() == "full_attention";
+    full[layer] = types.empty() ? (layer + 1) % period == 0
+                                : types[layer].text() == "full_attention" || types[layer].text() == full_alias;
     if (!types.empty() && !full[layer] && types[layer].text() != other) {
       types[layer].reject(fmt::format(R"(must be "full_attention" or "{}")", other));
     }

@@ -25,7 +25,9 @@ Layer plan_mtp_layer(const Layer& last, std::string from, Plan& plan);
 void pass_over(const Json& config, std::initializer_list<std::string_view> names);
 
 // Which layers have full attention; the others are of the type `other`. Without layer_types, every `period`th has.
-std::vector<bool> full_attention_layers(const Json& config, std::string_view other, int64_t period);
+// `full_alias` is another name for the type "full_attention".
+std::vector<bool> full_attention_layers(const Json& config, std::string_view other, int64_t period,
+                                        std::string_view full_alias = "full_attention");
 // The number P for which `full` holds in exactly every Pth layer, or 0 if there is none.
 int64_t period_of(const std::vector<bool>& full);
 

@@ -46,6 +46,7 @@ void plan_qwen3_moe(const Json& config, Plan& plan);
 void plan_qwen3_next(const Json& config, Plan& plan);
 void plan_qwen3_vl(const Json& config, Plan& plan);
 void plan_qwen3_vl_moe(const Json& config, Plan& plan);
+void plan_qwen4_exp(const Json& config, Plan& plan);
 void plan_smollm3(const Json& config, Plan& plan);
 
 struct Family {
@@ -102,6 +103,8 @@ inline constexpr Family kFamilies[] = {
     {"qwen3_vl_moe", "qwen3vlmoe", plan_qwen3_vl_moe},
     {"qwen3_vl_moe_text", "qwen3vlmoe", plan_qwen3_vl_moe},
     {"qwen3_vl_text", "qwen3vl", plan_qwen3_vl},
+    {"qwen4_exp", "qwen4exp", plan_qwen4_exp},
+    {"qwen4_exp_text", "qwen4exp", plan_qwen4_exp},
     {"smollm3", "smollm3", plan_smollm3},
 };
 

@@ -1,6 +1,7 @@
 #include "convert/plan.h"
 
 #include <cmath>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/strings.h"
@@ -148,6 +149,26 @@ std::vector<float> Plan::read_start(const std::string& source, int64_t size) {
   return values;
 }
 
+std::vector<int64_t> Plan::read_integers(const std::string& source, int64_t size) {
+  const StoredTensor& stored = take_raw(source, {size}, "I64", sizeof(int64_t));
+  std::vector<int64_t> numbers(size);
+  std::memcpy(numbers.data(), stored.bytes.data(), stored.bytes.size());
+  return numbers;
+}
+
+void Plan::add_table(const std::string& name, const Names& sources, int64_t columns) {
+  std::vector<Slice> slices;
+  int64_t all_rows = 0;
+  for (const std::string& source : sources) {
+    const StoredShape& shape = require(source).shape;
+    const int64_t rows = shape.empty() ? 1 : shape[0];
+    slices.push_back({.stored = &take(source, {rows, columns}), .columns = columns, .rows = rows});
+    all_rows += rows;
+  }
+  add_stack(name, std::move(slices));
+  reshape_last({columns, all_rows, 1, 1});
+}
+
 void Plan::add_stack(const std::string& name, std::vector<Slice> slices, const Transform& transform) {
   const Shape shape = {slices.front().columns, slices.front().rows, std::ssize(slices), 1};
   const WeightType type = matrix_type(name, shape, transform);
@@ -188,13 +209,14 @@ void Plan::claim(const StoredTensor& stored, const StoredShape& shape) {
   unused_.erase(stored.name);
 }
 
-const StoredTensor& Plan::take_bytes(const std::string& source, const StoredShape& shape) {
+const StoredTensor& Plan::take_raw(const std::string& source, const StoredShape& shape, std::string_view dtype,
+                                   int bytes) {
   const StoredTensor& stored = require(source);
   claim(stored, shape);
-  double size = 1;  // which cannot overflow, and is exact for any that a file can hold
+  double size = bytes;  // which cannot overflow, and is exact for any that a file can hold
   for (const int64_t length : shape) size *= static_cast<double>(length);
-  if (stored.dtype != "U8" || static_cast<double>(stored.bytes.size()) != size) {
-    fail("tensor {} must be {:.0f} bytes of type U8", source, size);
+  if (stored.dtype != dtype || static_cast<double>(stored.bytes.size()) != size) {
+    fail("tensor {} must be {:.0f} bytes of type {}", source, size, dtype);
   }
   return stored;
 }

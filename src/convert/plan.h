@@ -64,6 +64,9 @@ class Plan {
   std::vector<float> read_vector(const std::string& source, int64_t size, const Order& order = {});
   // The first `size` values of a vector that may be padded.
   std::vector<float> read_start(const std::string& source, int64_t size);
+  std::vector<int64_t> read_integers(const std::string& source, int64_t size);
+  // One matrix from the rows of several, one below the other. Each may have any number.
+  void add_table(const std::string& name, const std::vector<std::string>& sources, int64_t columns);
   // One tensor from matrices of one size.
   void add_stack(const std::string& name, std::vector<Slice> slices, const Transform& transform = {});
   void add_values(const std::string& name, std::vector<float> values);
@@ -82,7 +85,10 @@ class Plan {
  private:
   const StoredTensor& require(const std::string& source) const;
   void claim(const StoredTensor& stored, const StoredShape& shape);
-  const StoredTensor& take_bytes(const std::string& source, const StoredShape& shape);
+  const StoredTensor& take_raw(const std::string& source, const StoredShape& shape, std::string_view dtype, int bytes);
+  const StoredTensor& take_bytes(const std::string& source, const StoredShape& shape) {
+    return take_raw(source, shape, "U8", 1);
+  }
   WeightType matrix_type(const std::string& name, const Shape& shape, const Transform& transform) const;
 
   const Safetensors& weights_;

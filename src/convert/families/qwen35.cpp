@@ -1,16 +1,14 @@
 // Qwen3-Next, and Qwen3.5 dense and with experts: gated delta nets, and gated attention in every few layers.
+#include "convert/families/qwen35.h"
+
 #include <fmt/core.h>
 
-#include "convert/blocks.h"
 #include "convert/experts.h"
 #include "convert/families.h"
 #include "convert/rope.h"
 
 namespace quern::convert {
 namespace {
-
-// The checkpoint's norms multiply by one plus their weights; GGUF's by the weights.
-constexpr float kNormOffset = 1;
 
 struct DeltaNet {
   int64_t key_heads;
@@ -120,31 +118,14 @@ Layer plan_mtp_head(const Layer& last, Plan& plan) {
 }
 
 // `add_feed_forward(layer)` adds what follows a layer's second norm.
-void plan_layers(const Json& given, bool is_next, Plan& plan,
-                 const std::function<void(const Layer&)>& add_feed_forward) {
-  const Json config = given.with_defaults(R"({"partial_rotary_factor": 0.25, "head_dim": 256})");
-  config["hidden_act"].require_text("silu");
-  config["attention_bias"].require_flag(false);
-  config["attn_output_gate"].require_flag(true);
+void plan_layers(const Json& config, bool is_next, Plan& plan, const AddToLayer& add_feed_forward) {
   if (const Json gate = config["output_gate_type"]; gate.text_or("") != "silu") gate.require_text("swish");
-  const Heads heads = read_heads(config);
-  const DeltaNet net = plan_delta_net(config, is_next, plan);
-  const std::vector<bool> attends =
-      full_attention_layers(config, "linear_attention", config["full_attention_interval"].count_or(4));
-  plan.set_count("context_length", plan_rope(config, heads.size, plan, RopeKind::kPartial));
-  if (!is_next) set_rope_sections(config, {11, 11, 10, 0}, plan);
-  set_heads(heads, plan);
-  set_layer_kinds(attends, plan);
-
+  const QwenMixers mixers = plan_qwen_mixers(config, is_next, plan);
   std::vector<Layer> layers = plan_stack(config, plan);
   if (has_mtp_head(plan)) layers.push_back(plan_mtp_head(layers.back(), plan));
   for (const Layer& layer : layers) {
     add_norm(layer, "attn_norm", "input_layernorm", layer.width, plan, kNormOffset);
-    if (layer.index == std::ssize(attends) || attends[layer.index]) {
-      add_attention(layer, heads, plan);
-    } else {
-      add_delta_net(layer, net, plan);
-    }
+    mixers.add(layer);
     add_norm(layer, "post_attention_norm", "post_attention_layernorm", layer.width, plan, kNormOffset);
     add_feed_forward(layer);
   }
@@ -152,21 +133,43 @@ void plan_layers(const Json& given, bool is_next, Plan& plan,
   plan.ignore_starting("mtp.");  // further MTP heads, or a part of one
 }
 
-void plan_with_experts(const Json& config, bool is_next, Plan& plan) {
+}  // namespace
+
+QwenMixers plan_qwen_mixers(const Json& given, bool is_next, Plan& plan, std::string_view attention_type) {
+  const Json config = given.with_defaults(R"({"partial_rotary_factor": 0.25, "head_dim": 256})");
+  config["hidden_act"].require_text("silu");
+  config["attention_bias"].require_flag(false);
+  config["attn_output_gate"].require_flag(true);
+  const Heads heads = read_heads(config);
+  const DeltaNet net = plan_delta_net(config, is_next, plan);
+  const std::vector<bool> attends =
+      full_attention_layers(config, "linear_attention", config["full_attention_interval"].count_or(4), attention_type);
+  plan.set_count("context_length", plan_rope(config, heads.size, plan, RopeKind::kPartial));
+  if (!is_next) set_rope_sections(config, {11, 11, 10, 0}, plan);
+  set_heads(heads, plan);
+  set_layer_kinds(attends, plan);
+  return {attends, [attends, heads, net, &plan](const Layer& layer) {
+            if (layer.index == std::ssize(attends) || attends[layer.index]) {
+              add_attention(layer, heads, plan);
+            } else {
+              add_delta_net(layer, net, plan);
+            }
+          }};
+}
+
+AddToLayer plan_qwen_experts(const Json& config, Plan& plan) {
   const Experts experts = {
       .source = "mlp.", .count = config["num_experts"].count(), .size = config["moe_intermediate_size"].count()};
   const Ffn shared = {
       .source = "mlp.shared_expert.", .size = config["shared_expert_intermediate_size"].count(), .shared_expert = true};
   set_experts(experts, config["num_experts_per_tok"], plan);
   plan.set_count("expert_shared_feed_forward_length", shared.size);
-  plan_layers(config, is_next, plan, [&](const Layer& layer) {
+  return [experts, shared, &plan](const Layer& layer) {
     add_experts(layer, experts, layer.width, plan);
     add_ffn(layer, shared, plan);
     plan.add_vector(layer.to + "ffn_gate_inp_shexp.weight", layer.from + "mlp.shared_expert_gate.weight", layer.width);
-  });
+  };
 }
-
-}  // namespace
 
 void plan_qwen35(const Json& config, Plan& plan) {
   const Ffn ffn = {.size = config["intermediate_size"].count()};
@@ -174,13 +177,15 @@ void plan_qwen35(const Json& config, Plan& plan) {
   plan_layers(config, /*is_next=*/false, plan, [&](const Layer& layer) { add_ffn(layer, ffn, plan); });
 }
 
-void plan_qwen35_moe(const Json& config, Plan& plan) { plan_with_experts(config, /*is_next=*/false, plan); }
+void plan_qwen35_moe(const Json& config, Plan& plan) {
+  plan_layers(config, /*is_next=*/false, plan, plan_qwen_experts(config, plan));
+}
 
 void plan_qwen3_next(const Json& config, Plan& plan) {
   config["decoder_sparse_step"].require_real(1);
   config["norm_topk_prob"].require_flag(true);
   if (!config["mlp_only_layers"].items().empty()) config["mlp_only_layers"].reject("is supported only when empty");
-  plan_with_experts(config, /*is_next=*/true, plan);
+  plan_layers(config, /*is_next=*/true, plan, plan_qwen_experts(config, plan));
 }
 
 }  // namespace quern::convert
