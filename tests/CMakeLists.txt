@@ -92,4 +92,9 @@ add_dependencies(threaded_tests base_test engine_test server_test library_test)
 if(QUERN_SANITIZE_THREADS)
   # ThreadSanitizer is too slow for all of the engine's tests. These cover each use of threads.
   set_tests_properties(engine PROPERTIES ENVIRONMENT "GTEST_FILTER=*OnAnyThreads*:EngineTest.*:*PipelineState*:CpuWork.*")
+else()
+  # The engine's tests take the longest by far, so they run as two halves side by side.
+  add_test(NAME engine_second_half COMMAND engine_test WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(engine PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=0")
+  set_tests_properties(engine_second_half PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=1")
 endif()
