@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/bits.h"
 #include "base/error.h"
 
 namespace quern::models {
@@ -41,6 +42,7 @@ Builder::Builder(const gguf::File& file, const Keys& keys, Program& program, std
       rotations_(std::make_shared<Rotations>(file)),
       layers_(keys.size("block_count", kCount)),
       width_(keys.size("embedding_length", kWidth)),
+      token_rows_(vocabulary ? *vocabulary : rows("token_embd")),
       vocabulary_(vocabulary ? *vocabulary : read_vocabulary()),
       epsilon_(read_epsilon(keys, default_epsilon)) {
   // A model that ran without its last layers would give nonsense.
@@ -54,14 +56,13 @@ Builder::Builder(const gguf::File& file, const Keys& keys, Program& program, std
 int Builder::read_vocabulary() const {
   // Ollama's Gemma 3 files list an image token for which the table has no row.
   constexpr int64_t kTokensWithoutRow = 1;
-  const Tensor& table = find("token_embd.weight");
-  const int64_t rows = table.shape[1];
-  if (rows > kWidth.high) fail("tensor {} has {} rows; at most {} are allowed", table.name, rows, kWidth.high);
+  const int count = keys_->size("vocab_size_unpadded", {1, token_rows_}, token_rows_);
   const auto* tokens = file_->metadata().texts("tokenizer.ggml.tokens");
-  if (tokens != nullptr && (std::ssize(*tokens) < rows || std::ssize(*tokens) > rows + kTokensWithoutRow)) {
-    fail("tensor {} has {} rows, but tokenizer.ggml.tokens lists {} tokens", table.name, rows, tokens->size());
+  if (tokens != nullptr && (std::ssize(*tokens) < count || std::ssize(*tokens) > count + kTokensWithoutRow)) {
+    fail("tensor token_embd.weight has {} rows{}, but tokenizer.ggml.tokens lists {} tokens", count,
+         count < token_rows_ ? " that are not padding" : "", tokens->size());
   }
-  return static_cast<int>(rows);
+  return count;
 }
 
 Builder Builder::layer(int index) const {
@@ -80,13 +81,18 @@ std::string Builder::whole_name(std::string_view name) const {
 
 bool Builder::has(std::string_view name) const { return file_->find(whole_name(name)) != nullptr; }
 
-const Tensor& Builder::find(std::string_view name) const {
+const Tensor& Builder::find_any_type(std::string_view name) const {
   const Tensor* found = file_->find(whole_name(name));
   if (found == nullptr) fail("the model file lacks the tensor {}", whole_name(name));
-  const TypeInfo& type = type_info(found->type);
-  if (type.decode == nullptr) fail("tensor {} has the type {}, which is not supported", found->name, type.name);
   used_->insert(found);
   return *found;
+}
+
+const Tensor& Builder::find(std::string_view name) const {
+  const Tensor& found = find_any_type(name);
+  const TypeInfo& type = type_info(found.type);
+  if (type.decode == nullptr) fail("tensor {} has the type {}, which is not supported", found.name, type.name);
+  return found;
 }
 
 Tensor Builder::tensor(std::string_view name, const Shape& shape) const {
@@ -100,6 +106,20 @@ std::vector<float> Builder::floats(std::string_view name, std::initializer_list<
   if (without_ones(found.shape) != without_ones(sizes)) fail_shape(found, without_ones(sizes));
   std::vector<float> values(found.weights());
   decode_weights(found.type, found.data, values);
+  return values;
+}
+
+std::vector<float> Builder::indices(std::string_view name, const Shape& shape, int end) const {
+  const Tensor& found = find_any_type(name);
+  const std::string_view type = type_info(found.type).name;
+  if (type != "I32") fail("tensor {} has the type {}, but it must be I32", found.name, type);
+  if (found.shape != shape) fail_shape(found, shape);
+  std::vector<float> values(found.weights());
+  for (size_t i = 0; i < values.size(); ++i) {
+    const auto index = read_as<int32_t>(found.data + i * sizeof(int32_t));
+    if (index < 0 || index >= end) fail("tensor {} holds {}; 0 to {} are allowed", found.name, index, end - 1);
+    values[i] = static_cast<float>(index);
+  }
   return values;
 }
 
@@ -122,6 +142,15 @@ float Builder::scalar(std::string_view name) const {
 
 Tensor Builder::matrix(std::string_view name, int columns, int rows) const {
   return tensor(with(name, "weight"), {columns, rows, 1, 1});
+}
+
+Tensor Builder::token_matrix(std::string_view name, int columns) const {
+  return matrix(name, columns, token_rows_).slice_rows(0, vocabulary_);
+}
+
+Tensor Builder::table(std::string_view name, int columns) const {
+  const std::string weight = with(name, "weight");
+  return tensor(weight, {columns, find(weight).shape[1], 1, 1});
 }
 
 int Builder::rows(std::string_view name) const {
@@ -147,7 +176,7 @@ Norm Builder::layer_norm(std::string_view name) const {
 }
 
 void Builder::ignore(std::string_view name) const {
-  for (const std::string_view suffix : {"weight", "scale"}) {
+  for (const std::string_view suffix : {"weight", "scale", "bias"}) {
     if (const Tensor* found = file_->find(whole_name(with(name, suffix)))) used_->insert(found);
   }
 }

@@ -41,6 +41,8 @@ class Builder {
   Tensor tensor(std::string_view name, const Shape& shape) const;
   // Sizes of 1 are ignored, since converters differ in where they keep them.
   std::vector<float> floats(std::string_view name, std::initializer_list<int64_t> sizes) const;
+  // The same from a tensor of I32 numbers, each from 0 up to `end` - 1.
+  std::vector<float> indices(std::string_view name, const Shape& shape, int end) const;
   VectorId vector(std::string_view name, int size) const;
   VectorId vector_if_present(std::string_view name, int size) const;
   // A tensor of one finite number; 1 if there is none.
@@ -56,6 +58,10 @@ class Builder {
 
   // These take a name without `.weight`.
   Tensor matrix(std::string_view name, int columns, int rows) const;
+  // A row for each token, without the rows of padding that the key `vocab_size_unpadded` tells of.
+  Tensor token_matrix(std::string_view name, int columns) const;
+  // With any number of rows.
+  Tensor table(std::string_view name, int columns) const;
   // For a matrix whose size no key states reliably.
   int rows(std::string_view name) const;
   // With the matrix's `.scale` and `.bias`, if the file has them.
@@ -91,6 +97,7 @@ class Builder {
 
  private:
   std::string whole_name(std::string_view name) const;
+  const Tensor& find_any_type(std::string_view name) const;
   const Tensor& find(std::string_view name) const;
   int read_vocabulary() const;
 
@@ -102,6 +109,7 @@ class Builder {
   int index_ = -1;  // of the layer; -1 for the model as a whole
   int layers_;
   int width_;
+  int token_rows_;  // with any padding
   int vocabulary_;
   float epsilon_;
 };

@@ -89,6 +89,20 @@ float Keys::real(std::string_view key, std::optional<float> fallback) const {
   return static_cast<float>(*value);
 }
 
+float Keys::layer_real(std::string_view key, int layer, float fallback) const {
+  if (!is_list(key)) return real(key, fallback);
+  const Place place = read(key);
+  const std::vector<float>& values = *place.metadata.reals(place.name);
+  if (layer >= std::ssize(values) || !std::isfinite(values[layer]))
+    reject(key, fmt::format("it needs a finite number for layer {}", layer));
+  return values[layer];
+}
+
+std::vector<int64_t> Keys::integers(std::string_view key) const {
+  const Place place = read(key);
+  return place.metadata.integers(place.name).value_or(std::vector<int64_t>());
+}
+
 float Keys::positive(std::string_view key, std::optional<float> fallback) const {
   const float value = real(key, fallback);
   if (value <= 0) reject(key, "it must be above 0");

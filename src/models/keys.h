@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <set>
 #include <string>
@@ -38,6 +39,9 @@ class Keys {
   // Of a key that holds either one size for all layers or a list with one for each.
   int layer_size(std::string_view key, int layer, Range range, std::optional<int> fallback = {}) const;
   float real(std::string_view key, std::optional<float> fallback = {}) const;
+  float layer_real(std::string_view key, int layer, float fallback) const;
+  // Empty if the key is absent.
+  std::vector<int64_t> integers(std::string_view key) const;
   float positive(std::string_view key, std::optional<float> fallback = {}) const;
   // A number above 0, for which files write 0 to mean "not set".
   float factor(std::string_view key, float fallback) const { return real(key, 0) == 0 ? fallback : positive(key); }

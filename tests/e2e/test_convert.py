@@ -67,7 +67,7 @@ def test_uses_every_tensor_under_a_name_that_gguf_knows(name: str, tmp_path: Pat
     unknown = {
         tensor for tensor in tensors_in(output) if tensor.rpartition(".")[0] not in known and tensor not in known
     }
-    assert not unknown or name == "kimi-k3"  # which is newer than some releases of the package
+    assert not unknown or name in ("kimi-k3", "qwen4exp")  # which are newer than some releases of the package
 
 
 @pytest.mark.parametrize("kind", [Type.F32, Type.F16, Type.BF16, Type.Q8_0], ids=lambda kind: kind.name)
@@ -113,6 +113,17 @@ def test_leaves_out_a_vision_tower(name: str, tmp_path: Path) -> None:
     # Mistral's wrapper serves several families.
     alone = make(name, tmp_path / "a", **({} if wrapper == "mistral3" else {"model_type": wrapper}))
     assert_same_file(alone, checkpoints.write_checkpoint(name, tmp_path / "model"))
+
+
+def test_takes_an_ngram_table_whole_or_in_shards(tmp_path: Path) -> None:
+    weights = checkpoints.make_weights("qwen4exp")
+    table = "model.layers.1.ple.ple_embedding.ngram_embedding"
+    rows = np.vstack([weights.pop(f"{table}.shard_{shard}.weight") for shard in range(2)])
+    shards = {f"{table}.shard_{shard}.weight": part for shard, part in enumerate(np.array_split(rows, 11))}
+    # As Transformers saves it.
+    types = ["linear_attention"] * 3 + ["indexed_attention"]
+    whole = make("qwen4exp", tmp_path / "a", weights | {f"{table}.weight": rows}, layer_types=types)
+    assert_same_file(whole, make("qwen4exp", tmp_path / "b", weights | shards))
 
 
 def test_takes_experts_joined_or_separate(tmp_path: Path) -> None:
@@ -432,6 +443,10 @@ def test_text_is_prepared_as_tokenizer_json_says(name: str, changes: Json, tmp_p
         ("gemma4", {"num_kv_shared_layers": 2}, "num_kv_shared_layers"),
         ("gemma4", {"num_kv_shared_layers": 7}, "num_kv_shared_layers"),
         ("kimi-linear", {"num_expert_group": 2}, "num_expert_group"),
+        ("qwen4exp", {"output_gate_type": "silu"}, "output_gate_type"),
+        ("qwen4exp", {"ple_layer_ids": [1, 2]}, "ple_layer_ids"),
+        ("qwen4exp", {"indexer_budget": 25}, "indexer_budget"),
+        ("qwen4exp", {"ngram_size": 5}, "layer_multipliers has shape [3]"),
     ],
 )
 def test_names_a_bad_setting(name: str, settings: Json, complaint: str, tmp_path: Path) -> None:

@@ -21,7 +21,7 @@ EAGLE3 = "eagle3-stone-F16.gguf"
 def write_drafter(model, kind, path, head=32, **changes):
     """The least that a drafter has: one layer of random weights, which shares the model's table and head."""
     file = ModelFile(model)
-    width = file.keys["llama.embedding_length"][0]
+    width = file.keys[f"{file.keys['general.architecture'][0]}.embedding_length"][0]
     keys = {"block_count": 1, "embedding_length": width, "target_hidden_size": width, "feed_forward_length": 8}
     keys |= {"attention.head_count": 1, "attention.key_length": head, "attention.layer_norm_rms_epsilon": 1e-5}
     file.keys = {key: value for key, value in file.keys.items() if key.startswith("tokenizer.")}
@@ -91,6 +91,12 @@ def drafter_of(text):
 def test_a_named_drafter_drafts(model, drafters, kind):
     check_speculates(model, "-md", drafters[kind], "--spec-type", f"draft-{kind}")
     check_speculates(model, "-md", drafters[kind])
+
+
+@pytest.mark.parametrize("kind", ["eagle3", "dflash"])
+def test_a_drafter_reads_a_model_with_several_residual_streams(tiny, kind, tmp_path):
+    model = tiny("qwen4exp")
+    check_speculates(model, "-md", write_drafter(model, kind, tmp_path / "drafter.gguf"))
 
 
 def test_an_mtp_head_in_a_file_of_its_own(tiny, model, tmp_path):

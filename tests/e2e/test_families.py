@@ -8,7 +8,7 @@ import re
 import checkpoints
 import numpy as np
 import pytest
-from model_files import ModelFile, logits_of
+from model_files import ModelFile, logits_of, same_bits
 from programs import ROOT, quern, tool
 
 # llama.cpp's median error on the same Q8_0 files. Random weights magnify rounding, and some families more than others.
@@ -45,6 +45,15 @@ def test_matches_llama_cpp(recipes, name):
     logits = logits_of(recipes / f"{name}.gguf", recording.tokens, mtp=name.endswith("_mtp"))
     # The logits spread over about 1. What error there is comes from keeping keys and values as F16.
     np.testing.assert_allclose(recording.sample(logits), recording.logits, atol=0.01)
+
+
+@pytest.mark.parametrize("name", ["deepseek32", "deepseek4", "glm5_next", "glm_dsa", "inkling2_loop", "qwen4exp"])
+def test_a_long_prompt_has_the_same_bits_token_by_token(recipes, name):
+    """Long enough that an indexer's entries fill several work items, and its tokens several rounds."""
+    tokens = np.random.RandomState(0).randint(0, 101, 300).tolist()
+    usual = logits_of(recipes / f"{name}.gguf", tokens)
+    for options in [{"threads": 1, "step": 1}, {"threads": 3, "step": 45, "isa": "portable"}]:
+        assert same_bits(logits_of(recipes / f"{name}.gguf", tokens, **options), usual), options
 
 
 def test_every_family_is_recorded_and_listed_in_the_docs(recipes):

@@ -45,7 +45,7 @@ def odds(reply):
     return reply["completion_probabilities"]
 
 
-@pytest.mark.parametrize("family", ["llama3", "lfm2moe"])
+@pytest.mark.parametrize("family", ["llama3", "lfm2moe", "qwen4exp"])
 @pytest.mark.parametrize(("ranks", "transport"), [(2, "vader"), (3, "tcp")])
 def test_serves_the_bits_of_one_process_and_keeps_its_cache(tiny, tmp_path, family, ranks, transport):
     prompts = [[(7 * i + 3 * j) % 200 + 5 for j in range(20 + 30 * i)] for i in range(6)]

@@ -30,7 +30,7 @@ def check_speculates(model, *flags):
     return right, drafted
 
 
-@pytest.mark.parametrize("name", ["smollm", "gemma3", "lfm2moe", "kimi-linear"])
+@pytest.mark.parametrize("name", ["smollm", "gemma3", "lfm2moe", "kimi-linear", "qwen4exp"])
 def test_lookup_is_on_by_default(tiny, name):
     check_speculates(tiny(name))
 

@@ -59,6 +59,8 @@ TEST(Layers, HoldTheMatricesThatTheFileNamesAsTheirs) {
       const auto layer = std::ranges::upper_bound(program.layer_starts, op) - program.layer_starts.begin() - 1;
       for (const Tensor& matrix : matrices_of(program.ops[op])) {
         if (!matrix.name.starts_with("blk.")) continue;
+        // The later passes of a loop belong to its last layer.
+        if (layer + 1 == file.metadata().integer(program.family + ".loop.end")) continue;
         EXPECT_THAT(matrix.name, ::testing::StartsWith(fmt::format("blk.{}.", layer)));
       }
     }

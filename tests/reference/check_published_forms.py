@@ -20,13 +20,27 @@ import numpy as np
 import torch
 import transformers
 from checkpoints import Json
-from checkpoints.specs import EXPERTS, FEW_EXPERTS, VOCABULARY, deepseek, hybrid, windowed, without
+from checkpoints.specs import (
+    EXPERTS,
+    FEW_EXPERTS,
+    VOCABULARY,
+    deepseek,
+    hybrid,
+    latent,
+    layer_types,
+    windowed,
+    without,
+    yarn,
+)
 from libllama import logits_in_llama_cpp
 from model_files import ModelFile, logits_of
+from record import POSITIONS
+from record_llama_cpp import LENGTHS
 
 import gguf
 
-TOKENS = np.random.RandomState(0).randint(0, VOCABULARY, 70).tolist()
+# Where two experts or two of an indexer's scores nearly tie, rounding picks between them. These need another prompt.
+SEEDS = {"deepseek32": 2, "deepseek4": 5}
 TOLERANCE = 0.02
 
 
@@ -55,6 +69,63 @@ DBRX = {
     "ffn_config": {"ffn_hidden_size": 96, "moe_num_experts": 4, "moe_top_k": 2},
 }
 MAMBA2 = {"model_type": "mamba2", "num_heads": 8, "head_dim": 32, "state_size": 16, "n_groups": 2, "chunk_size": 16}
+INDEXER = {"index_topk": 24, "index_head_dim": 64, "index_n_heads": 8, "pad_token_id": None}
+SPARSE = {"scoring_func": "sigmoid", **INDEXER}
+DEEPSEEK4 = plain(
+    "deepseek_v4",
+    3,
+    num_key_value_heads=1,
+    head_dim=96,
+    qk_rope_head_dim=16,
+    q_lora_rank=96,
+    o_groups=2,
+    o_lora_rank=32,
+    compress_ratios=[0, 4, 128],
+    num_hash_layers=1,
+    sliding_window=24,
+    swiglu_limit=1.0,
+    n_routed_experts=8,
+    num_experts_per_tok=3,
+    intermediate_size=64,
+    moe_intermediate_size=64,
+    rope_scaling=yarn(),
+    **INDEXER | {"index_topk": 6},
+)
+GLM5_NEXT = {
+    "model_type": "glm5_next",
+    "text_config": latent(
+        "glm5_next_text",
+        qk_rope_head_dim=0,
+        mla_use_nope=True,
+        layer_types=layer_types("LF"),
+        mlp_layer_types=["dense", "sparse"],
+        linear_attn_config={"head_dim": 32, "num_heads": 4, "short_conv_kernel_size": 4, "gate_lower_bound": -5.0},
+        index_kpool=4,
+        swiglu_limit=1.0,
+        **SPARSE,
+    ),
+    "vision_config": {"depth": 1, "hidden_size": 16, "num_heads": 2, "out_hidden_size": 128},
+}
+INKLING = plain(
+    "inkling2_text",
+    4,
+    unpadded_vocab_size=VOCABULARY,
+    layer_types=["hybrid_sliding", "hybrid"] * 2,
+    head_dim=32,
+    swa_head_dim=16,
+    swa_num_attention_heads=6,
+    swa_num_key_value_heads=3,
+    sliding_window_size=24,
+    rel_extent=40,
+    log_scaling_n_floor=16,
+    qk_l2_clip_threshold=4.5,
+    rel_l2_clip_threshold=4.0,
+    n_layers_per_attn_res_block=2,
+    n_routed_experts=8,
+    num_experts_per_tok=3,
+    route_scale=1.5,
+)
+LOOP = {"core_start": 1, "core_end": 3, "num_passes": 3, "gate_rank": 32, "is_varloop": False}
 
 # The families that Quern does not import. Those that it does are taken from checkpoints.ALL_SPECS.
 CONFIGS = {
@@ -65,6 +136,8 @@ CONFIGS = {
     "command-r": layer_normed("cohere", logit_scale=0.75, **TIED),
     "command-r-plus": layer_normed("cohere", logit_scale=0.75, use_qk_norm=True, **TIED),
     "dbrx": DBRX,
+    "deepseek32": latent("deepseek_v32", rope_scaling=yarn(mscale=1.0, mscale_all_dim=1.0), **SPARSE),
+    "deepseek4": DEEPSEEK4,
     "dots1": deepseek("dots1", norm_topk_prob=True, scoring_func="sigmoid", sliding_window=None, **MHA),
     "ernie4_5": plain("ernie4_5", head_dim=32, **TIED),
     "ernie4_5-moe": plain("ernie4_5_moe", moe_num_experts=8, moe_k=3, moe_intermediate_size=56, **TIED),
@@ -75,9 +148,14 @@ CONFIGS = {
     "falcon": {**FALCON, "num_kv_heads": 1},
     "falcon-40b": {**FALCON, "new_decoder_architecture": True, "num_kv_heads": 2},
     "gemma": plain("gemma", head_dim=64, **TIED),
+    "glm-dsa": latent("glm_moe_dsa", indexer_types=["full", "shared"], **SPARSE),
+    "glm5-next": GLM5_NEXT,
     "gptneox": {"model_type": "gpt_neox", **SMALL, "intermediate_size": 224},
     "hunyuan-dense": plain("hunyuan_v1_dense", **HUNYUAN),
     "hunyuan-moe": plain("hunyuan_v1_moe", num_experts=4, moe_topk=[2, 2], **HUNYUAN | WIDE_HEAD),
+    "inkling2": INKLING,
+    "inkling2_loop": INKLING
+    | {"model_type": "inkling2_loop_text", "n_layers_per_attn_res_block": 1, "loop_config": LOOP},
     "jais2": layer_normed("jais2", **MHA),
     "llama4": plain(
         "llama4_text",
@@ -102,6 +180,7 @@ CONFIGS = {
 }
 # Settings of published checkpoints that the converter reads and Transformers does not write.
 OLDER_SETTINGS = {
+    "deepseek4": DEEPSEEK4 | {"rope_parameters": yarn()},
     "gptneox": {"rotary_pct": 0.25},
     "hunyuan-moe": {"moe_intermediate_size": [224, 224], "num_shared_expert": [1, 1]},
 }
@@ -118,10 +197,13 @@ def save_random_model(config: Json, folder: Path) -> Any:
     """Each layer adds about as much as it is given, so a fault in any one of them shows."""
     torch.manual_seed(0)
     settings = transformers.AutoConfig.for_model(**json.loads(json.dumps(config)))
-    model = transformers.AutoModelForCausalLM.from_config(settings, attn_implementation="eager").eval()
+    kind = transformers.AutoModelForImageTextToText if "vision_config" in config else transformers.AutoModelForCausalLM
+    model = kind.from_config(settings, attn_implementation="eager").eval()
     model.requires_grad_(False)
     for name, values in model.state_dict().items():
-        if values.dim() > 1 and "norm" not in name and "statics" not in name:
+        if name.endswith("tid2eid"):
+            values.copy_(torch.rand(len(values), config["n_routed_experts"]).argsort()[:, : values.shape[1]])
+        elif values.dim() > 1 and "norm" not in name and "statics" not in name:
             values.normal_(0, (2 if "embed" in name or "head" in name else 1) * values.shape[-1] ** -0.5)
         else:
             values.add_(0.2 * torch.randn_like(values))
@@ -129,14 +211,32 @@ def save_random_model(config: Json, folder: Path) -> Any:
     return model
 
 
+def write_float_experts(converter: Any, layer: int, matrix: str, key: Any) -> list[str]:
+    """Stands in for a method of DeepSeek V4's converter, which takes only experts in MXFP4."""
+    names = [f"layers.{layer}.ffn.experts.{i}.{matrix}.weight" for i in range(converter.hparams["n_routed_experts"])]
+    stack = np.stack([converter.model_tensors[name]().numpy() for name in names])
+    converter.gguf_writer.add_tensor(converter.format_tensor_name(key, layer), stack)
+    return names
+
+
+def published_name(name: str) -> str:
+    """Of a tensor of DeepSeek V4, which Transformers saves under names of its own."""
+    for saved, published in {"embed_tokens": "embed", "hc_head.hc_": "hc_head_", "attn.norm": "attn.kv_norm"}.items():
+        name = name.replace(saved, published)
+    return name.removeprefix("model.")
+
+
 def convert(folder: Path, settings: Json) -> Path:
     config = json.loads((folder / "config.json").read_text()) | settings
     checkpoints.write_json(folder / "config.json", config)
     kind = conversion.get_model_class(config["architectures"][0])
     kind.no_mtp = True
-    # It would read the settings through Transformers, which drops the first and adds experts to the second.
-    own = {"hparams": config} if config["model_type"] in ("gpt_neox", "nemotron_h") else {}
+    kind._write_mxfp4_expert_tensor = write_float_experts
+    # It would read the settings through Transformers, which changes those of these families.
+    own = {"hparams": config} if config["model_type"] in ("gpt_neox", "nemotron_h", "deepseek_v4") else {}
     converter = kind(folder, gguf.LlamaFileType.ALL_F32, folder / "model.gguf", eager=True, **own)
+    if config["model_type"] == "deepseek_v4":
+        converter.model_tensors = {published_name(name): read for name, read in converter.model_tensors.items()}
     for each in (converter, getattr(converter, "impl", converter)):
         each.set_vocab = lambda: None
     converter.write()
@@ -147,7 +247,8 @@ def check(name: str, folder: Path) -> bool:
     if name in CONFIGS:
         model = save_random_model(CONFIGS[name], folder)
         path = convert(folder, OLDER_SETTINGS.get(name, {}))
-        tokens, expected = TOKENS, model(torch.tensor([TOKENS])).logits[0].numpy()
+        tokens = np.random.RandomState(SEEDS.get(name, 0)).randint(0, VOCABULARY, LENGTHS.get(name, POSITIONS)).tolist()
+        expected = model(torch.tensor([tokens])).logits[0].numpy()
         ids = np.broadcast_to(np.arange(VOCABULARY), expected.shape)
     else:
         spec = checkpoints.ALL_SPECS[name]

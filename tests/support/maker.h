@@ -21,6 +21,9 @@ inline constexpr int kKvHeads = 2;
 inline constexpr int kHead = 32;
 inline constexpr int kNarrowHead = kWidth / kHeads;  // for families whose heads must add up to the model's width
 inline constexpr int kExpertHidden = 32;
+inline constexpr int kIndexerHeads = 8;  // so that a score is rarely 0, and ties with another
+inline constexpr int kIndexerHead = 64;
+inline constexpr int kStreams = 4;
 inline constexpr int kOriginalContext = 32;  // shorter than the tests' prompts
 
 struct Outline {
@@ -52,7 +55,7 @@ class Maker {
     real(outline.norms == Outline::kRms ? "attention.layer_norm_rms_epsilon" : "attention.layer_norm_epsilon", 1e-5F);
     matrix("token_embd", kWidth, kTinyVocabulary);
     if (!outline.tied) matrix("output", kWidth, kTinyVocabulary);
-    model_norm(outline.last_norm);
+    if (outline.last_norm != nullptr) model_norm(outline.last_norm);
   }
 
   // Moves on to the next layer, if there is one, and gives it these norms.
@@ -177,6 +180,43 @@ class Maker {
     numbers("ssm_d", {1, kScans}, 1, 0.5F);
     numbers("ssm_norm.weight", {kInner / groups, groups}, 1, 0.25F);
     matrix("ssm_out", kInner, kWidth);
+  }
+
+  void indexer_sizes(int top_k) {
+    sizes({{"attention.indexer.head_count", kIndexerHeads}, {"attention.indexer.key_length", kIndexerHead}});
+    sizes({{"attention.indexer.top_k", top_k}});
+  }
+  // Its queries come from a latent vector kHead wide.
+  void lightning_indexer(int top_k) {
+    indexer_sizes(top_k);
+    matrix("indexer.attn_q_b", kHead, kIndexerHeads * kIndexerHead);
+    matrix("indexer.proj", kWidth, kIndexerHeads);
+  }
+  void indexer_keys() {
+    matrix("indexer.attn_k", kWidth, kIndexerHead);
+    norm("indexer.k_norm", kIndexerHead);
+    bias("indexer.k_norm", kIndexerHead);
+  }
+  void compressor_gates(const std::string& name, int width, int block) {
+    matrix(name + "_gate", kWidth, width);
+    numbers(name + "_ape.weight", {width, block}, 0, 1);
+  }
+
+  void mhc_weights(const std::string& name, int rows, int parts) {
+    matrix(name + "_fn", kStreams * kWidth, rows);
+    numbers(name + "_base.weight", {rows}, 0, 0.5F);
+    numbers(name + "_scale.weight", {parts}, 1, 0.5F);
+  }
+  void mhc() {
+    sizes({{"hyper_connection.count", kStreams}, {"hyper_connection.sinkhorn_iterations", 3}});
+    real("hyper_connection.epsilon", 0.01F);  // enough to show in the logits
+    for (const char* name : {"hc_attn", "hc_ffn"}) mhc_weights(name, (2 + kStreams) * kStreams, 3);
+  }
+  void swiglu_clamps() {
+    std::vector<float> limits(outline_.layers, 1);
+    limits.back() = 0.5F;
+    model.set("swiglu_clamp_exp", limits);
+    model.set("swiglu_clamp_shexp", std::vector<float>(outline_.layers, 1.5F));
   }
 
   // Makes the last layer that of an MTP head.

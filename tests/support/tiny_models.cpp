@@ -1,5 +1,7 @@
 #include "support/tiny_models.h"
 
+#include <cstring>
+
 #include "formats/encode.h"
 #include "gguf/writer.h"
 // The build makes this from the names of the files in recipes/, which are compiled together since that is far quicker.
@@ -31,6 +33,10 @@ void TinyModel::write(const std::filesystem::path& path) const {
                          const TypeInfo& type = type_info(weights.type);
                          std::vector<uint8_t> bytes(type.bytes(std::ssize(weights.values)));
                          if (type.decode != nullptr) encode_weights(weights.type, weights.values, bytes.data());
+                         for (size_t i = 0; type.name == "I32" && i < weights.values.size(); ++i) {
+                           const auto number = static_cast<int32_t>(weights.values[i]);
+                           std::memcpy(&bytes[i * sizeof number], &number, sizeof number);
+                         }
                          sink(bytes);
                        }});
   }

@@ -55,18 +55,23 @@ int store_kv(const Builder& layer, const Heads& heads, Value keys, Value values)
   return cache;
 }
 
+Attention attention_op(const Builder& layer, const Heads& heads, Value queries, int cache) {
+  return {.cache = cache,
+          .queries = queries,
+          .query_transform = heads.query_transform,
+          .scale = heads.scale,
+          .out = layer.value(heads.out_width()),
+          .mask = heads.mask,
+          .position_scale = heads.position_scale,
+          .score_cap = heads.score_cap,
+          .sinks = heads.sinks,
+          .selection = heads.selection};
+}
+
 Value attend(const Builder& layer, const Heads& heads, Value queries, int cache) {
-  const Value out = layer.value(heads.out_width());
-  layer.add(Attention{.cache = cache,
-                      .queries = queries,
-                      .query_transform = heads.query_transform,
-                      .scale = heads.scale,
-                      .out = out,
-                      .mask = heads.mask,
-                      .position_scale = heads.position_scale,
-                      .score_cap = heads.score_cap,
-                      .sinks = heads.sinks});
-  return out;
+  const Attention op = attention_op(layer, heads, queries, cache);
+  layer.add(op);
+  return op.out;
 }
 
 Value attend(const Builder& layer, const Heads& heads, const Qkv& qkv) {
@@ -100,6 +105,18 @@ Value self_attention(const Builder& layer, const Heads& heads, Value x, std::opt
   const Value out = attend(layer, heads, qkv);
   if (gate) layer.add(Elementwise{.in = out, .gate = gate, .gate_activation = *heads.gate, .out = out});
   return out;
+}
+
+void add_per_head(const Builder& layer, const Product& all, int heads, Value in, Value out) {
+  const int columns = in.width / heads;
+  const auto rows = static_cast<int>(all.weight.rows() / heads);
+  Linear linear = {in};
+  for (int head = 0; head < heads; ++head) {
+    linear.projections.push_back({.product = layer.rows_of(all, head * rows, rows),
+                                  .first_input = head * columns,
+                                  .out = out.slice(head * (out.width / heads), rows)});
+  }
+  layer.add(std::move(linear));
 }
 
 }  // namespace quern::models

@@ -18,6 +18,7 @@ struct Heads {
   std::optional<PositionScale> position_scale;
   float score_cap = 0;
   VectorId sinks;
+  std::optional<Selection> selection;
 
   // Only `self_attention` applies the rest.
   Activation clamp;                      // of the queries, keys and values
@@ -57,10 +58,15 @@ bool is_windowed(const Builder& layer, int default_distance = 0, int default_win
 
 // Stores keys and values in a new cache, and returns its index.
 int store_kv(const Builder& layer, const Heads& heads, Value keys, Value values);
-// Returns the outputs of all heads, side by side.
+// An op that has yet to be added.
+Attention attention_op(const Builder& layer, const Heads& heads, Value queries, int cache);
+// Adds it, and returns the outputs of all heads, side by side.
 Value attend(const Builder& layer, const Heads& heads, Value queries, int cache);
 Value attend(const Builder& layer, const Heads& heads, const Qkv& qkv);
 // The same from norm(x), through three matrices or one fused `attn_qkv`.
 Value self_attention(const Builder& layer, const Heads& heads, Value x, std::optional<Norm> norm);
+
+// Multiplies each head's part of `in` by that head's rows of `all`. The product goes to the start of its part of `out`.
+void add_per_head(const Builder& layer, const Product& all, int heads, Value in, Value out);
 
 }  // namespace quern::models

@@ -1,5 +1,9 @@
 #include "models/blocks/convolution.h"
 
+#include <algorithm>
+#include <utility>
+#include <vector>
+
 namespace quern::models {
 
 CausalConv1d read_convolution(const Builder& layer, Value in, int taps,
@@ -12,6 +16,14 @@ CausalConv1d read_convolution(const Builder& layer, Value in, int taps,
   std::vector<float> by_tap(by_channel.size());
   for (size_t i = 0; i < by_tap.size(); ++i) by_tap[i] = by_channel[i % in.width * taps + i / in.width];
   return {.in = in, .taps = taps, .weights = layer.add_vector(*kernels.begin(), std::move(by_tap)), .out = in};
+}
+
+Value delayed(const Builder& model, Value x) {
+  std::vector<float> taps(2 * static_cast<size_t>(x.width));
+  std::fill_n(taps.begin(), x.width, 1.0F);
+  const Value out = model.value(x.width);
+  model.add(CausalConv1d{.in = x, .taps = 2, .weights = model.add_vector("delay", std::move(taps)), .out = out});
+  return out;
 }
 
 Value short_convolution(const Builder& layer, const Branch& branch) {

@@ -77,7 +77,7 @@ bool is_delta_net(const Builder& layer) {
   return (layer.index() + 1) % keys.size("full_attention_interval", kCount, 4) != 0;
 }
 
-Value delta_net(const Builder& layer, const Branch& branch, ValueHeads order) {
+Value delta_net(const Builder& layer, const Branch& branch, ValueHeads order, Activation out_gate) {
   const Keys& keys = layer.keys();
   const int head_width = keys.size("ssm.state_size", kHeadWidth);
   const int key_heads = keys.size("ssm.group_count", kCount);
@@ -107,7 +107,7 @@ Value delta_net(const Builder& layer, const Branch& branch, ValueHeads order) {
                         .norm = layer.rms_norm("ssm_norm", head_width),
                         .norm_width = head_width,
                         .gate = in.out_gate,
-                        .gate_activation = {Activation::kSilu},
+                        .gate_activation = out_gate,
                         .out = out});
   return add_output(layer, branch, out, "ssm_out");
 }

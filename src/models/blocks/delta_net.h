@@ -13,6 +13,7 @@ enum class ValueHeads {
 
 // Whether the layer is a delta net, and not attention.
 bool is_delta_net(const Builder& layer);
-Value delta_net(const Builder& layer, const Branch& branch, ValueHeads order);
+Value delta_net(const Builder& layer, const Branch& branch, ValueHeads order,
+                Activation out_gate = {Activation::kSilu});
 
 }  // namespace quern::models

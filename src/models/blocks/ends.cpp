@@ -5,7 +5,7 @@
 namespace quern::models {
 
 Embed read_embedding(const Builder& model, Value out, float scale) {
-  const Tensor table = model.matrix("token_embd", model.width(), model.vocabulary());
+  const Tensor table = model.token_matrix("token_embd", model.width());
   return {.table = table, .scale = scale, .out = out, .rotation = model.rotation(table)};
 }
 
@@ -23,12 +23,12 @@ Activation read_logit_cap(const Builder& model, float fallback) {
   return {Activation::kSoftCap, model.keys().positive(kKey, fallback)};
 }
 
-void add_head(const Builder& model, Value x, const Norm& norm, Activation activation, float scale) {
+void add_head(const Builder& model, Value x, const std::optional<Norm>& norm, Activation activation, float scale) {
   Program& program = model.program();
   program.embedding = model.value(x.width);
   model.add(Elementwise{.in = x, .norm = norm, .out = program.embedding});
 
-  const Tensor matrix = model.matrix(model.has("output.weight") ? "output" : "token_embd", x.width, model.vocabulary());
+  const Tensor matrix = model.token_matrix(model.has("output.weight") ? "output" : "token_embd", x.width);
   const Product product = {matrix, model.scalar("output.scale"),
                            model.vector_if_present("output.bias", model.vocabulary()), activation,
                            model.rotation(matrix)};

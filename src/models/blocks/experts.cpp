@@ -33,6 +33,17 @@ void read_groups(const Keys& keys, MoeConfig& moe) {
   moe.routing.group_best = std::min(2, size);
 }
 
+Routing::Scores read_scores(const Keys& keys, Routing::Scores fallback) {
+  constexpr std::string_view kKey = "expert_gating_func";
+  switch (keys.size(kKey, {0, 4}, 0)) {
+    case 0: return fallback;
+    case 1: return Routing::kSoftmax;
+    case 2: return Routing::kSigmoid;
+    case 4: return Routing::kRootOfSoftplus;
+    default: keys.reject(kKey, "it must be 1 (softmax), 2 (sigmoid) or 4 (the root of softplus)");
+  }
+}
+
 bool has_shared_expert(const Builder& layer, const MoeStyle& style) {
   if (style.shared != MoeStyle::kShared) return style.shared == MoeStyle::kGatedShared;
   return layer.keys().size("expert_shared_count", kCount.or_zero(), 0) > 0 || layer.has("ffn_up_shexp.weight") ||
@@ -40,6 +51,8 @@ bool has_shared_expert(const Builder& layer, const MoeStyle& style) {
 }
 
 }  // namespace
+
+void renormalize_tiny_scores(const Builder& /*layer*/, MoeConfig& moe) { moe.routing.least_total = 1e-20F; }
 
 bool has_experts(const Builder& layer) {
   const Keys& keys = layer.keys();
@@ -58,8 +71,7 @@ MoeConfig read_moe_config(const Builder& layer, const MoeStyle& style, std::opti
   moe.hidden =
       layer.size("expert_feed_forward_length", kWidth, style.splits_dense_width ? dense / routing.chosen : dense);
 
-  const int scores = keys.size("expert_gating_func", {0, 2}, 0);
-  routing.scores = scores == 0 ? style.default_scores : scores == 1 ? Routing::kSoftmax : Routing::kSigmoid;
+  routing.scores = read_scores(keys, style.default_scores);
   routing.choice_bias = layer.vector_if_present("exp_probs_b.bias", moe.experts);
   routing.renormalize = style.always_renormalizes || keys.flag("expert_weights_norm", false);
   routing.scale = keys.factor("expert_weights_scale", 1);
@@ -104,7 +116,8 @@ Value mixture(const Builder& layer, const MoeConfig& moe, const Branch& branch) 
   }
   // Several shared experts act as one wide one. Converters disagree on what the keys for its width mean.
   if (has_shared_expert(layer, moe.style)) {
-    hidden = project_hidden(layer, inputs, layer.rows("ffn_up_shexp"), moe.style.gating, "_shexp");
+    hidden = project_hidden(layer, inputs, layer.rows("ffn_up_shexp"), moe.shared_gating.value_or(moe.style.gating),
+                            "_shexp");
   }
   layer.add(std::move(inputs));
 
@@ -122,6 +135,21 @@ Value mixture(const Builder& layer, const MoeConfig& moe, const Branch& branch) 
   const Value shared = add_output(layer, {.scale = branch.scale}, *hidden, "ffn_down_shexp");
   layer.add(Elementwise{.in = shared, .gate = gate, .plus = sum, .out = sum});
   return sum;
+}
+
+Value clamped_feed_forward(const Builder& layer, const Branch& branch, Routing::Scores scores, VectorId table) {
+  const Gating routed = read_clamped_gating(layer, "swiglu_clamp_exp");
+  const Gating shared =
+      layer.keys().has("swiglu_clamp_shexp") ? read_clamped_gating(layer, "swiglu_clamp_shexp") : routed;
+  if (!has_experts(layer)) return dense(layer, branch, shared);
+  MoeStyle style = kDeepSeek3Experts;
+  style.default_scores = scores;
+  style.gating = routed;
+  style.adjust = renormalize_tiny_scores;
+  MoeConfig moe = read_moe_config(layer, style);
+  moe.shared_gating = shared;
+  moe.routing.table = table;
+  return mixture(layer, moe, branch);
 }
 
 }  // namespace quern::models

@@ -28,6 +28,12 @@ struct MoeStyle {
 inline constexpr MoeStyle kDeepSeek2Experts = {Routing::kSoftmax, false, MoeStyle::kShared};
 inline constexpr MoeStyle kDeepSeek3Experts = {Routing::kSigmoid, false, MoeStyle::kShared};
 
+// Qwen's since Qwen3-Next.
+inline constexpr MoeStyle kQwenNextExperts = {.shared = MoeStyle::kGatedShared, .splits_dense_width = true};
+
+// A value for MoeStyle::adjust: the chosen experts' weights are made to add up to 1 even if their scores are tiny.
+void renormalize_tiny_scores(const Builder& layer, MoeConfig& moe);
+
 // A narrower space in which the routed experts work: up(norm(experts(down x))).
 struct LatentExperts {
   int width = 0;
@@ -42,6 +48,7 @@ struct MoeConfig {
   int hidden = 0;
   Routing routing;
   std::optional<LatentExperts> latent;
+  std::optional<Gating> shared_gating;  // if it is not the style's
 };
 
 // Whether the layer has experts, in a model that may also have dense layers.
@@ -53,5 +60,8 @@ MoeConfig read_moe_config(const Builder& layer, const MoeStyle& style, std::opti
 Value routed_experts(const Builder& layer, const MoeConfig& moe, Value router, const Branch& branch);
 // Those, chosen by `ffn_gate_inp`, and any shared expert.
 Value mixture(const Builder& layer, const MoeConfig& moe, const Branch& branch);
+// DeepSeek V4's network, dense or with experts as the layer has it: that of V3 with clamped activations. `scores` is as
+// MoeStyle::default_scores, and `table` as in Routing.
+Value clamped_feed_forward(const Builder& layer, const Branch& branch, Routing::Scores scores, VectorId table = {});
 
 }  // namespace quern::models

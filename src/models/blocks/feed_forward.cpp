@@ -4,6 +4,19 @@
 
 namespace quern::models {
 
+Gating read_situ_gating(const Keys& keys) {
+  Gating gating = {{Activation::kSitu, keys.positive("activation.situ_beta")}};
+  const float limit = keys.real("activation.situ_linear_beta");
+  if (limit > 0) gating.up = {Activation::kSoftCap, limit};
+  return gating;
+}
+
+Gating read_clamped_gating(const Builder& layer, std::string_view key) {
+  const float limit = layer.keys().layer_real(key, layer.index(), 0);
+  if (limit < 0) layer.keys().reject(key, "a limit must be at least 0");
+  return limit == 0 ? kSwiGlu : Gating{{Activation::kClampedSilu, limit}, {Activation::kClamp, limit}};
+}
+
 Value project_hidden(const Builder& layer, Linear& linear, int hidden, Gating gating, std::string_view suffix) {
   const int width = linear.in.width;
   const std::string up_name = fmt::format("ffn_up{}", suffix);

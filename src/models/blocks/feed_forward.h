@@ -23,6 +23,11 @@ inline constexpr Gating kGelu = {{}, {Activation::kGelu}, Gating::kNoGate};
 inline constexpr Gating kExactGelu = {{}, {Activation::kGeluErf}, Gating::kNoGate};
 inline constexpr Gating kReluSquared = {{}, {Activation::kReluSquared}, Gating::kNoGate};
 
+// Kimi K3's activations, which are bounded.
+Gating read_situ_gating(const Keys& keys);
+// SwiGLU whose inputs are clamped, by the layer's value of `key`.
+Gating read_clamped_gating(const Builder& layer, std::string_view key);
+
 // Gives `linear` the hidden layer as an output. `suffix` is `_shexp` for a shared expert.
 Value project_hidden(const Builder& layer, Linear& linear, int hidden, Gating gating, std::string_view suffix = "");
 // The hidden layer of the dense network, from norm(in).

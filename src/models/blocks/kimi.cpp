@@ -7,9 +7,9 @@
 #include "models/blocks/latent_attention.h"
 
 namespace quern::models {
-namespace {
 
-// The delta rule with a decay for each key feature.
+bool is_delta_attention(const Builder& layer) { return layer.size("attention.head_count_kv", kCount.or_zero()) == 0; }
+
 Value delta_attention(const Builder& layer, Value x, const Norm& norm, KimiGates gates) {
   const Keys& keys = layer.keys();
   const int heads = layer.size("attention.head_count", kCount);
@@ -56,12 +56,10 @@ Value delta_attention(const Builder& layer, Value x, const Norm& norm, KimiGates
   return rule.out;
 }
 
-}  // namespace
-
 Value kimi_mixer(const Builder& layer, Value x, const Norm& norm, KimiGates gates) {
-  const bool is_delta = layer.size("attention.head_count_kv", kCount.or_zero()) == 0;
-  return is_delta ? delta_attention(layer, x, norm, gates)
-                  : latent_attention(layer, {.gated = gates == KimiGates::kFull, .values_in_keys = false}, x, norm);
+  return is_delta_attention(layer)
+             ? delta_attention(layer, x, norm, gates)
+             : latent_attention(layer, {.gated = gates == KimiGates::kFull, .values_in_keys = false}, x, norm);
 }
 
 }  // namespace quern::models

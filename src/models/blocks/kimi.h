@@ -11,6 +11,10 @@ enum class KimiGates {
   kFull,     // one matrix, in both
 };
 
+bool is_delta_attention(const Builder& layer);
+// Kimi delta attention (KDA) of norm(x): the delta rule with a decay for each key feature.
+Value delta_attention(const Builder& layer, Value x, const Norm& norm, KimiGates gates);
+
 // Kimi delta attention or multi-head latent attention of norm(x), whichever this layer has. The result has yet to pass
 // through `attn_output`.
 Value kimi_mixer(const Builder& layer, Value x, const Norm& norm, KimiGates gates);

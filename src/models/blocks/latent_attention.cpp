@@ -17,39 +17,26 @@ struct LatentSizes {
   bool unsplit;
 };
 
-LatentSizes read_latent_sizes(const Builder& layer) {
+LatentSizes read_latent_sizes(const Builder& layer, const LatentStyle& style) {
   const Keys& keys = layer.keys();
   // It is 1 or the number of heads, as the layout of the matrices shows too.
   layer.size("attention.head_count_kv", kCount, 1);
   const bool early_keys = keys.size("attention.key_length_mla", kHeadWidth.or_zero(), 0) == 0;
   const int key = keys.size(early_keys ? "attention.key_length" : "attention.key_length_mla", kHeadWidth);
-  const int shared = keys.size("rope.dimension_count", {1, key - 1});
+  const int shared = keys.size("rope.dimension_count", {style.rope ? 1 : 0, key - 1});
   return {.heads = layer.size("attention.head_count", kCount),
           .rank = keys.size("attention.kv_lora_rank", kHeadWidth),
           .own = key - shared,
           .shared = shared,
           .value = keys.size(early_keys ? "attention.value_length" : "attention.value_length_mla", kHeadWidth),
-          .unsplit = layer.has("attn_kv_b.weight") && (early_keys || !layer.has("attn_k_b.weight"))};
+          .unsplit = style.select == nullptr && layer.has("attn_kv_b.weight") &&
+                     (early_keys || !layer.has("attn_k_b.weight"))};
 }
 
-// The models' own code gives these norms its default epsilon, and not the one in config.json.
-Norm latent_norm(const Builder& layer, std::string_view name, int width) {
+Norm latent_norm(const Builder& layer, const LatentStyle& style, std::string_view name, int width) {
   Norm norm = layer.rms_norm(name, width);
-  norm.epsilon = 1e-6F;
+  norm.epsilon = style.epsilon;
   return norm;
-}
-
-// Multiplies each head's part of `in` by that head's matrix. Its product goes to the start of its part of `out`.
-void add_per_head(const Builder& layer, std::string_view name, int heads, Value in, int rows, Value out) {
-  const int columns = in.width / heads;
-  const Product all = {layer.tensor(name, {columns, rows, heads, 1})};
-  Linear linear = {in};
-  for (int head = 0; head < heads; ++head) {
-    linear.projections.push_back({.product = layer.rows_of(all, head * rows, rows),
-                                  .first_input = head * columns,
-                                  .out = out.slice(head * (out.width / heads), rows)});
-  }
-  layer.add(std::move(linear));
 }
 
 Heads latent_heads(const Builder& layer, const LatentStyle& style, const LatentSizes& sizes, const KvCache& cache) {
@@ -68,15 +55,23 @@ Heads latent_heads(const Builder& layer, const LatentStyle& style, const LatentS
 // With absorbed weights: the heads' key matrices are applied to the queries and their value matrices to the results, so
 // the cache holds one latent head for all of them.
 Value attend_to_latent(const Builder& layer, const LatentStyle& style, const LatentSizes& sizes, Value own,
-                       Value queries, Value latent) {
-  const Heads heads = latent_heads(
-      layer, style, sizes,
-      {.heads = 1, .key_width = latent.width, .value_width = sizes.rank, .values_in_keys = style.values_in_keys});
+                       Value queries, Value latent, const IndexerInput& indexed) {
+  Heads heads = latent_heads(layer, style, sizes,
+                             {.heads = 1,
+                              .key_width = latent.width,
+                              .value_width = sizes.rank,
+                              .values_in_keys = style.values_in_keys,
+                              .stride = style.select != nullptr ? 1 : 0});
   const int cache = store_kv(layer, heads, latent, latent.slice(0, sizes.rank));
+  if (style.select != nullptr) heads.selection = style.select(layer, indexed);
   layer.ignore("attn_kv_b");  // the two matrices below, before they were split
-  add_per_head(layer, "attn_k_b.weight", sizes.heads, own, sizes.rank, queries);
+  const auto matrices = [&](std::string_view name, int columns, int rows) {
+    return Product{layer.tensor(name, {columns, rows, sizes.heads, 1})};
+  };
+  add_per_head(layer, matrices("attn_k_b.weight", sizes.own, sizes.rank), sizes.heads, own, queries);
   const Value out = layer.value(sizes.heads * sizes.value);
-  add_per_head(layer, "attn_v_b.weight", sizes.heads, attend(layer, heads, queries, cache), sizes.value, out);
+  const Value results = attend(layer, heads, queries, cache);
+  add_per_head(layer, matrices("attn_v_b.weight", sizes.rank, sizes.value), sizes.heads, results, out);
   return out;
 }
 
@@ -106,8 +101,9 @@ Value attend_to_expanded(const Builder& layer, const LatentStyle& style, const L
 }  // namespace
 
 Value latent_attention(const Builder& layer, const LatentStyle& style, Value x, std::optional<Norm> norm) {
-  const LatentSizes sizes = read_latent_sizes(layer);
-  const int query_rank = layer.keys().size("attention.q_lora_rank", kHeadWidth.or_zero(), 0);
+  const LatentSizes sizes = read_latent_sizes(layer, style);
+  const int query_rank =
+      layer.keys().size("attention.q_lora_rank", style.select != nullptr ? kHeadWidth : kHeadWidth.or_zero(), 0);
   const int key = sizes.own + sizes.shared;
 
   Linear inputs = {x, norm};
@@ -116,8 +112,9 @@ Value latent_attention(const Builder& layer, const LatentStyle& style, Value x, 
   if (style.gated) gate = layer.project(inputs, "attn_gate", sizes.heads * sizes.value);
   if (query_rank > 0) {
     const Value compressed = layer.project(inputs, "attn_q_a", query_rank);
-    layer.add(std::exchange(inputs, {compressed, latent_norm(layer, "attn_q_a_norm", query_rank)}));
+    layer.add(std::exchange(inputs, {compressed, latent_norm(layer, style, "attn_q_a_norm", query_rank)}));
   }
+  const IndexerInput indexed = {{x, norm}, {inputs.in, inputs.norm}};
   const Product all = layer.product(query_rank > 0 ? "attn_q_b" : "attn_q", inputs.in.width, sizes.heads * key);
   Value own;
   Value queries;
@@ -129,6 +126,7 @@ Value latent_attention(const Builder& layer, const LatentStyle& style, Value x, 
     for (int head = 0; head < sizes.heads; ++head) {
       inputs.projections.push_back(
           {.product = layer.rows_of(all, head * key, sizes.own), .out = own.slice(head * sizes.own, sizes.own)});
+      if (sizes.shared == 0) continue;
       inputs.projections.push_back({.product = layer.rows_of(all, head * key + sizes.own, sizes.shared),
                                     .out = queries.slice(head * latent.width + sizes.rank, sizes.shared)});
     }
@@ -136,9 +134,10 @@ Value latent_attention(const Builder& layer, const LatentStyle& style, Value x, 
   layer.add(std::move(inputs));
 
   const Value compressed = latent.slice(0, sizes.rank);
-  layer.add(Elementwise{.in = compressed, .norm = latent_norm(layer, "attn_kv_a_norm", sizes.rank), .out = compressed});
+  layer.add(Elementwise{
+      .in = compressed, .norm = latent_norm(layer, style, "attn_kv_a_norm", sizes.rank), .out = compressed});
   const Value out = sizes.unsplit ? attend_to_expanded(layer, style, sizes, queries, latent)
-                                  : attend_to_latent(layer, style, sizes, own, queries, latent);
+                                  : attend_to_latent(layer, style, sizes, own, queries, latent, indexed);
   if (gate) layer.add(Elementwise{.in = out, .gate = gate, .gate_activation = {Activation::kSigmoid}, .out = out});
   return out;
 }

@@ -1,7 +1,8 @@
 #include "models/blocks/mtp.h"
 
-#include <algorithm>
+#include <utility>
 
+#include "models/blocks/convolution.h"
 #include "models/blocks/ends.h"
 
 namespace quern::models {
@@ -17,12 +18,7 @@ void add_mtp_head(const Builder& model, void (*add_layer)(const Builder& layer, 
   Op head = std::move(program.ops.back());
   program.ops.pop_back();
 
-  // A convolution that only delays, so that the last embedding is forked and rolled back with the rest of the state.
-  std::vector<float> delay(2 * static_cast<size_t>(width));
-  std::fill_n(delay.begin(), width, 1.0F);
-  const Value previous = model.value(width);
-  model.add(
-      CausalConv1d{.in = program.embedding, .taps = 2, .weights = layer.add_vector("delay", delay), .out = previous});
+  const Value previous = delayed(model, program.embedding);
   program.mtp_head = {program.ops.size(), previous};
 
   const Value both = model.value(2 * width);

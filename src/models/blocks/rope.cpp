@@ -108,12 +108,9 @@ void apply_scaling(const Builder& model, const RopeStyle& style, double base, Ro
   }
 }
 
-int index_of(Rope rope, const Builder& model) {
-  rope.magnitude *= model.keys().positive("rope.scaling.attn_factor", 1);
-  Program& program = model.program();
-  const auto index = static_cast<int>(std::ranges::find(program.ropes, rope) - program.ropes.begin());
-  if (index == std::ssize(program.ropes)) program.ropes.push_back(std::move(rope));
-  return index;
+Rope with_attention_factor(Rope rope, const Keys& keys) {
+  rope.magnitude *= keys.positive("rope.scaling.attn_factor", 1);
+  return rope;
 }
 
 }  // namespace
@@ -130,17 +127,29 @@ int read_rope_width(const Keys& keys, std::string_view key, int head_width) {
   return width;
 }
 
-int add_plain_rope(const Builder& model, Rope::Pairing pairing, int width, float base) {
-  return index_of(plain_rope(pairing, width, base), model);
+Rope read_plain_rope(const Builder& model, Rope::Pairing pairing, int width, float base) {
+  return with_attention_factor(plain_rope(pairing, width, base), model.keys());
 }
 
-int add_rope(const Builder& model, const RopeStyle& style, int head_width, std::optional<float> base) {
+Rope read_rope(const Builder& model, const RopeStyle& style, int head_width, std::optional<float> base) {
   if (!base) base = read_rope_base(model.keys(), "rope.freq_base", style.default_base);
   Rope rope = plain_rope(style.pairing, read_rope_width(model.keys(), "rope.dimension_count", head_width), *base);
   rope.offset = style.offset;
   apply_divisors(model, rope);
   apply_scaling(model, style, *base, rope);
-  return index_of(std::move(rope), model);
+  return with_attention_factor(std::move(rope), model.keys());
+}
+
+int add_rope(const Builder& model, Rope rope) {
+  Program& program = model.program();
+  const auto index = static_cast<int>(std::ranges::find(program.ropes, rope) - program.ropes.begin());
+  if (index == std::ssize(program.ropes)) program.ropes.push_back(std::move(rope));
+  return index;
+}
+
+int add_block_rope(const Builder& model, Rope rope, int block) {
+  rope.lag = block - 1;
+  return add_rope(model, std::move(rope));
 }
 
 float yarn_score_factor(const Keys& keys) {

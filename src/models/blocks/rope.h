@@ -22,11 +22,22 @@ float read_rope_base(const Keys& keys, std::string_view key, float fallback);
 // The key `rope.dimension_count`, or another like it: how many of a head's features are rotated.
 int read_rope_width(const Keys& keys, std::string_view key, int head_width);
 
-// Pair j has the frequency base^(-2j / width). These return an index into Program::ropes.
-int add_plain_rope(const Builder& model, Rope::Pairing pairing, int width, float base);
+// Pair j has the frequency base^(-2j / width).
+Rope read_plain_rope(const Builder& model, Rope::Pairing pairing, int width, float base);
 // The same with the model's own width and base, scaled by its `rope_freqs` or LongRoPE factors and its linear or YaRN
 // scaling. `base` replaces the model's.
-int add_rope(const Builder& model, const RopeStyle& style, int head_width, std::optional<float> base = {});
+Rope read_rope(const Builder& model, const RopeStyle& style, int head_width, std::optional<float> base = {});
+
+// These return an index into Program::ropes.
+int add_rope(const Builder& model, Rope rope);
+inline int add_plain_rope(const Builder& model, Rope::Pairing pairing, int width, float base) {
+  return add_rope(model, read_plain_rope(model, pairing, width, base));
+}
+inline int add_rope(const Builder& model, const RopeStyle& style, int head_width, std::optional<float> base = {}) {
+  return add_rope(model, read_rope(model, style, head_width, base));
+}
+// For an entry that the last of `block` positions stores, and that is turned to the first of them.
+int add_block_rope(const Builder& model, Rope rope, int block);
 inline int add_rope(const Builder& model, Rope::Pairing pairing, int head_width, float default_base = 10000) {
   return add_rope(model, RopeStyle{pairing, default_base}, head_width);
 }

@@ -1,9 +1,10 @@
 // EAGLE-3: one Llama layer, whose attention reads a token beside the hidden state before it. For a verified token that
 // state is a projection of three of the model's layers; within a draft it is the layer's own last output.
-#include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "models/blocks/attention.h"
+#include "models/blocks/convolution.h"
 #include "models/blocks/feed_forward.h"
 #include "models/blocks/rope.h"
 #include "models/drafters/target.h"
@@ -20,15 +21,6 @@ Value add_input(const Builder& layer, const Target& target, Value previous) {
   layer.add(Elementwise{.in = token, .norm = layer.rms_norm("attn_norm"), .out = token});
   layer.add(Elementwise{.in = previous, .norm = layer.rms_norm("attn_norm_2"), .out = both.slice(width, width)});
   return both;
-}
-
-// A convolution that only delays, so that the last hidden state is forked and rolled back with the rest of the state.
-Value delayed(const Builder& drafter, Value x) {
-  std::vector<float> taps(2 * static_cast<size_t>(x.width));
-  std::fill_n(taps.begin(), x.width, 1.0F);
-  const Value out = drafter.value(x.width);
-  drafter.add(CausalConv1d{.in = x, .taps = 2, .weights = drafter.add_vector("delay", taps), .out = out});
-  return out;
 }
 
 }  // namespace

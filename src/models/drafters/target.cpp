@@ -33,12 +33,18 @@ Target::Target(const gguf::File& drafter_file, Program& program)
   layer_starts_.push_back(final_norm);
 }
 
-// A layer's first op reads the residual stream, after any earlier states of it.
-Value Target::input_of(size_t layer) const {
+// A layer's first op reads the residual stream, after any earlier states of it. Of several streams, drafters take the
+// mean.
+Op Target::copy_input_of(size_t layer, Value out) const {
+  for (size_t op = layer_starts_[layer]; op-- > 0;) {
+    const auto* mix = std::get_if<MixStreams>(&program_.ops[op]);
+    if (mix != nullptr && mix->out.width > width())
+      return MixStreams{.streams = mix->out.width / width(), .in = mix->out, .out = out};
+  }
   std::vector<Value> reads = traits_of(program_.ops[layer_starts_[layer]]).reads;
   std::erase_if(reads, [&](Value value) { return value.width != width(); });
   if (reads.empty()) fail("it reads the input of layer {}, which the family {} does not show", layer, program_.family);
-  return reads.back();
+  return Elementwise{.in = reads.back(), .out = out};
 }
 
 // Moves the ops from `first` on into the model's, ahead of op `to`. If that op begins a layer, they now do.
@@ -62,7 +68,7 @@ Value Target::gather_layer_inputs(const Builder& drafter) {
 
   const Value all = drafter.value(width() * static_cast<int>(layers.size()));
   for (int i = 0; i < std::ssize(layers); ++i) {
-    program_.ops.emplace_back(Elementwise{.in = input_of(layers[i]), .out = all.slice(i * width(), width())});
+    program_.ops.push_back(copy_input_of(layers[i], all.slice(i * width(), width())));
     move_ops(model_ops_, layer_starts_[layers[i]]);
   }
   const int64_t deepest = std::ranges::max(layers);

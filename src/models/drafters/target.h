@@ -29,7 +29,7 @@ class Target {
   void finish(const Builder& drafter);
 
  private:
-  Value input_of(size_t layer) const;
+  Op copy_input_of(size_t layer, Value out) const;
   void move_ops(size_t first, size_t to);
   std::vector<Token> read_token_map() const;
 

@@ -8,13 +8,6 @@
 namespace quern::models {
 namespace {
 
-Gating read_gating(const Keys& keys) {
-  Gating gating = {{Activation::kSitu, keys.positive("activation.situ_beta")}};
-  const float limit = keys.real("activation.situ_linear_beta");
-  if (limit > 0) gating.up = {Activation::kSoftCap, limit};
-  return gating;
-}
-
 // A weighted average of the finished blocks' sums and the running one.
 Value mix(const Builder& layer, std::vector<Value> candidates, Value x, std::string_view scores) {
   const Norm norm = layer.rms_norm(scores);
@@ -36,7 +29,7 @@ void add_latent_experts(const Builder& layer, Gating gating, Value in, Value x) 
 
 void build(const Builder& model) {
   const int block_layers = model.keys().size("attn_res.block_size", kCount);
-  const Gating gating = read_gating(model.keys());
+  const Gating gating = read_situ_gating(model.keys());
 
   Value x = embed(model);
   std::vector<Value> blocks;

@@ -26,6 +26,8 @@ struct Family {
   EACH(kDbrx) \
   EACH(kDeepSeek) \
   EACH(kDeepSeek2) \
+  EACH(kDeepSeek32) \
+  EACH(kDeepSeek4) \
   EACH(kDots1) \
   EACH(kErnie45) \
   EACH(kErnie45Moe) \
@@ -39,6 +41,8 @@ struct Family {
   EACH(kGemma4) \
   EACH(kGlm4) \
   EACH(kGlm4Moe) \
+  EACH(kGlm5Next) \
+  EACH(kGlmDsa) \
   EACH(kGpt2) \
   EACH(kGptNeoX) \
   EACH(kGptOss) \
@@ -47,6 +51,8 @@ struct Family {
   EACH(kGraniteMoe) \
   EACH(kHunyuanDense) \
   EACH(kHunyuanMoe) \
+  EACH(kInkling2) \
+  EACH(kInkling2Loop) \
   EACH(kInternLm2) \
   EACH(kJais2) \
   EACH(kKimiK3) \
@@ -84,6 +90,7 @@ struct Family {
   EACH(kQwen3Next) \
   EACH(kQwen3Vl) \
   EACH(kQwen3VlMoe) \
+  EACH(kQwen4Exp) \
   EACH(kSeedOss) \
   EACH(kSmolLm3) \
   EACH(kStableLm) \

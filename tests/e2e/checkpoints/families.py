@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from .decoders import add_mla
 from .files import Json
 from .specs import VOCABULARY
@@ -75,24 +77,77 @@ def add_delta_net(weights: Weights, at: str, config: Json) -> None:
     weights.linear(f"{at}.out_proj", heads * size, width)
 
 
+def add_qwen_mixer(weights: Weights, at: str, layer: int, config: Json) -> None:
+    if (layer + 1) % config.get("full_attention_interval", 4) == 0:
+        weights.attention(f"{at}.self_attn", config, "norm", gated=True)
+    else:
+        add_delta_net(weights, f"{at}.linear_attn", config)
+
+
+def add_qwen_experts(weights: Weights, at: str, config: Json) -> None:
+    width = config["hidden_size"]
+    weights.linear(f"{at}.mlp.gate", width, config["num_experts"])
+    weights.joined_experts(f"{at}.mlp", config["num_experts"], width, config["moe_intermediate_size"])
+    weights.ffn(f"{at}.mlp.shared_expert", width, config["shared_expert_intermediate_size"])
+    weights.linear(f"{at}.mlp.shared_expert_gate", width, 1)
+
+
 def add_qwen35(weights: Weights, config: Json) -> None:
     width = config["hidden_size"]
     weights.norm_mean = 0
     for layer, at in weights.stack(config):
         weights.norm(f"{at}.input_layernorm", width)
-        if (layer + 1) % config.get("full_attention_interval", 4) == 0:
-            weights.attention(f"{at}.self_attn", config, "norm", gated=True)
-        else:
-            add_delta_net(weights, f"{at}.linear_attn", config)
+        add_qwen_mixer(weights, at, layer, config)
         weights.norm(f"{at}.post_attention_layernorm", width)
         if "num_experts" in config:
-            weights.linear(f"{at}.mlp.gate", width, config["num_experts"])
-            weights.joined_experts(f"{at}.mlp", config["num_experts"], width, config["moe_intermediate_size"])
-            weights.ffn(f"{at}.mlp.shared_expert", width, config["shared_expert_intermediate_size"])
-            weights.linear(f"{at}.mlp.shared_expert_gate", width, 1)
+            add_qwen_experts(weights, at, config)
         else:
             weights.ffn(f"{at}.mlp", width, config["intermediate_size"])
     weights.linear("mtp.fc", 2 * width, width)  # a draft block that is not whole is to be left out
+
+
+def add_stream_mixer(weights: Weights, at: str, config: Json) -> None:
+    streams = config["hc_count"] * config["hidden_size"]
+    weights.norm(f"{at}.hc_norm", streams)
+    weights.linear(f"{at}.input_mix_weight_down", streams, config["hc_lowrank"])
+    weights.linear(f"{at}.input_mix_weight_up", config["hc_lowrank"], streams)
+
+
+def add_ngram_embedding(weights: Weights, at: str, config: Json) -> None:
+    """Four heads. Their sizes are the primes from ngram_vocab_size_base on, and the table is padded to 128 rows."""
+    width, streams = config["hidden_size"], config["hc_count"] * config["hidden_size"]
+    constants = {
+        "layer_multipliers": [23703573157769, 20109073645365, 8052911324071],
+        "ngram_heads_vocab_sizes": [23, 29, 31, 37],
+        "ngram_heads_offsets": [0, 23, 52, 83],
+    }
+    weights.tensors |= {f"{at}.ple_embedding.{name}": np.array(values, np.int64) for name, values in constants.items()}
+    for shard in range(2):
+        weights.add(f"{at}.ple_embedding.ngram_embedding.shard_{shard}.weight", (64, width // 4), 1.0)
+    weights.linear(f"{at}.key_proj", width, streams)
+    weights.linear(f"{at}.value_proj", width, width)
+    for name in ("key", "query", "conv"):
+        weights.norm(f"{at}.norm_{name}", streams)
+    weights.convolution(f"{at}.conv1d", streams, 4)
+
+
+def add_qwen4_exp(weights: Weights, config: Json) -> None:
+    width, head = config["hidden_size"], config["indexer_head_dim"]
+    weights.norm_mean = 0
+    for layer, at in weights.stack(config):
+        for module in (f"{at}.attn_hyper_connection", f"{at}.mlp_hyper_connection"):
+            add_stream_mixer(weights, module, config)
+            weights.linear(f"{module}.block_inject_weight", config["hc_count"] * width, config["hc_count"])
+        add_qwen_mixer(weights, at, layer, config)
+        add_qwen_experts(weights, at, config)
+        if layer + 1 in config["ple_layer_ids"]:
+            add_ngram_embedding(weights, f"{at}.ple", config)
+        if config["layer_types"][layer] == "full_attention":
+            weights.linear(f"{at}.self_attn.indexer.index_qk_proj", width, (config["indexer_n_heads"] + 1) * head)
+            weights.norm(f"{at}.self_attn.indexer.q_layernorm", head)
+            weights.norm(f"{at}.self_attn.indexer.k_layernorm", head)
+    del weights.tensors["model.norm.weight"]
+    add_stream_mixer(weights, "model.hyper_connection_mixer", config)
 
 
 def add_gemma_norms(weights: Weights, at: str, width: int) -> None:
@@ -287,4 +342,5 @@ FAMILIES: dict[str, Callable[[Weights, Json], None]] = {
     "qwen3_next": add_qwen35,
     "qwen3_5_moe_text": add_qwen35,
     "qwen3_5_text": add_qwen35,
+    "qwen4_exp_text": add_qwen4_exp,
 }

@@ -21,11 +21,11 @@ def write_safetensors(path: Path, tensors: Tensors, dtype: str) -> None:
     header: Json = {"__metadata__": {"format": "pt"}}
     data = bytearray()
     for name, values in tensors.items():
-        kind = "U8" if values.dtype == np.uint8 else dtype
+        kind = {"uint8": "U8", "int64": "I64"}.get(values.dtype.name, dtype)
         if kind == "BF16":
             stored = (values.view(np.uint32) >> 16).astype("<u2").tobytes()
         else:
-            stored = values.astype({"F32": "<f4", "F16": "<f2", "U8": "u1"}[kind]).tobytes()
+            stored = values.astype({"F32": "<f4", "F16": "<f2", "U8": "u1", "I64": "<i8"}[kind]).tobytes()
         header[name] = {"dtype": kind, "shape": values.shape, "data_offsets": [len(data), len(data) + len(stored)]}
         data += stored
     text = json.dumps(header).encode()

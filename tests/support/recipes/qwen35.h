@@ -21,28 +21,33 @@ inline void delta_net(Maker& m, bool next) {
   m.matrix("ssm_out", kHeads * kHead, kWidth);
 }
 
-inline void qwen35(Maker& m, const std::string& family, int layers = 3) {
-  const bool next = family == "qwen3next";
-  const bool experts = family != "qwen35";
-  m.start(family, {.layers = layers});
+inline void qwen35_sizes(Maker& m, bool next) {
   m.sizes({{"full_attention_interval", 2}, {"rope.dimension_count", 8}, {"ssm.conv_kernel", 4}});
   m.sizes({{"ssm.state_size", kHead}, {"ssm.group_count", kKvHeads}, {"ssm.time_step_rank", kHeads}});
   m.sizes({{"ssm.inner_size", kHeads * kHead}});
   if (!next) m.list("rope.dimension_sections", {2, 1, 1, 0});
-  while (m.next_layer({"attn_norm", "post_attention_norm"})) {
-    if (m.index % 2 == 1) {
-      m.attention(kHead, 2);
-      m.qk_norms();
-    } else {
-      delta_net(m, next);
-    }
-    if (experts) {
-      m.experts();
-      m.sizes({{"expert_shared_feed_forward_length", kHidden}});
-      m.numbers("ffn_gate_inp_shexp.weight", {kWidth}, 0, 0.2F);
-    }
-    m.feed_forward(experts ? "_shexp" : "");
+}
+
+inline void qwen35_sublayers(Maker& m, bool next, bool experts) {
+  if (m.index % 2 == 1) {
+    m.attention(kHead, 2);
+    m.qk_norms();
+  } else {
+    delta_net(m, next);
   }
+  if (experts) {
+    m.experts();
+    m.sizes({{"expert_shared_feed_forward_length", kHidden}});
+    m.numbers("ffn_gate_inp_shexp.weight", {kWidth}, 0, 0.2F);
+  }
+  m.feed_forward(experts ? "_shexp" : "");
+}
+
+inline void qwen35(Maker& m, const std::string& family, int layers = 3) {
+  const bool next = family == "qwen3next";
+  m.start(family, {.layers = layers});
+  qwen35_sizes(m, next);
+  while (m.next_layer({"attn_norm", "post_attention_norm"})) qwen35_sublayers(m, next, family != "qwen35");
 }
 
 inline const Recipe kQwen35("qwen35", [](Maker& m) { qwen35(m, "qwen35"); }, Recipe::kThorough);
