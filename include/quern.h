@@ -51,6 +51,7 @@ typedef struct quern_reply_options {
   const char* tool_choice;         /* "auto", "none", "required" or a tool's name */
   quern_on_tool_call on_tool_call; /* needed with `tools`; it gets the same `user` as the text */
   const char* template_variables;  /* a JSON object, such as {"enable_thinking": false} */
+  int64_t reasoning_budget;        /* the most tokens of reasoning; 0 for no limit */
 } quern_reply_options;
 
 typedef struct quern_message {

@@ -156,6 +156,10 @@ GenerationRequest chat_request(const quern_model& model, const nlohmann::ordered
   const auto variables =
       parse_json(options.template_variables != nullptr ? options.template_variables : "null", "template_variables");
   PromptOptions prompt = {.tools = &tools, .variables = &variables, .content_grammar = read_grammar(options)};
+  if (options.reasoning_budget < 0)
+    throw FieldError("reasoning_budget",
+                     fmt::format("reasoning_budget must be 0 or more, not {}", options.reasoning_budget));
+  if (options.reasoning_budget > 0) prompt.reasoning.budget = std::min<int64_t>(options.reasoning_budget, INT32_MAX);
   if (options.tool_choice != nullptr) prompt.choose_tool(options.tool_choice);
   GenerationRequest request = request_for(options);
   request.set_chat(model.prompts->build(messages, prompt));

@@ -1,5 +1,6 @@
 #include "runtime/generation.h"
 
+#include "base/json_field.h"
 #include "runtime/grammar_mask.h"
 
 namespace quern {
@@ -8,6 +9,7 @@ void GenerationRequest::set_chat(ChatPrompt chat) {
   prompts.assign(1, {std::move(chat.tokens), std::move(chat.boundaries)});
   format = std::move(chat.format);
   grammar = std::move(chat.grammar);
+  rules = std::move(chat.rules);
   // A grammar has matched that space, so it is part of the text.
   starts_message = !format.continues && !grammar;
 }
@@ -26,11 +28,14 @@ GenerationJob::Choice& GenerationJob::start(int index) {
   const std::vector<Token>& prompt = prompt_of(index).tokens;
   Choice& choice = active_.emplace_back(Choice{.index = index,
                                                .history = prompt,
-                                               .stream = ReplyStream(request_.stops),
-                                               .parser = ReplyParser(request_.format),
+                                               .parser = ReplyParser(request_.format, request_.stops),
                                                .lines = LineWatcher(request_.line_limits)});
   choice.summary.prompt_tokens = std::ssize(prompt);
-  if (request_.grammar) choice.mask = make_grammar_mask(*request_.grammar, *vocabulary_);
+  if (request_.grammar || !request_.rules.empty()) {
+    choice.mask = make_grammar_mask(with_field("grammar", [this] {
+      return ReplyGuard(request_.format, request_.grammar, request_.rules, tokenizer_, vocabulary_);
+    }));
+  }
   return choice;
 }
 
@@ -82,12 +87,12 @@ bool GenerationJob::on_token(Choice& choice, Token token) {
     return false;
   }
 
-  std::string text(request_.show_control ? tokenizer_.piece(token, true) : request_.format.piece(tokenizer_, token));
+  std::string text(tokenizer_.piece(token, request_.show_control));
+  const bool is_hidden = text.empty();
   if (first && request_.starts_message && !tokenizer_.is_control(token)) text = tokenizer_.decode({&token, 1});
   text.resize(choice.lines.push(text, steady_seconds() - *choice.first_token_time).size());
-  add_parts(choice, choice.parser.push(choice.stream.push(text)));
-  if (choice.stream.stopped()) {
-    choice.summary.stop = *choice.stream.stop();
+  add_parts(choice, is_hidden ? choice.parser.push(tokenizer_, token) : choice.parser.push(text));
+  if (choice.parser.stop()) {
     end(choice, FinishReason::kStopString);
   } else if (request_.single_call && choice.has_call) {
     end(choice, FinishReason::kEndOfText);
@@ -123,10 +128,16 @@ void GenerationJob::on_finish(Choice& choice, const Outcome& outcome) {
 void GenerationJob::add_parts(Choice& choice, std::vector<ReplyDelta> parts) {
   for (ReplyDelta& part : parts) {
     if (request_.single_call && choice.has_call) return;
-    if (part.kind == ReplyDelta::Kind::kCall) {
-      choice.has_call = true;
+    if (part.kind == ReplyDelta::Kind::kCallStart) {
       if (part.call.id.empty()) part.call.id = make_id("call_");
+      choice.call_id = part.call.id;
+    } else if (part.kind == ReplyDelta::Kind::kCall) {
+      choice.has_call = true;
+      // An id that the model writes after the arguments comes too late for a stream.
+      if (part.call.id.empty() || request_.stream_calls) part.call.id = choice.call_id;
     }
+    const bool is_partial = part.kind == ReplyDelta::Kind::kCallStart || part.kind == ReplyDelta::Kind::kArguments;
+    if (is_partial && !request_.stream_calls) continue;
     if (part.kind == ReplyDelta::Kind::kReasoning) choice.summary.reasoning_tokens = choice.generated();
     choice.unsent.add(part);
   }
@@ -134,9 +145,10 @@ void GenerationJob::add_parts(Choice& choice, std::vector<ReplyDelta> parts) {
 
 void GenerationJob::end(Choice& choice, FinishReason reason) {
   choice.ended = true;
-  choice.summary.finish_reason = reason;
-  add_parts(choice, choice.parser.push(choice.stream.flush()));
   add_parts(choice, choice.parser.finish());
+  const std::optional<std::string_view> stop = choice.parser.stop();
+  choice.summary.finish_reason = stop ? FinishReason::kStopString : reason;
+  choice.summary.stop = stop.value_or("");
 }
 
 void GenerationJob::send(Choice& choice, std::optional<ReplySummary> summary) {

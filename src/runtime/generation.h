@@ -7,7 +7,6 @@
 #include "runtime/line_limits.h"
 #include "runtime/reply.h"
 #include "text/chat/conversation.h"
-#include "text/reply_stream.h"
 
 namespace quern {
 
@@ -33,16 +32,18 @@ struct GenerationRequest {
   bool report_timings = false;   // every event has the summary so far
 
   ReplyFormat format;
+  ReplyRules rules;
+  bool stream_calls = false;    // calls also come in parts, and not only whole
   bool starts_message = false;  // the space that SentencePiece puts before a text is dropped
   bool single_call = false;     // the reply ends with its first tool call
 
-  // Takes the prompt, the reply's format and the grammar from a rendered conversation.
+  // Takes the prompt, the reply's format and what binds it from a rendered conversation.
   void set_chat(ChatPrompt chat);
 };
 
 class GenerationJob final : public Job {
  public:
-  // `vocabulary` is needed only with a grammar. It and `tokenizer` must outlive the job.
+  // `vocabulary` is needed only with a grammar, for the reply or for calls. It and `tokenizer` must outlive the job.
   GenerationJob(Engine& engine, Metrics& metrics, JobOptions options,
                 const std::shared_ptr<EventChannel<GenerationEvent>>& channel, GenerationRequest request,
                 const Tokenizer& tokenizer, const GrammarVocabulary* vocabulary)
@@ -57,7 +58,6 @@ class GenerationJob final : public Job {
   struct Choice {
     int index;
     std::vector<Token> history;  // the prompt, then the reply
-    ReplyStream stream;
     ReplyParser parser;
     ReplySummary summary;
     std::shared_ptr<LogitMask> mask;
@@ -66,6 +66,7 @@ class GenerationJob final : public Job {
     GenerationOutput unsent;
     double start_time = steady_seconds();
     std::optional<double> first_token_time;
+    std::string call_id;  // of the call that is being written
     bool has_call = false;
     bool in_engine = false;
     bool resumed = false;

@@ -7,27 +7,27 @@ namespace {
 
 class GrammarMask final : public LogitMask {
  public:
-  GrammarMask(const Grammar& grammar, const GrammarVocabulary& vocabulary) : matcher_(grammar, vocabulary) {}
+  explicit GrammarMask(ReplyGuard guard) : guard_(std::move(guard)) {}
 
   bool allows(Token token) override {
-    return with_field("grammar", [&] { return matcher_.allows(token); });
+    return with_field("grammar", [&] { return guard_.allows(token); });
   }
   void apply(std::span<float> logits) override {
-    with_field("grammar", [&] { matcher_.mask(logits); });
+    with_field("grammar", [&] { guard_.mask(logits); });
   }
   void accept(Token token) override {
-    with_field("grammar", [&] { matcher_.accept(token); });
+    with_field("grammar", [&] { guard_.accept(token); });
   }
-  std::vector<Token> forced(int most) override { return matcher_.forced(most); }
+  std::vector<Token> forced(int most) override { return guard_.forced(most); }
 
  private:
-  GrammarMatcher matcher_;
+  ReplyGuard guard_;
 };
 
 }  // namespace
 
-std::shared_ptr<LogitMask> make_grammar_mask(const Grammar& grammar, const GrammarVocabulary& vocabulary) {
-  return with_field("grammar", [&] { return std::make_shared<GrammarMask>(grammar, vocabulary); });
+std::shared_ptr<LogitMask> make_grammar_mask(ReplyGuard guard) {
+  return std::make_shared<GrammarMask>(std::move(guard));
 }
 
 }  // namespace quern

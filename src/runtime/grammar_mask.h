@@ -1,11 +1,11 @@
 #pragma once
 
 #include "engine/sampler.h"
-#include "text/grammar/grammar.h"
+#include "text/chat/reply_guard.h"
 
 namespace quern {
 
-// Allows only what the grammar does. If that proves too ambiguous to follow, it throws a FieldError for `grammar`.
-std::shared_ptr<LogitMask> make_grammar_mask(const Grammar& grammar, const GrammarVocabulary& vocabulary);
+// Allows only what the guard does. If a grammar proves too ambiguous to follow, it throws a FieldError for `grammar`.
+std::shared_ptr<LogitMask> make_grammar_mask(ReplyGuard guard);
 
 }  // namespace quern

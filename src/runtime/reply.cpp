@@ -6,7 +6,7 @@
 namespace quern {
 
 void GenerationOutput::add(const ReplyDelta& part) {
-  if (!parts.empty() && parts.back().kind == part.kind && part.kind != ReplyDelta::Kind::kCall) {
+  if (!parts.empty() && parts.back().kind == part.kind && !part.text.empty()) {
     parts.back().text += part.text;
   } else {
     parts.push_back(part);

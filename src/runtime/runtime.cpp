@@ -38,7 +38,8 @@ Stream<GenerationEvent> Runtime::generate(GenerationRequest request, JobOptions 
   };
   std::ranges::for_each(model_.tokenizer.suppressed(), ban);
   if (request.ignore_eos && !request.grammar) std::ranges::for_each(end_tokens_, ban);
-  const GrammarVocabulary* vocabulary = request.grammar ? &grammar_vocabulary() : nullptr;
+  if (request.ignore_eos) request.rules.calls.reset();  // nothing but an ending may follow the last call
+  const GrammarVocabulary* vocabulary = request.grammar || request.rules.calls ? &grammar_vocabulary() : nullptr;
   const auto channel = std::make_shared<EventChannel<GenerationEvent>>();
   start(std::make_unique<GenerationJob>(model_.engine, metrics_, std::move(options), channel, std::move(request),
                                         model_.tokenizer, vocabulary));

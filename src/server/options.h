@@ -8,6 +8,7 @@
 #include "runtime/pooling.h"
 #include "server/access_control.h"
 #include "server/request_log.h"
+#include "text/chat/conversation.h"
 
 namespace quern::server {
 
@@ -45,6 +46,7 @@ struct ServiceOptions {
   bool ignore_eos = false;
   bool cache_prompt = true;
   bool prefill = true;
+  ReasoningOptions reasoning;
   std::optional<Pooling> pooling;  // the model's own, or else the mean
 };
 

@@ -9,6 +9,7 @@ namespace quern {
 namespace {
 
 constexpr std::string_view kReplacement = "\uFFFD";
+constexpr char kHidden = '\xFF';  // holds the place of a hidden byte, and is no part of any character
 
 // Moves the settled characters out of `bytes`, leaving at most the start of one.
 std::string take_characters(std::string& bytes) {
@@ -52,12 +53,14 @@ std::string ReplyStream::push(std::string_view piece) {
   return release(take_characters(partial_));
 }
 
+std::string ReplyStream::push_hidden(std::string_view text) { return stopped() ? std::string() : release(text, true); }
+
 std::string ReplyStream::flush() {
   if (stopped()) return {};
   const std::string last = release(partial_.empty() ? std::string_view() : kReplacement);
   partial_.clear();
   for (StopMatcher& matcher : matchers_) matcher.matched = 0;
-  return last + std::exchange(held_, {});
+  return last + take_held(held_.size());
 }
 
 std::optional<std::string_view> ReplyStream::stop() const {
@@ -65,24 +68,33 @@ std::optional<std::string_view> ReplyStream::stop() const {
   return matchers_[*hit_].text;
 }
 
-std::string ReplyStream::release(std::string_view characters) {
+bool ReplyStream::has_stop(std::string_view text) const {
+  return std::ranges::find(matchers_, text, &StopMatcher::text) != matchers_.end();
+}
+
+std::string ReplyStream::take_held(size_t size) {
+  std::string taken = held_.substr(0, size);
+  held_.erase(0, size);
+  std::erase(taken, kHidden);
+  return taken;
+}
+
+std::string ReplyStream::release(std::string_view characters, bool hidden) {
   for (const char next : characters) {
-    held_ += next;
+    held_ += hidden ? kHidden : next;
     for (size_t i = 0; i < matchers_.size(); ++i) {
       StopMatcher& matcher = matchers_[i];
       matcher.matched = matcher.after(matcher.matched, next);
       if (matcher.matched == matcher.text.size()) {
         hit_ = i;
         held_.resize(held_.size() - matcher.matched);
-        return std::exchange(held_, {});
+        return take_held(held_.size());
       }
     }
   }
   size_t unsettled = 0;
   for (const StopMatcher& matcher : matchers_) unsettled = std::max(unsettled, matcher.matched);
-  std::string settled = held_.substr(0, held_.size() - unsettled);
-  held_.erase(0, settled.size());
-  return settled;
+  return take_held(held_.size() - unsettled);
 }
 
 }  // namespace quern

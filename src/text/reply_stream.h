@@ -18,10 +18,18 @@ class ReplyStream {
   // Returns the text that `piece` settles. After a stop, that is nothing.
   std::string push(std::string_view piece);
 
+  // For text that counts towards a stop string, but is never returned.
+  std::string push_hidden(std::string_view text);
+
   // Returns what was still held back when the reply ended.
   std::string flush();
 
   bool stopped() const { return hit_.has_value(); }
+
+  bool has_stop(std::string_view text) const;
+
+  // The first bytes of a character that has not ended.
+  std::string_view partial() const { return partial_; }
 
   // The stop string that ended the reply.
   std::optional<std::string_view> stop() const;
@@ -37,7 +45,8 @@ class ReplyStream {
     size_t matched = 0;
   };
 
-  std::string release(std::string_view characters);
+  std::string release(std::string_view characters, bool hidden = false);
+  std::string take_held(size_t size);
 
   std::vector<StopMatcher> matchers_;
   std::string partial_;  // the first bytes of a character

@@ -1,8 +1,8 @@
 #include "text/chat/conversation.h"
 
 #include <nlohmann/json.hpp>
-#include <random>
 
+#include "chat/families.h"
 #include "chat/replies.h"
 #include "grammar/matching.h"
 #include "text/grammar/json_schema.h"
@@ -14,69 +14,8 @@ using Json = nlohmann::ordered_json;
 using ::testing::EndsWith;
 using ::testing::Not;
 
-// What sets one family's template apart.
-struct Family {
-  CallSyntax syntax;
-  std::string call;  // Jinja for one call `c` with function `f`; empty if the template ignores calls
-  Texts markers;     // control tokens
-  std::string check;
-  std::string opening;
-};
-
-constexpr std::string_view kNoLateSystem = "{{ raise_exception('late') if m.role == 'system' and not loop.first }}";
-constexpr std::string_view kNineCharacters = "{{ raise_exception('id') if c.id | length != 9 }}";
-
-const Family kQwen = {CallSyntax::kQwenJson,
-                      "<tool_call>{{ f | tojson }}</tool_call>",
-                      {"<think>", "</think>"},
-                      "",
-                      "{{ '<think>\\n\\n</think>\\n\\n' if enable_thinking is false }}"};
-const Family kQwenXml = {
-    CallSyntax::kQwenXml,
-    "<tool_call><function={{ f.name }}>{% for k, v in f.arguments | items %}{{ k }}={{ v }};{% endfor %}</tool_call>",
-    {"<think>", "</think>", "<tool_call>", "</tool_call>"},
-    std::string(kNoLateSystem),
-    "{{ '<think>\\n' }}"};
-const Family kLfm = {CallSyntax::kLfm2, "", {"<|tool_call_start|>", "<|tool_call_end|>"}};
-const Family kLlama = {CallSyntax::kLlama3,
-                       R"({"name": "{{ f.name }}", "parameters": {{ f.arguments | tojson }}})",
-                       {"<|python_tag|>"},
-                       "{{ raise_exception('one') if m.tool_calls and m.tool_calls | length > 1 }}"};
-const Family kGemma = {CallSyntax::kGemma4,
-                       "<|tool_call>call:{{ f.name }}{{ f.arguments }}<tool_call|>",
-                       {"<|tool_call>", "<tool_call|>", "<|\"|>", "<|channel>", "<channel|>"}};
-
-Family mistral(const std::string& call) {
-  return {CallSyntax::kMistral,
-          std::string(kNineCharacters) + "[TOOL_CALLS]" + call,
-          {"[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"}};
-}
-const Family kNemo = mistral("[{{ f | tojson }}]");
-const Family kMinistral = mistral("{{ f.name }}[ARGS]{{ f.arguments | tojson }}");
-const Family kMistralSmall = mistral("{{ f.name }}[CALL_ID]{{ c.id }}[ARGS]{{ f.arguments | tojson }}");
-
-std::string template_of(const Family& family) {
-  return "{% for t in tools or [] %}{{ t.function.name }};{% endfor %}{% for m in messages %}" + family.check +
-         "<|im_start|>{{ m.role }}{{ ' ' ~ m.tool_call_id if m.tool_call_id }}\n{{ m.content }}"
-         "{% for c in m.tool_calls or [] %}{% set f = c.function %}" +
-         family.call + "{% endfor %}<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n" +
-         family.opening + "{% endif %}";
-}
-
-struct Model {
-  explicit Model(const Family& family) : Model(template_of(family), family.markers) {}
-  Model(std::string_view source, const Texts& markers)
-      : tokenizer(VocabularyBuilder("gpt2")
-                      .set("pre", std::string("gpt-2"))
-                      .merge({"z z"})
-                      .add({"<|im_start|>", "<|im_end|>"}, kControl)
-                      .add(markers, kControl)
-                      .build()),
-        builder(ChatTemplate(source, "", ""), tokenizer) {}
-
-  ChatPrompt build(std::string_view messages, const PromptOptions& options = {}) const {
-    return builder.build(Json::parse(messages), options);
-  }
+struct Model : ChatModel {
+  using ChatModel::ChatModel;
 
   int count(const ChatPrompt& prompt, std::string_view marker) const {
     return std::ranges::count(prompt.tokens, *tokenizer.find(marker));
@@ -90,25 +29,8 @@ struct Model {
     }
     return matcher.complete();
   }
-
-  // Markers are the last tokens, and are favoured so that reasoning ends.
-  Reply random_reply(const ChatPrompt& prompt, std::mt19937& random) const {
-    GrammarMatcher matcher(*prompt.grammar, GrammarVocabulary(tokenizer));
-    std::vector<std::string_view> pieces;
-    for (;;) {
-      const std::vector<Token> allowed = unmasked(matcher, tokenizer.size());
-      const Token token = random() % 4 == 0 ? allowed.back() : allowed[random() % allowed.size()];
-      if (tokenizer.ends_generation(token)) return parse_pieces(prompt.format, pieces);
-      matcher.accept(token);
-      pieces.push_back(prompt.format.piece(tokenizer, token));
-    }
-  }
-
-  Tokenizer tokenizer;
-  PromptBuilder builder;
 };
 
-constexpr std::string_view kQuestion = R"([{"role": "user", "content": "Hi"}])";
 constexpr std::string_view kTwoCalls = R"([
   {"role": "user", "content": "Hi"},
   {"role": "assistant", "content": null, "tool_calls": [
@@ -117,18 +39,11 @@ constexpr std::string_view kTwoCalls = R"([
   {"role": "tool", "tool_call_id": "abcdefgh2", "content": "noon"},
   {"role": "tool", "tool_call_id": "call_first", "content": "rain"}])";
 
-const Json& tools() {
-  static const Json value = Json::parse(R"([
-    {"type": "function", "function": {"name": "sky", "parameters": {"type": "object", "required": ["city", "days"],
-      "properties": {"city": {"type": "string", "maxLength": 4}, "days": {"type": "integer", "minimum": 1, "maximum": 9},
-        "unit": {"enum": ["1", "C"]}, "wind": {"type": "boolean"},
-        "at": {"type": "array", "maxItems": 2, "items": {"properties": {"x y": {"type": ["null", "number"]}}}}}}}},
-    {"type": "function", "function": {"name": "now"}}])");
-  return value;
-}
+const Json& tools() { return sample_tools(); }
 
 TEST(Conversation, ArgumentsReachTheTemplateAsAnOrderedObject) {
-  EXPECT_THAT(Model(kQwenXml).build(kTwoCalls).text, HasSubstr("<function=sky>z=<|im_end|>;a=[True, None];"));
+  EXPECT_THAT(Model(kQwenXml).build(kTwoCalls).text,
+              HasSubstr("<parameter=z>\n<|im_end|>\n</parameter>\n<parameter=a>\n[true, null]"));
 }
 
 TEST(Conversation, NoInstructionIsLost) {
@@ -157,14 +72,13 @@ TEST(Conversation, CallsThatTheTemplateIgnoresAreWrittenOut) {
 
 TEST(Conversation, ATemplateWithoutToolsIsToldOfThem) {
   const ChatPrompt prompt = Model(*named_chat_template("chatml"), {}).build(kTwoCalls, {.tools = &tools()});
-  EXPECT_EQ(prompt.format.calls, CallSyntax::kQwenJson);
   EXPECT_THAT(prompt.text, AllOf(HasSubstr("system\nYou can use these tools:\n{\"name\": \"sky\""),
                                  HasSubstr("<tool_call>\n{\"name\": \"now\", \"arguments\": {}}\n</tool_call>"),
                                  HasSubstr("user\n<tool_response>\nrain\n</tool_response>")));
 }
 
 TEST(Conversation, MistralIdsHaveNineCharacters) {
-  const std::string text = Model(kMistralSmall).build(kTwoCalls).text;
+  const std::string text = Model(kNameAndId).build(kTwoCalls).text;
   const std::string id = text.substr(text.find("sky[CALL_ID]") + 12, 9);
   EXPECT_THAT(text, AllOf(HasSubstr("tool " + id + "\nrain"), HasSubstr("tool abcdefgh2\nnoon")));
 }
@@ -204,9 +118,34 @@ TEST(Conversation, TheAssistantsLastMessageIsContinued) {
   EXPECT_THAT(reasoning.text, EndsWith("assistant\n<think>\nFirst"));
   EXPECT_EQ(parse_pieces(reasoning.format, {" this</think>ok"}), (Reply{" this", "ok"}));
 
-  EXPECT_THAT(prefilled("So", {.prefill = false}).text, HasSubstr("So<|im_end|>"));
+  EXPECT_THAT(prefilled("So", {.continuation = Continuation::kNone}).text, HasSubstr("So<|im_end|>"));
   EXPECT_THAT(error_of([&] { prefilled("So", {.content_grammar = Grammar::from_gbnf("root ::= .")}); }),
               HasSubstr("cannot continue"));
+  EXPECT_THAT(
+      prefilled("So", {.content_grammar = Grammar::from_gbnf("root ::= ."), .continuation = Continuation::kIfFree})
+          .text,
+      HasSubstr("So<|im_end|>"));
+  EXPECT_THAT(prefilled("<think>A", {.continuation = Continuation::kContent}).text, EndsWith("A\n</think>\n\n"));
+  EXPECT_THAT(prefilled("<think>A</think>B", {.continuation = Continuation::kReasoning}).text, EndsWith("<think>\nA"));
+  EXPECT_THAT(Model(kChannels)
+                  .build(R"([{"role": "user", "content": "Hi"},
+                                         {"role": "assistant", "reasoning_content": "A", "content": "B"}])")
+                  .text,
+              EndsWith("<|channel|>analysis<|message|>A<|break|>assistant<|channel|>final<|message|>B"));
+}
+
+TEST(Conversation, ThinkingIsOnUnlessItIsTurnedOff) {
+  const Model model(kKeysAndValues);
+  EXPECT_TRUE(model.build(kQuestion).format.starts_in_reasoning);
+  for (const ReasoningOptions& off : {ReasoningOptions{.effort = "none"}, ReasoningOptions{.budget = 0}})
+    EXPECT_THAT(model.build(kQuestion, {.reasoning = off}).text, EndsWith("<muse></muse>"));
+}
+
+TEST(Conversation, AnEffortReachesOnlyATemplateThatTakesIt) {
+  const Model model(
+      "{{ raise_exception('level') if reasoning_effort == 'max' }}{{ reasoning_effort }};" + template_of(kQwen), {});
+  EXPECT_THAT(model.build(kQuestion, {.reasoning = {.effort = "low"}}).text, testing::StartsWith("low;"));
+  EXPECT_THAT(model.build(kQuestion, {.reasoning = {.effort = "max"}}).text, testing::StartsWith(";"));
 }
 
 TEST(Conversation, BoundariesLieBetweenMessagesAndBeforeReasoning) {
@@ -255,29 +194,20 @@ TEST(Conversation, ToolChoice) {
 
   const ChatPrompt none = model.build(kQuestion, {.tools = &tools(), .tool_choice = ToolChoice::kNone});
   EXPECT_THAT(none.text, Not(HasSubstr("sky")));
-  EXPECT_EQ(none.format.calls, CallSyntax::kNone);
+  EXPECT_FALSE(none.format.tools || none.rules.calls);
 }
 
-TEST(Conversation, WhateverARequiredCallsGrammarAllowsIsReadAsValidCalls) {
-  std::mt19937 random(3);
-  for (const Family& family : {kQwen, kQwenXml, kLfm, kLlama, kGemma, kNemo, kMinistral, kMistralSmall}) {
-    SCOPED_TRACE(family.call);
-    const Model model(family);
-    ASSERT_EQ(model.builder.call_syntax(), family.syntax);
-    const ChatPrompt prompt = model.build(kQuestion, {.tools = &tools(), .tool_choice = ToolChoice::kRequired});
-    for (int round = 0; round < 12; ++round) {
-      const Reply reply = model.random_reply(prompt, random);
-      ASSERT_TRUE(reply.content.empty() && !reply.calls.empty()) << reply;
-      for (const std::string& call : reply.calls) {
-        if (call.starts_with("now {}")) continue;
-        ASSERT_TRUE(call.starts_with("sky ")) << call;
-        const Json arguments = Json::parse(call.substr(4, call.rfind('}') - 3));
-        EXPECT_TRUE(arguments.at("city").is_string() && arguments.at("days").is_number_integer()) << call;
-        EXPECT_TRUE(arguments.value("unit", Json("C")).is_string() &&
-                    arguments.value("wind", Json(true)).is_boolean() && arguments.value("at", Json::array()).is_array())
-            << call;
-      }
-    }
+TEST(Conversation, OnlyAStrictToolIsRefusedForItsSchema) {
+  const Model model(kQwen);
+  Json loose =
+      Json::parse(R"([{"function": {"name": "f", "parameters": {"properties": {"a": {"pattern": "(a)\\1"}}}}}])");
+  for (const ToolChoice choice : {ToolChoice::kAuto, ToolChoice::kRequired}) {
+    const PromptOptions options = {.tools = &loose, .tool_choice = choice};
+    loose[0]["function"]["strict"] = false;
+    EXPECT_THAT(model.build(kQuestion, options).notes, ElementsAre(HasSubstr("'pattern'")));
+    loose[0]["function"]["strict"] = true;
+    EXPECT_THAT(error_of([&] { model.build(kQuestion, options); }),
+                HasSubstr("'pattern' at tools[0].function.parameters"));
   }
 }
 
@@ -290,25 +220,15 @@ TEST(Conversation, ErrorsNameTheField) {
   EXPECT_THAT(error_in(R"([{"role": "user"}])"), HasSubstr("messages[0].content is missing"));
   EXPECT_THAT(error_in(R"([{"role": "user", "content": [{"type": "image_url"}]}])"),
               HasSubstr("messages[0].content[0].type is 'image_url'"));
-  for (const std::string& arguments : {std::string("{"), std::string("[]"), std::string(100'000, '[')}) {
-    EXPECT_THAT(error_in(R"([{"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": ")" +
-                         arguments + "\"}}]}]"),
-                HasSubstr("messages[0].tool_calls[0].function.arguments"));
-  }
 
   const auto error_with = [&](std::string_view list, ToolChoice choice) {
     const Json given = Json::parse(list);
     return error_of([&] { model.build(kQuestion, {.tools = &given, .tool_choice = choice, .tool_name = "g"}); });
   };
-  constexpr std::string_view kLoose = R"([{"function": {"name": "f", "parameters": {"$ref": "a.json"}}}])";
-  EXPECT_EQ(error_with(kLoose, ToolChoice::kAuto), "(no error)");
-  EXPECT_THAT(error_with(kLoose, ToolChoice::kRequired), HasSubstr("'$ref' at tools[0].function.parameters"));
-  EXPECT_THAT(error_with(kLoose, ToolChoice::kNamed), HasSubstr("tool_choice names 'g'"));
+  constexpr std::string_view kOther = R"([{"function": {"name": "f"}}])";
+  EXPECT_THAT(error_with(kOther, ToolChoice::kNamed), HasSubstr("tool_choice names 'g'"));
   EXPECT_THAT(error_with("[]", ToolChoice::kRequired), HasSubstr("no tools"));
   EXPECT_THAT(error_with(R"([{"function": {"name": "a b"}}])", ToolChoice::kAuto), HasSubstr("tools[0].function.name"));
-
-  const Model strange({CallSyntax::kNone, "@{{ f.arguments }}"});
-  EXPECT_THAT(error_of([&] { strange.build(kQuestion, {.tools = &tools()}); }), HasSubstr("unknown syntax"));
 }
 
 TEST(ModelFile, ItsTemplateForToolsServesOnlyConversationsWithTools) {
@@ -322,7 +242,7 @@ TEST(ModelFile, ItsTemplateForToolsServesOnlyConversationsWithTools) {
     return PromptBuilder(*ChatTemplate::from_metadata(metadata), tokenizer).build(messages, options);
   };
   EXPECT_THAT(build({.tools = &tools}).text, ::testing::StartsWith("toolsgrind;"));
-  EXPECT_EQ(build({.tools = &tools}).format.calls, CallSyntax::kQwenXml);
+  EXPECT_TRUE(build({.tools = &tools}).format.starts_in_reasoning);
   EXPECT_THAT(build({.tools = &tools, .tool_choice = ToolChoice::kNone}).text, ::testing::StartsWith("usual"));
 
   metadata.set("tokenizer.chat_template.tool_use", "{% if");

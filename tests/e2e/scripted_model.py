@@ -40,7 +40,8 @@ SCRIPTS = {
     "endless": [BLANK_LINE, "and on ", "and on "],
     "hasty": [" think.", " No time.", "<tool_call>"],
     "twice": ["</tool_call>", "\n<tool_call>" + ROME, "</tool_", "call>", END],
-    # A grammar wants parameters in the schema's order, which those of "call" are not.
+    "patch": ["<tool_call>", '\n<function=patch>\n<parameter=input>\n-"a', '"\n+b\n</parameter>\n</function>\n'],
+    # A forced call has its parameters in the schema's order, which those of "call" are not.
     "forced": ["<tool_call>", ROME, "</tool_call>"],
 }
 

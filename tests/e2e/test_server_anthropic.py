@@ -44,8 +44,8 @@ def test_each_block_opens_and_closes_once_under_its_own_index(scripted):
     assert outline == [
         ("message_start", None),
         *block(0, "thinking_delta", "thinking_delta", "signature_delta"),
-        *block(1, "input_json_delta"),
-        *block(2, "input_json_delta"),
+        *block(1, *["input_json_delta"] * 3),
+        *block(2, *["input_json_delta"] * 2),
         ("message_delta", None),
         ("message_stop", None),
     ]

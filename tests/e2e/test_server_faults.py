@@ -154,7 +154,8 @@ def test_arguments_in_a_string_are_read_as_those_in_an_object(scripted):
     assert scripted.json("/apply-template", past_call(json.dumps(arguments))) == scripted.json(
         "/apply-template", past_call(arguments)
     )
-    assert "nested deeper" in scripted.json(CHAT, past_call("[" * 100_000), 400)["error"]["message"]
+    for broken in ('{"text": "cut', "[1]", "[" * 100_000):
+        assert scripted.json("/apply-template", past_call(broken)) == scripted.json("/apply-template", past_call({}))
 
 
 def test_a_huge_word_is_refused_before_it_is_tokenized(scripted_model):

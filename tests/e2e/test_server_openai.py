@@ -126,10 +126,11 @@ def test_takes_the_schemas_that_agents_send(scripted, tool_choice):
     assert choice.finish_reason == "tool_calls"
 
 
-def test_refuses_a_schema_that_it_cannot_enforce(scripted):
+def test_refuses_a_strict_schema_that_it_cannot_enforce(scripted):
     schema = {"type": "object", "properties": {"tags": {"type": "array", "uniqueItems": True}}}
+    form = {"type": "json_schema", "json_schema": {"name": "x", "schema": schema, "strict": True}}
     with pytest.raises(openai.BadRequestError, match="uniqueItems") as caught:
-        scripted.chat("Hi", response_format={"type": "json_schema", "json_schema": {"name": "x", "schema": schema}})
+        scripted.chat("Hi", response_format=form)
     assert "tags" in caught.value.message
     assert caught.value.param == "response_format.json_schema.schema"
 

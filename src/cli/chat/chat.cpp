@@ -103,8 +103,9 @@ FinishReason Chat::answer(Messages messages) {
 ChatPrompt Chat::fit(Messages& messages) const {
   PromptOptions options = {.tools = &settings_.tools,
                            .variables = &settings_.variables,
+                           .reasoning = settings_.reasoning,
                            .content_grammar = settings_.request.grammar,
-                           .prefill = false};
+                           .continuation = Continuation::kNone};
   options.choose_tool(settings_.tool_choice);
   ChatPrompt prompt = settings_.prompts->build(messages, options);
   const int context = model_.context();

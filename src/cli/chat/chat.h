@@ -17,7 +17,8 @@ struct ChatSettings {
   nlohmann::ordered_json tools;
   std::string tool_choice = "auto";
   nlohmann::ordered_json variables;  // for the template
-  bool context_shift = false;        // make room by dropping the oldest turns, where otherwise a message is refused
+  ReasoningOptions reasoning;
+  bool context_shift = false;  // make room by dropping the oldest turns, where otherwise a message is refused
 };
 
 // One conversation with a model. Each turn renders all its messages anew, and the prefix cache skips the part that it

@@ -161,6 +161,7 @@ void run(Arguments arguments) {
 
   for (std::string& stop : run.chat.request.stops) stop = run.escapes.in_argument(stop);
   run.chat.variables = run.chat_template.variables;
+  run.chat.reasoning = run.chat_template.reasoning;
   run.chat.system = read_prompt(run.system, run.escapes);
   std::optional<std::string> prompt = read_prompt(run.prompt, run.escapes);
   if (run.prompt.file && prompt->empty())

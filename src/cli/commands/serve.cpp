@@ -128,6 +128,7 @@ ServeFlags read_flags(Arguments arguments) {
 
   server::ServiceOptions& service = serve.service;
   service.template_variables = serve.chat_template.variables.dump();
+  service.reasoning = serve.chat_template.reasoning;
   service.chat_template = serve.chat_template.read();
   service.infill_window = serve.load.batch.logical;
   service.log = {note_if_room, log_settings().verbosity >= Verbosity::kEveryRequest};

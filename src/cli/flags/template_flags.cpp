@@ -35,9 +35,20 @@ void TemplateFlags::add_to(Flags& flags) {
   flags.add("-rea, --reasoning MODE", "thinking: on, off or auto", [this](const std::string& text) {
     if (one_of(text, {"on", "off", "auto"}) != "auto") variables["enable_thinking"] = text == "on";
   });
-  flags.add("--reasoning-budget N", "0 turns thinking off; -1 leaves it", [this](const std::string& text) {
-    if (one_of(text, {"-1", "0"}) == "0") variables["enable_thinking"] = false;
-  });
+  flags.add(
+      "--reasoning-effort LEVEL", "such as low or high, for a template that takes it", [this](const std::string& text) {
+        const std::string level = one_of(text, {"default", "none", "minimal", "low", "medium", "high", "xhigh", "max"});
+        reasoning.effort = level == "default" ? "" : level;
+      });
+  flags.add("--reasoning-budget N", "the most tokens of reasoning; 0 turns it off (default: -1, no limit)",
+            reasoning.budget, -1);
+  flags.add("--reasoning-budget-message TEXT", "ends the reasoning when the budget is spent",
+            [this](const std::string& text) { reasoning.budget_message = text; });
+  flags.add("--reasoning-format FORMAT",
+            "deepseek sets reasoning apart, none leaves it in the answer, deepseek-legacy does both",
+            [this](const std::string& text) {
+              reasoning.format = *reasoning_format_named(one_of(text, {"auto", "deepseek", "deepseek-legacy", "none"}));
+            });
 }
 
 std::optional<std::string> TemplateFlags::read() const {

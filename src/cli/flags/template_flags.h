@@ -4,12 +4,14 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/flags/prompt_flags.h"
+#include "text/chat/conversation.h"
 
 namespace quern::cli {
 
 struct TemplateFlags {
   TextFlags source;
   nlohmann::ordered_json variables = nlohmann::ordered_json::object();
+  ReasoningOptions reasoning;
 
   void add_to(Flags& flags);
   // The Jinja to use in place of the model's own, if any was asked for.

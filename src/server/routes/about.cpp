@@ -69,7 +69,7 @@ std::string describe_properties(const ServerContext& server) {
   const auto text_of = [&](std::optional<Token> token) { return token ? tokenizer.piece(*token, true) : ""; };
   Json settings = settings_json(server.options.sampling, server.options.max_tokens);
   if (server.options.random_seed) settings["seed"] = ~uint32_t{0};
-  const bool has_tools = server.prompts && server.prompts->call_syntax() != CallSyntax::kNone;
+  const bool has_tools = server.prompts && server.prompts->supports_tools();
   return to_text({{"default_generation_settings", {{"params", std::move(settings)}, {"n_ctx", server.context}}},
                   {"total_slots", server.sequences},
                   {"model_alias", server.options.name},

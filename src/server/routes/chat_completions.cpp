@@ -1,4 +1,6 @@
 // OpenAI's /v1/chat/completions, and llama-server's routes that take the same body.
+#include <map>
+
 #include "server/routes/reading.h"
 #include "server/routes/writing.h"
 #include "text/chat/messages.h"
@@ -20,7 +22,7 @@ class ChatWriter final : public ReplyWriter {
     Json choices = Json::array();
     for (const Reply& reply : replies) {
       Json message = {{"role", "assistant"}, {"content", reply.output.calls() > 0 ? Json() : Json("")}};
-      message.update(members_of(reply.output, std::nullopt));
+      message.update(members_of(reply.output, nullptr));
       choices.push_back({{"index", choices.size()},
                          {"message", std::move(message)},
                          {"logprobs", logprobs_of(reply.output)},
@@ -43,8 +45,7 @@ class ChatWriter final : public ReplyWriter {
 
   std::string progress(int index, const Reply& reply, const GenerationOutput& update) override {
     if (update.parts.empty() && update.logprobs.empty() && !reply.done_tokens) return "";
-    const int earlier_calls = update.calls() > 0 ? reply.output.calls() - update.calls() : 0;
-    Json event = chunk(index, members_of(update, earlier_calls));
+    Json event = chunk(index, members_of(update, &started_calls_[index]));
     if (with_logprobs_) event["choices"][0]["logprobs"] = logprobs_of(update);
     event.update(progress_json(reply));
     return data_event(event);
@@ -62,16 +63,21 @@ class ChatWriter final : public ReplyWriter {
   }
 
  private:
-  // Only a stream numbers its calls.
-  static Json members_of(const GenerationOutput& output, std::optional<int> call_index) {
+  // A stream gives its calls in parts, and counts those that it has started.
+  static Json members_of(const GenerationOutput& output, int* started_calls) {
     Json members = Json::object();
     if (std::string text = output.text(Kind::kReasoning); !text.empty()) members["reasoning_content"] = std::move(text);
     if (std::string text = output.text(); !text.empty()) members["content"] = std::move(text);
     for (const ReplyDelta& part : output.parts) {
-      if (part.kind != Kind::kCall) continue;
-      Json call = chat::call_json(part.call);
-      if (call_index) call["index"] = (*call_index)++;
-      members["tool_calls"].push_back(std::move(call));
+      if (started_calls == nullptr) {
+        if (part.kind == Kind::kCall) members["tool_calls"].push_back(chat::call_json(part.call));
+      } else if (part.kind == Kind::kCallStart) {
+        members["tool_calls"].emplace_back(chat::call_json(part.call))["index"] = (*started_calls)++;
+      } else if (part.kind == Kind::kArguments) {
+        Json& calls = members["tool_calls"];
+        if (calls.empty()) calls.push_back({{"index", *started_calls - 1}});
+        calls.back()["function"]["arguments"] = part.text;
+      }
     }
     return members;
   }
@@ -90,11 +96,28 @@ class ChatWriter final : public ReplyWriter {
   Json envelope_;
   bool with_logprobs_;
   bool include_usage_;
+  std::map<int, int> started_calls_;  // by choice
 };
 
+void read_continuation(const Field& body, PromptOptions& options) {
+  const Field wish = body["continue_final_message"];
+  options.add_generation_prompt = body["add_generation_prompt"].flag_or(true);
+  if (!wish.is_text() && !wish.flag_or(false)) return;
+  if (body["add_generation_prompt"].flag_or(false)) wish.reject("cannot be combined with add_generation_prompt");
+  const std::vector<Field> messages = body["messages"].items();
+  if (messages.size() < 2 || messages.back()["role"].text() != "assistant" ||
+      !messages.back()["tool_calls"].items().empty()) {
+    wish.reject("needs the last message to be an answer from the assistant, without tool calls");
+  }
+  options.add_generation_prompt = true;
+  options.continuation = !wish.is_text()                                              ? Continuation::kAuto
+                         : wish.one_of({"content", "reasoning_content"}) == "content" ? Continuation::kContent
+                                                                                      : Continuation::kReasoning;
+}
+
 // The builder checks the insides of messages and tools, since they are already in its form.
-Chat read_chat(const Field& body) {
-  Chat chat;
+Chat read_chat(const ServerContext& server, const Field& body) {
+  Chat chat(server);
   chat.messages = body["messages"].json();
   if (!chat.messages.is_array()) body["messages"].reject("must be an array");
   for (const Field& tool : body["tools"].items()) chat.tools.push_back(tool.object());
@@ -102,9 +125,14 @@ Chat read_chat(const Field& body) {
   const Field choice = body["tool_choice"];
   read_tool_choice(choice, choice.is_text() ? choice : choice["function"]["name"], chat.options);
   chat.options.parallel_calls = body["parallel_tool_calls"].flag_or(true);
-  if (const Field effort = body["reasoning_effort"]) chat.options.thinking = effort.text() != "none";
-  chat.options.content_grammar = read_grammar(body);
-  chat.options.add_generation_prompt = body["add_generation_prompt"].flag_or(true);
+  read_effort(body["reasoning_effort"], chat.options);
+  const Field format = body["reasoning_format"];
+  chat.options.reasoning.format =
+      format ? *reasoning_format_named(format.one_of({"auto", "deepseek", "deepseek-legacy", "none"}))
+             : server.options.reasoning.format;
+  chat.options.content_grammar = read_grammar(server, body);
+  read_continuation(body, chat.options);
+  if (body["echo"].flag_or(false)) body["echo"].reject("is not supported; a reply holds only what is new");
   return chat;
 }
 
@@ -123,17 +151,17 @@ RouteResult chat_completions(const ServerContext& server, const Field& body) {
   for (const Field& modality : body["modalities"].items()) modality.one_of({"text"});
   auto writer =
       std::make_unique<ChatWriter>(server, completion, body["stream_options"]["include_usage"].flag_or(false));
-  Chat chat = read_chat(body);
+  Chat chat = read_chat(server, body);
   return answer_chat(server, body, chat, std::move(completion), std::move(writer));
 }
 
 RouteResult count_chat_tokens(const ServerContext& server, const Field& body) {
-  Chat chat = read_chat(body);
+  Chat chat = read_chat(server, body);
   return {.body = token_count_text(build_prompt(server, body, chat).tokens.size())};
 }
 
 RouteResult apply_template(const ServerContext& server, const Field& body) {
-  Chat chat = read_chat(body);
+  Chat chat = read_chat(server, body);
   return {.body = to_text({{"prompt", build_prompt(server, body, chat).text}})};
 }
 

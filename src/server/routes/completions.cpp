@@ -211,7 +211,7 @@ class LlamaWriter final : public ReplyWriter {
 Completion read_completion(const ServerContext& server, const Field& body) {
   Completion completion = read_generation(server, body);
   if (const Field count = body.either({"n", "n_cmpl"})) completion.choices = count.integer(1, kMaxChoices);
-  completion.grammar = read_grammar(body);
+  completion.grammar = read_grammar(server, body);
   const Field budget = body.either({"reasoning_budget_tokens", "thinking_budget_tokens"});
   if (budget && budget.integer(-1) >= 0) budget.reject("is only for chats, whose template tells where reasoning ends");
   return completion;

@@ -69,16 +69,15 @@ class MessageWriter final : public ReplyWriter {
   std::string progress(int /*index*/, const Reply& /*reply*/, const GenerationOutput& update) override {
     std::string events;
     for (const ReplyDelta& part : update.parts) {
-      if (open_kind_ != part.kind) {
+      const bool is_text = part.kind == Kind::kContent || part.kind == Kind::kReasoning;
+      if (part.kind == Kind::kCallStart || (is_text && open_kind_ != part.kind)) {
         events += close_block();
         events += open_block(part);
       }
       if (part.kind == Kind::kContent) events += delta("text_delta", "text", part.text);
       if (part.kind == Kind::kReasoning) events += delta("thinking_delta", "thinking", part.text);
-      if (part.kind == Kind::kCall) {
-        events += delta("input_json_delta", "partial_json", part.call.arguments);
-        events += close_block();
-      }
+      if (part.kind == Kind::kArguments) events += delta("input_json_delta", "partial_json", part.text);
+      if (part.kind == Kind::kCall) events += close_block();
     }
     return events;
   }
@@ -116,13 +115,23 @@ class MessageWriter final : public ReplyWriter {
   int block_ = 0;
 };
 
-// A string, or blocks of text.
-std::vector<std::string_view> read_texts(const Field& content) {
+// A string, or blocks. `is_new` is as for note_for.
+std::vector<std::string> read_texts(const Field& content, bool is_new) {
   if (content.is_text()) return {content.text()};
-  std::vector<std::string_view> texts;
-  for (const Field& block : content.items()) {
-    if (block["type"].text() != "text") reject_media(block["type"]);
-    texts.emplace_back(block["text"].text());
+  std::vector<std::string> texts;
+  for (const Field& block : content.is_object() ? std::vector{content} : content.items()) {
+    const std::string& type = block["type"].text();
+    if (type == "text") {
+      texts.push_back(block["text"].text());
+    } else if (type == "document" && block["source"]["type"].text_or("") == "text") {
+      texts.push_back(block["source"]["data"].text());
+    } else if (type == "search_result") {
+      std::ranges::move(read_texts(block["content"], is_new), std::back_inserter(texts));
+    } else if (type == "tool_reference") {
+      texts.push_back(fmt::format("[the tool {} is available]", block["tool_name"].text_or("")));
+    } else {
+      texts.push_back(chat::note_for(block["type"], is_new));
+    }
   }
   return texts;
 }
@@ -135,7 +144,7 @@ std::string_view without_billing_line(std::string_view text) {
 }
 
 // Tool results become messages of their own, ahead of whatever else the user says.
-void read_message(const Field& source, Json& messages) {
+void read_message(const Field& source, bool is_last, Json& messages) {
   const std::string& role = source["role"].one_of({"user", "assistant", "system"});
   const Field content = source["content"];
   if (!content) content.reject("is missing");
@@ -145,23 +154,20 @@ void read_message(const Field& source, Json& messages) {
   bool has_results = false;
   for (const Field& block : content.is_text() ? std::vector<Field>() : content.items()) {
     const std::string& type = block["type"].text();
-    if (type == "text") {
-      add_paragraph(text, block["text"].text());
-    } else if (type == "thinking") {
-      add_paragraph(reasoning, block["thinking"].text());
+    if (type == "thinking") {
+      add_paragraph(reasoning, block["thinking"].text_or(""));
     } else if (type == "tool_use") {
       if (role != "assistant") block["type"].reject("may be tool_use only in an assistant's message");
-      message["tool_calls"].push_back(
-          chat::call_json({block["name"].text(), to_text(block["input"].object()), block["id"].text()}));
+      message["tool_calls"].push_back(chat::call_json(
+          {block["name"].text(), block["input"] ? to_text(block["input"].json()) : "", block["id"].text()}));
     } else if (type == "tool_result") {
       std::string result;
-      for (const std::string_view each : read_texts(block["content"])) add_paragraph(result, each);
+      for (const std::string& each : read_texts(block["content"], false)) add_paragraph(result, each);
       messages.push_back({{"role", "tool"}, {"tool_call_id", block["tool_use_id"].text()}, {"content", result}});
       has_results = true;
-    } else if (type == "document" && block["source"]["type"].text() == "text") {
-      add_paragraph(text, block["source"]["data"].text());
     } else if (type != "redacted_thinking") {
-      reject_media(block["type"]);
+      const bool is_new = is_last && role == "user" && !has_results;
+      for (const std::string& each : read_texts(block, is_new)) add_paragraph(text, each);
     }
   }
   if (has_results && text.empty()) return;
@@ -174,7 +180,7 @@ void read_tools(const Field& body, Chat& chat) {
   for (const Field& tool : body["tools"].items()) {
     // Tools of other types run at Anthropic, or have a schema that only its models know.
     if (tool["type"] && tool["type"].text() != "custom") continue;
-    chat.add_tool(tool["name"], tool["description"], tool["input_schema"]);
+    chat.add_tool(tool["name"].text(), tool, tool["input_schema"]);
   }
   const Field choice = body["tool_choice"];
   if (!choice) return;
@@ -189,27 +195,29 @@ void read_tools(const Field& body, Chat& chat) {
 }
 
 Chat read_chat(const ServerContext& server, const Field& body) {
-  Chat chat;
+  Chat chat(server);
   std::string system;
-  for (const std::string_view text : read_texts(body["system"])) add_paragraph(system, without_billing_line(text));
+  for (const std::string& text : read_texts(body["system"], true)) add_paragraph(system, without_billing_line(text));
   if (!system.empty()) chat.messages.push_back({{"role", "system"}, {"content", std::move(system)}});
   const std::vector<Field> sources = body["messages"].items();
   if (sources.empty()) body["messages"].reject("must hold at least one message");
-  for (const Field& source : sources) read_message(source, chat.messages);
+  for (const Field& source : sources) read_message(source, &source == &sources.back(), chat.messages);
   read_tools(body, chat);
 
   // In this API a model thinks only when asked to.
   if (const Field thinking = body["thinking"]) {
     chat.options.thinking = thinking["type"].one_of({"enabled", "adaptive", "disabled"}) != "disabled";
+    if (const Field budget = thinking["budget_tokens"]) chat.options.reasoning.budget = budget.integer(0);
   } else if (!server.template_variables.contains("enable_thinking")) {
     chat.options.thinking = false;
   }
+  chat.options.reasoning.effort = body["output_config"]["effort"].text_or("");
   const Field format = body["output_format"] ? body["output_format"] : body["output_config"]["format"];
   if (format) {
     format["type"].one_of({"json_schema"});
-    chat.options.content_grammar = read_schema(format["schema"]);
+    chat.options.content_grammar = read_schema(server, format["schema"], format["strict"]);
   } else {
-    chat.options.content_grammar = read_grammar(body);
+    chat.options.content_grammar = read_grammar(server, body);
   }
   return chat;
 }

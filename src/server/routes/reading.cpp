@@ -11,6 +11,29 @@ namespace {
 
 constexpr int kMaxStops = 256;
 constexpr size_t kMaxStopBytes = 1024;
+constexpr size_t kMaxBudgetMessageBytes = 4096;
+
+// An agent sends the same tools with every request, so each request gets one line at the most.
+void log_notes(const ServerContext& server, const std::vector<std::string>& notes) {
+  if (notes.empty()) return;
+  const std::string more = notes.size() > 1 ? fmt::format(" (and {} more)", notes.size() - 1) : "";
+  server.options.log.write(fmt::format("note: {}{}", to_text(notes[0].substr(0, 300)), more));
+}
+
+// llama-server's fields, which every chat route takes, and the flags for what the request leaves out.
+void read_reasoning(const ServerContext& server, const Field& body, PromptOptions& options) {
+  const ReasoningOptions& usual = server.options.reasoning;
+  ReasoningOptions& reasoning = options.reasoning;
+  if (const Field budget = body.either({"reasoning_budget_tokens", "thinking_budget_tokens"}))
+    reasoning.budget = budget.integer(-1);
+  // A budget of 0 from the flags only turns thinking off, which a request may undo.
+  if (reasoning.budget < 0 && (usual.budget != 0 || options.thinking != true)) reasoning.budget = usual.budget;
+  if (reasoning.effort.empty()) reasoning.effort = usual.effort;
+  const Field message = body["reasoning_budget_message"];
+  reasoning.budget_message = message.text_or(usual.budget_message);
+  if (message && message.text().size() > kMaxBudgetMessageBytes)
+    message.reject(fmt::format("is longer than {} bytes", kMaxBudgetMessageBytes));
+}
 
 // llama-server's fields that would change a reply, and that Quern cannot honour. Front ends send many of them with the
 // value that turns them off.
@@ -66,11 +89,16 @@ Completion read_generation(const ServerContext& server, const Field& body) {
   return completion;
 }
 
-Grammar read_schema(const Field& schema) {
-  return with_field(schema.path(), [&] { return grammar_from_schema(schema.json()); });
+Grammar read_schema(const ServerContext& server, const Field& schema, const Field& strict) {
+  const Json& given = schema.json();
+  Unenforced unenforced;
+  Unenforced* const lenient = strict.flag_or(false) ? nullptr : &unenforced;
+  Grammar grammar = with_field(schema.path(), [&] { return grammar_from_schema(given, lenient); });
+  log_notes(server, unenforced);
+  return grammar;
 }
 
-std::optional<Grammar> read_grammar(const Field& body) {
+std::optional<Grammar> read_grammar(const ServerContext& server, const Field& body) {
   std::optional<Grammar> grammar;
   const auto set = [&grammar](const Field& source, Grammar found) {
     if (grammar) source.reject("cannot be combined with another of grammar, json_schema and response_format");
@@ -79,14 +107,14 @@ std::optional<Grammar> read_grammar(const Field& body) {
   if (const Field field = body["grammar"]; field && !field.text().empty()) {
     set(field, with_field(field.path(), [&] { return Grammar::from_gbnf(field.text()); }));
   }
-  if (const Field field = body["json_schema"]) set(field, read_schema(field));
+  if (const Field field = body["json_schema"]) set(field, read_schema(server, field));
   if (const Field format = body["response_format"]) {
     const std::string& type = format["type"].one_of({"text", "json_object", "json_schema"});
     // OpenAI's place for the schema comes before llama-server's.
     const Field nested = format["json_schema"]["schema"];
     const Field schema = nested || !format["schema"] ? nested : format["schema"];
     if (type == "json_schema" || (type == "json_object" && schema)) {
-      set(format, read_schema(schema));
+      set(format, read_schema(server, schema, format["json_schema"]["strict"]));
     } else if (type == "json_object") {
       set(format, grammar_from_schema({{"type", "object"}}));
     }
@@ -134,10 +162,15 @@ std::vector<std::vector<Token>> read_prompts(const ServerContext& server, const 
   return prompts;
 }
 
-void Chat::add_tool(const Field& name, const Field& description, const Field& parameters) {
-  Json function = {{"name", name.text()}};
-  if (description) function["description"] = description.text();
+Chat::Chat(const ServerContext& server, std::string source) : field(std::move(source)) {
+  options.continuation = server.options.prefill ? Continuation::kIfFree : Continuation::kNone;
+}
+
+void Chat::add_tool(const std::string& name, const Field& tool, const Field& parameters) {
+  Json function = {{"name", name}};
+  if (const Field description = tool["description"]) function["description"] = description.text();
   if (parameters) function["parameters"] = parameters.object();
+  if (tool["strict"].flag_or(false)) function["strict"] = true;
   tools.push_back({{"type", "function"}, {"function", std::move(function)}});
 }
 
@@ -145,10 +178,16 @@ void read_tool_choice(const Field& choice, const Field& name, PromptOptions& opt
   if (choice.is_text()) {
     options.choose_tool(choice.one_of({"auto", "none", "required"}));
   } else if (choice) {
-    choice["type"].one_of({"function"});
+    choice["type"].one_of({"function", "custom"});
     options.tool_choice = ToolChoice::kNamed;
     options.tool_name = name.text();
   }
+}
+
+void read_effort(const Field& effort, PromptOptions& options) {
+  if (!effort) return;
+  options.reasoning.effort = effort.text();
+  options.thinking = effort.text() != "none";
 }
 
 ChatPrompt build_prompt(const ServerContext& server, const Field& body, Chat& chat, TextUse use) {
@@ -161,11 +200,13 @@ ChatPrompt build_prompt(const ServerContext& server, const Field& body, Chat& ch
   }
   PromptOptions options = chat.options;
   options.variables = &variables;
-  options.prefill = options.prefill && server.options.prefill;
+  read_reasoning(server, body, options);
   options.check_text = [&](std::string_view text) { check_text(server, chat.field, text, use); };
   if (!chat.tools.empty()) options.tools = &chat.tools;
   try {
-    return server.prompts->build(chat.messages, options);
+    ChatPrompt prompt = server.prompts->build(chat.messages, options);
+    log_notes(server, prompt.notes);
+    return prompt;
   } catch (const FieldError& error) {
     // Where the messages were translated from another field, their own paths mean nothing to the client.
     if (chat.field == "messages" || !error.field().starts_with("messages")) throw;
@@ -180,12 +221,9 @@ RouteResult answer_chat(const ServerContext& server, const Field& body, Chat& ch
   ChatPrompt prompt = build_prompt(server, body, chat, TextUse::kPrompt);
   check_fits(server, chat.field, prompt.tokens);
   completion.set_chat(std::move(prompt));
+  completion.stream_calls = completion.stream;
   completion.single_call = !chat.options.parallel_calls;
   return {make_reply_responder(std::move(completion), std::move(writer))};
-}
-
-void reject_media(const Field& type) {
-  type.reject(fmt::format("is '{}', but this model takes only text", type.text().substr(0, 60)));
 }
 
 }  // namespace quern::server

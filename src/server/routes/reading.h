@@ -14,8 +14,9 @@ inline constexpr int kMaxTopLogprobs = 100;
 Completion read_generation(const ServerContext& server, const Field& body);
 
 // `grammar`, `json_schema` or `response_format`.
-std::optional<Grammar> read_grammar(const Field& body);
-Grammar read_schema(const Field& schema);
+std::optional<Grammar> read_grammar(const ServerContext& server, const Field& body);
+// Unless it is `strict`, a keyword that cannot be enforced is only logged.
+Grammar read_schema(const ServerContext& server, const Field& schema, const Field& strict = Field());
 
 // Whether a text's tokens are for the model to read, and so must fit the context, or only to be listed or counted.
 enum class TextUse { kPrompt, kTokensOnly };
@@ -35,23 +36,26 @@ std::vector<std::vector<Token>> read_prompts(const ServerContext& server, const 
 
 // A conversation in the form that PromptBuilder takes.
 struct Chat {
+  explicit Chat(const ServerContext& server, std::string source = "messages");
+
   Json messages = Json::array();
   Json tools = Json::array();
   PromptOptions options;
-  std::string field = "messages";  // that the messages came from
+  std::string field;  // that the messages came from
 
-  void add_tool(const Field& name, const Field& description, const Field& parameters);
+  // Takes the `description` and `strict` of `tool`.
+  void add_tool(const std::string& name, const Field& tool, const Field& parameters);
 };
 
 // OpenAI's: a mode, or an object with a function's `name`.
 void read_tool_choice(const Field& choice, const Field& name, PromptOptions& options);
+// OpenAI's level of reasoning, which also turns thinking on or off.
+void read_effort(const Field& effort, PromptOptions& options);
 
-// Adds the template's variables from the flags and from `body`, and renders.
+// Adds the template's variables and the reasoning budget from the flags and from `body`, and renders.
 ChatPrompt build_prompt(const ServerContext& server, const Field& body, Chat& chat, TextUse use = TextUse::kTokensOnly);
 // Starts the reply to `chat`.
 RouteResult answer_chat(const ServerContext& server, const Field& body, Chat& chat, Completion completion,
                         std::unique_ptr<ReplyWriter> writer);
-
-[[noreturn]] void reject_media(const Field& type);
 
 }  // namespace quern::server

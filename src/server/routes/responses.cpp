@@ -2,6 +2,7 @@
 #include <ctime>
 
 #include "server/routes/reading.h"
+#include "server/routes/response_tools.h"
 #include "server/routes/writing.h"
 #include "text/chat/messages.h"
 
@@ -15,23 +16,33 @@ Json text_part(const ReplyDelta& part) {
   return {{"type", "output_text"}, {"text", part.text}, {"annotations", Json::array()}, {"logprobs", Json::array()}};
 }
 
-Json new_item(const ReplyDelta& part) {
+bool is_call(Kind kind) { return kind == Kind::kCallStart || kind == Kind::kCall; }
+
+// `tool` is for a call.
+Json new_item(const ReplyDelta& part, const ResponseTool& tool) {
   Json item;
-  if (part.kind == Kind::kCall) {
-    item = {{"type", "function_call"}, {"call_id", part.call.id}, {"name", part.call.name}, {"arguments", ""}};
+  if (is_call(part.kind)) {
+    item = {{"type", tool.is_custom ? "custom_tool_call" : "function_call"},
+            {"call_id", part.call.id},
+            {"name", tool.name},
+            {tool.is_custom ? "input" : "arguments", ""}};
+    if (!tool.space.empty()) item["namespace"] = tool.space;
   } else if (part.kind == Kind::kReasoning) {
     item = {{"type", "reasoning"}, {"summary", Json::array()}, {"content", Json::array()}};
   } else {
     item = {{"type", "message"}, {"role", "assistant"}, {"content", Json::array()}};
   }
-  item["id"] = make_id(part.kind == Kind::kCall ? "fc_" : part.kind == Kind::kReasoning ? "rs_" : "msg_");
+  const char* call_prefix = tool.is_custom ? "ctc_" : "fc_";
+  item["id"] = make_id(is_call(part.kind) ? call_prefix : part.kind == Kind::kReasoning ? "rs_" : "msg_");
   item["status"] = "in_progress";
   return item;
 }
 
 void complete_item(Json& item, const ReplyDelta& part) {
-  item["status"] = "completed";
-  if (part.kind == Kind::kCall) {
+  item["status"] = part.kind == Kind::kCallStart ? "incomplete" : "completed";
+  if (size_t done = 0; item.contains("input")) {
+    item["input"] = take_custom_input(part.call.arguments, done);
+  } else if (is_call(part.kind)) {
     item["arguments"] = part.call.arguments;
   } else {
     item["content"].push_back(text_part(part));
@@ -40,8 +51,9 @@ void complete_item(Json& item, const ReplyDelta& part) {
 
 class ResponseWriter final : public ReplyWriter {
  public:
-  ResponseWriter(const ServerContext& server, const Field& body, const Completion& completion)
-      : response_({{"id", make_id("resp_")},
+  ResponseWriter(const ServerContext& server, const Field& body, const Completion& completion, ResponseTools tools)
+      : tools_(std::move(tools)),
+        response_({{"id", make_id("resp_")},
                    {"object", "response"},
                    {"created_at", std::time(nullptr)},
                    {"model", server.options.name},
@@ -63,7 +75,7 @@ class ResponseWriter final : public ReplyWriter {
 
   Json whole(std::span<const Reply> replies) override {
     for (const ReplyDelta& part : replies[0].output.parts) {
-      complete_item(response_["output"].emplace_back(new_item(part)), part);
+      complete_item(response_["output"].emplace_back(new_item(part, tool_of(part))), part);
     }
     conclude(replies[0]);
     return std::move(response_);
@@ -79,9 +91,18 @@ class ResponseWriter final : public ReplyWriter {
     progress_ = progress_json(reply);
     if (reply.done_tokens) emit("in_progress", {{"response", response_}});
     for (const ReplyDelta& part : update.parts) {
-      if (!open_ || open_->kind != part.kind || part.kind == Kind::kCall) begin_item(part);
-      open_->text += part.text;
-      emit_text(".delta", "delta", part.kind == Kind::kCall ? part.call.arguments : part.text);
+      if (part.kind == Kind::kArguments) {
+        add_arguments(part.text);
+      } else if (part.kind == Kind::kCall) {
+        open_ = part;
+        end_item();
+      } else if (part.kind == Kind::kCallStart) {
+        begin_item(part);
+      } else {
+        if (!open_ || open_->kind != part.kind) begin_item(part);
+        open_->text += part.text;
+        emit_text(".delta", "delta", part.text);
+      }
     }
     return std::exchange(events_, {});
   }
@@ -115,15 +136,16 @@ class ResponseWriter final : public ReplyWriter {
   void emit_within(const std::string& type, Json members) {
     members["output_index"] = response_["output"].size() - 1;
     if (!members.contains("item")) members["item_id"] = item()["id"];
-    if (!members.contains("item") && open_->kind != Kind::kCall) members["content_index"] = 0;
+    if (!members.contains("item") && !is_call(open_->kind)) members["content_index"] = 0;
     emit(type, members);
   }
 
   void emit_text(const char* stage, const char* member, const std::string& text) {
     Json members = {{member, text}};
     if (open_->kind == Kind::kContent) members["logprobs"] = Json::array();
-    if (open_->kind == Kind::kCall) members["name"] = open_->call.name;
-    const std::string subject = open_->kind == Kind::kCall        ? "function_call_arguments"
+    if (is_call(open_->kind)) members["name"] = item()["name"];
+    const std::string subject = item().contains("input")          ? "custom_tool_call_input"
+                                : is_call(open_->kind)            ? "function_call_arguments"
                                 : open_->kind == Kind::kReasoning ? "reasoning_text"
                                                                   : "output_text";
     emit_within(subject + stage, std::move(members));
@@ -132,41 +154,56 @@ class ResponseWriter final : public ReplyWriter {
   void begin_item(const ReplyDelta& part) {
     end_item();
     open_ = {.kind = part.kind, .call = part.call};
-    response_["output"].push_back(new_item(part));
+    response_["output"].push_back(new_item(part, tool_of(part)));
+    input_done_ = 0;
     emit_within("output_item.added", {{"item", item()}});
-    if (part.kind != Kind::kCall) emit_within("content_part.added", {{"part", text_part(*open_)}});
+    if (!is_call(part.kind)) emit_within("content_part.added", {{"part", text_part(*open_)}});
+  }
+
+  void add_arguments(const std::string& more) {
+    const std::string& arguments = open_->call.arguments += more;
+    const std::string text = item().contains("input") ? take_custom_input(arguments, input_done_) : more;
+    if (!text.empty()) emit_text(".delta", "delta", text);
   }
 
   void end_item() {
     if (!open_) return;
-    if (open_->kind == Kind::kCall) {
-      emit_text(".done", "arguments", open_->call.arguments);
+    complete_item(item(), *open_);
+    if (is_call(open_->kind)) {
+      const char* member = item().contains("input") ? "input" : "arguments";
+      emit_text(".done", member, item()[member].get<std::string>());
     } else {
       emit_text(".done", "text", open_->text);
       emit_within("content_part.done", {{"part", text_part(*open_)}});
     }
-    complete_item(item(), *open_);
     emit_within("output_item.done", {{"item", item()}});
     open_.reset();
   }
 
   Json& item() { return response_["output"].back(); }
 
+  ResponseTool tool_of(const ReplyDelta& part) const {
+    return is_call(part.kind) ? tools_.at(part.call.name) : ResponseTool();
+  }
+
+  ResponseTools tools_;
   Json response_;
   std::optional<ReplyDelta> open_;  // all of the last item so far
+  size_t input_done_ = 0;           // of its arguments, if it is a custom tool's call
   Json progress_ = Json::object();
   std::string events_;
   int sequence_ = 0;
 };
 
-// A string, or parts of text.
-std::string read_text(const Field& content) {
+// A string, or parts. `is_new` is as for note_for.
+std::string read_text(const Field& content, bool is_new = false) {
   if (content.is_text()) return content.text();
   std::string text;
   for (const Field& part : content.items()) {
     const std::string& type = part["type"].text();
-    if (!type.ends_with("text") && type != "refusal") reject_media(part["type"]);
-    text += (text.empty() ? "" : "\n") + part[type == "refusal" ? "refusal" : "text"].text();
+    if (!text.empty()) text += '\n';
+    text += type.ends_with("text") || type == "refusal" ? part[type == "refusal" ? "refusal" : "text"].text()
+                                                        : chat::note_for(part["type"], is_new);
   }
   return text;
 }
@@ -185,50 +222,48 @@ void append(Json& member, const std::string& text) {
   earlier += (earlier.empty() || text.empty() ? "" : "\n") + text;
 }
 
-void read_item(const Field& item, Json& messages) {
-  const std::string type =
-      item["type"] ? item["type"].one_of({"message", "reasoning", "function_call", "function_call_output"}) : "message";
+void read_item(const Field& item, bool is_last, Json& messages) {
+  const std::string type = item["type"].text_or(item["id"] && !item["role"] ? "item_reference" : "message");
   if (type == "reasoning") {
     const std::string text = read_text(item["content"]);
     append(assistant_turn(messages)["reasoning_content"], text.empty() ? read_text(item["summary"]) : text);
-  } else if (type == "function_call") {
+  } else if (type == "function_call" || type == "custom_tool_call") {
+    const Field given = item["arguments"];
+    const std::string arguments = type == "custom_tool_call" ? to_text({{"input", item["input"].text_or("")}})
+                                  : given.is_object()        ? to_text(given.json())
+                                                             : given.text_or("");
     assistant_turn(messages)["tool_calls"].push_back(
-        chat::call_json({item["name"].text(), item["arguments"].text(), item["call_id"].text()}));
-  } else if (type == "function_call_output") {
-    messages.push_back(
-        {{"role", "tool"}, {"tool_call_id", item["call_id"].text()}, {"content", read_text(item["output"])}});
+        chat::call_json({offered_name(item), arguments, item["call_id"].text()}));
+  } else if (type == "function_call_output" || type == "custom_tool_call_output") {
+    const Field output = item["output"];
+    messages.push_back({{"role", "tool"},
+                        {"tool_call_id", item["call_id"].text()},
+                        {"content", output.is_object() ? to_text(output.json()) : read_text(output)}});
+  } else if (type != "message") {
+    return;  // a hosted tool's work, or a reference to what only OpenAI has stored
   } else if (item["role"].one_of({"system", "developer", "user", "assistant"}) == "assistant") {
     append(assistant_turn(messages)["content"], read_text(item["content"]));
   } else {
     if (!item["content"]) item["content"].reject("is missing");
-    messages.push_back({{"role", item["role"].text()}, {"content", read_text(item["content"])}});
+    const bool is_new = is_last && (messages.empty() || messages.back()["role"] != "tool");
+    messages.push_back({{"role", item["role"].text()}, {"content", read_text(item["content"], is_new)}});
   }
 }
 
-void read_tools(const Field& body, Chat& chat) {
-  for (const Field& tool : body["tools"].items()) {
-    // Tools of other types run at OpenAI, or take input that is not JSON.
-    if (tool["type"].text() == "function") chat.add_tool(tool["name"], tool["description"], tool["parameters"]);
-  }
-  const Field choice = body["tool_choice"];
-  read_tool_choice(choice, choice.is_text() ? choice : choice["name"], chat.options);
-  chat.options.parallel_calls = body["parallel_tool_calls"].flag_or(true);
-}
-
-std::optional<Grammar> read_format(const Field& body) {
+std::optional<Grammar> read_format(const ServerContext& server, const Field& body) {
   const Field format = body["text"]["format"];
   const std::string type = format ? format["type"].one_of({"text", "json_object", "json_schema"}) : "text";
-  if (type == "text") return read_grammar(body);
+  if (type == "text") return read_grammar(server, body);
   const Json any_object = {{"type", "object"}};
-  return read_schema(type == "json_schema" ? format["schema"] : Field(&any_object));
+  return read_schema(server, type == "json_schema" ? format["schema"] : Field(&any_object), format["strict"]);
 }
 
-Chat read_chat(const Field& body) {
+Chat read_chat(const ServerContext& server, const Field& body, ResponseTools& tools) {
   if (const Field stored = body.either({"previous_response_id", "conversation"})) {
     stored.reject("is not supported, since responses are not stored; send the whole conversation as input");
   }
   if (body["background"].flag_or(false)) body["background"].reject("is not supported");
-  Chat chat{.field = "input"};
+  Chat chat(server, "input");
   if (const Field instructions = body["instructions"]) {
     chat.messages.push_back({{"role", "system"}, {"content", instructions.text()}});
   }
@@ -237,25 +272,28 @@ Chat read_chat(const Field& body) {
   if (input.is_text()) {
     chat.messages.push_back({{"role", "user"}, {"content", input.text()}});
   } else {
-    for (const Field& item : input.items()) read_item(item, chat.messages);
+    const std::vector<Field> items = input.items();
+    for (const Field& item : items) read_item(item, &item == &items.back(), chat.messages);
   }
-  read_tools(body, chat);
-  if (const Field effort = body["reasoning"]["effort"]) chat.options.thinking = effort.text() != "none";
-  chat.options.content_grammar = read_format(body);
+  tools = read_response_tools(body, chat);
+  read_effort(body["reasoning"]["effort"], chat.options);
+  chat.options.content_grammar = read_format(server, body);
   return chat;
 }
 
 }  // namespace
 
 RouteResult count_response_tokens(const ServerContext& server, const Field& body) {
-  Chat chat = read_chat(body);
+  ResponseTools tools;
+  Chat chat = read_chat(server, body, tools);
   return {.body = token_count_text(build_prompt(server, body, chat).tokens.size())};
 }
 
 RouteResult responses(const ServerContext& server, const Field& body) {
-  Chat chat = read_chat(body);
+  ResponseTools tools;
+  Chat chat = read_chat(server, body, tools);
   Completion completion = read_generation(server, body);
-  auto writer = std::make_unique<ResponseWriter>(server, body, completion);
+  auto writer = std::make_unique<ResponseWriter>(server, body, completion, std::move(tools));
   return answer_chat(server, body, chat, std::move(completion), std::move(writer));
 }
 

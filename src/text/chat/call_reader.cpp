@@ -1,184 +1,106 @@
 #include "text/chat/call_reader.h"
 
-#include <algorithm>
-#include <nlohmann/json.hpp>
+#include <utility>
 
-#include "base/json_parse.h"
-#include "text/chat/call_markers.h"
-#include "text/chat/value_reader.h"
-#include "text/grammar/json_values.h"
-#include "text/grammar/notation.h"
+#include "text/chat/tool_schemas.h"
 
 namespace quern::chat {
 namespace {
 
-using grammar::find_member;
-using grammar::Json;
-using grammar::Schemas;
-using grammar::Types;
+using Kind = ReplyDelta::Kind;
 
-const Json* find_function(const ReplyFormat& format, std::string_view name) {
-  if (!format.tools) return nullptr;
-  for (const Json& tool : *format.tools) {
-    const Json* function = find_member(tool, "function");
-    const Json* own = function != nullptr ? find_member(*function, "name") : nullptr;
-    if (own != nullptr && own->is_string() && own->get_ref<const std::string&>() == name) return function;
-  }
-  return nullptr;
-}
-
-// Adds every schema that may apply along with these. A tool's schema has not been checked, so nothing is assumed.
-Schemas with_alternatives(const Json& root, Schemas schemas) {
-  constexpr size_t kMaxSchemas = 256;
-  for (size_t i = 0; i < schemas.size(); ++i) {
-    const auto add = [&schemas](const Json* schema) {
-      if (schema != nullptr && schemas.size() < kMaxSchemas && std::ranges::count(schemas, schema) == 0) {
-        schemas.push_back(schema);
-      }
-    };
-    for (const std::string_view keyword : {"anyOf", "oneOf", "allOf"}) {
-      if (const Json* options = find_member(*schemas[i], keyword)) {
-        for (const Json& option : *options) add(&option);
-      }
-    }
-    if (const Json* reference = find_member(*schemas[i], "$ref"); reference != nullptr && reference->is_string()) {
-      add(grammar::find_reference(root, reference->get_ref<const std::string&>()));
-    }
-  }
-  return schemas;
-}
-
-// The types that a parameter's schema mentions, or 0.
-Types parameter_types(const Json* function, std::string_view name) {
-  const Json* root = function != nullptr ? find_member(*function, "parameters") : nullptr;
-  if (root == nullptr) return 0;
-  Schemas declared;
-  Schemas undeclared;
-  for (const Json* schema : with_alternatives(*root, {root})) {
-    const Json* properties = find_member(*schema, "properties");
-    if (const Json* own = properties != nullptr ? find_member(*properties, name) : nullptr) declared.push_back(own);
-    if (const Json* other = find_member(*schema, "additionalProperties")) undeclared.push_back(other);
-  }
-  Types types = 0;
-  for (const Json* schema : with_alternatives(*root, declared.empty() ? undeclared : declared)) {
-    if (const Json* names = find_member(*schema, "type")) types |= grammar::types_named(*names);
-    types |= grammar::listed_types(*schema);
-  }
-  return types;
-}
-
-Types type_of_json(std::string_view json) {
-  switch (json[0]) {
-    case '"': return grammar::kString;
-    case '{': return grammar::kObject;
-    case '[': return grammar::kArray;
-    case 'n': return grammar::kNull;
-    case 't':
-    case 'f': return grammar::kBoolean;
-    default: return json.find_first_of(".eE") == std::string_view::npos ? grammar::kInteger : grammar::kFraction;
-  }
-}
-
-// XML parameters have no quotes, so only the schema tells 42 from "42".
-std::string typed_parameter(std::string_view text, Types types) {
-  if (text.starts_with('\n')) text.remove_prefix(1);
-  if (text.ends_with('\n')) text.remove_suffix(1);
-  ValueReader reader(text);
-  if (std::optional<std::string> json = reader.value(); json && reader.at_end()) {
-    const Types found = type_of_json(*json);
-    if (found != grammar::kString && ((types & grammar::kString) == 0 || (types & found) != 0)) return std::move(*json);
-  }
-  return to_text(text);
-}
-
-class CallReader {
- public:
-  CallReader(std::string_view text, const ReplyFormat& format, bool marked)
-      : reader_(text), format_(format), marked_(marked) {}
-
-  std::vector<ToolCall> read() && {
-    const auto is_unfit = [this](const ToolCall& call) {
-      return call.name.empty() || !call.arguments.starts_with('{') || (!marked_ && !find_function(format_, call.name));
-    };
-    if (!read_any() || !reader_.at_end() || std::ranges::any_of(calls_, is_unfit)) return {};
-    return std::move(calls_);
-  }
-
- private:
-  bool read_any() {
-    if (format_.calls == CallSyntax::kGemma4) return reader_.take(kGemmaCall) && read_name_and_object();
-    if (reader_.take(kFunctionStart)) return read_xml();
-    if (!reader_.take("[")) return read_one();
-    do {
-      if (!read_one()) return false;
-    } while (reader_.take(","));
-    return reader_.take("]");
-  }
-
-  bool read_one() {
-    if (reader_.take("{")) return read_json();
-    return format_.calls == CallSyntax::kLfm2 ? read_python() : read_name_and_object();
-  }
-
-  bool read_json() {
-    const auto members = reader_.members(':', "}");
-    if (!members) return false;
-    ToolCall& call = calls_.emplace_back();
-    if (marked_) call.arguments = "{}";
-    for (const auto& [key, json] : *members) {
-      const std::optional<std::string> text = ValueReader(json).string();
-      if (key == "name") call.name = text.value_or("");
-      if (key == "id") call.id = text.value_or("");
-      if (key != "arguments" && key != "parameters") continue;
-      // Some models write the arguments as the API gives them, in a string.
-      ValueReader inner(text ? *text : json);
-      call.arguments = inner.value().value_or("");
-      if (!inner.at_end()) return false;
-    }
-    return true;
-  }
-
-  bool read_python() {
-    const std::string name(reader_.name());
-    const auto members = reader_.take("(") ? reader_.members('=', ")") : std::nullopt;
-    if (members) calls_.push_back({name, json_object(*members)});
-    return members.has_value();
-  }
-
-  bool read_name_and_object() {
-    ToolCall& call = calls_.emplace_back();
-    call.name = reader_.name();
-    if (reader_.take(kMistralId)) call.id = reader_.name();
-    reader_.take(kMistralArguments);
-    call.arguments = reader_.value().value_or("");
-    return true;
-  }
-
-  bool read_xml() {
-    const std::string name(reader_.name());
-    if (!reader_.take(">")) return false;
-    const Json* function = find_function(format_, name);
-    ValueReader::Members members;
-    while (reader_.take(grammar::kParameterStart)) {
-      const auto key = reader_.until(">");
-      const auto text = reader_.until(grammar::kParameterEnd);
-      if (!key || !text) return false;
-      members.emplace_back(*key, typed_parameter(*text, parameter_types(function, *key)));
-    }
-    calls_.push_back({name, json_object(members)});
-    return reader_.take(kFunctionEnd);
-  }
-
-  ValueReader reader_;
-  const ReplyFormat& format_;
-  bool marked_;
-  std::vector<ToolCall> calls_;
-};
+// A shorter id would recur within a conversation.
+std::string_view usable_id(std::string_view id) { return id.size() >= 9 ? id : std::string_view(); }
 
 }  // namespace
 
-std::vector<ToolCall> read_calls(std::string_view text, const ReplyFormat& format, bool marked) {
-  return CallReader(text, format, marked).read();
+CallReader::Result CallReader::read(std::string_view& rest, std::vector<ReplyDelta>& deltas) {
+  Result result = Result::kNeedsMore;
+  while (!rest.empty() && result == Result::kNeedsMore) {
+    Lookahead next = {rest};
+    const std::optional<size_t> length = step(next, deltas);
+    if (next.undecided) break;
+    if (!length && place_ == Place::kHead) return Result::kNoCall;
+    rest.remove_prefix(length.value_or(0));
+    if (!length || place_ == Place::kEnded) result = Result::kEnded;
+  }
+  send_arguments(deltas);
+  return result;
+}
+
+void CallReader::finish(std::vector<ReplyDelta>& deltas) {
+  if (place_ == Place::kTail) end_call(deltas);
+}
+
+std::optional<size_t> CallReader::step(Lookahead& next, std::vector<ReplyDelta>& deltas) {
+  switch (place_) {
+    case Place::kHead:
+      for (const std::string& head : syntax_->heads) {
+        if (next.matches(trim(head)) && begin_call(next.found, deltas)) return next.found.length;
+      }
+      break;
+    case Place::kArguments: return step_in_arguments(next, deltas);
+    case Place::kTail: return step_in_tail(next, deltas);
+    case Place::kAfterCall:
+      if (is_space(next.text[0])) return 1;
+      if (next.matches(trim(syntax_->next)) && begin_call(next.found, deltas)) return next.found.length;
+      if (!next.matches(trim(syntax_->close))) break;
+      place_ = Place::kEnded;
+      return next.found.length;
+    case Place::kEnded: break;
+  }
+  return std::nullopt;
+}
+
+std::optional<size_t> CallReader::step_in_arguments(Lookahead& next, std::vector<ReplyDelta>& deltas) {
+  if (!tags_) {
+    const bool fits = value_.push(next.text[0], call_.arguments);
+    if (!fits || (!call_.arguments.empty() && call_.arguments[0] != '{')) return std::nullopt;
+    if (value_.done()) place_ = Place::kTail;
+    if (value_.done() && trim(syntax_->tail).empty()) end_call(deltas);
+    return 1;
+  }
+  if (const std::optional<size_t> length = tags_->step(next, call_.arguments)) return length;
+  if (!tags_->between_parameters() || !next.matches(trim(syntax_->tail))) return std::nullopt;
+  call_.arguments += '}';
+  end_call(deltas);
+  return next.found.length;
+}
+
+std::optional<size_t> CallReader::step_in_tail(Lookahead& next, std::vector<ReplyDelta>& deltas) {
+  if (is_space(next.text[0])) return 1;
+  const bool found = next.matches(trim(syntax_->tail));
+  if (next.undecided) return std::nullopt;
+  if (found && call_.id.empty()) call_.id = usable_id(next.found.id);
+  end_call(deltas);
+  return found ? next.found.length : 0;
+}
+
+bool CallReader::begin_call(const MarkerMatch& head, std::vector<ReplyDelta>& deltas) {
+  const nlohmann::ordered_json* function = find_function(*tools_, head.name);
+  if (function == nullptr) return false;
+  call_ = {.name = std::string(head.name), .id = std::string(usable_id(head.id))};
+  deltas.push_back({.kind = Kind::kCallStart, .call = call_});
+  place_ = Place::kArguments;
+  value_ = ValueStream(syntax_->arguments == ArgumentSyntax::kPython);
+  if (syntax_->arguments == ArgumentSyntax::kTags) {
+    tags_.emplace(syntax_->tags, *function);
+    call_.arguments = "{";
+  }
+  return true;
+}
+
+void CallReader::end_call(std::vector<ReplyDelta>& deltas) {
+  send_arguments(deltas);
+  deltas.push_back({.kind = Kind::kCall, .call = std::exchange(call_, {})});
+  sent_ = 0;
+  place_ = Place::kAfterCall;
+}
+
+void CallReader::send_arguments(std::vector<ReplyDelta>& deltas) {
+  if (sent_ == call_.arguments.size()) return;
+  deltas.push_back({.kind = Kind::kArguments, .text = call_.arguments.substr(sent_)});
+  sent_ = call_.arguments.size();
 }
 
 }  // namespace quern::chat

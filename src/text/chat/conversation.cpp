@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/json_field.h"
-#include "text/chat/call_markers.h"
+#include "text/chat/dialect.h"
+#include "text/chat/markers.h"
 #include "text/chat/message_fitter.h"
 #include "text/chat/messages.h"
 #include "text/chat/reply_grammar.h"
@@ -14,6 +16,8 @@
 namespace quern {
 namespace {
 
+using chat::Dialect;
+using chat::trim;
 using Json = nlohmann::ordered_json;
 
 // The start of a reply, written by the client.
@@ -23,65 +27,93 @@ struct Prefill {
   std::string content;
 };
 
-std::optional<Prefill> take_prefill(Json& messages, const ReplyFormat& format) {
+std::optional<Prefill> take_prefill(Json& messages, const Dialect& dialect, const PromptOptions& options) {
+  const Continuation continuation = options.continuation;
   const Json& last = messages.back();
   if (messages.size() < 2 || last.at("role") != "assistant" || last.contains("tool_calls")) return std::nullopt;
   Prefill prefill = {.content = last.at("content").get<std::string>()};
+  const std::string_view start = trim(dialect.reasoning_start);
   if (last.contains("reasoning_content")) {
     prefill.reasoning = last.at("reasoning_content").get<std::string>();
-  } else if (prefill.content.starts_with(format.reasoning_start)) {
-    const std::string rest = prefill.content.substr(format.reasoning_start.size());
-    const size_t end = rest.find(format.reasoning_end);
+  } else if (prefill.content.starts_with(start)) {
+    const std::string rest = prefill.content.substr(start.size());
+    const size_t end = rest.find(trim(dialect.reasoning_end));
     prefill.reasoning_has_ended = end != std::string::npos;
     prefill.reasoning = rest.substr(0, end);
     prefill.reasoning->erase(0, prefill.reasoning->find_first_not_of('\n'));
-    prefill.content = prefill.reasoning_has_ended ? rest.substr(end + format.reasoning_end.size()) : "";
+    prefill.content = prefill.reasoning_has_ended ? rest.substr(end + trim(dialect.reasoning_end).size()) : "";
     prefill.content.erase(0, prefill.content.find_first_not_of('\n'));
   }
-  prefill.reasoning_has_ended |= !prefill.content.empty();
+  prefill.reasoning_has_ended |= !prefill.content.empty() || continuation == Continuation::kContent;
+  if (continuation == Continuation::kReasoning) prefill = {.reasoning = prefill.reasoning.value_or("")};
+  if (continuation == Continuation::kIfFree && options.binds_reply() && !prefill.content.empty()) return std::nullopt;
   messages.erase(messages.size() - 1);
   return prefill;
 }
 
-// What the template wrote after the last outside text.
-std::string_view own_ending(const MarkedText& prompt) {
-  const std::string_view ending =
-      std::string_view(prompt.text).substr(prompt.literal.empty() ? 0 : prompt.literal.back().end);
-  return ending.substr(0, ending.find_last_not_of(chat::kSpaces) + 1);
+// Whether the marker is the last thing in the prompt, and the template wrote it.
+bool ends_with_marker(const MarkedText& prompt, std::string_view marker) {
+  const size_t own = prompt.literal.empty() ? 0 : prompt.literal.back().end;
+  return chat::trim_end(std::string_view(prompt.text).substr(own)).ends_with(trim(marker));
 }
 
 void end_reasoning(MarkedText& prompt, ReplyFormat& format, bool is_empty) {
-  // Models that write <think> set it apart with blank lines.
-  const bool spaced = format.reasoning_start == "<think>";
-  if (spaced && (is_empty || !prompt.text.ends_with('\n'))) prompt.text += '\n';
-  prompt.text += format.reasoning_end + (spaced ? "\n\n" : "");
+  const std::string& end = format.dialect->reasoning_end;
+  prompt.text += !is_empty && prompt.text.ends_with('\n') ? chat::trim_start(end) : end;
   format.starts_in_reasoning = false;
 }
 
 void add_prefill(const Prefill& prefill, MarkedText& prompt, ReplyFormat& format) {
+  const Dialect& dialect = *format.dialect;
   if (prefill.reasoning && !format.starts_in_reasoning) {
-    prompt.text += format.reasoning_start + (format.reasoning_start.starts_with('<') ? "\n" : "");
+    prompt.text += dialect.reasoning_start;
     format.starts_in_reasoning = true;
   }
   const std::string reasoning = prefill.reasoning.value_or("");
   chat::append(prompt, reasoning, true);
   if (format.starts_in_reasoning && prefill.reasoning_has_ended) end_reasoning(prompt, format, reasoning.empty());
+  if (!prefill.content.empty() && !dialect.content_starts.empty() &&
+      !ends_with_marker(prompt, dialect.content_starts[0]))
+    prompt.text += dialect.content_starts[0];
   chat::append(prompt, prefill.content, true);
   format.continues = !(format.starts_in_reasoning ? reasoning : prefill.content).empty();
 }
 
-Json template_variables(const PromptOptions& options) {
+Json template_variables(const PromptOptions& options, const chat::TemplateTraits& traits) {
   Json variables = Json::object();
   if (const Field given(options.variables, "chat_template_kwargs"); given) {
     grammar::check_depth(given);
     variables = given.object();
   }
-  if (options.thinking) variables["enable_thinking"] = *options.thinking;
+  const std::string& effort = options.reasoning.effort;
+  std::optional<bool> thinking = options.thinking;
+  if (!thinking && (effort == "none" || options.reasoning.budget == 0)) thinking = false;
+  for (const char* name : {"enable_thinking", "thinking"}) {
+    if (!thinking && variables.contains(name) && variables.at(name).is_boolean()) thinking = variables.at(name);
+  }
+  if (thinking) {
+    chat::switch_thinking(variables, *thinking);
+  } else if (traits.reasons && !variables.contains("enable_thinking")) {
+    variables["enable_thinking"] = true;
+  }
+  if (thinking != false && std::ranges::count(traits.efforts, effort) > 0) chat::set_effort(variables, effort);
   return variables;
 }
 
+std::optional<ReasoningBudget> reasoning_budget(const ReasoningOptions& options, const Dialect& dialect,
+                                                const Tokenizer& tokenizer) {
+  if (options.budget < 0) return std::nullopt;
+  MarkedText ending;
+  chat::append(ending, options.budget_message, true);
+  ending.text += chat::trim_end(dialect.reasoning_end);
+  ReasoningBudget budget = {options.budget, tokenizer.encode(ending, {.add_special = false})};
+  if (!dialect.content_starts.empty()) ending.text += dialect.content_starts[0];
+  budget.final_ending = tokenizer.encode(ending, {.add_special = false});
+  return budget;
+}
+
 // The tools that the model is told of, or null.
-const Json* offered_tools(const PromptOptions& options, CallSyntax syntax) {
+const Json* offered_tools(const PromptOptions& options) {
   const bool given = options.tools != nullptr && !options.tools->is_null();
   if (given) chat::check_tools(*options.tools);
   if (options.tool_choice == ToolChoice::kNone) return nullptr;
@@ -96,8 +128,6 @@ const Json* offered_tools(const PromptOptions& options, CallSyntax syntax) {
     throw FieldError("tool_choice",
                      fmt::format("tool_choice names '{}', which is not among the tools", options.tool_name));
   }
-  if (syntax == CallSyntax::kNone)
-    throw FieldError("tools", "tools cannot be used: this chat template writes calls in an unknown syntax");
   return options.tools;
 }
 
@@ -105,7 +135,45 @@ const Json* offered_tools(const PromptOptions& options, CallSyntax syntax) {
 
 struct PromptBuilder::Parts {
   Parts(ChatTemplate source, const Tokenizer& vocabulary)
-      : chat_template(std::move(source)), tokenizer(vocabulary), traits(chat_template, tokenizer), fitter(traits) {}
+      : chat_template(std::move(source)),
+        tokenizer(vocabulary),
+        traits(chat_template, tokenizer),
+        fitter(traits),
+        plain_fitter(traits.plainest()) {}
+
+  // The prompt without and with the generation prompt.
+  struct Rendered {
+    MarkedText history;
+    MarkedText whole;
+  };
+
+  // A client cannot change its history, so whatever the template refuses is put in plainer forms.
+  Rendered render(const Json& history, const Json* tools, ChatOptions options, std::vector<std::string>& notes) const {
+    const bool asks = std::exchange(options.add_generation_prompt, false);
+    const auto attempt = [&](const chat::MessageFitter& used, const Json& messages) {
+      ChatOptions each = options;
+      Rendered rendered = {used.restore_markers(chat_template.render(messages, each))};
+      each.add_generation_prompt = true;
+      rendered.whole = asks ? used.restore_markers(chat_template.render(messages, each)) : rendered.history;
+      return rendered;
+    };
+    try {
+      return attempt(fitter, fitter.fit(history, tools));
+    } catch (const Error&) {
+      if (history.size() == 1 && history[0].at("role") == "user") throw;
+      const Json plain = plain_fitter.fit(history, tools);
+      for (const bool as_transcript : {false, true}) {
+        try {
+          Rendered rendered = attempt(plain_fitter, as_transcript ? chat::MessageFitter::as_transcript(plain) : plain);
+          notes.emplace_back("the chat template refused the messages, so it was given them as plain text");
+          return rendered;
+        } catch (const Error&) {
+          continue;
+        }
+      }
+      throw;
+    }
+  }
 
   int shared_tokens(const MarkedText& start, const std::vector<Token>& tokens) const {
     const std::vector<Token> own = tokenizer.encode_chat(start);
@@ -140,6 +208,7 @@ struct PromptBuilder::Parts {
   const Tokenizer& tokenizer;
   chat::TemplateTraits traits;
   chat::MessageFitter fitter;
+  chat::MessageFitter plain_fitter;
 };
 
 void PromptOptions::choose_tool(std::string_view choice) {
@@ -160,8 +229,6 @@ PromptBuilder::PromptBuilder(ChatTemplate chat_template, const Tokenizer& tokeni
   }
 }
 
-CallSyntax PromptBuilder::call_syntax() const { return tool_parts_ ? tool_parts_->traits.calls : CallSyntax::kNone; }
-
 const PromptBuilder::Parts& PromptBuilder::parts_for(const PromptOptions& options) const {
   if (options.tools == nullptr || options.tools->empty() || options.tool_choice == ToolChoice::kNone) return *parts_;
   if (!tool_parts_)
@@ -173,35 +240,31 @@ ChatPrompt PromptBuilder::build(const Json& messages, const PromptOptions& optio
   const Parts& parts = parts_for(options);
   const chat::TemplateTraits& traits = parts.traits;
   Json history = chat::read_messages(messages);
-  const Json* tools = offered_tools(options, traits.calls);
-  const Json variables = template_variables(options);
+  const Dialect& dialect = *traits.dialect;
+  const Json* tools = offered_tools(options);
+  Json variables = template_variables(options, traits);
   const bool thinking_is_off = variables.contains("enable_thinking") && variables.at("enable_thinking") == false;
 
   ChatPrompt prompt;
   ReplyFormat& format = prompt.format;
-  format = {.reasoning_start = traits.reasoning_start, .reasoning_end = traits.reasoning_end};
-  if (tools != nullptr) {
-    format.calls = traits.calls;
-    format.tools = std::make_shared<const Json>(*tools);
-  }
-  const auto prefill = options.prefill && options.add_generation_prompt ? take_prefill(history, format) : std::nullopt;
-  history = parts.fitter.fit(std::move(history), tools);
+  format = {.dialect = traits.dialect, .reasoning = options.reasoning.format};
+  if (tools != nullptr) format.tools = std::make_shared<const Json>(*tools);
+  const bool may_continue = options.continuation != Continuation::kNone && options.add_generation_prompt;
+  const auto prefill = may_continue ? take_prefill(history, dialect, options) : std::nullopt;
 
   const std::time_t now = options.now.value_or(std::time(nullptr));
-  const auto render = [&](bool generation_prompt) {
-    return parts.fitter.restore_markers(
-        parts.chat_template.render(history, {.add_generation_prompt = generation_prompt,
-                                             .tools = traits.shows_tools ? tools : nullptr,
-                                             .variables = &variables,
-                                             .now = now}));
-  };
-  const MarkedText before_reply = render(false);
-  MarkedText text = options.add_generation_prompt ? render(true) : before_reply;
+  const Json* shown_tools = traits.needs.supply(traits.shows_tools ? tools : nullptr, variables, now);
+  auto [before_reply, text] = parts.render(history, tools,
+                                           {.add_generation_prompt = options.add_generation_prompt,
+                                            .tools = shown_tools,
+                                            .variables = &variables,
+                                            .now = now},
+                                           prompt.notes);
 
   const size_t history_size = std::ranges::mismatch(text.text, before_reply.text).in1 - text.text.begin();
   const size_t literal_end = text.literal.empty() ? 0 : text.literal.back().end;
-  const size_t reasoning_at = text.text.find(format.reasoning_start, std::max(history_size, literal_end));
-  format.starts_in_reasoning = own_ending(text).ends_with(format.reasoning_start);
+  const size_t reasoning_at = text.text.find(trim(dialect.reasoning_start), std::max(history_size, literal_end));
+  format.starts_in_reasoning = ends_with_marker(text, dialect.reasoning_start);
   // Some templates open the reasoning whatever they are told.
   if (format.starts_in_reasoning && thinking_is_off) end_reasoning(text, format, true);
   if (prefill) add_prefill(*prefill, text, format);
@@ -213,13 +276,16 @@ ChatPrompt PromptBuilder::build(const Json& messages, const PromptOptions& optio
                                                              : parts.tokens_before(reasoning_at, text, prompt.tokens);
   prompt.boundaries = parts.boundaries(prompt);
 
+  // Where each message of a reply has a header, a generation prompt ends as reasoning does.
+  const bool has_reasoned = reasoning_at != std::string::npos || dialect.content_starts.empty();
   const bool may_open_reasoning = traits.reasons && !thinking_is_off && !format.starts_in_reasoning &&
-                                  !own_ending(text).ends_with(format.reasoning_end);
-  prompt.grammar = chat::reply_grammar(format, options, traits, parts.tokenizer, may_open_reasoning);
+                                  !(has_reasoned && ends_with_marker(text, dialect.reasoning_end));
+  chat::add_reply_grammar(prompt, options, traits.shape.ids, parts.tokenizer, may_open_reasoning);
   if (prompt.grammar && format.continues && !format.starts_in_reasoning) {
     fail("the last message is the assistant's, but a constrained reply cannot continue one");
   }
-  format.call_ends_reasoning = !prompt.grammar;
+  format.constrained = prompt.grammar.has_value();
+  prompt.rules.budget = reasoning_budget(options.reasoning, dialect, parts.tokenizer);
   prompt.text = std::move(text.text);
   return prompt;
 }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "text/chat/chat_template.h"
+#include "text/chat/reply_guard.h"
 #include "text/chat/reply_parser.h"
 #include "text/grammar/grammar.h"
 #include "text/tokenizer/tokenizer.h"
@@ -18,25 +19,46 @@ namespace quern {
 
 enum class ToolChoice : uint8_t { kAuto, kNone, kRequired, kNamed };
 
+// What becomes of a last message from the assistant that has no tool calls.
+enum class Continuation : uint8_t {
+  kNone,       // it is answered
+  kAuto,       // its content is continued, or its reasoning if it has no content
+  kIfFree,     // the same, but content is answered where a grammar binds the reply
+  kContent,    // its reasoning has ended
+  kReasoning,  // its content is left out
+};
+
+// How much a model reasons, and where that goes.
+struct ReasoningOptions {
+  std::string effort;          // such as "low", for a template that takes it; "none" turns thinking off
+  int budget = -1;             // the most tokens of reasoning; negative for no limit
+  std::string budget_message;  // ends the reasoning when the budget is spent
+  ReasoningFormat format = ReasoningFormat::kApart;
+};
+
 struct PromptOptions {
-  // An array of {"type": "function", "function": {"name", "description", "parameters"}}.
+  // An array of {"type": "function", "function": {"name", "description", "parameters", "strict"}}.
   const nlohmann::ordered_json* tools = nullptr;
   ToolChoice tool_choice = ToolChoice::kAuto;
   std::string tool_name;       // for kNamed
-  bool parallel_calls = true;  // whether kRequired may give more than one call
+  bool parallel_calls = true;  // whether a reply may have more than one call
 
-  std::optional<bool> thinking;                       // if unset, `variables` or the template decides
+  std::optional<bool> thinking;                       // if unset, `variables` decides, or else it is on
   const nlohmann::ordered_json* variables = nullptr;  // chat_template_kwargs
+  ReasoningOptions reasoning;
 
   // What the content must match: a response format or the user's own grammar.
   std::optional<Grammar> content_grammar;
 
   bool add_generation_prompt = true;
-  bool prefill = true;  // a last message from the assistant, without tool calls, is continued
+  Continuation continuation = Continuation::kAuto;
   std::optional<std::time_t> now;
 
   // If set, sees the prompt before it is tokenized, and may throw.
   std::function<void(std::string_view)> check_text;
+
+  bool demands_call() const { return tool_choice == ToolChoice::kRequired || tool_choice == ToolChoice::kNamed; }
+  bool binds_reply() const { return demands_call() || content_grammar; }
 
   // From "auto", "none", "required" or a tool's name.
   void choose_tool(std::string_view choice);
@@ -55,8 +77,12 @@ struct ChatPrompt {
   ReplyFormat format;
 
   // Set if the reply is constrained, by the tool choice or the content grammar. It covers the whole reply from its
-  // first token: reasoning is free, and the constraint starts after `format.reasoning_end`.
+  // first token: reasoning is free, and the constraint starts where it ends.
   std::optional<Grammar> grammar;
+  ReplyRules rules;
+
+  // Lines for the log, about keywords that are not enforced and history that the template refused.
+  std::vector<std::string> notes;
 };
 
 // Turns OpenAI-style conversations into prompts for one model. Any number of threads may share one.
@@ -70,8 +96,8 @@ class PromptBuilder {
   // such as `messages[2].content[0].type`.
   ChatPrompt build(const nlohmann::ordered_json& messages, const PromptOptions& options = {}) const;
 
-  // kNone if the template writes calls in a way that Quern cannot read; `build` then refuses tools.
-  CallSyntax call_syntax() const;
+  // False only if the model has a template for tools and that is faulty.
+  bool supports_tools() const { return tool_parts_ != nullptr; }
 
  private:
   struct Parts;

@@ -1,12 +1,15 @@
 #include "text/chat/message_fitter.h"
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <random>
+#include <utility>
 
 #include "base/error.h"
-#include "base/json_parse.h"
-#include "text/chat/call_markers.h"
+#include "base/strings.h"
+#include "text/chat/call_writer.h"
+#include "text/chat/markers.h"
 #include "text/chat/messages.h"
 
 namespace quern::chat {
@@ -14,41 +17,9 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr CallMarkers kResultMarkers = {"<tool_response>", "</tool_response>"};
-constexpr std::string_view kWrittenMarkers[] = {
-    call_markers(CallSyntax::kLfm2).start,
-    call_markers(CallSyntax::kLfm2).end,
-    call_markers(CallSyntax::kQwenJson).start,
-    call_markers(CallSyntax::kQwenJson).end,
-    kResultMarkers.start,
-    kResultMarkers.end,
-};
+constexpr char kStandInEnd = 'z';
 
 std::string& text_of(Json& message, const char* field) { return message.at(field).get_ref<std::string&>(); }
-
-// With the spaces of Python's json.dumps and repr, which is what models were trained on.
-std::string spaced(const Json& value, bool python) {
-  if (python && value.is_null()) return "None";
-  if (python && value.is_boolean()) return value.get<bool>() ? "True" : "False";
-  if (!value.is_structured()) return to_text(value);
-  std::string items;
-  for (auto item = value.begin(); item != value.end(); ++item) {
-    if (item != value.begin()) items += ", ";
-    if (value.is_object()) items += to_text(item.key()) + ": ";
-    items += spaced(*item, python);
-  }
-  return value.is_object() ? "{" + items + "}" : "[" + items + "]";
-}
-
-// Mistral's templates take only ids of 9 letters and digits. The same id must always give the same one.
-void shorten_id(std::string& id) {
-  constexpr size_t kLength = 9;
-  constexpr std::string_view kDigits = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-  if (id.size() == kLength && std::ranges::all_of(id, is_alphanumeric)) return;
-  uint64_t hash = 0xCBF29CE484222325U;  // FNV-1a
-  for (const uint8_t byte : id) hash = (hash ^ byte) * 0x100000001B3U;
-  for (id.clear(); id.size() < kLength; hash /= kDigits.size()) id += kDigits[hash % kDigits.size()];
-}
 
 // Gives each call a message of its own, followed by its result.
 Json one_call_at_a_time(Json messages) {
@@ -82,13 +53,17 @@ void append(MarkedText& prompt, std::string_view text, bool literal) {
   prompt.text += text;
 }
 
-MessageFitter::MessageFitter(const TemplateTraits& traits) : traits_(traits) {
+MessageFitter::MessageFitter(TemplateTraits traits) : traits_(std::move(traits)) {
   std::random_device source;
   for (int i = 0; i < 4; ++i) secret_ += fmt::format("q{:08x}", source());
 }
 
+// The secret, the marker in hexadecimal and a last letter: no filter of a template changes any of that.
 std::string MessageFitter::stand_in(std::string_view marker) const {
-  return secret_ + std::to_string(std::ranges::find(kWrittenMarkers, marker) - std::begin(kWrittenMarkers));
+  if (!has_tag(marker)) return std::string(marker);
+  std::string text = secret_;
+  for (const uint8_t byte : marker) text += fmt::format("{:02x}", byte);
+  return text + kStandInEnd;
 }
 
 MarkedText MessageFitter::restore_markers(MarkedText rendered) const {
@@ -99,12 +74,12 @@ MarkedText MessageFitter::restore_markers(MarkedText rendered) const {
   for (const auto [begin, end] : rendered.literal) {
     append(result, text.substr(done, begin - done), false);
     std::string_view rest = text.substr(begin, end - begin);
-    for (size_t at = rest.find(secret_); at < rest.size() && at + secret_.size() < rest.size();
-         at = rest.find(secret_)) {
+    for (size_t at = rest.find(secret_); at != std::string_view::npos; at = rest.find(secret_)) {
       append(result, rest.substr(0, at), true);
-      const size_t index = rest[at + secret_.size()] - '0';
-      if (index < std::size(kWrittenMarkers)) append(result, kWrittenMarkers[index], false);
-      rest.remove_prefix(at + secret_.size() + 1);
+      rest.remove_prefix(at + secret_.size());
+      std::string marker;
+      while (const std::optional<uint32_t> byte = take_hex(rest, 2)) marker += static_cast<char>(*byte);
+      if (take_prefix(rest, {&kStandInEnd, 1})) append(result, marker, false);
     }
     append(result, rest, true);
     done = end;
@@ -114,53 +89,34 @@ MarkedText MessageFitter::restore_markers(MarkedText rendered) const {
 }
 
 std::string MessageFitter::written_calls(const Json& calls) const {
-  const std::string start = stand_in(call_markers(traits_.calls).start);
-  const std::string end = stand_in(call_markers(traits_.calls).end);
-  const bool python = traits_.calls == CallSyntax::kLfm2;
-  std::string text;
-  for (const Json& call : calls) {
-    const Json& function = call.at("function");
-    if (!text.empty()) text += python ? ", " : "\n";
-    if (!python) {
-      text += fmt::format("{}\n{}\n{}", start, spaced(function, false), end);
-      continue;
-    }
-    std::string arguments;
-    for (const auto& [key, value] : function.at("arguments").get_ref<const Json::object_t&>()) {
-      arguments += fmt::format("{}{}={}", arguments.empty() ? "" : ", ", key, spaced(value, true));
-    }
-    text += fmt::format("{}({})", function.at("name").get_ref<const std::string&>(), arguments);
-  }
-  return python ? fmt::format("{}[{}]{}", start, text, end) : text;
+  return write_calls(traits_.dialect->calls, calls, [this](std::string_view marker) { return stand_in(marker); });
 }
 
 std::string MessageFitter::tool_instructions(const Json& tools) const {
-  if (traits_.calls != CallSyntax::kQwenJson) return "List of tools: " + spaced(tools, false);
+  if (traits_.dialect->calls.arguments == ArgumentSyntax::kPython) return "List of tools: " + spaced_json(tools);
   std::string text = "You can use these tools:\n";
-  for (const Json& tool : tools) text += spaced(tool.at("function"), false) + "\n";
-  const CallMarkers markers = call_markers(traits_.calls);
-  return text + fmt::format("\nTo use one, write this and wait for its result:\n{}\n{}\n{}", stand_in(markers.start),
-                            R"({"name": "the tool's name", "arguments": {"a parameter": "its value"}})",
-                            stand_in(markers.end));
+  for (const Json& tool : tools) text += spaced_json(tool.at("function")) + "\n";
+  Json example = call_json({.name = "the tool's name", .id = "abcdefghi"});
+  example["function"]["arguments"] = {{"a parameter", "its value"}};
+  return text + "\nTo use one, write this and wait for its result:\n" + written_calls(Json::array({example}));
 }
 
 void MessageFitter::fit_tool_message(Json& message) const {
-  const bool is_result = message.at("role") == "tool";
-  if (is_result && !traits_.shows_results) {
+  if (message.at("role") == "tool" && !traits_.shows_results) {
     message["role"] = "user";
-    message["content"] = fmt::format("{}\n{}\n{}", stand_in(kResultMarkers.start), text_of(message, "content"),
-                                     stand_in(kResultMarkers.end));
+    message["content"] = fmt::format("{}\n{}\n{}", stand_in("<tool_response>"), text_of(message, "content"),
+                                     stand_in("</tool_response>"));
   }
-  if (is_result && traits_.calls == CallSyntax::kMistral) shorten_id(text_of(message, "tool_call_id"));
   if (!message.contains("tool_calls")) return;
-  if (traits_.calls == CallSyntax::kMistral) {
-    for (Json& call : message.at("tool_calls")) shorten_id(text_of(call, "id"));
-  }
   if (!traits_.shows_calls) {
     std::string& content = text_of(message, "content");
-    if (!content.empty() && traits_.calls != CallSyntax::kLfm2) content += '\n';
+    if (!content.empty() && traits_.dialect->calls.arguments != ArgumentSyntax::kPython) content += '\n';
     content += written_calls(message.at("tool_calls"));
     message.erase("tool_calls");
+  } else if (!traits_.shows_text_with_calls && !text_of(message, "content").empty()) {
+    std::string reasoning = message.value("reasoning_content", "");
+    add_paragraph(reasoning, std::exchange(text_of(message, "content"), {}));
+    message["reasoning_content"] = std::move(reasoning);
   }
 }
 
@@ -182,6 +138,10 @@ Json MessageFitter::fit(Json messages, const Json* tools) const {
     Json& message = messages[at];
     fit_tool_message(message);
     if (message.at("role") == "system" && !traits_.shows_later_system) message["role"] = "user";
+    if (traits_.needs_user_first && message.at("role") != "user" &&
+        (result.empty() || (result.size() == 1 && result[0].at("role") == "system"))) {
+      result.push_back({{"role", "user"}, {"content", ""}});
+    }
 
     if (traits_.needs_alternation && !result.empty() && !result.back().contains("tool_calls")) {
       const std::string& role = text_of(message, "role");
@@ -195,6 +155,24 @@ Json MessageFitter::fit(Json messages, const Json* tools) const {
     }
     result.push_back(std::move(message));
   }
+  traits_.shape.apply(result);
+  return result;
+}
+
+Json MessageFitter::as_transcript(const Json& fitted) {
+  Json result = Json::array();
+  std::string text;
+  for (const Json& message : fitted) {
+    const auto& role = message.at("role").get_ref<const std::string&>();
+    const Json& content = message.at("content");
+    const Json& words = content.is_array() ? content.back().at("text") : content;
+    if (role == "system") {
+      result.push_back(message);
+    } else {
+      add_paragraph(text, fmt::format("{}: {}", role, words.get_ref<const std::string&>()));
+    }
+  }
+  result.push_back({{"role", "user"}, {"content", std::move(text)}});
   return result;
 }
 

@@ -13,11 +13,13 @@ namespace quern::chat {
 // lies next to it, so a longer conversation keeps the shorter one's prefix.
 class MessageFitter {
  public:
-  // `traits` must outlive the fitter.
-  explicit MessageFitter(const TemplateTraits& traits);
+  explicit MessageFitter(TemplateTraits traits);
 
   // `messages` comes from read_messages. `tools` may be null.
   nlohmann::ordered_json fit(nlohmann::ordered_json messages, const nlohmann::ordered_json* tools) const;
+
+  // The last resort: what `fit` gave with the plainest traits, as one message from the user.
+  static nlohmann::ordered_json as_transcript(const nlohmann::ordered_json& fitted);
 
   // Markers that `fit` wrote into a message's text would count as outside data, so it writes stand-ins for them. This
   // puts the markers in their place.
@@ -29,7 +31,7 @@ class MessageFitter {
   std::string tool_instructions(const nlohmann::ordered_json& tools) const;
   void fit_tool_message(nlohmann::ordered_json& message) const;
 
-  const TemplateTraits& traits_;
+  TemplateTraits traits_;
   std::string secret_;  // random, so that no message can hold a stand-in
 };
 

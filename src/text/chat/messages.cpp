@@ -8,47 +8,43 @@
 
 #include "base/json_field.h"
 #include "base/json_parse.h"
-#include "text/chat/call_markers.h"
+#include "text/chat/markers.h"
 #include "text/grammar/json_values.h"
+#include "text/utf8.h"
 
 namespace quern::chat {
 namespace {
 
 using grammar::Json;
 
-// Of a tool or a call.
-Field function_of(const Field& owner) {
-  owner.object();
-  if (const Field type = owner["type"]) type.one_of({"function"});
-  owner["function"].object();
-  return owner["function"];
-}
-
-std::string read_content(const Field& content) {
+std::string read_content(const Field& content, bool is_new) {
   if (content.is_text()) return content.text();
   if (content && !content.is_array()) content.reject("must be a string or an array of parts");
   std::string joined;
   for (bool first = true; const Field& part : content.items()) {
     const std::string& type = part["type"].text();
-    if (type != "text" && type != "input_text" && type != "output_text" && type != "refusal")
-      part["type"].reject(fmt::format("is '{}', but this model reads only text", type));
+    if (type == "thinking" || type == "reasoning") continue;
     if (!std::exchange(first, false)) joined += '\n';
-    joined += part[type == "refusal" ? "refusal" : "text"].text();
+    const bool is_text = type == "text" || type == "input_text" || type == "output_text" || type == "refusal";
+    joined += is_text ? part[type == "refusal" ? "refusal" : "text"].text() : note_for(part["type"], is_new);
   }
   return joined;
 }
 
+// A call that was cut off or malformed is in the history for good, so it counts as one without arguments.
 Json read_arguments(const Field& arguments) {
-  if (!arguments.is_text()) return arguments ? arguments.object() : Json::object();
-  if (std::ranges::all_of(arguments.text(), is_space)) return Json::object();
-  Json parsed = parse_json(arguments.text(), arguments.path());
-  if (!parsed.is_object()) arguments.reject("must hold a JSON object");
-  return parsed;
+  if (!arguments.is_text()) return arguments.is_object() ? arguments.object() : Json::object();
+  try {
+    if (Json parsed = parse_json(arguments.text(), arguments.path()); parsed.is_object()) return parsed;
+    return Json::object();
+  } catch (const FieldError&) {
+    return Json::object();
+  }
 }
 
 class MessageReader {
  public:
-  Json read(const Field& message, size_t index) {
+  Json read(const Field& message, size_t index, bool is_last) {
     std::string role = message["role"].text();
     if (role == "developer") role = "system";
     if (role == "function") role = "tool";
@@ -57,31 +53,38 @@ class MessageReader {
     const Field content = message["content"];
     if (!content && role != "assistant" && role != "tool") content.reject("is missing");
 
-    Json result = {{"role", role}, {"content", read_content(content)}};
+    // Clients send a tool's images in a message from the user that follows the result.
+    const bool is_new = is_last && role == "user" && !follows_result_;
+    follows_result_ = role == "tool";
+    const bool is_data = role == "tool" && content && !content.is_text() && !content.is_array();
+    Json result = {{"role", role}, {"content", is_data ? to_text(content.json()) : read_content(content, is_new)}};
     if (const Field name = message["name"]) result["name"] = name.text();
     if (role == "tool") link_result(result, message["tool_call_id"]);
     if (role != "assistant") return result;
 
     for (const std::string_view name : {"thinking", "reasoning", "reasoning_content"}) {
-      if (std::string reasoning = message[name].text_or(""); !reasoning.empty())
-        result["reasoning_content"] = std::move(reasoning);
+      if (message[name].is_text() && !message[name].text().empty()) result["reasoning_content"] = message[name].text();
     }
     calls_.clear();
     results_ = 0;
     for (const Field& call : message["tool_calls"].items()) result["tool_calls"].push_back(read_call(call, index));
+    if (message["function_call"] && calls_.empty())
+      result["tool_calls"].push_back(read_call(message["function_call"], index));
     return result;
   }
 
  private:
   Json read_call(const Field& call, size_t message_index) {
-    const Field function = function_of(call);
-    const std::string& name = function["name"].text();
+    const Field wrapped = call.either({"function", "custom"});
+    const Field function = wrapped ? wrapped : call;
+    const std::string name = function["name"].text_or("");
     const std::string id = call["id"].text_or(fmt::format("call_{}_{}", message_index, calls_.size()));
     calls_.push_back(id);
     names_[id] = name;
 
     Json result = call_json({.name = name, .id = id});
-    result["function"]["arguments"] = read_arguments(function["arguments"]);
+    result["function"]["arguments"] =
+        call["custom"] ? Json{{"input", function["input"].text_or("")}} : read_arguments(function["arguments"]);
     return result;
   }
 
@@ -96,6 +99,7 @@ class MessageReader {
   std::vector<std::string> calls_;  // the ids in the last assistant message
   size_t results_ = 0;              // since that message
   std::map<std::string, std::string> names_;
+  bool follows_result_ = false;
 };
 
 }  // namespace
@@ -105,7 +109,8 @@ Json read_messages(const Json& messages) {
   grammar::check_depth(list);
   MessageReader reader;
   Json result = Json::array();
-  for (const Field& message : list.items()) result.push_back(reader.read(message, result.size()));
+  for (const Field& message : list.items())
+    result.push_back(reader.read(message, result.size(), result.size() + 1 == messages.size()));
   if (result.empty()) list.reject("must not be empty");
   return result;
 }
@@ -115,14 +120,24 @@ void check_tools(const Json& tools) {
   grammar::check_depth(list);
   std::set<std::string> names;
   for (const Field& tool : list.items()) {
-    const Field function = function_of(tool);
+    tool.object();
+    if (const Field type = tool["type"]) type.one_of({"function"});
+    const Field function = tool["function"];
+    function.object();
     const std::string& name = function["name"].text();
     if (name.empty() || name.size() > kMaxToolNameLength || !std::ranges::all_of(name, is_name_byte))
       function["name"].reject(fmt::format("must be 1 to {} letters, digits or _-.:/$", kMaxToolNameLength));
     if (!names.insert(name).second) function["name"].reject(fmt::format("is '{}', as in an earlier tool", name));
     if (const Field description = function["description"]) description.text();
     if (const Field parameters = function["parameters"]) parameters.object();
+    function["strict"].flag_or(false);
   }
+}
+
+std::string note_for(const Field& type, bool is_new) {
+  const std::string name = type.text().substr(0, valid_utf8_length(std::string_view(type.text()).substr(0, 60)));
+  if (is_new) type.reject(fmt::format("is '{}', but this model reads only text", name));
+  return fmt::format("[{} left out: this model reads only text]", name);
 }
 
 Json call_json(const ToolCall& call) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/json_field.h"
 #include "text/chat/reply_parser.h"
 
 namespace quern::chat {
@@ -14,6 +15,10 @@ namespace quern::chat {
 nlohmann::ordered_json read_messages(const nlohmann::ordered_json& messages);
 
 void check_tools(const nlohmann::ordered_json& tools);
+
+// What stands in for a part of a message that is not text. A client cannot change its history, so only a part that the
+// user has just sent is refused.
+std::string note_for(const Field& type, bool is_new);
 
 // As an item of a message's `tool_calls`.
 nlohmann::ordered_json call_json(const ToolCall& call);

@@ -1,172 +1,300 @@
 #include "text/chat/reply_parser.h"
 
-#include <optional>
+#include <algorithm>
 #include <utility>
 
-#include "text/chat/call_markers.h"
 #include "text/chat/call_reader.h"
-#include "text/chat/call_scanner.h"
-#include "text/grammar/notation.h"
+#include "text/chat/dialect.h"
+#include "text/chat/markers.h"
+#include "text/chat/tool_schemas.h"
+#include "text/reply_stream.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace quern {
 
-using chat::CallScanner;
+using chat::CallReader;
+using chat::Lookahead;
+using chat::Opener;
+using chat::trim;
+using Kind = ReplyDelta::Kind;
 
-std::string_view ReplyFormat::piece(const Tokenizer& tokenizer, Token token) const {
-  const std::string_view text = tokenizer.piece(token, true);
-  const chat::CallMarkers markers = chat::call_markers(calls);
-  const bool is_marker =
-      reasoning_start.starts_with(text) || text == reasoning_end || text == markers.start || text == markers.end ||
-      (calls == CallSyntax::kGemma4 && text == grammar::kGemmaQuote) ||
-      (calls == CallSyntax::kMistral && (text == chat::kMistralId || text == chat::kMistralArguments));
-  return is_marker ? text : tokenizer.piece(token);
+std::optional<ReasoningFormat> reasoning_format_named(std::string_view name) {
+  if (name == "auto" || name == "deepseek") return ReasoningFormat::kApart;
+  if (name == "deepseek-legacy") return ReasoningFormat::kBoth;
+  return name == "none" ? std::optional(ReasoningFormat::kInContent) : std::nullopt;
+}
+
+std::string opening_key(std::string_view opener, std::string_view tool) {
+  return std::string(opener).append(tool).append(1, '\0');
 }
 
 // Each step looks at the text from one position on, and waits if more text could change what it does. That is why the
 // division into pieces cannot matter.
 class ReplyParser::Reader {
  public:
-  explicit Reader(ReplyFormat format)
+  Reader(ReplyFormat format, std::vector<std::string> stops)
       : format_(std::move(format)),
-        markers_(chat::call_markers(format_.calls)),
+        stops_(std::move(stops)),
         in_reasoning_(format_.starts_in_reasoning),
-        at_start_(!format_.continues),
-        has_text_(format_.continues),
-        trims_start_(in_reasoning_) {}
+        has_text_(format_.continues || !format_.dialect),
+        trims_start_(in_reasoning_ || (format_.dialect && format_.dialect->pads_content && !format_.constrained)),
+        may_reason_(!in_reasoning_),
+        shows_reasoning_(in_reasoning_ && format_.continues) {}
 
-  std::vector<ReplyDelta> read(std::string_view text, bool final) {
-    pending_ += text;
-    rest_ = pending_;
-    while (!rest_.empty() && (scanner_ ? step_in_call(final) : step_in_text(final))) {
+  std::vector<ReplyDelta> push(std::string_view text) { return read(characters_.push(text), false); }
+
+  std::vector<ReplyDelta> push_control(std::string_view text) {
+    if (!text.empty()) controls_.push_back({position_ + pending_.size(), text.size()});
+    return read(text, false);
+  }
+
+  std::vector<ReplyDelta> finish() { return read(characters_.flush(), true); }
+
+  std::optional<std::string_view> stop() const { return stops_.stop(); }
+  bool in_reasoning() const { return in_reasoning_; }
+  bool holds_text() const { return !pending_.empty() || !characters_.partial().empty(); }
+  const std::optional<std::string>& opening() const { return opening_; }
+
+  // A quick test that is true whenever `text` would open a call.
+  bool may_open(std::string_view text) const {
+    const std::string all = std::string(pending_).append(characters_.partial()).append(text);
+    for (size_t at = 0; at < all.size(); ++at) {
+      for (const Opener& opener : format_.dialect->calls.openers) {
+        if (Lookahead{std::string_view(all).substr(at)}.matches(opener.marker)) return true;
+      }
     }
-    pending_.erase(0, pending_.size() - rest_.size());
-    if (final && !in_reasoning_ && !has_calls_ && (has_text_ || !trims_start_)) emit(std::exchange(space_, {}));
-    return std::exchange(deltas_, {});
+    return false;
   }
 
  private:
+  struct Control {
+    size_t position;
+    size_t size;
+  };
+
+  std::vector<ReplyDelta> read(std::string_view text, bool final) {
+    opening_.reset();
+    pending_ += text;
+    rest_ = pending_;
+    while (!rest_.empty() && !stops_.stopped() && (calls_ ? step_in_calls(final) : step_in_text(final))) {
+    }
+    pending_.erase(0, stops_.stopped() ? pending_.size() : pending_.size() - rest_.size());
+    rest_ = {};
+    std::erase_if(controls_, [this](const Control& control) { return control.position < position_; });
+    if (final) end_reply();
+    return std::exchange(deltas_, {});
+  }
+
+  void end_reply() {
+    if (calls_) {
+      calls_->finish(deltas_);
+      calls_.reset();
+      return;
+    }
+    if (in_reasoning_) return;
+    if (!has_text_ && !trims_start_) add_content(stops_.push(std::exchange(space_, {})));
+    add_content(stops_.flush());
+    if (!has_calls_ && (has_text_ || !trims_start_)) emit(Kind::kContent, std::exchange(space_, {}));
+  }
+
   // Both kinds of step return whether they could be taken.
   bool step_in_text(bool final) {
-    chat::Lookahead next = {rest_, final};
-    const auto take = [&](std::string_view marker) {
-      const bool found = next.starts_with(marker);
-      if (found) skip(marker.size());
-      return found;
-    };
-    if (at_start_ && take(format_.reasoning_start)) {
-      begin_section(true);
-    } else if ((in_reasoning_ || end_is_owed_) && take(format_.reasoning_end)) {
-      begin_section(false);
-      end_is_owed_ = false;
-    } else if (after_call_ && (take(markers_.end) || (format_.calls == CallSyntax::kLlama3 && take(";")))) {
-      space_.clear();
-    } else if (const std::optional<size_t> marker_size = call_start(next)) {
-      marker_size_ = *marker_size;
-      scanner_.emplace(format_);
-    } else if (!next.undecided) {
+    Lookahead next = {rest_, final};
+    if (format_.dialect && !chat::is_space(rest_[0]) && take_marker(next)) return true;
+    if (next.undecided) return false;
+    no_call_here_ = false;
+    const auto control = std::ranges::find(controls_, position_, &Control::position);
+    if (control == controls_.end()) {
       add_byte(rest_[0]);
       skip(1);
+    } else {
+      if (!in_reasoning_) add_content(stops_.push_hidden(rest_.substr(0, control->size)));
+      skip(control->size);
     }
-    return !next.undecided;
+    return true;
   }
 
-  // The size of the marker, if a call may start here.
-  std::optional<size_t> call_start(chat::Lookahead& next) const {
-    if (not_calls_ > 0 || (in_reasoning_ && !format_.call_ends_reasoning)) return std::nullopt;
-    if (next.starts_with(markers_.start)) return markers_.start.size();
-    // Qwen3-Coder often leaves out the outer tags.
-    if (format_.calls == CallSyntax::kQwenXml && next.starts_with(chat::kFunctionStart)) return 0;
-    if (format_.calls == CallSyntax::kLlama3 && !in_reasoning_ && !has_text_ && next.starts_with("{")) return 0;
-    return std::nullopt;
+  bool take_marker(Lookahead& next) {
+    const chat::Dialect& dialect = *format_.dialect;
+    const auto matches = [&](const std::string& marker) { return next.matches(trim(marker)); };
+    const auto take = [&](const std::string& marker) {
+      if (!matches(marker)) return false;
+      if (!stops_at(trim(marker))) skip(next.found.length);
+      return true;
+    };
+    const bool has_headers = !dialect.content_starts.empty();  // then a reply is any number of messages
+    const bool before_text = !in_reasoning_ && !has_text_;
+    if (before_text && may_reason_ && take(dialect.reasoning_start)) {
+      begin_section(true);
+    } else if ((in_reasoning_ || before_text) && take(dialect.reasoning_end)) {
+      begin_section(false);
+      may_reason_ = has_headers;
+    } else if (opens_call(next)) {
+      return true;
+    } else if (before_text && std::ranges::any_of(dialect.content_starts, take)) {
+      begin_section(false);
+      may_reason_ = false;
+    } else if (!in_reasoning_ && std::ranges::any_of(dialect.content_ends, matches)) {
+      add_content(stops_.push_hidden(rest_.substr(0, next.found.length)));
+      skip(next.found.length);
+      begin_section(false);
+      may_reason_ = has_headers;
+    } else {
+      return false;
+    }
+    return true;
   }
 
-  bool step_in_call(bool final) {
-    const std::string_view body = rest_.substr(marker_size_);
-    const CallScanner::Result result = scanner_->scan(body, final);
-    if (result == CallScanner::Result::kNeedsMore) return false;
-    const size_t length = scanner_->length();
-    scanner_.reset();
+  bool stops_at(std::string_view marker) {
+    if (!stops_.has_stop(marker)) return false;
+    add_content(stops_.flush());
+    stops_.push_hidden(marker);
+    return true;
+  }
 
-    std::vector<ToolCall> calls;
-    if (result == CallScanner::Result::kComplete)
-      calls = chat::read_calls(body.substr(0, length), format_, marker_size_ > 0);
-    if (calls.empty()) {
-      // The text is read again, but not in search of calls, which could take quadratic time.
-      not_calls_ = marker_size_ + length;
-      if (format_.calls == CallSyntax::kLlama3) skip(marker_size_);
+  bool applies(const Opener& opener) const {
+    if (in_reasoning_) return opener.place == Opener::Place::kInReasoning && !format_.constrained;
+    if (opener.place == Opener::Place::kInReasoning) return false;
+    return !has_text_ || (opener.place == Opener::Place::kInContent && !format_.constrained);
+  }
+
+  bool opens_call(Lookahead& next) {
+    if (!format_.tools || no_call_here_) return false;
+    for (const Opener& opener : format_.dialect->calls.openers) {
+      if (!applies(opener) || !next.matches(opener.marker)) continue;
+      const std::string_view tool = opener.needs_tool ? next.found.name : std::string_view();
+      if (opener.needs_tool && chat::find_function(*format_.tools, tool) == nullptr) continue;
+      if (stops_at(opener.marker)) return true;
+      // Copying the rest for each of many openers in one piece would take quadratic time.
+      if (!opening_) {
+        opening_ = opening_key(opener.marker, tool);
+        opening_->append(rest_.substr(next.found.length)).append(characters_.partial());
+      }
+      add_content(stops_.flush());
+      calls_.emplace(format_.dialect->calls, *format_.tools);
       return true;
     }
-    for (ToolCall& call : calls) deltas_.push_back({.kind = ReplyDelta::Kind::kCall, .call = std::move(call)});
-    skip(marker_size_ + length);
-    if (in_reasoning_) {
+    return false;
+  }
+
+  bool step_in_calls(bool final) {
+    std::string_view rest = rest_;
+    std::vector<ReplyDelta> read;
+    const CallReader::Result result = calls_->read(rest, read);
+    if (!read.empty()) {
       begin_section(false);
-      end_is_owed_ = true;
+      has_calls_ = true;
+      std::ranges::move(read, std::back_inserter(deltas_));
     }
-    space_.clear();
-    at_start_ = false;
-    trims_start_ = has_calls_ = after_call_ = true;
+    const bool waits = result == CallReader::Result::kNeedsMore;
+    // What is undecided at the end is the start of a marker, and no text.
+    skip(rest_.size() - (waits && final ? 0 : rest.size()));
+    if (waits) return false;
+    no_call_here_ = result == CallReader::Result::kNoCall;
+    calls_.reset();
     return true;
   }
 
   void skip(size_t size) {
     rest_.remove_prefix(size);
-    not_calls_ -= std::min(not_calls_, size);
+    position_ += size;
   }
 
   void begin_section(bool reasoning) {
+    add_content(stops_.flush());
+    if (std::exchange(shows_reasoning_, false) && format_.reasoning != ReasoningFormat::kApart)
+      emit(Kind::kContent, format_.dialect->reasoning_end);
+    may_reason_ = may_reason_ && !reasoning && !in_reasoning_;
     in_reasoning_ = reasoning;
-    at_start_ = has_text_ = false;
+    has_text_ = no_call_here_ = false;
     trims_start_ = true;
     space_.clear();
   }
 
   // White space waits, since next to a marker it belongs to the marker.
   void add_byte(char byte) {
-    if (chat::is_space(byte)) {
+    if (chat::is_space(byte) && (in_reasoning_ || !has_text_)) {
       space_ += byte;
       return;
     }
-    if (has_text_ || !trims_start_) emit(space_);
-    space_.clear();
-    emit({&byte, 1});
-    has_text_ = true;
-    at_start_ = after_call_ = false;
+    const bool is_first = !std::exchange(has_text_, true);
+    if (is_first && trims_start_) space_.clear();
+    if (in_reasoning_) return add_reasoning(std::exchange(space_, {}) + byte);
+    add_content(stops_.push(is_first ? std::exchange(space_, {}) + byte : std::string(1, byte)));
   }
 
-  void emit(std::string_view text) {
+  void add_reasoning(std::string_view text) {
+    const bool is_first = !std::exchange(shows_reasoning_, true);
+    if (format_.reasoning != ReasoningFormat::kInContent) emit(Kind::kReasoning, text);
+    if (format_.reasoning == ReasoningFormat::kApart) return;
+    if (is_first) emit(Kind::kContent, chat::trim_start(format_.dialect->reasoning_start));
+    emit(Kind::kContent, text);
+  }
+
+  // Takes what the stops have let through.
+  void add_content(std::string_view text) {
+    const std::string_view settled = format_.dialect ? chat::trim_end(text) : text;
+    if (!settled.empty()) emit(Kind::kContent, std::exchange(space_, {}).append(settled));
+    space_ += text.substr(settled.size());
+  }
+
+  void emit(Kind kind, std::string_view text) {
     if (text.empty()) return;
-    const ReplyDelta::Kind kind = in_reasoning_ ? ReplyDelta::Kind::kReasoning : ReplyDelta::Kind::kContent;
-    if (deltas_.empty() || deltas_.back().kind != kind) deltas_.push_back({.kind = kind});
-    deltas_.back().text += text;
+    // With reasoning in both places, the two kinds alternate, and each must still get whole characters.
+    const size_t reach = std::min<size_t>(deltas_.size(), in_reasoning_ ? 2 : 1);
+    const auto last = std::find_if(deltas_.end() - reach, deltas_.end(),
+                                   [kind](const ReplyDelta& delta) { return delta.kind == kind; });
+    const bool joins =
+        last != deltas_.end() && (last + 1 == deltas_.end() || format_.reasoning == ReasoningFormat::kBoth);
+    (joins ? *last : deltas_.emplace_back(ReplyDelta{.kind = kind})).text += text;
   }
 
-  const ReplyFormat format_;
-  const chat::CallMarkers markers_;
+  ReplyFormat format_;
+  ReplyStream characters_;
+  ReplyStream stops_;
   std::string pending_;
-  std::string_view rest_;  // of `pending_`, during `read`
+  std::string_view rest_;          // of `pending_`, during `read`
+  size_t position_ = 0;            // of `rest_` in the whole reply
+  std::vector<Control> controls_;  // within `pending_`
   std::string space_;
   std::vector<ReplyDelta> deltas_;
-
-  std::optional<CallScanner> scanner_;  // while `rest_` starts with a call
-  size_t marker_size_ = 0;
-  size_t not_calls_ = 0;  // bytes of `rest_`
+  std::optional<std::string> opening_;
+  std::optional<CallReader> calls_;
 
   bool in_reasoning_;
-  bool at_start_;  // only white space has come
   bool has_text_;  // in this section, the reasoning or the content
   bool trims_start_;
+  bool may_reason_;
+  bool shows_reasoning_;  // this section has given some
   bool has_calls_ = false;
-  bool after_call_ = false;
-  bool end_is_owed_ = false;  // a call ended the reasoning, and its marker may yet come
+  bool no_call_here_ = false;  // an opener stands at the start of `rest_`, but no call follows it
 };
 
-ReplyParser::ReplyParser(ReplyFormat format) : reader_(std::make_unique<Reader>(std::move(format))) {}
+ReplyParser::ReplyParser(ReplyFormat format, std::vector<std::string> stops)
+    : reader_(std::make_unique<Reader>(std::move(format), std::move(stops))) {}
 ReplyParser::~ReplyParser() = default;
 ReplyParser::ReplyParser(ReplyParser&&) noexcept = default;
 ReplyParser& ReplyParser::operator=(ReplyParser&&) noexcept = default;
 
-std::vector<ReplyDelta> ReplyParser::push(std::string_view text) { return reader_->read(text, false); }
-std::vector<ReplyDelta> ReplyParser::finish() { return reader_->read({}, true); }
+std::vector<ReplyDelta> ReplyParser::push(std::string_view text) { return reader_->push(text); }
+std::vector<ReplyDelta> ReplyParser::push_control(std::string_view text) { return reader_->push_control(text); }
+
+std::vector<ReplyDelta> ReplyParser::push(const Tokenizer& tokenizer, Token token) {
+  const std::string_view shown = tokenizer.piece(token);
+  return shown.empty() ? push_control(tokenizer.piece(token, true)) : push(shown);
+}
+
+std::vector<ReplyDelta> ReplyParser::finish() { return reader_->finish(); }
+std::optional<std::string_view> ReplyParser::stop() const { return reader_->stop(); }
+bool ReplyParser::in_reasoning() const { return reader_->in_reasoning(); }
+bool ReplyParser::holds_text() const { return reader_->holds_text(); }
+const std::optional<std::string>& ReplyParser::opening() const { return reader_->opening(); }
+
+std::optional<std::string> ReplyParser::opening_after(std::string_view text) const {
+  if (!reader_->may_open(text)) return std::nullopt;
+  Reader copy = *reader_;
+  copy.push(text);
+  return copy.opening();
+}
 
 }  // namespace quern

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,22 +14,25 @@ namespace quern {
 
 class Tokenizer;
 
-enum class CallSyntax : uint8_t { kNone, kQwenJson, kQwenXml, kLfm2, kLlama3, kGemma4, kMistral };
+namespace chat {
+struct Dialect;
+}
+
+// Where the reasoning goes.
+enum class ReasoningFormat : uint8_t { kApart, kInContent, kBoth };
+
+// From llama-server's names: auto, deepseek, deepseek-legacy or none.
+std::optional<ReasoningFormat> reasoning_format_named(std::string_view name);
 
 // How to read one reply. PromptBuilder fills it in. The default takes everything as content.
 struct ReplyFormat {
-  CallSyntax calls = CallSyntax::kNone;
-  std::string reasoning_start;  // both empty if the model does not reason
-  std::string reasoning_end;
-  bool starts_in_reasoning = false;
-  bool continues = false;           // the prompt ends in the middle of the reasoning or the content
-  bool call_ends_reasoning = true;  // false when a grammar lets calls come only after `reasoning_end`
-
-  // An array of {"type": "function", "function": {"name", "parameters"}}, or null.
+  std::shared_ptr<const chat::Dialect> dialect;
+  // An array of {"type": "function", "function": {"name", "parameters"}}. If it is null, nothing is read as a call.
   std::shared_ptr<const nlohmann::ordered_json> tools;
-
-  // A token's text for the parser: control tokens are shown if they are this format's markers, and hidden otherwise.
-  std::string_view piece(const Tokenizer& tokenizer, Token token) const;
+  bool starts_in_reasoning = false;
+  bool continues = false;    // the prompt ends in the middle of the reasoning or the content
+  bool constrained = false;  // a grammar lets calls come only in place of the content
+  ReasoningFormat reasoning = ReasoningFormat::kApart;
 };
 
 struct ToolCall {
@@ -39,35 +43,52 @@ struct ToolCall {
 };
 
 struct ReplyDelta {
-  enum class Kind : uint8_t { kReasoning, kContent, kCall };
+  // A call comes as kCallStart, then any number of kArguments, and then once more, whole, as kCall. One that is cut off
+  // has no kCall.
+  enum class Kind : uint8_t { kReasoning, kContent, kCallStart, kArguments, kCall };
 
   Kind kind = Kind::kContent;
-  std::string text;  // of reasoning or content; never empty for those
-  ToolCall call;     // a call comes whole, once it is known to be well formed
+  std::string text;  // of reasoning, content or arguments; never empty for those
+  ToolCall call;     // without arguments for kCallStart
   bool operator==(const ReplyDelta&) const = default;
 };
 
-// Splits a reply into reasoning, content and tool calls as it arrives, in linear time. The joined result does not
-// depend on how the text was divided. A malformed call stays text; nothing throws.
-//
-// Each token goes through ReplyFormat::piece, then a ReplyStream, then `push`. Whole characters in give whole
-// characters out.
+// Splits a reply into reasoning, content and tool calls as it arrives, in linear time. The joined result is valid UTF-8
+// and does not depend on how the bytes were divided. Nothing throws.
 class ReplyParser {
  public:
-  explicit ReplyParser(ReplyFormat format = {});
+  // The content ends before any of `stops`, as in ReplyStream. One that is a whole marker matches that marker too.
+  explicit ReplyParser(ReplyFormat format = {}, std::vector<std::string> stops = {});
   ~ReplyParser();
   ReplyParser(ReplyParser&&) noexcept;
   ReplyParser& operator=(ReplyParser&&) noexcept;
 
-  // Returns what `text` settles, in order.
+  // Each returns what it settles, in order. A control token's text can be a marker or match a stop, but is never shown.
   std::vector<ReplyDelta> push(std::string_view text);
+  std::vector<ReplyDelta> push_control(std::string_view text);
+  std::vector<ReplyDelta> push(const Tokenizer& tokenizer, Token token);
 
   // Returns what was still held back when the reply ended.
   std::vector<ReplyDelta> finish();
+
+  // The stop string that ended the reply.
+  std::optional<std::string_view> stop() const;
+
+  bool in_reasoning() const;
+  // Whether the text ends in the middle of a character or of what may be a marker.
+  bool holds_text() const;
+
+  // If the last push opened a call: a text that begins with `opening_key`, and goes on with all bytes after the opener.
+  const std::optional<std::string>& opening() const;
+  // What `opening` would be after this text.
+  std::optional<std::string> opening_after(std::string_view text) const;
 
  private:
   class Reader;
   std::unique_ptr<Reader> reader_;
 };
+
+// Stands for an opener, whatever white space and words the model wrote in it. `tool` is for one that needs a tool.
+std::string opening_key(std::string_view opener, std::string_view tool = {});
 
 }  // namespace quern

@@ -1,113 +1,76 @@
 #include "text/chat/template_traits.h"
 
-#include <nlohmann/json.hpp>
+#include <algorithm>
 
-#include "base/error.h"
-#include "text/chat/call_markers.h"
+#include "text/chat/call_learner.h"
+#include "text/chat/known_dialects.h"
+#include "text/chat/markers.h"
+#include "text/chat/openers.h"
+#include "text/chat/sample_turns.h"
+#include "text/chat/section_learner.h"
 
 namespace quern::chat {
 namespace {
 
 using Json = nlohmann::ordered_json;
+using namespace sample;
 
-// Each text is a word that no template holds.
-constexpr std::string_view kSamples = R"({
-  "s": {"role": "system", "content": "ZqRules"},
-  "S": {"role": "system", "content": "ZqReminder"},
-  "u": {"role": "user", "content": "ZqQuestion"},
-  "U": {"role": "user", "content": "ZqFollowUp"},
-  "a": {"role": "assistant", "content": "ZqAnswer"},
-  "r": {"role": "assistant", "content": "ZqAnswer", "reasoning_content": "ZqThought"},
-  "c": {"role": "assistant", "content": "", "tool_calls": [
-    {"id": "abcdefgh1", "type": "function", "function": {"name": "zq_tool", "arguments": {"key": "ZqValue"}}}]},
-  "C": {"role": "assistant", "content": "", "tool_calls": [
-    {"id": "abcdefgh1", "type": "function", "function": {"name": "zq_tool", "arguments": {"key": "ZqValue"}}},
-    {"id": "abcdefgh2", "type": "function", "function": {"name": "zq_tool", "arguments": {"key": "ZqSecond"}}}]},
-  "t": {"role": "tool", "content": "ZqResult", "tool_call_id": "abcdefgh1", "name": "zq_tool"},
-  "tools": [{"type": "function", "function": {"name": "zq_tool", "description": "A tool.", "parameters": {
-    "type": "object", "properties": {"key": {"type": "string", "description": "A key."}}, "required": ["key"]}}}]
-})";
+Probe plain() { return {.tools = false, .generation_prompt = true}; }
 
-class Prober {
- public:
-  explicit Prober(const ChatTemplate& chat_template) : template_(chat_template), samples_(Json::parse(kSamples)) {
-    needs_tools_ = render("u").empty();
-  }
+// Fills in the dialect's calls where the template does not teach them, and says what is left to Quern.
+void find_tool_traits(const Prober& prober, const Tokenizer& tokenizer, Dialect& dialect, TemplateTraits& traits) {
+  const std::string offer = prober.render("u", {.generation_prompt = true});
+  const std::string history = prober.reply("uct", {.generation_prompt = true});
+  traits.shows_tools = has(offer, kTool);
+  traits.shows_calls = !dialect.calls.heads.empty();
+  traits.shows_parallel_calls = !traits.shows_calls || has(prober.reply("uC"), kOtherValue);
+  traits.shows_text_with_calls = !traits.shows_calls || has(prober.reply("uK"), kValue);
+  traits.shows_results = has(history, kResult);
+  if (traits.shows_calls) return;
 
-  // Each letter names a sample message. The result is empty if the template fails.
-  std::string render(std::string_view letters, bool tools = false, bool thinking = true) const {
-    Json messages = Json::array();
-    for (const char letter : letters) messages.push_back(samples_.at(std::string(1, letter)));
-    const Json variables = {{"enable_thinking", thinking}};
-    try {
-      const Json* offered = tools || needs_tools_ ? &samples_.at("tools") : nullptr;
-      return template_.render(messages, {.tools = offered, .variables = &variables}).text;
-    } catch (const Error&) {
-      return {};
-    }
-  }
-
- private:
-  const ChatTemplate& template_;
-  Json samples_;
-  bool needs_tools_ = false;
-};
-
-bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
-
-// Empty unless `first` is there, and reaches to the end unless `second` follows.
-std::string_view between(std::string_view text, std::string_view first, std::string_view second) {
-  if (!has(text, first)) return {};
-  text.remove_prefix(text.find(first) + first.size());
-  return text.substr(0, text.find(second));
-}
-
-CallSyntax syntax_of(std::string_view call) {
-  const auto has_start = [&](CallSyntax syntax) { return has(call, call_markers(syntax).start); };
-  for (const CallSyntax syntax : {CallSyntax::kLfm2, CallSyntax::kGemma4, CallSyntax::kMistral}) {
-    if (has_start(syntax)) return syntax;
-  }
-  if (has_start(CallSyntax::kQwenXml) && has(call, "<function=zq_tool>")) return CallSyntax::kQwenXml;
-  const std::string_view inside = between(call, call_markers(CallSyntax::kQwenJson).start, "zq_tool");
-  if (has(inside, "{") && has(inside, "\"name\"")) return CallSyntax::kQwenJson;
-  return has(call, R"({"name": "zq_tool", "parameters")") ? CallSyntax::kLlama3 : CallSyntax::kNone;
-}
-
-void find_tool_traits(const Prober& prober, const Tokenizer& tokenizer, TemplateTraits& traits) {
-  const std::string offer = prober.render("u", true);
-  const std::string history = prober.render("uct", true);
-  const std::string_view call = between(history, "ZqQuestion", "ZqResult");
-  traits.shows_tools = has(offer, "zq_tool");
-  traits.shows_calls = has(call, "ZqValue");
-  traits.shows_parallel_calls = !traits.shows_calls || has(prober.render("uCt", true), "ZqSecond");
-  traits.shows_results = has(history, "ZqResult");
-
-  if (traits.shows_calls) {
-    traits.calls = syntax_of(call);
-    if (has(call, kMistralArguments)) {
-      traits.mistral_form = has(call, kMistralId) ? MistralForm::kIdAndArguments : MistralForm::kArguments;
-    }
-  } else if (tokenizer.find(call_markers(CallSyntax::kLfm2).start) || has(offer, "List of tools: ")) {
-    traits.calls = CallSyntax::kLfm2;
-  } else {
-    // Any model can be asked for the commonest syntax.
-    traits.calls = CallSyntax::kQwenJson;
-    traits.shows_tools = traits.shows_tools && has(offer, call_markers(traits.calls).start);
+  // Calls that cannot be read must not be taught.
+  const bool is_strange = has(history, kValue);
+  dialect.calls = is_strange ? commonest_calls() : guess_calls(offer, tokenizer);
+  if (dialect.calls.heads == commonest_calls().heads) {
+    traits.shows_tools = traits.shows_tools && !is_strange && has(offer, "<tool_call>");
     traits.shows_results = traits.shows_results && traits.shows_tools;
   }
 }
 
-void find_reasoning_traits(const Prober& prober, const Tokenizer& tokenizer, TemplateTraits& traits) {
-  constexpr CallMarkers kKnown[] = {
-      {"<think>", "</think>"}, {"<|channel>thought", "<channel|>"}, {"[THINK]", "[/THINK]"}};
-  const std::string shown = prober.render("ur") + prober.render("u") + prober.render("u", false, false);
-  const CallMarkers* found = std::ranges::find_if(kKnown, [&](const auto& known) { return has(shown, known.start); });
-  if (found == std::end(kKnown)) {
-    found = std::ranges::find_if(kKnown, [&](const auto& known) { return tokenizer.find(known.end).has_value(); });
+Dialect learn_dialect(const Prober& prober, const Tokenizer& tokenizer, TemplateTraits& traits) {
+  const SampleTurns turns(prober, tokenizer);
+  Dialect dialect;
+  SectionLearner sections(turns, dialect);
+  traits.reasons = sections.learn_reasoning();
+  if (!traits.reasons) {
+    const std::string prompts = prober.render("ua", plain()) + prober.render("u", {.generation_prompt = true}) +
+                                prober.render("u", {.generation_prompt = true, .thinking = false});
+    traits.reasons = guess_reasoning(dialect, prompts, tokenizer);
   }
-  traits.reasons = found != std::end(kKnown);
-  traits.reasoning_start = (traits.reasons ? *found : kKnown[0]).start;
-  traits.reasoning_end = (traits.reasons ? *found : kKnown[0]).end;
+  dialect.calls = learn_calls(turns).value_or(CallSyntax());
+  sections.learn_content();
+  if (!dialect.calls.heads.empty()) sections.learn_between_content_and_calls();
+  find_tool_traits(prober, tokenizer, dialect, traits);
+  add_variants(dialect);
+  find_openers(dialect, tokenizer);
+  return dialect;
+}
+
+std::vector<std::string> find_efforts(const Prober& prober, const Dialect& dialect) {
+  const std::string usual = prober.reply("u", plain());
+  std::vector<std::string> levels;
+  for (const std::string_view level : {"minimal", "low", "medium", "high", "xhigh", "max"}) {
+    Probe probe = plain();
+    set_effort(probe.variables, level);
+    const std::string prompt = prober.reply("u", probe);
+    const auto ends_with = [&prompt](const std::string& marker) { return trim_end(prompt).ends_with(trim(marker)); };
+    // The level may stand between the question and the generation prompt.
+    const std::string ending = usual.substr(usual.size() - std::min<size_t>(usual.size(), 16));
+    if (!prompt.empty() &&
+        (ends_with(ending) || ends_with(dialect.reasoning_start) || ends_with(dialect.reasoning_end)))
+      levels.emplace_back(level);
+  }
+  return levels;
 }
 
 std::vector<Token> find_turn_markers(const Prober& prober, const Tokenizer& tokenizer) {
@@ -117,9 +80,9 @@ std::vector<Token> find_turn_markers(const Prober& prober, const Tokenizer& toke
         text.size() > 4 && ((text[0] == '<' && text.back() == '>') || (text[0] == '[' && text.back() == ']'));
     return (tokenizer.is_control(token) || in_brackets) && !tokenizer.ends_generation(token);
   };
-  const std::string text = prober.render("uaU");
+  const std::string text = prober.render("uaU", plain());
   std::vector<Token> markers;
-  for (const auto gap : {between(text, "ZqQuestion", "ZqAnswer"), between(text, "ZqAnswer", "ZqFollowUp")}) {
+  for (const auto gap : {between(text, kQuestion, kAnswer), between(text, kAnswer, kFollowUp)}) {
     const std::vector<Token> tokens = tokenizer.encode(gap, {.add_special = false});
     if (const auto first = std::ranges::find_if(tokens, is_marker); first != tokens.end()) markers.push_back(*first);
   }
@@ -130,12 +93,28 @@ std::vector<Token> find_turn_markers(const Prober& prober, const Tokenizer& toke
 
 TemplateTraits::TemplateTraits(const ChatTemplate& chat_template, const Tokenizer& tokenizer) {
   const Prober prober(chat_template);
-  shows_system = has(prober.render("su"), "ZqRules");
-  shows_later_system = has(between(prober.render("suaSU"), "ZqAnswer", "ZqFollowUp"), "ZqReminder");
-  needs_alternation = prober.render("uU").empty();
-  find_tool_traits(prober, tokenizer, *this);
-  find_reasoning_traits(prober, tokenizer, *this);
+  needs = prober.needs;
+  shape = prober.shape;
+  shows_system = has(prober.render("su", plain()), kRules);
+  shows_later_system = has(between(prober.render("suaSU", plain()), kAnswer, kFollowUp), kReminder);
+  needs_alternation = prober.render("uU", plain()).empty();
+  needs_user_first = prober.render("aU", plain()).empty();
+  dialect = std::make_shared<const Dialect>(learn_dialect(prober, tokenizer, *this));
+  efforts = find_efforts(prober, *dialect);
   turn_markers = find_turn_markers(prober, tokenizer);
+}
+
+TemplateTraits TemplateTraits::plainest() const {
+  TemplateTraits plainer = *this;
+  plainer.shows_later_system = plainer.shows_calls = plainer.shows_results = false;
+  plainer.needs_alternation = plainer.needs_user_first = plainer.shows_parallel_calls = true;
+  return plainer;
+}
+
+void set_effort(Json& variables, std::string_view level) {
+  for (const char* name : {"reasoning_effort", "reasoning_strength", "thinking_effort"}) {
+    if (!variables.contains(name)) variables[name] = level;
+  }
 }
 
 }  // namespace quern::chat

@@ -61,6 +61,10 @@ class GrammarMatcher {
   // Throws if the token is not allowed.
   void accept(Token token);
 
+  // The same for bytes that no one token need spell. If they are not allowed, nothing changes.
+  bool allows_text(std::string_view text);
+  bool accept_text(std::string_view text);
+
   // Up to `most` tokens for the text that must come next, with a guess at any white space in it. All are allowed in
   // turn, but the same text may also be cut into other tokens.
   std::vector<Token> forced(int most);

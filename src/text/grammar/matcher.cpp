@@ -71,9 +71,13 @@ struct GrammarMatcher::Parts {
       return states.complete(by_name) ? by_name : States::kDead;
     }
     const std::string_view piece = tokenizer.piece(token);
-    States::Id by_text = piece.empty() ? States::kDead : state;
-    for (const char byte : piece) by_text = states.after_byte(by_text, byte);
-    return states.merge(by_name, by_text);
+    return states.merge(by_name, piece.empty() ? States::kDead : after_text(piece));
+  }
+
+  States::Id after_text(std::string_view text) {
+    States::Id next = state;
+    for (const char byte : text) next = states.after_byte(next, byte);
+    return next;
   }
 
   TokenSet find_allowed() {
@@ -136,6 +140,17 @@ void GrammarMatcher::accept(Token token) {
   if (next == States::kDead) fail("the grammar does not allow token {} here", token);
   parts_->forced.follow(parts_->states, parts_->state, token);
   parts_->state = next;
+}
+
+bool GrammarMatcher::allows_text(std::string_view text) {
+  parts_->compact_if_full();
+  return parts_->after_text(text) != States::kDead;
+}
+
+bool GrammarMatcher::accept_text(std::string_view text) {
+  if (!allows_text(text)) return false;
+  parts_->state = parts_->after_text(text);
+  return true;
 }
 
 std::vector<Token> GrammarMatcher::forced(int most) {

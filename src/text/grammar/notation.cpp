@@ -49,10 +49,10 @@ Speller::Speller(Builder& builder, Expr gemma_quote) : builder_(builder), gemma_
   number_ = b.rule(b.sequence({integer_, b.optional(fraction), b.optional(exponent)}));
 }
 
-Expr Speller::escaped(const CharSet& set) {
-  if (const auto known = escaped_.find(set); known != escaped_.end()) return known->second;
+Expr Speller::escaped(const CharSet& set, char quote) {
+  if (const auto known = escaped_.find({set, quote}); known != escaped_.end()) return known->second;
   Builder& b = builder_;
-  const CharSet special = set & (CharSet(0, 0x1F) | CharSet::of("\"\\"));
+  const CharSet special = set & (CharSet(0, 0x1F) | CharSet::one(quote) | CharSet::of("\\"));
   if (special.empty()) return raw(set);
 
   std::vector<Expr> escapes;
@@ -61,6 +61,7 @@ Expr Speller::escaped(const CharSet& set) {
   for (size_t i = 0; i < kShortened.size(); ++i) {
     if (set.contains(kShortened[i])) letters += "\"\\/bfnrt"[i];
   }
+  if (quote != '"' && set.contains(quote)) letters += quote;
   escapes.push_back(b.chars(CharSet::of(letters)));
   if (set == CharSet::all()) {
     static const Automaton any_code = pattern_automaton(
@@ -72,7 +73,7 @@ Expr Speller::escaped(const CharSet& set) {
     }
   }
   const Expr escape = b.sequence({b.text("\\"), b.choice(std::move(escapes))});
-  return escaped_[set] = b.rule(b.choice({b.chars(set & ~special), escape}));
+  return escaped_[{set, quote}] = b.rule(b.choice({b.chars(set & ~special), escape}));
 }
 
 // A rule for a wide set keeps its nodes from being copied to each edge that uses it.
@@ -90,24 +91,33 @@ Expr Speller::raw_text(const Automaton& texts, Bounds length) {
 }
 
 Expr Speller::string(const Automaton& texts, Bounds length, Notation notation) {
-  if (notation == Notation::kXmlValue) return raw_text(intersect(texts, text_without(kParameterEnd)), length);
+  if (notation == Notation::kXmlValue) return raw_text(intersect(texts, text_without(tags_.closer)), length);
   if (notation == Notation::kGemma) {
     const Expr text = raw_text(intersect(texts, text_without(kGemmaQuote)), length);
     return builder_.sequence({gemma_quote_, text, gemma_quote_});
   }
-  const Expr text = builder_.automaton(texts, length, [this](const CharSet& set) { return escaped(set); });
-  return builder_.sequence({builder_.text("\""), text, builder_.text("\"")});
+  const auto within = [&](char quote) {
+    const Expr text = builder_.automaton(texts, length, [&](const CharSet& set) {
+      // LFM's templates leave line breaks as they are.
+      const CharSet breaks = notation == Notation::kPython ? set & CharSet::of("\n\t") : CharSet();
+      return breaks.empty() ? escaped(set, quote) : builder_.choice({escaped(set, quote), builder_.chars(breaks)});
+    });
+    return builder_.sequence({builder_.text({&quote, 1}), text, builder_.text({&quote, 1})});
+  };
+  return notation == Notation::kPython ? builder_.choice({within('"'), within('\'')}) : within('"');
 }
 
 Expr Speller::string_literal(const std::string& text, Notation notation) {
   if (valid_utf8_length(text) != text.size()) fail("a string in the schema is not valid UTF-8");
   if (notation == Notation::kXmlValue) {
-    return text.find(kParameterEnd) == std::string::npos ? builder_.text(text) : builder_.nothing();
+    return text.find(tags_.closer) == std::string::npos ? builder_.text(text) : builder_.nothing();
   }
   if (notation == Notation::kGemma && text.find(kGemmaQuote) == std::string::npos) {
     return builder_.sequence({gemma_quote_, builder_.text(text), gemma_quote_});
   }
-  return builder_.text(Json(text).dump());
+  const std::string json = Json(text).dump();
+  if (notation != Notation::kPython || json.find_first_of("'\\") != std::string::npos) return builder_.text(json);
+  return builder_.choice({builder_.text(json), builder_.text("'" + text + "'")});
 }
 
 Expr Speller::literal(const Json& value, Notation notation) {
@@ -133,13 +143,13 @@ Expr Speller::literal(const Json& value, Notation notation) {
 
 Expr Speller::key(const std::string& name, Notation notation) {
   if (notation == Notation::kXmlArguments) {
-    if (name.empty() || name.find_first_of(">\n") != std::string::npos) {
+    if (name.empty() || name.find_first_of({tags_.after_key, '\n'}) != std::string::npos) {
       fail("the model's tool calls cannot hold a parameter named '{}'", name);
     }
     return string_literal(name, Notation::kXmlValue);
   }
   const bool bare = (notation == Notation::kGemma || notation == Notation::kPythonArguments) && is_bare_key(name);
-  return bare ? builder_.text(name) : string_literal(name, Notation::kJson);
+  return bare ? builder_.text(name) : string_literal(name, notation == Notation::kPython ? notation : Notation::kJson);
 }
 
 Expr Speller::key(const Automaton& names, Bounds length, Notation notation) {
@@ -151,10 +161,7 @@ Expr Speller::key(const Automaton& names, Bounds length, Notation notation) {
 
 Expr Speller::member(Expr key, Expr value, Notation notation) {
   Builder& b = builder_;
-  if (notation == Notation::kXmlArguments) {
-    const Expr end = b.text(fmt::format("\n{}\n", kParameterEnd));
-    return b.sequence({b.text(kParameterStart), key, b.text(">\n"), value, end});
-  }
+  if (notation == Notation::kXmlArguments) return b.sequence({tags_.start, key, tags_.middle, value, tags_.end});
   if (notation == Notation::kPythonArguments) return b.sequence({key, b.text("="), value});
   return b.sequence({key, b.text(":"), space_, value});
 }
@@ -164,8 +171,7 @@ Expr Speller::gap(Notation notation) {
 }
 
 Expr Speller::separator(Notation notation) {
-  return notation == Notation::kXmlArguments ? builder_.empty()
-                                             : builder_.sequence({builder_.text(","), gap(notation)});
+  return notation == Notation::kXmlArguments ? tags_.separator : builder_.sequence({builder_.text(","), gap(notation)});
 }
 
 Expr Speller::enclose(std::string_view brackets, Expr items, bool may_be_empty, Notation notation) {

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
+#include "text/jinja/objects.h"
 
 namespace quern::jinja {
 namespace {
@@ -95,9 +96,40 @@ Arguments Evaluator::evaluate_arguments(const Expression& call, const Scope& sco
 }
 
 Value Evaluator::call(const Expression& expression, const Scope& scope, Arguments further) {
+  if (std::optional<Value> result = change_list(expression, scope)) return std::move(*result);
   const Value function = evaluate(expression.operands[0], scope);
   const Arguments arguments = evaluate_arguments(expression, scope, std::move(further));
   return function.object().call(arguments);
+}
+
+// Kimi's templates keep a queue with `space.list.append(x)` and `space.list.pop(0)`. Lists never change, so the
+// namespace gets a new one.
+std::optional<Value> Evaluator::change_list(const Expression& call, const Scope& scope) {
+  const Expression& method = call.operands[0];
+  if (method.kind != kAttribute || (method.value.view() != "append" && method.value.view() != "pop"))
+    return std::nullopt;
+  const Expression& member = method.operands[0];
+  if (member.kind != kAttribute || member.operands[0].kind != kName) return std::nullopt;
+  const Value owner = evaluate(member.operands[0], scope);
+  auto* space = owner.is(Type::kObject) ? dynamic_cast<Namespace*>(&owner.object()) : nullptr;
+  if (space == nullptr || !get_attribute(owner, member.value).is(Type::kList)) return std::nullopt;
+
+  const Items given = evaluate_arguments(call, scope).positional;
+  const bool appends = method.value.view() == "append";
+  if (given.size() > 1 || (appends && given.empty())) fail("'{}' takes one argument", method.value.view());
+  Items items = iterate(get_attribute(owner, member.value));
+  Value result;
+  if (appends) {
+    items.push_back(given[0]);
+  } else {
+    int64_t index = given.empty() ? -1 : given[0].integer();
+    if (index < 0) index += std::ssize(items);
+    if (index < 0 || index >= std::ssize(items)) fail("the list has no such item to pop");
+    result = items[index];
+    items.erase(items.begin() + index);
+  }
+  space->set(member.value, Value(std::move(items)));
+  return result;
 }
 
 Value Evaluator::compare(const Expression& chain, const Scope& scope) {

@@ -20,6 +20,7 @@ class Evaluator {
   Value compute(const Expression& expression, const Scope& scope);
   Items evaluate_operands(const Expression& expression, const Scope& scope);
   Arguments evaluate_arguments(const Expression& call, const Scope& scope, Arguments arguments = {});
+  std::optional<Value> change_list(const Expression& call, const Scope& scope);
   Value compare(const Expression& chain, const Scope& scope);
 };
 
