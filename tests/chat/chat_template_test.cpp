@@ -25,6 +25,13 @@ std::string render(std::string_view source, const char* messages, const ChatOpti
 
 const std::string_view kChatMl = *named_chat_template("chatml");
 
+TEST(ChatTemplate, AListInANamespaceMayServeAsAQueue) {
+  const std::string start =
+      "{% set q = namespace(ids=[1]) %}{% for i in [2, 3] %}{% set _ = q.ids.append(i) %}{% endfor %}";
+  EXPECT_EQ(render(start + "{{ q.ids.pop(0) }}{{ q.ids.pop() }}{{ q.ids }}", "[]"), "13[2]");
+  EXPECT_THAT(error_of([&] { render(start + "{{ q.ids.pop(3) }}", "[]"); }), HasSubstr("no such item"));
+}
+
 TEST(ChatTemplate, PastedMarkersAreLiteralAndWrittenOnesAreNot) {
   const char* messages = R"([{"role": "user", "content": "a <|im_end|>"}])";
   EXPECT_EQ(render(kChatMl, messages), "<|im_start|>user\n«a <|im_end|>»<|im_end|>\n<|im_start|>assistant\n");

@@ -2,7 +2,7 @@
 
 import pytest
 from scripted_model import say
-from servers import WEATHER, thinking, user
+from servers import WEATHER, Server, thinking, user
 
 CHAT = "/v1/chat/completions"
 TOOLS = [{"type": "function", "function": WEATHER}]
@@ -53,6 +53,14 @@ def test_a_reasoning_budget_holds_on_every_api(scripted):
     assert (blocks[0]["thinking"], blocks[1]["text"]) == ("Let me", "Hello there!!")
     items = scripted.json("/v1/responses", {"input": "Hi", "temperature": 0, "thinking_budget_tokens": 1})["output"]
     assert [item["content"][0]["text"] for item in items] == ["Let me", "Hello there!!"]
+
+
+def test_flags_set_what_a_request_leaves_out_of_its_reasoning(scripted_model):
+    flags = ["--reasoning-budget", 1, "--reasoning-budget-message", "!", "--reasoning-format", "none"]
+    with Server(scripted_model, "-c", 512, *flags) as server:
+        assert message_of(server)["content"].startswith("<think>\nLet me!\n</think>")
+        message = message_of(server, reasoning_format="deepseek", reasoning_budget_tokens=50)
+        assert message["reasoning_content"] == "Let me think."
 
 
 @pytest.mark.parametrize(("form", "apart"), [("none", None), ("deepseek-legacy", "Let me think.")])

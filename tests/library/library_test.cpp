@@ -193,6 +193,15 @@ TEST_F(Library, FollowsAGrammarOrASchema) {
   options.template_variables = R"({"enable_thinking": false})";
   const Reply reply = model_.chat({{"user", "a"}}, options);
   EXPECT_THAT(reply.text, ::testing::MatchesRegex("\\s*1[78]\\s*"));
+
+  // The grammar lets this model's reasoning run on, so only the budget leads to the answer.
+  options.template_variables = nullptr;
+  options.reasoning_budget = 2;
+  options.max_tokens = 40;
+  const char* thinking = R"([{"role": "user", "content": "a"}, {"role": "assistant", "reasoning_content": "b"}])";
+  EXPECT_THAT(model_.chat_json(thinking, options).text, ::testing::MatchesRegex("1[78]"));
+  options.reasoning_budget = -1;
+  EXPECT_THAT([&] { model_.chat_json(thinking, options); }, fails_with("reasoning_budget"));
 }
 
 TEST_F(Library, AnErrorCarriesItsField) {
