@@ -88,6 +88,12 @@ void AccessControl::check_origin(const HttpRequest& request, Headers& headers) c
                                      *origin));
   }
   if (!options_.keys.empty()) return;
+  // A page can load an address as an image or a script without naming its origin. A link to the chat page is fine.
+  const std::string_view site = request.header("sec-fetch-site").value_or("");
+  const bool opens_page = request.method == "GET" && request.header("sec-fetch-dest") == "document";
+  if (!origin && !options_.keys_admit_any_origin && (site == "cross-site" || site == "same-site") && !opens_page &&
+      !is_allowed(""))
+    throw HttpError(403, "a page of another site may not use this server without naming its origin");
   // Other machines' programs call the server by whatever name it has, so off loopback only browsers are held to this.
   if ((origin || on_loopback_) && !is_own_name(without_port(host))) {
     throw HttpError(403, fmt::format("this server does not answer to the host {0}; start it with --allow-origin "

@@ -166,6 +166,8 @@ def test_the_counting_routes_agree_with_the_replies(scripted):
 def test_response_fields_choose_the_members(scripted):
     body = {"prompt": {"prompt_string": BLANK_LINE}, "response_fields": ["content", "timings/predicted_n", "no/such"]}
     assert scripted.json("/completion", body) == {"content": "Hello there!!", "timings/predicted_n": 4}
+    body = {"prompt": {"content": [{"type": "text", "text": each} for each in "ab"]}, "response_fields": ["prompt"]}
+    assert scripted.json("/completion", {**body, "n_predict": 0}) == {"prompt": "ab"}
 
 
 def test_scored_prompts_share_their_start(scripted):

@@ -107,3 +107,6 @@ def test_the_cors_flags_hold_even_with_a_key(scripted_model):
         assert (ask(server, "http://other.test").status, ask(server, server.url).status) == (403, 204)
     with Server(scripted_model, "--api-key", "k", "--cors-origins", "localhost") as server:
         assert (ask(server, "http://localhost:3000").status, ask(server, server.url).status) == (403, 204)
+    with Server(scripted_model, "--cors-origins", "localhost") as server:
+        for use, status in [("image", 403), ("document", 200)]:
+            assert server.request("/", None, {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": use}).status == status

@@ -51,6 +51,19 @@ void reject_unsupported(const Field& body) {
   }
 }
 
+// llama-server's forms for a prompt that may have images.
+std::string text_of_object(const Field& prompt) {
+  const Field media = prompt["multimodal_data"];
+  if (media && media.json() != Json::array()) media.reject("is not supported; this model takes only text");
+  if (!prompt["content"]) return prompt["prompt_string"].text();
+  std::string text;
+  for (const Field& part : prompt["content"].items()) {
+    if (part["type"].text() != "text") part["type"].reject("must be text, since this model takes nothing else");
+    text += part["text"].text();
+  }
+  return text;
+}
+
 LineLimits read_line_limits(const Field& body) {
   LineLimits limits;
   if (const Field indent = body["n_indent"]) limits.min_indent = indent.integer(0);
@@ -134,9 +147,8 @@ std::vector<Token> read_tokens(const ServerContext& server, const Field& field, 
     return server.model.tokenizer.encode(text.text(), options);
   };
   if (field.is_object()) {
-    const Field media = field["multimodal_data"];
-    if (media && media.json() != Json::array()) media.reject("is not supported; this model takes only text");
-    return encode(field["prompt_string"]);
+    const Json text = text_of_object(field);
+    return encode(Field(&text, field.path()));
   }
   if (!field.is_array()) return encode(field);
   std::vector<Token> tokens;

@@ -27,7 +27,7 @@ void check_text(const ServerContext& server, const std::string& path, std::strin
 void check_fits(const ServerContext& server, const std::string& path, std::span<const Token> tokens);
 
 Token read_token(const ServerContext& server, const Field& field);
-// A text, an object with a `prompt_string`, or an array of token ids and texts. With `add_special`, a text at the start
+// A text, an object that holds one, or an array of token ids and texts. With `add_special`, a text at the start
 // gets the model's BOS.
 std::vector<Token> read_tokens(const ServerContext& server, const Field& field, EncodeOptions options,
                                TextUse use = TextUse::kTokensOnly);
