@@ -130,6 +130,28 @@ TEST_P(Speculation, EachRightGuessSparesAStep) {
   }
 }
 
+TEST_P(Speculation, SamplersWithAMemoryOrADrawOfTheirOwnStayExact) {
+  Runner fast = speculating({});
+  Runner plain(plain_, {}, cpu());
+  std::vector<SamplingOptions> samplers(3, narrow(5, 1.5F));
+  samplers[0].mirostat = 2;
+  samplers[0].mirostat_tau = 0.8F;
+  samplers[1].adaptive_target = 0.4F;
+  samplers[1].order.push_back(SamplerStage::kAdaptiveP);
+  samplers[2].xtc_probability = 0.3F;
+  samplers[2].dry_multiplier = 0.05F;
+  samplers[2].dynatemp_range = 0.5F;
+  int drafted = 0;
+  for (const SamplingOptions& sampling : samplers) {
+    const Request request = {.prompt = random_tokens(8), .max_tokens = 40, .sampling = sampling};
+    const Client client = answered(fast.engine, request);
+    EXPECT_EQ(client.reply, answered(plain.engine, request).reply);
+    drafted += client.outcome->drafted_tokens;
+  }
+  EXPECT_GT(drafted, 0);
+  EXPECT_EQ(fast.engine.draft_counts().tokens, drafted);
+}
+
 TEST_P(Speculation, AReplyEndsWhereItWouldAndLeavesTheSameState) {
   Runner plain(plain_, {.context = 70}, cpu());
   Runner fast = speculating({.context = 70});

@@ -32,6 +32,13 @@ TEST(ByteLevel, OnlySomeFamiliesTakeAWordWhole) {
               ElementsAre("a", "b", "c"));
 }
 
+TEST(LongestWord, IsWhatTheTokenizerItselfMergesAsAWhole) {
+  EXPECT_EQ(VocabularyBuilder("gpt2").set("pre", "qwen2").build().longest_word("12345678 abcd."), 5U);
+  EXPECT_EQ(VocabularyBuilder("gpt2").set("pre", "superbpe").build().longest_word("by the way 1"), 11U);
+  const Tokenizer crossing = VocabularyBuilder("llama").add({"a", ".", "a.", ".a"}).build();
+  EXPECT_EQ(crossing.longest_word("a.a.a.a."), 8U);
+}
+
 TEST(ByteLevel, InfersAnAbsentPreTokenizer) {
   auto builder = VocabularyBuilder("gpt2").merge({"1 1", "11 11"});
   EXPECT_THAT(pieces(builder.build(), "1111"), ElementsAre("1111"));
