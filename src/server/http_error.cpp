@@ -24,7 +24,11 @@ const char* type_of(const HttpError& error, Api api) {
 
 Json details_of(const HttpError& error, Api api) {
   Json details = {{"type", type_of(error, api)}, {"message", error.message}};
-  if (api == Api::kAnthropic) return details;
+  if (api == Api::kAnthropic) {
+    // With this code, the SDK's tool runner goes on by sending whole conversations.
+    if (error.field == "thread") details["details"] = {{"error_code", "thread_unsupported_request"}};
+    return details;
+  }
   details["param"] = error.field.empty() ? Json() : Json(error.field);
   details["code"] = api == Api::kLlama    ? Json(error.status)
                     : error.context > 0   ? Json("context_length_exceeded")

@@ -122,3 +122,10 @@ def test_errors_have_anthropics_shape(scripted):
     assert caught.value.body["error"]["message"].startswith("messages[0].content[0].type is 'image'")
     with pytest.raises(anthropic.BadRequestError, match=r"prompt is too long: 6\d\d\d tokens > 4096"):
         message_of(scripted, True, messages=[user("x" * 6000)])
+
+
+def test_a_stored_thread_is_refused_with_the_code_that_makes_the_sdk_do_without(scripted):
+    body = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1, "thread": {"type": "create"}}
+    error = scripted.json("/v1/messages", body, 400)["error"]
+    assert error["message"].startswith("thread is not supported")
+    assert error["details"] == {"error_code": "thread_unsupported_request"}

@@ -195,6 +195,8 @@ void read_tools(const Field& body, Chat& chat) {
 }
 
 Chat read_chat(const ServerContext& server, const Field& body) {
+  if (const Field thread = body["thread"])
+    thread.reject("is not supported, since messages are not stored; send the whole conversation without it");
   Chat chat(server);
   std::string system;
   for (const std::string& text : read_texts(body["system"], true)) add_paragraph(system, without_billing_line(text));
