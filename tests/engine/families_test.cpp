@@ -75,6 +75,10 @@ TEST(Families, KnowWhatConvertersLeaveOut) {
   const Rope stated = Loaded(oss).program().ropes.at(0);
   oss.erase("rope.scaling.yarn_truncate");
   EXPECT_EQ(Loaded(oss).program().ropes.at(0), stated);
+
+  TinyModel deepseek = make_tiny_model("deepseek4");
+  deepseek.set("nextn_predict_layers", uint32_t{1});
+  EXPECT_EQ(Loaded(deepseek).program().layer_starts.size(), 3);
 }
 
 TEST(Families, Llama4AttendsWithinChunks) {
@@ -89,10 +93,25 @@ TEST(Families, Llama4AttendsWithinChunks) {
 
 TEST(Families, NameAKeyThatDoesNotFit) {
   const std::vector<std::tuple<std::string, std::string, gguf::Value>> cases = {
-      {"deepseek2", "expert_group_count", uint32_t{3}}, {"mamba2", "ssm.time_step_rank", uint32_t{3}},
-      {"mamba2", "ssm.group_count", uint32_t{3}},       {"granite", "residual_scale", -1.0F},
-      {"gemma2", "attn_logit_softcapping", -1.0F},      {"olmoe", "attention.clamp_kqv", 8.0F},
-      {"hunyuan_dense", "rope.scaling.alpha", 1000.0F}, {"lfm3", "attention.sliding_window_pattern", uint32_t{2}},
+      {"deepseek2", "expert_group_count", uint32_t{3}},
+      {"mamba2", "ssm.time_step_rank", uint32_t{3}},
+      {"mamba2", "ssm.group_count", uint32_t{3}},
+      {"granite", "residual_scale", -1.0F},
+      {"gemma2", "attn_logit_softcapping", -1.0F},
+      {"olmoe", "attention.clamp_kqv", 8.0F},
+      {"hunyuan_dense", "rope.scaling.alpha", 1000.0F},
+      {"lfm3", "attention.sliding_window_pattern", uint32_t{2}},
+      {"glm_dsa", "attention.indexer.types", std::vector<bool>{false, true, true}},
+      {"glm5_next", "attention.indexer.top_k", uint32_t{25}},
+      {"glm5_next", "swiglu_clamp_exp", std::vector<float>{1}},
+      {"deepseek4", "attention.compress_ratios", std::vector<int32_t>{0, 2, 128}},
+      {"deepseek4", "attention.output_group_count", uint32_t{3}},
+      {"deepseek4", "expert_gating_func", uint32_t{3}},
+      {"qwen4exp", "ple.layers", std::vector<int32_t>{0, 2}},
+      {"qwen4exp", "ple.layer_multipliers", std::vector<uint64_t>{1, 2}},
+      {"qwen4exp", "ple.head_offsets", std::vector<uint64_t>{0, 23, 52, 92}},
+      {"qwen4exp", "ple.head_vocab_sizes", std::vector<uint64_t>{23, 0, 31, 37}},
+      {"inkling2_loop", "loop.count", uint32_t{1}},
   };
   for (const auto& [name, key, value] : cases) {
     TinyModel model = make_tiny_model(name);
@@ -102,6 +121,42 @@ TEST(Families, NameAKeyThatDoesNotFit) {
   TinyModel model = make_tiny_model("deepseek2");
   model.set("expert_used_count", uint32_t{5});
   EXPECT_THAT(load_error(model), HasSubstr("those groups must hold 5 experts"));
+
+  model = make_tiny_model("deepseek4");
+  model.tensors.at("blk.0.ffn_gate_tid2eid.weight").values.back() = 5;
+  EXPECT_THAT(load_error(model), HasSubstr("ffn_gate_tid2eid.weight holds 5; 0 to 4 are allowed"));
+}
+
+// Up to its budget an indexer leaves nothing out, and the very next token or block is one too many.
+TEST(Families, SparseAttentionIsDenseUpToTheBudget) {
+  for (const auto& [name, first_sparse] :
+       {std::pair{"deepseek32", 24}, {"glm5_next", 27}, {"qwen4exp", 27}, {"deepseek4", 27}}) {
+    TinyModel model = make_tiny_model(name);
+    const Rows sparse = logits_of(Loaded(model));
+    model.set("attention.indexer.top_k", uint32_t{kLength});
+    const Rows dense = logits_of(Loaded(model));
+    EXPECT_EQ((std::ranges::mismatch(sparse, dense).in1 - sparse.begin()) / kTinyVocabulary, first_sparse) << name;
+  }
+}
+
+TEST(Families, LeaveOutTheRowsThatPadAVocabulary) {
+  TinyModel model = make_tiny_model("inkling2");
+  const Rows unpadded = logits_of(Loaded(model), 4);
+  for (const char* name : {"token_embd.weight", "output.weight"}) {
+    TinyModel::Weights& weights = model.tensors.at(name);
+    weights.shape[1] = 128;
+    weights.values.resize(weights.shape[0] * weights.shape[1], 1);
+  }
+  EXPECT_TRUE(same_bits(logits_of(Loaded(model), 4), unpadded));
+}
+
+TEST(Families, EachPassOfInklingsLoopHasItsOwnCaches) {
+  TinyModel model = make_tiny_model("inkling2_loop");
+  model.set("loop.count", uint32_t{1});
+  model.set("loop.varying", true);
+  EXPECT_EQ(Loaded(model).program().caches.size(), 4);
+  model.set("loop.count", uint32_t{3});
+  EXPECT_EQ(Loaded(model).program().caches.size(), 8);
 }
 
 TEST(Rotations, AreCheckedAtLoad) {
@@ -128,7 +183,8 @@ TEST(Rotations, AreCheckedAtLoad) {
 
 class MtpFamily : public ::testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Families, MtpFamily,
-                         ::testing::Values("deepseek2_mtp", "glm4moe_mtp", "nemotron_h_moe_mtp", "qwen3next_mtp"),
+                         ::testing::Values("deepseek2_mtp", "glm4moe_mtp", "glm5_next_mtp", "glm_dsa_mtp",
+                                           "nemotron_h_moe_mtp", "qwen3next_mtp"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(MtpFamily, DraftsAndChangesNoToken) {

@@ -164,12 +164,13 @@ int stack(TinyModel& model, const std::string& whole, const std::vector<std::str
 
 TEST_P(EveryFamily, TakesStackedMatrices) {
   if (GetParam().ends_with("rotated")) return;  // its keys name the matrices
+  if (GetParam() == "inkling2") return;         // its queries, keys and values may each have an input of their own
   TinyModel model = make_tiny_model(GetParam());
   const Rows apart = logits_of(model);
   const int layers = stack(model, "attn_qkv_gate", {"attn_qkv", "attn_gate"}) +
                      stack(model, "ssm_beta_alpha", {"ssm_beta", "ssm_alpha"}) +
                      stack(model, "attn_qkv", {"attn_q", "attn_k", "attn_v"});
-  EXPECT_EQ(layers > 0, GetParam() != "gpt2" && GetParam() != "deepseek2");  // which have no other layout
+  EXPECT_EQ(layers > 0, GetParam() != "gpt2" && !GetParam().starts_with("deepseek"));  // which have no other layout
   EXPECT_TRUE(same_bits(logits_of(model), apart));
 }
 
@@ -311,7 +312,7 @@ TEST_P(EveryFamily, NamesATensorThatNothingUses) {
   for (const std::string name : {"dense_2.weight", "cls.output.weight", "rope_factors_long.weight",
                                  "blk.1.attn_sinks.weight", "blk.1.ffn_down_exps.bias", "blk.9.ffn_up.weight"}) {
     if (model.tensors.contains(name)) continue;
-    model.tensors[name] = model.tensors["blk.0.attn_norm.weight"];
+    model.tensors[name] = {WeightType::kF32, {1, 1, 1, 1}, {1}};
     EXPECT_THAT(load_error(model), HasSubstr("tensor " + name + " has no place"));
     model.tensors.erase(name);
   }
@@ -331,7 +332,7 @@ TEST_P(EveryFamily, PassesOverWhatCannotChangeTheResult) {
   model.metadata.set("general.license", std::string("mit"));
   model.metadata.set("someones.note", uint32_t{7});
   for (const char* name : {"v.blk.0.ln1.weight", "mm.0.weight", "blk.0.attn_output.input_scale"}) {
-    model.tensors[name] = model.tensors["blk.0.attn_norm.weight"];
+    model.tensors[name] = {WeightType::kF32, {1, 1, 1, 1}, {1}};
   }
   EXPECT_TRUE(same_bits(logits_of(model), usual));
 }

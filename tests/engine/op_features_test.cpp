@@ -39,6 +39,22 @@ class OneOp : public TrialProgram {
     const int heads = cache.heads * group;
     return add(Attention{0, take(heads * cache.key_width), steps, 0.5F, result(heads * cache.value_width)});
   }
+  // A cache with an entry for every `stride` positions, and an indexer that chooses `count` blocks of its entries.
+  Attention& sparse_attention(KvCache cache, int block, int count, int group = 2) {
+    constexpr int kHeads = 7;
+    constexpr int kHead = 20;
+    Attention op = attention(cache, group);
+    program.ops.pop_back();
+    program.caches.push_back({1, kHead, 0, false, true, cache.stride * block});
+    const Value keys = take(kHead);
+    add(StoreKv{1, keys, keys.slice(0, 0), {.rope = rope(0)}});
+    op.selection = {program.add_value(count), block};
+    add(Indexer{1, take(kHeads * kHead), {.rope = 0}, take(kHeads), op.selection->blocks});
+    return add(op);
+  }
+  void pool(int block, int in_width, int out_width) {
+    add(PoolBlocks{block, take(in_width), take(in_width), vector(block * in_width, -2, 2), result(out_width)});
+  }
   int rope(int offset) {
     program.ropes = {{Rope::Pairing::kAdjacent, {0.1, 0.02, 0.003}, 1, offset}};
     return 0;
@@ -122,11 +138,52 @@ std::vector<Feature> attention_features() {
       {"KeysInQ4", [](OneOp& m) { m.attention({1, 64, 8}); }, false, kQ4, kF16},
       {"ValuesInQ4", [](OneOp& m) { m.attention({1, 8, 64}); }, false, kF16, kQ4},
       {"PaddedHeadsInQ4", [](OneOp& m) { m.attention({2, 24, 40}, 1); }, false, kQ4, kQ4},
+      {"TokenSinks", [](OneOp& m) { m.attention().token_sinks = m.take(4); }},
+      {"SmoothPositionScale", [](OneOp& m) { m.attention().position_scale = PositionScale{0.5F, 30, 1, true}; }},
+      {"DistanceBias",
+       [](OneOp& m) { m.attention().distance_bias = DistanceBias{m.take(4 * 3), m.vector(3 * 50, -1, 1), 50}; }},
+      {"ClippedHeads",
+       [](OneOp& m) { m.attention({2, 16, 8}, 1, {Norm{m.vector(16), {}, 1e-6F, false, false, 2.4F}}); }},
+      {"RopeOfResults", [](OneOp& m) { m.attention().result_rope = m.rope(2); }},
+  };
+}
+
+std::vector<Feature> sparse_features() {
+  constexpr WeightType kQ4 = WeightType::kQ4_0;
+  const auto two_caches = [](OneOp& m) {
+    m.program.window = 9;
+    Attention& first = m.attention({1, 32, 32, true, true});
+    first.sinks = m.vector(2);
+    first.log_totals = m.program.add_value(2);
+    Attention second = first;
+    m.program.caches.push_back({1, 32, 32, false, true, 3});
+    const Value entries = m.take(32);
+    m.add(StoreKv{1, entries, entries, {.rope = m.rope(4)}});
+    m.program.ropes[0].lag = 2;
+    second.cache = 1;
+    second.sinks.reset();
+    second.token_sinks = std::exchange(second.log_totals, std::nullopt);
+    second.continues = true;
+    m.add(second);
+  };
+  return {
+      {"ChosenTokens", [](OneOp& m) { m.sparse_attention({1, 80, 72, false, true, 1}, 1, 130, 3); }},
+      {"ChosenBlocks", [](OneOp& m) { m.sparse_attention({2, 16, 8, false, false, 1}, 3, 5); }},
+      {"ChosenBlocksAndTail",
+       [](OneOp& m) { m.sparse_attention({2, 24, 40, false, false, 1}, 4, 9).selection->with_tail = true; }, false,
+       WeightType::kQ8_0, kQ4},
+      {"ChosenEntries", [](OneOp& m) { m.sparse_attention({1, 48, 40, false, true, 4}, 1, 6); }, false, kQ4},
+      {"EntriesOfSeveralPages", [](OneOp& m) { m.attention({1, 4, 2, false, false, 65}, 50); }},
+      {"TwoCaches", two_caches},
+      {"MeansOfBlocks", [](OneOp& m) { m.add(PoolBlocks{.block = 5, .in = m.take(40), .out = m.result(40)}); }},
+      {"GatedBlocks", [](OneOp& m) { m.pool(128, 70, 70); }},
+      {"OverlappingBlocks", [](OneOp& m) { m.pool(4, 70, 35); }},
   };
 }
 
 std::vector<Feature> features() {
   std::vector<Feature> all = attention_features();
+  std::ranges::copy(sparse_features(), std::back_inserter(all));
   all.insert(
       all.end(),
       {
@@ -187,6 +244,29 @@ std::vector<Feature> features() {
              m.experts().routing = {.choice_bias = m.vector(12), .chosen = 1, .chooses_by_logits = true};
            }},
           {"WeightedInputs", [](OneOp& m) { m.experts().routing.weights_input = true; }},
+          {"RootOfSoftplus", [](OneOp& m) { m.experts().routing.scores = Routing::kRootOfSoftplus; }},
+          {"ExpertsFromATable", [](OneOp& m) { m.experts().routing.table = m.vector(3 * OneOp::kTokens, 0, 11.9F); }},
+          {"LeastTotalOfScores", [](OneOp& m) { m.experts().routing.least_total = 2; }},
+          {"MeanOfStreams", [](OneOp& m) { m.add(MixStreams{.streams = 3, .in = m.take(60), .out = m.result(20)}); }},
+          {"Sinkhorn", [](OneOp& m) { m.add(MixStreams{3, m.take(60), m.take(9), 0.01F, 4, false, m.result(60)}); }},
+          {"AddToStreams",
+           [](OneOp& m) {
+             m.add(MixStreams{.in = m.x.slice(0, 600), .out = m.result(1200)});
+             m.add(MixStreams{.in = m.take(600), .weights = m.take(2), .add = true, .out = m.out});
+           }},
+          {"Similarity", [](OneOp& m) { m.add(Similarity{m.take(60), m.take(60), m.result(3)}); }},
+          {"BlendOfNormed", [](OneOp& m) { m.add(Blend{{m.take(20), m.take(20)}, m.norm(20), m.result(20), true}); }},
+          {"Ngrams",
+           [](OneOp& m) {
+             m.add(EmbedNgrams{m.floats(WeightType::kQ8_0, {32, 60, 1, 1}),
+                               2,
+                               {0x9E3779B97F4A7C15, 1000003, 77},
+                               {{2, 0, 29}, {3, 29, 31}},
+                               5,
+                               m.result(64)});
+           }},
+          {"DilatedConvolution", [](OneOp& m) { m.convolution(70, 4).dilation = 7; }},
+          {"TapsOfEachToken", [](OneOp& m) { m.convolution(600, 3).token_weights = m.take(4 * 3); }},
           {"ConvolutionInPlace", [](OneOp& m) { m.convolution(600, 3); }, true},
           {"LongConvolution", [](OneOp& m) { m.convolution(20, 20).in_gate = m.take(20); }, true},
           {"ConvolutionBias", [](OneOp& m) { m.convolution(70, 4).bias = m.vector(70); }},
@@ -217,12 +297,13 @@ class Sequences {
     return {position, tokens, sequence == 0 ? tokens : 0, own, own, sequence};
   }
 
+  Token token(const Span& of, int position) const { return (tokens_[position] + of.pages[0]) % OneOp::kTokens; }
+
   Rows run(const std::vector<Span>& spans) {
     Step step = {.spans = spans};
     int outputs = 0;
     for (const Span& one : spans) {
-      for (int i = 0; i < one.tokens; ++i)
-        step.tokens.push_back((tokens_[one.position + i] + one.pages[0]) % OneOp::kTokens);
+      for (int i = 0; i < one.tokens; ++i) step.tokens.push_back(token(one, one.position + i));
       outputs += one.outputs;
     }
     const Logits logits = backend_->run(step);
@@ -345,6 +426,37 @@ TEST(OpFeatures, ValuesInTheKeysGiveTheBitsOfTwoCopiesInLessRoom) {
     return Sequences(made.program, cpu(), {}).in_chunks(kLength);
   };
   EXPECT_TRUE(same_bits(run(true), run(false)));
+}
+
+// The expected choice comes from sorting scores that are whole numbers, so that many tie. The last step has more tokens
+// than a round, and more entries than a work item.
+TEST(OpFeatures, AnIndexerChoosesTheBestAndOnATieTheEarlier) {
+  constexpr int kLong = 3 * kLength;
+  constexpr int kBudget = 70;
+  OneOp made;
+  auto* table = reinterpret_cast<float*>(made.bytes.front().data());
+  for (float& number : std::span(table, kWidth * OneOp::kTokens)) number = std::round(3 * number);
+  made.program.caches = {{1, 1, 0, false, true, 1}};
+  made.add(StoreKv{0, made.x.slice(0, 1), made.x.slice(0, 0)});
+  made.add(Indexer{0, made.x.slice(1, 2), {}, made.x.slice(3, 2), made.result(kBudget)});
+  made.finish(made.out);
+
+  Sequences sequences(made.program, cpu(3), {}, kLong);
+  const Rows chosen = sequences.in_chunks(kLength);
+  const auto row_of = [&](int position) { return table + sequences.token(sequences.span(0, 0, 1), position) * kWidth; };
+  for (const int position : {0, kBudget - 1, kBudget, 139, 140, 255, 256, 257, 311, 312, kLong - 1}) {
+    const auto score = [&, own = row_of(position)](float entry) {
+      const float key = *row_of(static_cast<int>(entry));
+      return own[3] * std::max(own[1] * key, 0.0F) + own[4] * std::max(own[2] * key, 0.0F);
+    };
+    Rows best(position + 1);
+    std::iota(best.begin(), best.end(), 0.0F);
+    std::ranges::sort(best, {}, [&](float entry) { return std::pair(-score(entry), entry); });
+    best.resize(std::min(position + 1, kBudget));
+    std::ranges::sort(best);
+    best.resize(kBudget, -1);
+    EXPECT_THAT(std::span(chosen).subspan(position * kBudget, kBudget), ::testing::ElementsAreArray(best)) << position;
+  }
 }
 
 // The results of 100 queries over five KV splits are more than two threads have room for.

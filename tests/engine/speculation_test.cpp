@@ -105,7 +105,7 @@ class Speculation : public ::testing::TestWithParam<std::pair<std::string, std::
 const std::pair<std::string, std::string> kCases[] = {
     {"llama", "lookup"}, {"gemma3", "lookup"}, {"qwen35", "lookup"},    {"lfm2", "lookup"},
     {"llama", "llama"},  {"lfm2", "lfm2"},     {"gemma3", "qwen35"},    {"qwen35", "block"},
-    {"llama", "eagle3"}, {"lfm2", "dflash"},   {"gemma4", "assistant"},
+    {"llama", "eagle3"}, {"lfm2", "dflash"},   {"gemma4", "assistant"}, {"qwen4exp", "lookup"},
 };
 INSTANTIATE_TEST_SUITE_P(Engine, Speculation, ::testing::ValuesIn(kCases),
                          [](const auto& test) { return test.param.first + "_by_" + test.param.second; });

@@ -2,6 +2,7 @@
 #include <bit>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <numeric>
 
 #include "base/half.h"
@@ -281,6 +282,42 @@ TEST(Attention, PagesTranspose) {
   };
   check(uint16_t{}, &Kernels::transpose_f16);
   check(float{}, &Kernels::transpose_f32);
+}
+
+TEST(Indexer, AddsWeightedRectifiedProducts) {
+  std::mt19937 random(9);
+  for (const int rows : {1, cpu::kAttentionRows}) {
+    const Guarded products(random_floats(random, rows * kPageTokens));
+    const Guarded weights(random_floats(random, rows));
+    const std::vector<float> before = random_floats(random, kPageTokens);
+    const std::vector<float> result = on_every_isa([&](const Kernels& kernels) {
+      const Guarded sums(before);
+      kernels.add_rectified(products.data(), weights.data(), rows, sums.data());
+      return sums.values();
+    });
+    for (int i = 0; i < kPageTokens; ++i) {
+      double wanted = before[i];
+      for (int row = 0; row < rows; ++row)
+        wanted += weights.data()[row] * std::max(products.data()[row * kPageTokens + i], 0.0F);
+      ASSERT_NEAR(result[i], wanted, 1e-5) << i;
+    }
+  }
+}
+
+// `b` and `c` are the values of two tokens, and `a` and `b` their gates.
+TEST(PoolBlocks, AveragesByTheSoftmaxOfTheGates) {
+  const auto two_tokens = [](const Kernels& kernels, Row a, Row b, Row c, int count, float* out) {
+    const Guarded largest(std::vector(count, -std::numeric_limits<float>::infinity()));
+    const Guarded total(std::vector(count, 0.0F));
+    const Guarded sum(std::vector(count, 0.0F));
+    kernels.pool(b, a, count, {largest.data(), total.data(), sum.data()}, out);
+    kernels.pool(c, b, count, {largest.data(), total.data(), sum.data()}, out);
+  };
+  for (const float spread : {1.0F, 200.0F}) {
+    check_rows(
+        two_tokens, [](Row a, Row b, Row c, int, int i) { return c[i] + (b[i] - c[i]) * sigmoid(a[i] - b[i]); },
+        spread);
+  }
 }
 
 TEST(SelectiveScan, FollowsTheRecurrence) {

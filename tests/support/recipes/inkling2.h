@@ -57,7 +57,8 @@ inline void inkling2(Maker& m, const char* family, const std::vector<bool>& wind
   }
 }
 
-inline const Recipe kInkling2("inkling2", [](Maker& m) { inkling2(m, "inkling2", {true, false, true}, 2); });
+inline const Recipe kInkling2(
+    "inkling2", [](Maker& m) { inkling2(m, "inkling2", {true, false, true}, 2); }, Recipe::kThorough);
 
 inline const Recipe kInkling2Loop("inkling2_loop", [](Maker& m) {
   inkling2(m, "inkling2_loop", {false, true, false, true}, 1);

@@ -51,7 +51,7 @@ inline void qwen4exp(Maker& m, bool plain) {
   }
 }
 
-inline const Recipe kQwen4exp("qwen4exp", [](Maker& m) { qwen4exp(m, false); });
+inline const Recipe kQwen4exp("qwen4exp", [](Maker& m) { qwen4exp(m, false); }, Recipe::kThorough);
 
 inline const Recipe kQwen4expPlain("qwen4exp_plain", [](Maker& m) { qwen4exp(m, true); });
 
