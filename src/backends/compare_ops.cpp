@@ -31,8 +31,11 @@ class Trial : public TrialProgram {
   };
 
   explicit Trial(WeightType cache) : TrialProgram(kWidth) {
-    add_stateful_ops(cache);
+    add_attention(cache);
+    add_latent_attention(cache);
+    add_recurrences();
     add_products();
+    add_head_products();
     add_experts();
     add_row_ops();
     finish({results_.buffer, program.buffer_widths[results_.buffer]});
@@ -47,7 +50,7 @@ class Trial : public TrialProgram {
     return results.back().value;
   }
 
-  void add_stateful_ops(WeightType cache) {
+  void add_attention(WeightType cache) {
     program.window = 11;
     program.ropes = {{Rope::Pairing::kNeox, {0.1, 0.02, 0.003, 1e-4}, 1.1}, {Rope::Pairing::kAdjacent, {0.15, 0.01}}};
     program.caches = {{2, 64, 48, false}, {1, 36, 36, true}};
@@ -60,19 +63,43 @@ class Trial : public TrialProgram {
           i, x.slice(256, queries * key_width), steps, 0.3F,
           result(windowed ? "windowed attention" : "attention", queries * value_width, attention_limit(cache))});
     }
+    const HeadTransform later_norm = {Norm{.weight = vector(2 * 64), .epsilon = 1e-5F, .per_run = true}, 0, true};
+    program.ops.emplace_back(Attention{.queries = x.slice(512, 2 * 64),
+                                       .query_transform = later_norm,
+                                       .out = result("attention with sinks and a cap", 2 * 48, attention_limit(cache)),
+                                       .position_scale = PositionScale{0.5F, 2},
+                                       .score_cap = 3,
+                                       .sinks = vector(2, 0, 2)});
+  }
+
+  void add_latent_attention(WeightType cache) {
+    const int id = std::ssize(program.caches);
+    program.caches.push_back({.heads = 1, .key_width = 72, .value_width = 64, .values_in_keys = true});
+    const HeadTransform steps = {.rope = std::ssize(program.ropes)};
+    program.ropes.push_back({Rope::Pairing::kAdjacent, {0.2, 0.05, 0.01, 0.002}, 1, 64});
+    program.ops.emplace_back(StoreKv{id, x.slice(0, 72), x.slice(0, 64), steps});
+    program.ops.emplace_back(
+        Attention{id, x.slice(72, 3 * 72), steps, 0.3F, result("latent attention", 3 * 64, attention_limit(cache))});
+  }
+
+  void add_recurrences() {
     program.ops.emplace_back(CausalConv1d{x.slice(0, 300),
                                           x.slice(300, 300),
                                           4,
                                           vector(4 * 300, -1, 1),
                                           {Activation::kSilu},
                                           x.slice(600, 300),
-                                          result("convolution", 300)});
+                                          result("convolution", 300),
+                                          vector(300, -1, 1)});
     for (const int gates : {2, 96}) {
       program.ops.emplace_back(DeltaRule{48, x.slice(0, 48), x.slice(48, 48), x.slice(96, 96), x.slice(200, 2),
                                          x.slice(300, gates), vector(gates), vector(2, -0.3F, -0.1F),
                                          gates == 2 ? std::nullopt : std::optional(-1.0F),
                                          result(gates == 2 ? "delta rule" : "delta rule by feature", 96)});
     }
+    program.ops.emplace_back(SelectiveScan{20, x.slice(0, 4 * 36), x.slice(150, 40), x.slice(190, 40), x.slice(230, 4),
+                                           vector(4, -1, 1), vector(4, -0.3F, -0.1F), vector(4), x.slice(300, 4 * 36),
+                                           result("selective scan", 4 * 36)});
   }
 
   void add_products() {
@@ -103,10 +130,27 @@ class Trial : public TrialProgram {
         x.slice(0, 96), {}, {{.product = product(WeightType::kQ4_0, 96, Activation::kSitu), .add = true, .out = sum}}});
   }
 
+  // A GPU does each kind in one job: those that read the same inputs, and those that read their own.
+  void add_head_products() {
+    constexpr int kHeads = 3;
+    const Value out = result("products for each head", kHeads * 2 * 18, kRoundsBytes);
+    Linear linear = {x.slice(0, 8 + kHeads * 160)};
+    for (int i = 0; i < 2 * kHeads; ++i) {
+      linear.projections.push_back({.product = {floats(WeightType::kQ8_0, {i % 2 == 0 ? 160 : 32, 18, 1, 1})},
+                                    .first_input = i % 2 == 0 ? 8 + i / 2 * 160 : 0,
+                                    .out = out.slice(i * 18, 18)});
+    }
+    program.ops.emplace_back(linear);
+  }
+
   void add_experts() {
-    constexpr int kExperts = 5;
+    constexpr int kExperts = 6;
     const auto matrices = [&](int columns, int rows, Activation::Kind kind) {
-      return ExpertMatrices{floats(WeightType::kQ4_0, {columns, rows, kExperts, 1}, 0.1F), 0, vector(kExperts), {kind}};
+      return ExpertMatrices{floats(WeightType::kQ4_0, {columns, rows, kExperts, 1}, 0.1F),
+                            0,
+                            vector(kExperts),
+                            {kind},
+                            vector(kExperts * rows, -0.2F, 0.2F)};
     };
     for (const Routing::Scores scores : {Routing::kSoftmax, Routing::kSigmoid}) {
       const VectorId bias = vector(kExperts, 0, 0.1F);
@@ -122,6 +166,17 @@ class Trial : public TrialProgram {
                   false,
                   result(scores == Routing::kSoftmax ? "experts by softmax" : "experts by sigmoid", 24, kRoundsBytes)});
     }
+    program.ops.emplace_back(Experts{.in = x.slice(0, 32),
+                                     .router = x.slice(510, kExperts),
+                                     .routing = {.scores = Routing::kRootOfSoftplus,
+                                                 .chosen = 2,
+                                                 .groups = 2,
+                                                 .chosen_groups = 1,
+                                                 .chooses_by_logits = true},
+                                     .up = matrices(32, 32, Activation::kReluSquared),
+                                     .down = matrices(32, 24, Activation::kNone),
+                                     .out = result("experts by groups, without a gate", 24, kRoundsBytes),
+                                     .gated = false});
   }
 
   void add_row_ops() {
@@ -133,6 +188,13 @@ class Trial : public TrialProgram {
                                          x.slice(120, 60),
                                          0.5F,
                                          result("elementwise", 60)});
+    const Value activated = result("activations", 8 * Activation::kKinds);
+    for (int kind = 0; kind < Activation::kKinds; ++kind) {
+      program.ops.emplace_back(Elementwise{.in = x.slice(0, 8),
+                                           .gate = x.slice(8, 4),
+                                           .gate_activation = {static_cast<Activation::Kind>(kind), 0.5F},
+                                           .out = activated.slice(8 * kind, 8)});
+    }
     program.ops.emplace_back(Blend{{x.slice(0, 20), x.slice(20, 20), x.slice(40, 20)}, norm(20), result("blend", 20)});
   }
 

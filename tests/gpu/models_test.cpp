@@ -56,7 +56,8 @@ class GpuBits : public ::testing::TestWithParam<std::pair<std::string, std::stri
 };
 INSTANTIATE_TEST_SUITE_P(Families, GpuBits,
                          ::testing::Values(std::pair{"gemma3", "cuda"}, std::pair{"lfm2moe", "hip"},
-                                           std::pair{"qwen35", "cuda"}),
+                                           std::pair{"qwen35", "cuda"}, std::pair{"gpt_oss", "hip"},
+                                           std::pair{"deepseek2", "cuda"}, std::pair{"mamba2", "cuda"}),
                          [](const auto& test) { return test.param.first + "_" + test.param.second; });
 
 TEST_P(GpuBits, DoNotDependOnTheBatchOrTheCache) {

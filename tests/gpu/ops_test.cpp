@@ -2,6 +2,7 @@
 #include "backends/compare_batches.h"
 #include "backends/compare_ops.h"
 #include "backends/cpu/check.h"
+#include "backends/gpu/packing.h"
 #include "backends/trial_program.h"
 #include "gpu/emulated.h"
 
@@ -48,23 +49,27 @@ struct HeadShape {
   int window;
   WeightType cache;
   const char* vendor;
+  bool latent = false;
 };
 
 // Attention alone, at the end of a sequence of three splits. The window begins within the first.
 TEST(GpuOps, AttentionHasTheSameBitsInPromptsAndDecoding) {
   constexpr int kPositions = 1040;
   constexpr int kOutputs = 20;
-  for (const auto [key_width, value_width, group, window, cache, vendor] :
+  for (const auto [key_width, value_width, group, window, cache, vendor, latent] :
        {HeadShape{8, 8, 1, 0, WeightType::kF16, "cuda"},
         {40, 160, 9, 530, WeightType::kF16, "cuda"},
-        {64, 64, 3, 0, WeightType::kQ8_0, "hip"}}) {
+        {64, 64, 3, 0, WeightType::kQ8_0, "hip"},
+        {168, 136, 2, 0, WeightType::kF16, "cuda", true},
+        {40, 32, 2, 0, WeightType::kQ8_0, "hip", true}}) {
     TrialProgram made((group + 1) * key_width + value_width);
     const Value out = made.program.add_value(group * value_width);
     made.program.window = window;
-    made.program.caches = {{1, key_width, value_width, window > 0}};
+    made.program.caches = {{1, key_width, value_width, window > 0, latent}};
     made.program.ops.emplace_back(StoreKv{0, made.x.slice(0, key_width), made.x.slice(key_width, value_width)});
-    made.program.ops.emplace_back(
-        Attention{.queries = made.x.slice(key_width + value_width, group * key_width), .out = out});
+    made.program.ops.emplace_back(Attention{.queries = made.x.slice(key_width + value_width, group * key_width),
+                                            .out = out,
+                                            .sinks = latent ? made.vector(group, 5, 8) : VectorId{}});
     made.finish(out);
     const TrialSequence sequence(kPositions, kPositions, kOutputs, cache);
     const std::unique_ptr<Backend> gpu = emulated_gpu({vendor});
@@ -123,6 +128,22 @@ TEST(GpuOps, TiedEmbeddingsAreLookedUpOnTheDevice) {
       }
     }
   }
+}
+
+TEST(GpuOps, WeightsTakeLittleMoreThanInTheFile) {
+  for (const TypeInfo& type : all_types()) {
+    if (type.decode == nullptr) continue;
+    const gpu::Packing packing(type.type, {.warp_lanes = 32});
+    EXPECT_LE(packing.band_bytes(256), 1.15 * gpu::kBandRows * type.bytes(256)) << type.name;
+  }
+}
+
+TEST(GpuOps, ALatentCacheIsKeptOnce) {
+  TrialProgram made(576);
+  made.program.caches = {{.heads = 1, .key_width = 576, .value_width = 512, .values_in_keys = true}};
+  made.program.ops.emplace_back(StoreKv{0, made.x, made.x.slice(0, 512)});
+  made.finish(made.x);
+  EXPECT_EQ(emulated_gpu()->memory_need(made.program, {}).page, 2 * 576 * kPageTokens);
 }
 
 TEST(GpuOps, AMissingOpIsNamedAtLoad) {

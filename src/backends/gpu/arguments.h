@@ -79,7 +79,21 @@ struct Batch {
 
 // Numbered as quern::Activation::Kind.
 struct ActivationArgs {
-  enum Kind { kNone, kSilu, kGelu, kSigmoid, kSoftCap, kSitu } kind;
+  enum Kind {
+    kNone,
+    kSilu,
+    kGelu,
+    kSigmoid,
+    kSoftCap,
+    kSitu,
+    kGeluErf,
+    kReluSquared,
+    kSoftplus,
+    kClamp,
+    kClampedSilu,
+    kOaiGate,
+    kOaiUp,
+  } kind;
   float limit;
 };
 
@@ -89,14 +103,16 @@ struct NormArgs {
   float epsilon;
   const float* weight;
   const float* bias;
+  bool per_run;  // each head or other run of features has its own weights
 };
 
-// Some columns of every row as the inputs of matmuls: [row][chunk] of ByteInputs or HalfInputs.
+// Some columns of every row as the inputs of matmuls: [row][head][chunk] of ByteInputs or HalfInputs.
 struct Inputs {
   uint8_t* data;  // null if absent
   int first_column;
   int columns;
   bool halves;
+  int heads = 1;  // each takes the next `columns`
 
   bool operator==(const Inputs&) const = default;
 };
@@ -116,7 +132,7 @@ struct Source {
 
 inline constexpr int kMaxJobs = 4;
 
-// The grid is (rows, entries of `inputs`).
+// The grid is (rows, entries of `inputs`, heads).
 struct QuantizeArgs {
   const Batch* batch;
   int rows_per_token;
@@ -129,7 +145,8 @@ struct MatrixArgs {
   int64_t band_bytes;
   int64_t expert_bytes;
   LayoutId layout;
-  uint32_t levels[4];
+  float scale;  // of the unpacked weights
+  CodeTables tables;
 };
 
 // activation(scale * matrix x + bias)
@@ -138,6 +155,7 @@ struct OperandArgs {
   float scale;
   const float* expert_scales;
   const float* bias;
+  int bias_stride;  // from one expert's to the next
   ActivationArgs activation;
 };
 
@@ -145,10 +163,14 @@ struct OperandArgs {
 //
 // A row's chunks are cut into `segments` runs. Each is summed from zero, and their sums are added in order. The cut
 // depends only on the op's shape, so every kernel gives a token the same bits.
+//
+// A job may have a matrix for each of several heads, which lie as experts' do. Their results are `head_stride` apart.
 struct JobArgs {
   OperandArgs operands[2];
   int operand_count;
   int rows;
+  int heads = 1;
+  int head_stride;
   int chunks;
   int segments;
   int segment_chunks;
@@ -224,7 +246,7 @@ struct ElementwiseArgs {
   int width;  // of one run that is normalised alone; the grid is (rows, runs)
   NormArgs norm;
   Rows gate;
-  bool one_gate;
+  int gate_run;  // the features that share a gate
   ActivationArgs gate_activation;
   Rows plus;
   float scale;
@@ -256,7 +278,9 @@ struct HeadArgs {
   NormArgs norm;
   const double* turns;  // for each of the rope's pairs
   int pairs;
+  int first_rotated;
   bool adjacent;
+  bool rope_first;
   float magnitude;
 };
 
@@ -266,12 +290,15 @@ struct HeadArgs {
 //     values:  [block of 32 features][run of 32 positions][feature][position]
 //
 // They are F16s, or bytes with 128 added. Bytes are followed by an F16 scale for each [block][position].
+// A latent cache has only keys, whose first features are also the values. heads.h orders each block's features for
+// that.
 struct CacheArgs {
   int64_t offset;
   int head_bytes;
   int width;
   int blocks;
   bool bytes;
+  bool latent;
 };
 
 // F16s as [row][head][whole blocks of features], scaled so that scores are powers of 2.
@@ -280,15 +307,25 @@ struct Queries {
   int heads;
 };
 
+// As quern::PositionScale.
+struct PositionScaleArgs {
+  float growth;  // 0 for none
+  int period;
+  int offset;
+  bool smooth;
+};
+
 // Normalises and rotates heads, stores keys and values, and makes queries. The grid is (rows, heads / warps).
 struct HeadsArgs {
   const Batch* batch;
   int table;
-  int kv_heads;       // 0 if there are only queries
+  int key_heads;  // 0 if there are only queries
+  int value_heads;
   HeadArgs given[3];  // keys, values, queries
   CacheArgs cache[2];
   Queries queries;
   float query_scale;
+  PositionScaleArgs position_scale;
 };
 
 // The query heads that a block of the decode kernel takes together.
@@ -305,6 +342,8 @@ struct AttentionArgs {
   int window;  // 0 for none
   int group;   // query heads for each of the cache's
   Queries queries;
+  float score_cap;     // 0 for none
+  const float* sinks;  // for each query head, or null
   CacheArgs keys;
   CacheArgs values;
   float* partial;  // [split][head][slice][features and kPartialExtra]
@@ -325,6 +364,7 @@ struct CausalConv1dArgs {
   int block_channels;
   int taps;
   const float* weights;
+  const float* bias;
   ActivationArgs activation;
   Rows in;
   Rows in_gate;
@@ -332,15 +372,23 @@ struct CausalConv1dArgs {
   Output out;
 };
 
-inline constexpr int kMaxDeltaWidth = 128;
-inline constexpr int kDeltaColumns = 32;
+inline constexpr int kMaxStateRows = 128;
+inline constexpr int kStateColumns = 32;
 
-// The state is [head][value feature][key feature], and the grid is (spans, heads, columns / kDeltaColumns).
-struct DeltaRuleArgs {
+// A recurrence with a matrix for each head, and a column of that for each of the head's results.
+// The state is [head][column][row], and the grid is (spans, heads, columns / kStateColumns).
+struct MatrixStateArgs {
   const Batch* batch;
-  int64_t state_offset;
-  int width;
+  int64_t offset;
+  int rows;
+  int columns;
+  Rows out;
+};
+
+struct DeltaRuleArgs {
+  MatrixStateArgs state;
   int key_heads;
+  int group;  // the consecutive value heads that share a key head
   bool gate_per_feature;
   bool has_floor;
   float floor;
@@ -351,19 +399,37 @@ struct DeltaRuleArgs {
   Rows values;
   Rows beta;
   Rows gate;
-  Rows out;
+};
+
+struct SelectiveScanArgs {
+  MatrixStateArgs state;
+  int group;  // the heads that share `b` and `c`
+  const float* step_bias;
+  const float* rates;
+  const float* skip;
+  Rows values;
+  Rows b;
+  Rows c;
+  Rows step;
+  Rows gate;
 };
 
 inline constexpr int kMaxExperts = 1024;
+inline constexpr int kMaxExpertGroups = 64;
 
 struct RouteArgs {
   const Batch* batch;
   ExpertLists lists;
   int tile_tokens;
   Rows router;
-  bool sigmoid;
+  enum Scores { kSoftmax, kSigmoid, kRootOfSoftplus } scores;  // this and what follows is as in quern::Routing
+  bool chooses_by_logits;
   bool renormalize;
+  float least_total;
   int chosen;
+  int groups;
+  int chosen_groups;
+  int group_best;
   float scale;
   const float* choice_bias;
   float* weights;     // for each pair
@@ -410,10 +476,13 @@ enum class Kernel {
   kHeads,
   kDecodeAttention64,
   kDecodeAttention128,
+  kDecodeLatent,
   kPrefillAttention64,
   kPrefillAttention128,
+  kPrefillLatent,
   kCausalConv1d,
   kDeltaRule,
+  kSelectiveScan,
   kRoute,
   kMix,
   kGroupBests,
@@ -424,7 +493,7 @@ enum class Kernel {
 // Whether the registers can hold two chunks of two bands.
 constexpr bool has_large_tile(LayoutId id) {
   const Layout& layout = kLayouts[id];
-  return layout.group == kStepColumns && layout.bits + layout.scale_words <= 7;
+  return layout.group == kStepColumns && layout.entry == 0 && layout.bits + layout.scale_words <= 7;
 }
 
 constexpr Kernel matmul_kernel(TileSize size, LayoutId layout) {

@@ -22,9 +22,10 @@ inline constexpr int kPieces = kBandRows * kParts;
 
 enum class Scales {
   kNone,
-  kF16,    // an F16 for each group, then one for each min
-  kBf16,   // a BF16 for each group
-  kWhole,  // a float, or with mins two F16s; a signed byte for each group; then one for each min
+  kF16,      // an F16 for each `scale_columns`, then one for each min
+  kBf16,     // a BF16 for each group
+  kWhole,    // a float, or with mins two F16s; a signed byte for each group; then one for each min
+  kNibbles,  // an F16, or with mins two; a nibble for each group; then one for each min. Without mins, n means 2n + 1
 };
 
 // Codes of up to 6 bits are handled as a word of eight nibbles for each step, with further bits in a second plane.
@@ -35,28 +36,42 @@ enum class Scales {
 // 16 bits are an F16, and 32 are two whose sum is the weight; they have a plane for each step and each of the two.
 // Codes of 8 bits or more need no unpacking. So for warps of 32, whose instructions take the words of rows r and r + 8
 // in turn, they are stored in that order: twice as many planes, each with two words of both rows.
+//
+// With an `entry`, the nibbles of that many columns are not stored, but looked up in the matrix's codebook. Two lanes
+// then share an entry of 8 columns, and so the words of the first plane. Those hold the low bytes of the eight indices
+// that a lane needs in a chunk. The indices' top bits end the row's scales, in the same order. With `signs`, the second
+// plane has the top bit of each code.
 struct Layout {
   int bits;
   Scales scales;
   int group = kStepColumns;
   bool table = false;
   bool mins = false;
+  int scale_columns = group;
+  int entry = 0;
+  int index_bits = 8;
+  bool signs = false;
 
   bool floats = bits >= 16;
   bool left_aligned = bits < 8 && !table && !mins;
   int code_factor = left_aligned ? 1 << (8 - bits) : 1;
-  int low_bits = bits < 4 ? 2 : bits < 8 ? 4 : bits;
-  int high_bits = bits - low_bits;
+  int high_bits = entry > 0 ? (signs ? 1 : 0) : bits == 3 ? 1 : bits > 4 && bits < 8 ? bits - 4 : 0;
+  int low_bits = bits - high_bits;
+  int top_bits = index_bits - 8;
   int groups = kChunkColumns / group;
+  int low_parts = entry == 8 ? kParts / 2 : kParts;  // of a row in the first plane
 
   // Of one lane's codes for one row of a chunk, or of one row's scales.
-  int low_words = low_bits;
+  int low_words = entry > 0 ? 2 : low_bits;
   int high_words = high_bits;
-  int scale_words = scales == Scales::kNone    ? 0
-                    : scales == Scales::kWhole ? 1 + groups / 4 * (mins ? 2 : 1)
-                                               : groups / 2 * (mins ? 2 : 1);
+  int scale_bytes = scales == Scales::kNone      ? 0
+                    : scales == Scales::kWhole   ? 4 + groups * (mins ? 2 : 1)
+                    : scales == Scales::kNibbles ? (2 + groups / 2) * (mins ? 2 : 1)
+                                                 : 2 * kChunkColumns / scale_columns * (mins ? 2 : 1);
+  int scale_words = (scale_bytes + low_parts * top_bits + 3) / 4;
+  int tops_offset = 4 * scale_words - low_parts * top_bits;  // in a row's scales
 
-  int high_offset = 4 * kPieces * low_words;
+  int high_offset = 4 * kBandRows * low_parts * low_words;
   int scales_offset = high_offset + 4 * kPieces * high_words;
   int chunk_bytes = scales_offset + 4 * kBandRows * scale_words;
 };
@@ -73,10 +88,18 @@ enum LayoutId {
   kWholeMins4,
   kWholeMins5,
   kWholeFine6,
-  kWholeFineMins2,
+  kFineMins2,
   kWholeFine3,
   kWholeTable4,
   kTable2,
+  kTable1,
+  kIq3,
+  kIq2Xxs,
+  kIq2Xs,
+  kIq2S,
+  kIq1S,
+  kIq1M,
+  kTq1,
   kF16Weights,
   kScaledF16Weights,
   kScaledPairs,
@@ -95,13 +118,27 @@ inline constexpr Layout kLayouts[kLayoutCount] = {
     {.bits = 4, .scales = Scales::kWhole, .mins = true},
     {.bits = 5, .scales = Scales::kWhole, .mins = true},
     {.bits = 6, .scales = Scales::kWhole, .group = 16},
-    {.bits = 2, .scales = Scales::kWhole, .group = 16, .table = true, .mins = true},
+    {.bits = 2, .scales = Scales::kNibbles, .group = 16, .table = true, .mins = true},
     {.bits = 3, .scales = Scales::kWhole, .group = 16, .table = true},
     {.bits = 4, .scales = Scales::kWhole, .table = true},
-    {.bits = 2, .scales = Scales::kF16, .table = true},
+    {.bits = 2, .scales = Scales::kF16, .table = true, .scale_columns = 64},
+    {.bits = 1, .scales = Scales::kF16, .table = true, .scale_columns = 128},
+    {.bits = 4, .scales = Scales::kNibbles, .table = true, .entry = 4, .index_bits = 9, .signs = true},
+    {.bits = 3, .scales = Scales::kNibbles, .table = true, .entry = 8, .index_bits = 8, .signs = true},
+    {.bits = 3, .scales = Scales::kNibbles, .group = 16, .table = true, .entry = 8, .index_bits = 9, .signs = true},
+    {.bits = 3, .scales = Scales::kNibbles, .group = 16, .table = true, .entry = 8, .index_bits = 10, .signs = true},
+    {.bits = 3, .scales = Scales::kNibbles, .table = true, .entry = 8, .index_bits = 12},
+    {.bits = 3, .scales = Scales::kNibbles, .group = 16, .table = true, .entry = 8, .index_bits = 12},
+    {.bits = 2, .scales = Scales::kF16, .table = true, .scale_columns = 128, .entry = 8, .index_bits = 13},
     {.bits = 16, .scales = Scales::kNone},
     {.bits = 16, .scales = Scales::kBf16},
     {.bits = 32, .scales = Scales::kBf16},
+};
+
+// What a matrix's codes stand for.
+struct CodeTables {
+  uint32_t levels[4];        // 16 signed bytes
+  const uint16_t* codebook;  // [entry][four columns], with a nibble for each
 };
 
 // A chunk of one token's inputs, with a scale for each step. For block formats they are rounded to signed bytes.

@@ -22,7 +22,8 @@ int chunk_bytes(const Inputs& inputs) { return inputs.halves ? sizeof(HalfInputs
 LayoutId layout_of(const JobArgs& job) { return job.operands[0].matrix.layout; }
 // A job that multiplies another's results needs a later launch.
 bool is_late(const JobArgs& job) { return job.factor.stride != 0; }
-int bands_of(const JobArgs& job) { return job.operand_count * blocks_for(job.rows, kBandRows); }
+bool has_heads(const JobArgs& job) { return job.heads > 1; }
+int bands_of(const JobArgs& job) { return job.heads * job.operand_count * blocks_for(job.rows, kBandRows); }
 int64_t partial_floats(const JobArgs& job) { return int64_t{job.segments} * bands_of(job) * kBandRows; }
 
 }  // namespace
@@ -61,7 +62,8 @@ void Matmuls::add(JobArgs job, int max_rows, Plan& plan) {
   if (known != inputs_.end()) {
     own = *known;
   } else {
-    own.data = plan.scratch.take(int64_t{max_rows} * setting_.rows_per_token * job.chunks * chunk_bytes(own));
+    own.data =
+        plan.scratch.take(int64_t{max_rows} * setting_.rows_per_token * own.heads * job.chunks * chunk_bytes(own));
     inputs_.push_back(own);
   }
   jobs_.push_back(job);
@@ -108,7 +110,7 @@ int Matmuls::tile_tokens(int rows) const {
 
 int Matmuls::blocks_of(const JobArgs& job, const Choice& choice) {
   const int bands = choice.block_bands / job.operand_count / (choice.tile ? 1 : job.segments);
-  return blocks_for(job.rows, bands * kBandRows);
+  return job.heads * blocks_for(job.rows, bands * kBandRows);
 }
 
 Matmuls::Choice Matmuls::choose(int rows, int tile_tokens) const {
@@ -131,13 +133,13 @@ Matmuls::Choice Matmuls::choose(int rows, int tile_tokens) const {
       filling(large) >= kLargeFrom && large.shared_bytes <= device_.shared_bytes - kFixedSharedBytes)
     return large;
   Choice choice = tile_tokens == kTileShapes[kSmallTile].tokens ? tiled(kSmallTile) : tiled(kMediumTile);
-  choice.split_k = experts == 0 && filling(choice) < kSplitBelow &&
+  choice.split_k = experts == 0 && std::ranges::none_of(jobs_, has_heads) && filling(choice) < kSplitBelow &&
                    std::ranges::any_of(jobs_, [](const JobArgs& job) { return job.segments > 1; });
   return choice;
 }
 
 bool Matmuls::take_offer(const Bucket& bucket, Recording& recording) const {
-  if (inputs_.size() != 1) return false;
+  if (inputs_.size() != 1 || inputs_[0].heads > 1) return false;
   const Recording::Offer offer = recording.offer_for(bucket.batch);
   const Source& source = setting_.source;
   const Inputs& inputs = inputs_[0];
@@ -159,7 +161,8 @@ void Matmuls::record_quantizing(const Bucket& bucket, Recording& recording) cons
     const int count = std::min<size_t>(inputs_.size() - first, kMaxJobs);
     QuantizeArgs args = {bucket.batch, setting_.rows_per_token, setting_.source};
     std::copy_n(&inputs_[first], count, args.inputs);
-    recording.add(Kernel::kQuantize, {bucket.rows * setting_.rows_per_token, count}, args);
+    const int heads = std::ranges::max(args.inputs, {}, &Inputs::heads).heads;
+    recording.add(Kernel::kQuantize, {bucket.rows * setting_.rows_per_token, count, heads}, args);
   }
 }
 
@@ -187,7 +190,7 @@ void Matmuls::record_jobs(std::span<const JobArgs> jobs, const Choice& choice, M
     last = offer.reduce->jobs;
   }
   // A block must have all 32 results that share a scale.
-  if (jobs_.size() == 1 && (choice.tile || 2 * last->segments * last->operand_count <= warps_)) {
+  if (jobs_.size() == 1 && !has_heads(*last) && (choice.tile || 2 * last->segments * last->operand_count <= warps_)) {
     offer.output = &last->out;
     offer.width = last->rows;
   }

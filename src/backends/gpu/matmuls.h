@@ -18,7 +18,7 @@ class Matmuls {
     int chosen = 1;
   };
 
-  // Each job has its operands, rows, `out`, `addend`, and the columns of its `inputs`. The rest is filled in.
+  // Each job has its operands, rows, heads, `out`, `addend`, and the columns of its `inputs`. The rest is filled in.
   Matmuls(const Setting& setting, const std::vector<JobArgs>& jobs, int max_rows, Plan& plan);
 
   // The most tokens that a block should take.

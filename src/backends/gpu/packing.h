@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "backends/gpu/codebook.h"
 #include "backends/gpu/device.h"
 #include "formats/parts.h"
 #include "formats/tensor.h"
@@ -22,6 +23,8 @@ struct Packing {
   bool paired = false;            // two rows share each plane
   decode::Split split = nullptr;  // null for floats
   std::array<int8_t, 16> levels = {};
+  const Codebook* codebook = nullptr;
+  float scale = 1;  // what the unpacked weights must be multiplied by
 };
 
 }  // namespace quern::gpu

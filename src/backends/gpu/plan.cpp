@@ -76,9 +76,12 @@ void Plan::plan_caches() {
       const int blocks = ceil_div(width, 32);
       const int head_bytes = blocks * kPageTokens * (bytes ? 32 + 2 : 2 * 32);
       const Pool pool = cache.windowed ? Pool::kWindowPages : Pool::kPages;
-      return CacheArgs{claim(pool, int64_t{head_bytes} * cache.heads), head_bytes, width, blocks, bytes};
+      return CacheArgs{
+          claim(pool, int64_t{head_bytes} * cache.heads), head_bytes, width, blocks, bytes, cache.values_in_keys};
     };
-    caches.push_back({part(cache.key_width, capacity.key_type), part(cache.value_width, capacity.value_type)});
+    const CacheArgs keys = part(cache.key_width, capacity.key_type);
+    const CacheArgs in_keys = {.width = cache.value_width, .blocks = blocks_for(cache.value_width, 32)};
+    caches.push_back({keys, cache.values_in_keys ? in_keys : part(cache.value_width, capacity.value_type)});
   }
 }
 
@@ -90,7 +93,7 @@ Rows Plan::rows_of(std::optional<Value> value) const {
 
 NormArgs Plan::norm(const std::optional<Norm>& norm) const {
   if (!norm) return {};
-  return {true, norm->center, norm->epsilon, vector(norm->weight), vector(norm->bias)};
+  return {true, norm->center, norm->epsilon, vector(norm->weight), vector(norm->bias), norm->per_run};
 }
 
 HeadArgs Plan::head(Value value, int width, const HeadTransform& steps) const {
@@ -101,7 +104,9 @@ HeadArgs Plan::head(Value value, int width, const HeadTransform& steps) const {
           norm(steps.norm),
           ropes_[*steps.rope],
           rope.pairs(),
+          rope.offset,
           rope.pairing == Rope::Pairing::kAdjacent,
+          steps.rope_first,
           static_cast<float>(rope.magnitude)};
 }
 
@@ -130,9 +135,12 @@ MatrixArgs Plan::matrices(int count, const std::function<Tensor(int)>& matrix) {
   const Packing packing(first.type, device);
   const int64_t bands = ceil_div(first.rows(), kBandRows);
   const int64_t band_bytes = packing.band_bytes(first.columns());
+  if (packing.codebook != nullptr && !codebooks_.contains(first.type))
+    codebooks_[first.type] = upload(packing.codebook->table);
   uint8_t* place = weights_.take(count * bands * band_bytes);
-  last_matrix = {place, band_bytes, bands * band_bytes, packing.layout};
-  std::memcpy(last_matrix.levels, packing.levels.data(), sizeof last_matrix.levels);
+  last_matrix = {place,          band_bytes,    bands * band_bytes,
+                 packing.layout, packing.scale, {.codebook = codebooks_[first.type]}};
+  std::memcpy(last_matrix.tables.levels, packing.levels.data(), sizeof packing.levels);
   if (site_ == nullptr) return last_matrix;
 
   constexpr int64_t kPartBytes = 32 << 20;

@@ -120,6 +120,7 @@ class Plan {
   float* values_ = nullptr;
   std::vector<const float*> vectors_;
   std::vector<const double*> ropes_;
+  std::map<WeightType, const uint16_t*> codebooks_;
 };
 
 // These make the stage of op number `plan.stages.size()`. stages.cpp has the first, and the others have files of their
@@ -132,11 +133,10 @@ Stage stage_of(const StoreKv& op, int max_rows, Plan& plan);
 Stage stage_of(const Attention& op, int max_rows, Plan& plan);
 
 Stage copy_stage(Rows from, int width, Rows to);
+static_assert(ActivationArgs::kOaiUp + 1 == Activation::kKinds);
 inline ActivationArgs args_of(Activation activation) {
   return {static_cast<ActivationArgs::Kind>(activation.kind), activation.limit};
 }
-// What a matrix's unpacked codes must be multiplied by.
-inline float code_scale(const MatrixArgs& matrix) { return 1.0F / kLayouts[matrix.layout].code_factor; }
 inline int blocks_for(int64_t items, int64_t in_block = kBlockThreads) { return ceil_div(items, in_block); }
 
 }  // namespace quern::gpu

@@ -22,7 +22,7 @@ Stage stage_of(const Embed& op, int /*max_rows*/, Plan& plan) {
   return [&op, &plan](const Bucket& bucket, Recording& recording) {
     const MatrixArgs& table = plan.last_matrix;
     recording.add(Kernel::kLookup, {bucket.rows},
-                  LookupArgs{bucket.batch, table, op.scale * code_scale(table), op.out.width, plan.rows_of(op.out)});
+                  LookupArgs{bucket.batch, table, op.scale * table.scale, op.out.width, plan.rows_of(op.out)});
   };
 }
 
@@ -33,7 +33,7 @@ Stage stage_of(const Elementwise& op, int /*max_rows*/, Plan& plan) {
                                    .width = width,
                                    .norm = plan.norm(op.norm),
                                    .gate = plan.rows_of(op.gate),
-                                   .one_gate = op.gate && op.gate->width == 1,
+                                   .gate_run = op.gate ? op.in.width / op.gate->width : 1,
                                    .gate_activation = args_of(op.gate_activation),
                                    .plus = plan.rows_of(op.plus),
                                    .scale = op.scale,
@@ -55,6 +55,7 @@ Stage stage_of(const CausalConv1d& op, int /*max_rows*/, Plan& plan) {
                                   .channels = op.in.width,
                                   .taps = op.taps,
                                   .weights = plan.vector(op.weights),
+                                  .bias = plan.vector(op.bias),
                                   .activation = args_of(op.activation),
                                   .in = plan.rows_of(op.in),
                                   .in_gate = plan.rows_of(op.in_gate),
@@ -73,36 +74,57 @@ Stage stage_of(const CausalConv1d& op, int /*max_rows*/, Plan& plan) {
   };
 }
 
+// `fixed` has all but its `state`.
+template <class Args>
+Stage recurrence_stage(Kernel kernel, Args fixed, int rows, int heads, Value out, Plan& plan) {
+  const int columns = out.width / heads;
+  fixed.state = {nullptr, plan.claim(Pool::kSlots, sizeof(float) * rows * out.width), rows, columns, plan.rows_of(out)};
+  return [=](const Bucket& bucket, Recording& recording) {
+    recording.add(kernel, {bucket.spans, heads, blocks_for(columns, kStateColumns)}, fixed).state.batch = bucket.batch;
+  };
+}
+
 Stage stage_of(const DeltaRule& op, int /*max_rows*/, Plan& plan) {
   const int width = op.head_width;
-  if (width > kMaxDeltaWidth)
-    fail("the GPU has no delta-rule op for heads of {} features; the most is {}", width, kMaxDeltaWidth);
+  if (width > kMaxStateRows)
+    fail("the GPU has no delta-rule op for heads of {} features; the most is {}", width, kMaxStateRows);
   const int heads = op.values.width / width;
-  const DeltaRuleArgs fixed = {.state_offset = plan.claim(Pool::kSlots, sizeof(float) * width * op.values.width),
-                               .width = width,
-                               .key_heads = op.keys.width / width,
-                               .gate_per_feature = op.gate.width != heads,
-                               .has_floor = op.floor.has_value(),
-                               .floor = op.floor.value_or(0),
-                               .gate_bias = plan.vector(op.gate_bias),
-                               .rates = plan.vector(op.rates),
-                               .queries = plan.rows_of(op.queries),
-                               .keys = plan.rows_of(op.keys),
-                               .values = plan.rows_of(op.values),
-                               .beta = plan.rows_of(op.beta),
-                               .gate = plan.rows_of(op.gate),
-                               .out = plan.rows_of(op.out)};
-  return [=](const Bucket& bucket, Recording& recording) {
-    recording.add(Kernel::kDeltaRule, {bucket.spans, heads, blocks_for(width, kDeltaColumns)}, fixed).batch =
-        bucket.batch;
-  };
+  const DeltaRuleArgs args = {.key_heads = op.keys.width / width,
+                              .group = op.grouped_heads ? op.values.width / op.keys.width : 1,
+                              .gate_per_feature = op.gate.width != heads,
+                              .has_floor = op.floor.has_value(),
+                              .floor = op.floor.value_or(0),
+                              .gate_bias = plan.vector(op.gate_bias),
+                              .rates = plan.vector(op.rates),
+                              .queries = plan.rows_of(op.queries),
+                              .keys = plan.rows_of(op.keys),
+                              .values = plan.rows_of(op.values),
+                              .beta = plan.rows_of(op.beta),
+                              .gate = plan.rows_of(op.gate)};
+  return recurrence_stage(Kernel::kDeltaRule, args, width, heads, op.out, plan);
+}
+
+Stage stage_of(const SelectiveScan& op, int /*max_rows*/, Plan& plan) {
+  if (op.state_width > kMaxStateRows)
+    fail("the GPU has no selective scan for states of {} features; the most is {}", op.state_width, kMaxStateRows);
+  const int heads = op.step.width;
+  const SelectiveScanArgs args = {.group = heads / (op.b.width / op.state_width),
+                                  .step_bias = plan.vector(op.step_bias),
+                                  .rates = plan.vector(op.rates),
+                                  .skip = plan.vector(op.skip),
+                                  .values = plan.rows_of(op.values),
+                                  .b = plan.rows_of(op.b),
+                                  .c = plan.rows_of(op.c),
+                                  .step = plan.rows_of(op.step),
+                                  .gate = plan.rows_of(op.gate)};
+  return recurrence_stage(Kernel::kSelectiveScan, args, op.state_width, heads, op.out, plan);
 }
 
 template <class SomeOp, class... Ops>
 concept OneOf = (std::is_same_v<SomeOp, Ops> || ...);
 
 // `missing_feature` has refused these by name.
-template <OneOf<SelectiveScan, EmbedNgrams, MixStreams, Similarity, PoolBlocks, Indexer> SomeOp>
+template <OneOf<EmbedNgrams, MixStreams, Similarity, PoolBlocks, Indexer> SomeOp>
 Stage stage_of(const SomeOp& /*op*/, int /*max_rows*/, Plan& /*plan*/) {
   fail("the GPU lacks one of this model's ops");
 }

@@ -9,7 +9,7 @@ namespace quern::gpu {
 
 // A block takes one split of one token, and its warps take a page each. Their partial results meet in shared memory as
 // [page][head]. Of a token with several splits, the block that ends last merges them all.
-template <int kSlice>
+template <int kSlice, bool kLatent = false>
 struct DecodeAttention {
   static constexpr int kStride = kSlice + kPartialExtra;
   // A thread merges four features.
@@ -69,10 +69,12 @@ struct DecodeAttention {
     const uint8_t* address = args.batch->pages[split.table + page];
     // The older positions are there already, and the newest will replace what is cached.
     prefetch_for_warp(address + args.keys.offset + tile.cache_head * args.keys.head_bytes, args.keys.head_bytes);
-    prefetch_for_warp(address + args.values.offset + tile.cache_head * args.values.head_bytes, args.values.head_bytes);
+    if (!kLatent)
+      prefetch_for_warp(address + args.values.offset + tile.cache_head * args.values.head_bytes,
+                        args.values.head_bytes);
     wait_for_inputs();
-    const PageAttention attention(args, address, tile.cache_head, page * kPagePositions, queries, split.position,
-                                  split.position);
+    const PageAttention<kLatent> attention(args, address, tile.cache_head, page * kPagePositions, queries,
+                                           split.position, split.position);
     const bool kept = line() < tile.heads;
     out += line() * kStride;
     if (kept && part() == 0) put(attention.softmax[0], out);
@@ -80,10 +82,10 @@ struct DecodeAttention {
     for (int own = 0; own < kSlice / kFeatureBlock; ++own) {
       const int block = blockIdx.z * (kSlice / kFeatureBlock) + own;
       if (block >= args.values.blocks) break;
-      float sums[PageAttention::kBlockTiles][4];
+      float sums[kBlockTiles][4];
       attention.sum_values(block, sums);
       QUERN_UNROLL
-      for (int n = 0; n < PageAttention::kBlockTiles * kLaneTokens; ++n) {
+      for (int n = 0; n < kBlockTiles * kLaneTokens; ++n) {
         if (kept)
           out[own * kFeatureBlock + n / kLaneTokens * kTileTokens + lane_token(n)] =
               sums[n / kLaneTokens][n % kLaneTokens];
@@ -124,8 +126,9 @@ struct DecodeAttention {
       merged = {};
       if (count > 0) merged.add(partial + split.first * stride, stride, split.count, feature);
     }
+    const float factor = count > 0 ? merged.softmax.normalizer(sink_of(args, tile.first_head + head)) : 0;
     write_output(args.out, split.row, (tile.first_head + head) * args.values.width + column, count,
-                 times(merged.sums, 1 / merged.softmax.total));
+                 times(merged.sums, factor));
   }
 
   QUERN_DEVICE static void run(const Args& args, Shared& shared) {
@@ -142,12 +145,11 @@ struct DecodeAttention {
 
 // A warp takes 16 of a run's queries, numbered [token][head of the group], through all their pages. Neighbouring warps
 // read the same ones at about the same time, so most loads hit the L1 cache. The splits so far are merged in `out`.
-template <int kSlice>
+template <int kSlice, bool kLatent = false>
 struct PrefillAttention {
   static constexpr int kBlocksTogether = kSlice == 64 ? 2 : 1;
   static constexpr bool kWantsCache = true;
   static constexpr int kBlocks = kSlice / kFeatureBlock;
-  static constexpr int kBlockTiles = PageAttention::kBlockTiles;
 
   using Args = AttentionArgs;
   // Of one of a lane's rows.
@@ -155,6 +157,7 @@ struct PrefillAttention {
     Softmax merged;
     float* out;  // its first feature of the slice
     int count;   // the features from there on
+    float sink;
   };
   // What each thread needs only now and then. Its registers are full.
   struct Shared {
@@ -166,7 +169,7 @@ struct PrefillAttention {
     Softmax softmax[kLaneRows];
     float sums[kBlocks][kBlockTiles][4] = {};
 
-    QUERN_DEVICE void add(const Args& args, const PageAttention& page) {
+    QUERN_DEVICE void add(const Args& args, const PageAttention<kLatent>& page) {
       Softmax::Fades fades[kLaneRows];
       QUERN_UNROLL
       for (int r = 0; r < kLaneRows; ++r) fades[r] = softmax[r].merge(page.softmax[r]);
@@ -185,7 +188,7 @@ struct PrefillAttention {
     QUERN_DEVICE void merge_into(Results& results, int r, bool is_last) const {
       const bool is_first = results.merged.total == 0;
       const Softmax::Fades fades = results.merged.merge(softmax[r]);
-      const float factor = is_last ? 1 / results.merged.total : 1;
+      const float factor = is_last ? results.merged.normalizer(results.sink) : 1;
       const int count = results.count;
       float* out = results.out;
       float earlier[kSlice / kTileTokens][kLaneTokens];
@@ -224,7 +227,8 @@ struct PrefillAttention {
       const int feature = blockIdx.z * kSlice + lane_token(0);
       shared.results[thread()][r] = {{},
                                      row_of(args.out.rows, row) + head * args.values.width + feature,
-                                     first_query + lane_row(r) <= last_query ? args.values.width - feature : 0};
+                                     first_query + lane_row(r) <= last_query ? args.values.width - feature : 0,
+                                     sink_of(args, head)};
       queries.heads[r] = row * args.queries.heads + head;
       queries.positions[r] = info.position + query / args.group;
     }
@@ -239,7 +243,8 @@ struct PrefillAttention {
       QUERN_ROLLED
       do {
         limit_reordering();
-        split.add(args, PageAttention(args, pages[page], cache_head, page * kPagePositions, queries, earliest, latest));
+        split.add(args, PageAttention<kLatent>(args, pages[page], cache_head, page * kPagePositions, queries, earliest,
+                                               latest));
         ++page;
       } while (page % kSplitPages != 0 && page * kPagePositions <= latest);
       QUERN_UNROLL

@@ -10,6 +10,7 @@ struct Route {
   using Args = RouteArgs;
   struct Shared {
     float merits[kWarps][kMaxExperts];
+    float group_merits[kWarps][kMaxExpertGroups];
   };
 
   // Ties go to the lower index. An expert that has been taken is marked with kLowest.
@@ -22,6 +23,40 @@ struct Route {
       index = e;
     }
     return -largest_of_lanes(best == largest_of_lanes(best) ? -index : -experts);
+  }
+
+  // The sum of the `count` largest. Each pass takes all the copies of the next smaller number.
+  QUERN_DEVICE static float sum_of_best(const float* merits, int size, int count) {
+    float sum = 0;
+    for (float below = INFINITY; count > 0;) {
+      float best = kLowest;
+      int copies = 1;
+      for (int i = 0; i < size; ++i) {
+        if (merits[i] >= below || merits[i] < best) continue;
+        copies = merits[i] == best ? copies + 1 : 1;
+        best = merits[i];
+      }
+      sum = fmaf(smaller(copies, count), best, sum);
+      count -= copies;
+      below = best;
+    }
+    return sum;
+  }
+
+  // Marks the experts of all the other groups as taken.
+  QUERN_DEVICE static void keep_best_groups(const Args& args, float* merits, float* group_merits) {
+    const int size = args.lists.experts / args.groups;
+    sync_warp();
+    for (int group = lane(); group < args.groups; group += kWarpLanes)
+      group_merits[group] = fmaxf(sum_of_best(merits + group * size, size, args.group_best), kLowest);
+    sync_warp();
+    for (int e = lane(); e < args.lists.experts; e += kWarpLanes) {
+      const float own = group_merits[e / size];
+      int better = 0;
+      for (int other = 0; other < args.groups; ++other)
+        better += (other < e / size ? group_merits[other] >= own : group_merits[other] > own) ? 1 : 0;
+      if (better >= args.chosen_groups) merits[e] = kLowest;
+    }
   }
 
   QUERN_DEVICE static void enlist(const Args& args, int expert, int pair) {
@@ -44,12 +79,18 @@ struct Route {
     float total = 0;
     for (int e = lane(); e < experts; e += kWarpLanes) total += expf(router[e] - largest);
     total = sum_of_lanes(total);
-    const auto score = [&](int e) { return args.sigmoid ? sigmoid(router[e]) : expf(router[e] - largest) / total; };
+    const auto score = [&](int e) {
+      if (args.scores == Args::kSoftmax) return expf(router[e] - largest) / total;
+      return args.scores == Args::kSigmoid ? sigmoid(router[e]) : sqrtf(softplus(router[e]));
+    };
 
-    // A lane reads only the merits that it writes. They are kept above kLowest even if NaN, so that choices differ.
+    // Merits are kept above kLowest even if NaN, so that choices differ.
     float* merits = shared.merits[warp()];
-    for (int e = lane(); e < experts; e += kWarpLanes)
-      merits[e] = fmaxf(score(e) + (args.choice_bias != nullptr ? args.choice_bias[e] : 0), kLowest / 2);
+    for (int e = lane(); e < experts; e += kWarpLanes) {
+      const float merit = args.chooses_by_logits ? router[e] : score(e);
+      merits[e] = fmaxf(merit + (args.choice_bias != nullptr ? args.choice_bias[e] : 0), kLowest / 2);
+    }
+    if (args.chosen_groups < args.groups) keep_best_groups(args, merits, shared.group_merits[warp()]);
     float* weights = args.weights + row * args.chosen;
     float chosen_total = 0;
     for (int choice = 0; choice < args.chosen; ++choice) {
@@ -60,7 +101,7 @@ struct Route {
       weights[choice] = score(expert);
       enlist(args, expert, row * args.chosen + choice);
     }
-    const float factor = args.scale / (args.renormalize ? fmaxf(chosen_total, 0x1p-14F) : 1);
+    const float factor = args.scale / (args.renormalize ? fmaxf(chosen_total, args.least_total) : 1);
     for (int choice = lane(); choice < args.chosen; choice += kWarpLanes) weights[choice] *= factor;
   }
 };

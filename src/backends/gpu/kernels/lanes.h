@@ -140,6 +140,7 @@ QUERN_DEVICE Four& four_at(float* aligned) { return *reinterpret_cast<Four*>(ali
 QUERN_DEVICE const Four& four_at(const float* aligned) { return *reinterpret_cast<const Four*>(aligned); }
 
 QUERN_DEVICE float* row_of(Rows rows, int row) { return rows.data + row * rows.stride; }
+QUERN_DEVICE float* state_in(uint8_t* slot, int64_t offset) { return reinterpret_cast<float*>(slot + offset); }
 
 // The shared memory that the launch has added after a kernel's own.
 template <class Element, class Shared>

@@ -9,7 +9,9 @@
 #include <utility>
 
 #include "backends/gpu/kernels/attention.h"
+#include "backends/gpu/kernels/convolution.h"
 #include "backends/gpu/kernels/experts.h"
+#include "backends/gpu/kernels/lookup.h"
 #include "backends/gpu/kernels/matmul.h"
 #include "backends/gpu/kernels/matvec.h"
 #include "backends/gpu/kernels/recurrent.h"
@@ -29,7 +31,8 @@ using MatmulFor = Matmul<kSize == kLargeTile && !has_large_tile(kId) ? kMediumTi
 template <int... kMatmul>
 using KernelsWith = KernelList<
     Quantize, Matvec, Reduce, Lookup, Elementwise, Blend, Gather, Heads, DecodeAttention<64>, DecodeAttention<128>,
-    PrefillAttention<64>, PrefillAttention<128>, CausalConv1d, DeltaRule, Route, Mix, GroupBests, TopK,
+    DecodeAttention<128, true>, PrefillAttention<64>, PrefillAttention<128>, PrefillAttention<128, true>, CausalConv1d,
+    Recurrence<DeltaRule>, Recurrence<SelectiveScan>, Route, Mix, GroupBests, TopK,
     MatmulFor<static_cast<TileSize>(kMatmul / kLayoutCount), static_cast<LayoutId>(kMatmul % kLayoutCount)>...>;
 
 template <int... kMatmul>

@@ -31,7 +31,7 @@ struct Matmul {
 
   // One warp's view of the block's work.
   struct Walk {
-    uint32_t levels[4];
+    CodeTables tables;
     const uint8_t* weights;  // at chunk `begin`
     bool has_rows;
     int64_t next_band;
@@ -109,8 +109,7 @@ struct Matmul {
         copier.copy(walk, chunk + kStages - 1);
         if (!walk.has_rows) continue;
         if (chunk + kPrefetchChunks < walk.end)
-          prefetch_chunk(place.low + (128 * lane() - 4 * Piece::kPlaneWords * (line() * kParts + part())) +
-                             kPrefetchChunks * Piece::kChunkBytes,
+          prefetch_chunk(place.low + (128 * lane() - Piece::low_offset(line())) + kPrefetchChunks * Piece::kChunkBytes,
                          walk.next_band);
         // The last chunk is loaded twice, which is cheaper than a branch.
         const auto later = place + (chunk + 1 < walk.end ? Piece::kChunkBytes : 0);
@@ -119,7 +118,7 @@ struct Matmul {
         QUERN_UNROLL
         for (int step = 0; step < kSteps; step += 2) {
           if (kLoadsLate) current.load(place, walk.next_band);
-          tile.add(current, step, walk.levels, given, walk.full);
+          tile.add(current, step, walk.tables, given, walk.full);
         }
         if (!kLoadsAhead && !kLoadsLate) next.load(later, walk.next_band);
         place = later;
@@ -141,7 +140,7 @@ struct Matmul {
         return four_at(sums + token * kSumsStride + operand * block_rows + own_row);
       };
       if (!args.split_k) {
-        Epilogue(job, work.output_row(token), row, token < work.tokens).finish(work.expert, sums_of);
+        Epilogue(job, work.expert, work.output_row(token), row, token < work.tokens).finish(sums_of);
         continue;
       }
       for (int operand = 0; operand < job.operand_count && token < work.tokens && row < job.rows; ++operand)
@@ -161,10 +160,11 @@ struct Matmul {
     const int row = (work.block * operand_warps + own_warp % operand_warps) * kWarpRows;
     const MatrixArgs& matrix = job.operands[own_warp / operand_warps].matrix;
     const int begin = blockIdx.z * job.segment_chunks;
-    const uint8_t* inputs = row_of(job.inputs, work.output_row(thread() / kCopiers) / args.pairs_per_input);
+    const uint8_t* inputs =
+        row_of(job.inputs, work.output_row(thread() / kCopiers) / args.pairs_per_input, work.head_of(job.inputs));
     const bool full = !Tile::kSkipsHalf || work.tokens > kTokens / 2;
     // A band that does not exist repeats the one before.
-    const Walk walk = {{matrix.levels[0], matrix.levels[1], matrix.levels[2], matrix.levels[3]},
+    const Walk walk = {matrix.tables,
                        work.band_at(matrix, row < job.rows ? row : 0) + begin * Piece::kChunkBytes,
                        row < job.rows,
                        row + kBandRows < job.rows ? matrix.band_bytes : 0,

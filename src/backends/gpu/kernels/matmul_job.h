@@ -9,8 +9,8 @@ namespace quern::gpu {
 // What one block works on. Kernels leave it in shared memory during their main loop, which needs the registers.
 struct alignas(16) BlockWork {
   int job;
-  int block;  // among the job's
-  int expert = 0;
+  int block;       // among its matrix's
+  int expert = 0;  // or head
   int tokens = 0;
   int first_token = 0;
   const int* pairs = nullptr;
@@ -19,7 +19,13 @@ struct alignas(16) BlockWork {
   QUERN_DEVICE static BlockWork of(const MatmulArgs& args) {
     int index = 0;
     while (static_cast<int>(blockIdx.y) >= args.end_blocks[index]) ++index;
-    BlockWork work = {index, static_cast<int>(blockIdx.y) - (index > 0 ? args.end_blocks[index - 1] : 0)};
+    const int first_block = index > 0 ? args.end_blocks[index - 1] : 0;
+    BlockWork work = {index, static_cast<int>(blockIdx.y) - first_block};
+    if (const int heads = args.jobs[index].heads; heads > 1) {
+      const int head_blocks = (args.end_blocks[index] - first_block) / heads;
+      work.expert = work.block / head_blocks;
+      work.block %= head_blocks;
+    }
     const ExpertLists& lists = args.lists;
     const int tile = blockIdx.x;
     if (lists.experts == 0) {
@@ -42,6 +48,8 @@ struct alignas(16) BlockWork {
     return pairs != nullptr ? pairs[token] : first_token + token;
   }
 
+  QUERN_DEVICE int head_of(const Inputs& inputs) const { return inputs.heads > 1 ? expert : 0; }
+
   QUERN_DEVICE const uint8_t* band_at(const MatrixArgs& matrix, int row) const {
     return matrix.data + expert * matrix.expert_bytes + row / kBandRows * matrix.band_bytes;
   }
@@ -51,31 +59,35 @@ struct alignas(16) BlockWork {
 class Epilogue {
  public:
   // Starts to load what the results will be joined with.
-  QUERN_DEVICE Epilogue(const JobArgs& job, int out_row, int first, bool exists)
-      : job_(job), out_row_(out_row), first_(first), count_(exists ? job.rows - first : 0) {
+  QUERN_DEVICE Epilogue(const JobArgs& job, int expert, int out_row, int first, bool exists)
+      : job_(job), expert_(expert), out_row_(out_row), first_(first), count_(exists ? job.rows - first : 0) {
     const Rows& other = job.addend.data != nullptr ? job.addend : job.factor;
-    if (other.data != nullptr) other_ = load_four(row_of(other, out_row) + first, count_);
+    if (other.data != nullptr) other_ = load_four(row_of(other, out_row) + column(), count_);
   }
 
   // The whole warp calls this. `sums_of(operand)` gives the four sums.
   template <class Sums>
-  QUERN_DEVICE void finish(int expert, const Sums& sums_of) const {
+  QUERN_DEVICE void finish(const Sums& sums_of) const {
     Four result = {{1, 1, 1, 1}};
     QUERN_ROLLED
     for (int which = 0; which < job_.operand_count && count_ > 0; ++which) {
       const OperandArgs& operand = job_.operands[which];
-      Four x =
-          times(sums_of(which), operand.scale * (operand.expert_scales != nullptr ? operand.expert_scales[expert] : 1));
-      if (operand.bias != nullptr) x = plus(x, load_four(operand.bias + first_, count_));
+      Four x = times(sums_of(which),
+                     operand.scale * (operand.expert_scales != nullptr ? operand.expert_scales[expert_] : 1));
+      if (operand.bias != nullptr)
+        x = plus(x, load_four(operand.bias + expert_ * operand.bias_stride + first_, count_));
       result = times(result, activate(x, operand.activation));
     }
     if (job_.addend.data != nullptr) result = plus(other_, result);
     if (job_.factor.data != nullptr) result = times(other_, result);
-    write_output(job_.out, out_row_, first_, count_, result);
+    write_output(job_.out, out_row_, column(), count_, result);
   }
 
  private:
+  QUERN_DEVICE int column() const { return expert_ * job_.head_stride + first_; }
+
   const JobArgs& job_;
+  int expert_;
   int out_row_;
   int first_;
   int count_;
@@ -120,7 +132,7 @@ struct Reduce {
       const int turns = parts_of(job.rows, kWarpRows);
       for (; turn < turns; turn += gridDim.y * kWarps) {
         const int first = turn * kWarpRows + 4 * lane();
-        Epilogue(job, token, first, true).finish(0, [&](int operand) {
+        Epilogue(job, 0, token, first, true).finish([&](int operand) {
           return add_segments(job, token, operand, first);
         });
       }
@@ -128,7 +140,7 @@ struct Reduce {
     }
     if (next.data == nullptr) return;
     __syncthreads();
-    RowQuantizer(args.next_source, token, team).write(next, row_of(next, token), chunk_bytes_of(next));
+    RowQuantizer(args.next_source, token, team).write(next, 0, row_of(next, token), chunk_bytes_of(next));
   }
 };
 

@@ -60,7 +60,7 @@ struct Matvec {
 
   template <class Piece>
   QUERN_DEVICE static void add_chunks(const uint8_t* weights, int chunks, const uint32_t (&words)[kEarlyWords],
-                                      const uint32_t (&levels)[4], InputPlace<Piece> given, int stride,
+                                      const CodeTables& tables, InputPlace<Piece> given, int stride,
                                       WarpTile<1, 1>& tile) {
     using Own = Ring<Piece>;
     Own ring;
@@ -77,8 +77,8 @@ struct Matvec {
       QUERN_UNROLL
       for (int slot = 0; slot < Own::kDepth; ++slot, given = given + stride) {
         if (slot >= left) break;
-        tile.add(ring.slots[slot], 0, levels, given);
-        tile.add(ring.slots[slot], 2, levels, given);
+        tile.add(ring.slots[slot], 0, tables, given);
+        tile.add(ring.slots[slot], 2, tables, given);
         if (slot + Own::kDepth < left) ring.slots[slot].load(place + slot * Piece::kChunkBytes, 0);
       }
     }
@@ -91,10 +91,10 @@ struct Matvec {
     for (int token = 0; token < work.tokens; ++token, out += chunk_bytes) {
       const int row = work.output_row(token) / args.pairs_per_input;
       if (args.source.in.data != nullptr) {
-        RowQuantizer(args.source, row, team).write(inputs, out, work.tokens * chunk_bytes);
+        RowQuantizer(args.source, row, team).write(inputs, work.head_of(inputs), out, work.tokens * chunk_bytes);
         continue;
       }
-      const uint8_t* from = row_of(inputs, row);
+      const uint8_t* from = row_of(inputs, row, work.head_of(inputs));
       for (int offset = 16 * thread(); offset < job.chunks * chunk_bytes; offset += 16 * kBlockThreads) {
         const int chunk = inputs.halves ? offset / int{sizeof(HalfInputs)} : offset / int{sizeof(ByteInputs)};
         copy_async(out + offset + chunk * (work.tokens - 1) * chunk_bytes, from + offset);
@@ -112,8 +112,9 @@ struct Matvec {
     const int token = 4 * thread() / block_rows;
     const int own_row = 4 * thread() % block_rows;
     if (4 * kWarpLanes * warp() >= work.tokens * block_rows) return;
-    const Epilogue epilogue(job, work.output_row(token), work.block * block_rows + own_row, token < work.tokens);
-    epilogue.finish(work.expert, [&](int operand) {
+    const Epilogue epilogue(job, work.expert, work.output_row(token), work.block * block_rows + own_row,
+                            token < work.tokens);
+    epilogue.finish([&](int operand) {
       const float* first = sums + (own_row / kBandRows * band_warps + operand * job.segments) * kWarpSums +
                            token * kSumsStride + own_row % kBandRows;
       Four total = four_at(first);
@@ -152,13 +153,13 @@ struct Matvec {
     // The residual comes from the L2 cache while the products are made.
     if (job.addend.data != nullptr && own_warp % band_warps == 0 && lane() < 2 * work.tokens &&
         row + lane() % 2 * 8 < job.rows)
-      prefetch(row_of(job.addend, work.output_row(lane() / 2)) + row + lane() % 2 * 8);
+      prefetch(row_of(job.addend, work.output_row(lane() / 2)) + work.expert * job.head_stride + row + lane() % 2 * 8);
     gather_inputs(args, work, shared.team, inputs);
 
     WarpTile<1, 1> tile;
     with_layout(layout, [&]<class Piece>(Piece* /*kind*/) {
       const int stride = work.tokens * int{sizeof(typename Piece::ChunkInputs)};
-      add_chunks(weights, chunks, words, matrix.levels, InputPlace<Piece>::in(inputs + first_chunk * stride), stride,
+      add_chunks(weights, chunks, words, matrix.tables, InputPlace<Piece>::in(inputs + first_chunk * stride), stride,
                  tile);
     });
     if (lane_token(0) < kMatvecTokens) tile.flush(sums + warp() * kWarpSums, kSumsStride, true, false);

@@ -29,7 +29,18 @@ struct Softmax {
     total = fades(total, later.total);
     return fades;
   }
+
+  // What the weighted sums are multiplied by in the end. The sink is one more score, which has no value.
+  QUERN_DEVICE float normalizer(float sink) const {
+    Softmax all = *this;
+    const Fades fades = all.merge({sink, 1});
+    return fades.earlier / all.total;
+  }
 };
+
+QUERN_DEVICE float sink_of(const AttentionArgs& args, int head) {
+  return args.sinks != nullptr ? args.sinks[head] * kLog2E : kLowest;
+}
 
 QUERN_DEVICE int first_visible(int position, int window) { return window > 0 ? larger(position + 1 - window, 0) : 0; }
 
@@ -38,17 +49,16 @@ struct LaneQueries {
   int positions[kLaneRows];
 };
 
+template <bool kLatent>
 class PageAttention {
  public:
-  static constexpr int kBlockTiles = kFeatureBlock / kTileTokens;
-
   Softmax softmax[kLaneRows];
 
   // `start` is the page's first position. The warp's queries have positions from `earliest` to `latest`.
   QUERN_DEVICE PageAttention(const AttentionArgs& args, const uint8_t* page, int head, int start,
                              const LaneQueries& queries, int earliest, int latest)
-      : cache_(args.values),
-        values_(in_device_memory(page) + args.values.offset + head * args.values.head_bytes),
+      : cache_(kLatent ? args.keys : args.values),
+        values_(in_device_memory(page) + cache_.offset + head * cache_.head_bytes),
         written_(latest + 1 - start) {
     const uint8_t* keys = in_device_memory(page) + args.keys.offset + head * args.keys.head_bytes;
     float scores[kTiles][4] = {};
@@ -69,6 +79,7 @@ class PageAttention {
                    [&](int tile) { return load_words<4>(first + 2 * key_index(position_of(tile, 0), 0)); });
       }
     }
+    if (args.score_cap != 0) cap(args.score_cap * kLog2E, scores);
     if (start < first_visible(latest, args.window) || start + kPagePositions > earliest + 1)
       mask(queries, args.window, start, scores);
     weigh(scores);
@@ -78,7 +89,9 @@ class PageAttention {
   QUERN_DEVICE void sum_values(int block, float (&sums)[kBlockTiles][4]) const {
     Words<4> loaded[kBlockTiles][2];
     const int first = value_index(8 * part(), line()) + block * kBlockElements;
-    if (cache_.bytes) {
+    if constexpr (kLatent) {
+      transpose_keys(block, loaded);
+    } else if (cache_.bytes) {
       QUERN_UNROLL
       for (int i = 0; i < 2 * kBlockTiles; ++i) {
         loaded[i / 2][i % 2] = widen(values_ + first + value_index(i % 2 * 32, i / 2 * kTileTokens),
@@ -120,18 +133,53 @@ class PageAttention {
            column % kLaneTokens;
   }
 
-  // Eight bytes as F16s. Under the exponent of 1,024, a byte stands for 1,024 more than its value.
-  QUERN_DEVICE static Words<4> widen(const uint8_t* place, const Words<4>& scales) {
+  // The word's first or second two bytes as F16s. Under the exponent of 1,024, a byte stands for 1,024 more than its
+  // value.
+  QUERN_DEVICE static uint32_t widen_pair(uint32_t bytes, int pair, uint32_t scales) {
     constexpr uint32_t kOnes = 0x3C003C00;
     constexpr uint32_t kMinus1152 = 0xE480E480;
+    const uint32_t raised = pick_bytes(bytes, 0x64646464, pair == 0 ? 0x4140 : 0x4342);
+    return fma_halves(fma_halves(raised, kOnes, kMinus1152), scales, 0);
+  }
+
+  // Eight bytes as F16s.
+  QUERN_DEVICE static Words<4> widen(const uint8_t* place, const Words<4>& scales) {
     const Words<2> bytes = load_words<2>(place);
     Words<4> halves;
     QUERN_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const uint32_t raised = pick_bytes(bytes.at[i / 2], 0x64646464, i % 2 == 0 ? 0x4140 : 0x4342);
-      halves.at[i] = fma_halves(fma_halves(raised, kOnes, kMinus1152), scales.at[i], 0);
-    }
+    for (int i = 0; i < 4; ++i) halves.at[i] = widen_pair(bytes.at[i / 2], i % 2, scales.at[i]);
     return halves;
+  }
+
+  // The lane's feature of each tile comes in one load for each position. Two positions then make a word.
+  QUERN_DEVICE void transpose_keys(int block, Words<4> (&loaded)[kBlockTiles][2]) const {
+    const int first = key_index(8 * part(), line() * kBlockTiles) + block * kBlockElements;
+    if (cache_.bytes) {
+      QUERN_UNROLL
+      for (int i = 0; i < 8; ++i) {
+        const int position = i / 4 * 32 + i % 4 * 2;
+        const auto bytes_at = [&](int at) {
+          return load_words<1>(values_ + (first & ~3) + key_index(at, 0)).at[0] >> (first % 4 * 8);
+        };
+        const uint32_t scales = load_words<4>(values_ + scale_offset(cache_, i / 4 * 32 + 8 * part(), block)).at[i % 4];
+        QUERN_UNROLL
+        for (int tile = 0; tile < kBlockTiles; ++tile) {
+          const uint32_t pairs = pick_bytes(bytes_at(position), bytes_at(position + 1), tile < 2 ? 0x5140 : 0x7362);
+          loaded[tile][i / 4].at[i % 4] = widen_pair(pairs, tile % 2, scales);
+        }
+      }
+      return;
+    }
+    QUERN_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      const uint8_t* place = values_ + 2 * first + 2 * key_index(i / 4 * 32 + i % 4 * 2, 0);
+      const auto even = load_words<kBlockTiles / 2>(place);
+      const auto odd = load_words<kBlockTiles / 2>(place + 2 * key_index(1, 0));
+      QUERN_UNROLL
+      for (int tile = 0; tile < kBlockTiles; ++tile)
+        loaded[tile][i / 4].at[i % 4] =
+            pick_bytes(even.at[tile / 2], odd.at[tile / 2], tile % 2 == 0 ? 0x5410 : 0x7632);
+    }
   }
 
   QUERN_DEVICE static void load_queries(const AttentionArgs& args, const LaneQueries& queries, int block,
@@ -154,6 +202,14 @@ class PageAttention {
       multiply_halves(scores[tile], given[0], {keys.at[0], keys.at[1]});
       multiply_halves(scores[tile], given[1], {keys.at[2], keys.at[3]});
     }
+  }
+
+  // limit * tanh(score / limit)
+  QUERN_DEVICE static void cap(float limit, float (&scores)[kTiles][4]) {
+    const float factor = 2 * fast_inverse(limit);
+    QUERN_UNROLL
+    for (int n = 0; n < 4 * kTiles; ++n)
+      scores[n / 4][n % 4] = fmaf(sigmoid(scores[n / 4][n % 4] * factor), 2 * limit, -limit);
   }
 
   QUERN_DEVICE static void mask(const LaneQueries& queries, int window, int start, float (&scores)[kTiles][4]) {

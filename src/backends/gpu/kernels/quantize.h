@@ -9,8 +9,9 @@ QUERN_DEVICE int chunk_bytes_of(const Inputs& inputs) {
   return inputs.halves ? sizeof(HalfInputs) : sizeof(ByteInputs);
 }
 
-QUERN_DEVICE uint8_t* row_of(const Inputs& inputs, int row) {
-  return inputs.data + int64_t{row} * (parts_of(inputs.columns, kChunkColumns) * chunk_bytes_of(inputs));
+QUERN_DEVICE uint8_t* row_of(const Inputs& inputs, int row, int head = 0) {
+  return inputs.data +
+         (int64_t{row} * inputs.heads + head) * (parts_of(inputs.columns, kChunkColumns) * chunk_bytes_of(inputs));
 }
 
 // The whole warp calls this, since its lanes exchange values. Those with a null `chunk` write nothing.
@@ -65,14 +66,14 @@ class RowQuantizer {
     factor_ = 1 / sqrtf(squares / source.width + source.norm.epsilon);
   }
 
-  QUERN_DEVICE void write(const Inputs& inputs, uint8_t* first_chunk, int chunk_stride) const {
+  QUERN_DEVICE void write(const Inputs& inputs, int head, uint8_t* first_chunk, int chunk_stride) const {
     const int padded = parts_of(inputs.columns, kChunkColumns) * kChunkColumns;
     for (int start = 4 * kWarpLanes * warp(); start < padded; start += kRound) {
       Four x[kLoads];
       QUERN_UNROLL
       for (int i = 0; i < kLoads; ++i) {
         const int column = start + i * kStride + 4 * lane();
-        x[i] = normed(inputs.first_column + column, inputs.columns - column);
+        x[i] = normed(inputs.first_column + head * inputs.columns + column, inputs.columns - column);
       }
       QUERN_UNROLL
       for (int i = 0; i < kLoads; ++i) {
@@ -132,11 +133,12 @@ struct Quantize {
 
   QUERN_DEVICE static void run(const Args& args, Shared& team) {
     const int row = blockIdx.x;
-    if (row >= args.batch->count * args.rows_per_token) return;
     const Inputs& inputs = args.inputs[blockIdx.y];
+    const int head = blockIdx.z;
+    if (row >= args.batch->count * args.rows_per_token || head >= inputs.heads) return;
     RowQuantizer::prefetch_weights(args.source);
     wait_for_inputs();
-    RowQuantizer(args.source, row, team).write(inputs, row_of(inputs, row), chunk_bytes_of(inputs));
+    RowQuantizer(args.source, row, team).write(inputs, head, row_of(inputs, row, head), chunk_bytes_of(inputs));
   }
 };
 

@@ -14,11 +14,11 @@ struct Elementwise {
     if (row >= args.batch->count) return;
     wait_for_inputs();
     const int first = blockIdx.y * args.width;
-    const Normed in(row_of(args.in, row) + first, args.width, args.norm, team);
+    const Normed in(row_of(args.in, row) + first, args.width, args.norm, team, blockIdx.y);
     for (int i = thread(); i < args.width; i += kBlockThreads) {
       float x = in[i];
       if (args.gate.data != nullptr)
-        x *= activate(row_of(args.gate, row)[args.one_gate ? 0 : first + i], args.gate_activation);
+        x *= activate(row_of(args.gate, row)[(first + i) / args.gate_run], args.gate_activation);
       if (args.plus.data != nullptr) x += row_of(args.plus, row)[first + i];
       row_of(args.out, row)[first + i] = x * args.scale;
     }

@@ -20,6 +20,11 @@ struct Piece {
   static constexpr Scales kScales = kLayout.scales;
   static constexpr int kGroups = kLayout.groups;
   static constexpr int kStepGroups = kGroups / kSteps;
+  static constexpr int kGroupsInScale = kLayout.scale_columns / kLayout.group;
+  static constexpr int kEntry = kLayout.entry;
+  static constexpr int kTopBits = kLayout.top_bits;
+  static constexpr int kTopsOffset = kLayout.tops_offset;
+  static constexpr int kLowParts = kLayout.low_parts;
   static constexpr int kLowWords = kLayout.low_words;
   static constexpr int kPlaneWords = kLowWords < 4 ? kLowWords : 4;
   static constexpr int kHighBits = kLayout.high_bits;
@@ -37,6 +42,10 @@ struct Piece {
   // Whether a lane's two rows share their planes.
   static constexpr bool kPaired = kBits >= 8 && kLaneRows == 2;
 
+  QUERN_DEVICE static int low_part() { return part() / (kParts / kLowParts); }
+  // Of a lane's first word in a chunk.
+  QUERN_DEVICE static int low_offset(int row) { return 4 * kPlaneWords * (row * kLowParts + low_part()); }
+
   // Where a lane's words for its first row lie. Loops carry these along, which is cheaper than working them out again.
   struct Place {
     const uint8_t* low;
@@ -44,8 +53,7 @@ struct Piece {
     const uint8_t* scales;
 
     QUERN_DEVICE static Place in(const uint8_t* chunk, int row) {
-      const int piece = row * kParts + part();
-      return {chunk + 4 * kPlaneWords * piece, chunk + kHighOffset + 4 * kHighBits * piece,
+      return {chunk + low_offset(row), chunk + kHighOffset + 4 * kHighBits * (row * kParts + part()),
               chunk + kScalesOffset + 4 * kScaleWords * row};
     }
     QUERN_DEVICE Place operator+(int64_t bytes) const { return {low + bytes, high + bytes, scales + bytes}; }
@@ -64,7 +72,7 @@ struct Piece {
       const int piece = 8 * kParts * r;
       QUERN_UNROLL
       for (int i = 0; i < (kPaired ? 0 : kLowWords); i += kPlaneWords)
-        rows[r].template fill<kPlaneWords>(i, place.low + 4 * (i * kPieces + piece * kPlaneWords));
+        rows[r].template fill<kPlaneWords>(i, place.low + 4 * (i * kPieces + 8 * r * kLowParts * kPlaneWords));
       if constexpr (kHighBits > 0) rows[r].template fill<kHighBits>(kLowWords, place.high + 4 * kHighBits * piece);
       if constexpr (kScaleWords > 0)
         rows[r].template fill<kScaleWords>(kLowWords + kHighBits, place.scales + 4 * kScaleWords * 8 * r);
@@ -72,13 +80,19 @@ struct Piece {
   }
 
   // The signed bytes of half a step.
-  QUERN_DEVICE uint32_t bytes(int step, int half, const uint32_t (&levels)[4]) const {
+  QUERN_DEVICE uint32_t bytes(int step, int half, const CodeTables& tables) const {
     if constexpr (kBits == 8) {
       return words[2 * step + half];
+    } else if constexpr (kEntry > 0) {
+      const auto* own = reinterpret_cast<const uint16_t*>(
+          in_device_memory(reinterpret_cast<const uint8_t*>(tables.codebook + part() % (kEntry / 4))));
+      uint32_t nibbles = own[entry_index(2 * step + half) * (kEntry / 4)];
+      if constexpr (kHighBits > 0) nibbles |= field<1>(kLowWords, step) << (kBits - 1) >> (16 * half);
+      return look_up(tables.levels, nibbles);
     } else if constexpr (kTable) {
       uint32_t nibbles = field<kLowWords>(0, step);
       if constexpr (kHighBits > 0) nibbles |= field<kHighBits>(kLowWords, step) << 2;
-      return look_up(levels, nibbles >> (16 * half));
+      return look_up(tables.levels, nibbles >> (16 * half));
     } else {
       uint32_t codes = moved<4>(words[step], 4 * half, kLeftAligned ? 4 : 0);
       if constexpr (kHighBits > 0) {
@@ -96,16 +110,19 @@ struct Piece {
 
   QUERN_DEVICE float scale(int group) const {
     if constexpr (kScales == Scales::kNone) return 1;
-    if constexpr (kScales == Scales::kF16) return from_half(short_at(group));
+    if constexpr (kScales == Scales::kF16) return from_half(short_at(group / kGroupsInScale));
     if constexpr (kScales == Scales::kBf16) return __uint_as_float(short_at(group) << 16);
     if constexpr (kScales == Scales::kWhole)
       return (kMins ? from_half(short_at(0)) : __uint_as_float(scale_word(0))) * byte_at(4 + group);
+    if constexpr (kScales == Scales::kNibbles)
+      return from_half(short_at(0)) * (kMins ? nibble_at(8 + group) : fmaf(nibble_at(4 + group), 2, 1));
   }
 
   QUERN_DEVICE float min(int group) const {
     if constexpr (!kMins) return 0;
     if constexpr (kMins && kScales == Scales::kF16) return from_half(short_at(kGroups + group));
     if constexpr (kMins && kScales == Scales::kWhole) return from_half(short_at(1)) * byte_at(4 + kGroups + group);
+    if constexpr (kMins && kScales == Scales::kNibbles) return from_half(short_at(1)) * nibble_at(8 + kGroups + group);
   }
 
  private:
@@ -128,6 +145,19 @@ struct Piece {
     return words[first_word + step * kWidth / 4] >> (step * kWidth % 4) & ((1U << kWidth) - 1) * 0x11111111;
   }
 
+  // Which entry of the codebook half step `half` of the chunk has.
+  QUERN_DEVICE uint32_t entry_index(int half) const {
+    const uint32_t low = words[half / 4] >> (half % 4 * 8) & 255;
+    if constexpr (kTopBits == 0) return low;
+    // A lane's eight top fields take kTopBits bytes. If that is over a word, the last four come from a later one.
+    const int skipped = kTopBits > 4 && half >= 4 ? kTopBits / 2 : 0;
+    const int first = kTopsOffset + skipped;
+    const uint32_t tops = kLowParts * kTopBits <= 4
+                              ? bytes_from(first) >> (8 * kTopBits * low_part())
+                              : (low_part() == 0 ? bytes_from(first) : bytes_from(first + kTopBits));
+    return low | (tops >> (half * kTopBits - 8 * skipped) & ((1U << kTopBits) - 1)) << 8;
+  }
+
   QUERN_DEVICE static uint32_t look_up(const uint32_t (&levels)[4], uint32_t nibbles) {
     const uint32_t lower = pick_bytes(levels[0], levels[1], nibbles);
     if constexpr (kBits < 4) return lower;
@@ -136,10 +166,19 @@ struct Piece {
 
   QUERN_DEVICE uint32_t scale_word(int index) const { return words[kLowWords + kHighBits + index]; }
   QUERN_DEVICE uint32_t short_at(int index) const { return scale_word(index / 2) >> (index % 2 * 16) & 0xFFFF; }
+  // Four bytes of the scales. Any past their end are junk.
+  QUERN_DEVICE uint32_t bytes_from(int first) const {
+    const uint32_t word = scale_word(smaller(first / 4, kScaleWords - 1));
+    if (first % 4 == 0) return word;
+    return pick_bytes(word, scale_word(smaller(first / 4 + 1, kScaleWords - 1)), 0x3210 + first % 4 * 0x1111);
+  }
   // By way of kRounder, since converting an integer is slow.
   QUERN_DEVICE float byte_at(int index) const {
     const uint32_t raised = pick_bytes(scale_word(index / 4) ^ 0x80808080, kRounderBits, 0x7650 + index % 4);
     return __uint_as_float(raised) - (kRounder + 128);
+  }
+  QUERN_DEVICE float nibble_at(int index) const {
+    return __uint_as_float(kRounderBits | (scale_word(index / 8) >> (index % 8 * 4) & 15)) - kRounder;
   }
 };
 
@@ -152,56 +191,5 @@ QUERN_DEVICE void with_layout(LayoutId layout, const Use& use) {
     with_layout<kId + 1>(layout, use);
   }
 }
-
-// Four lanes decode each chunk of a token's row.
-struct Lookup {
-  using Args = LookupArgs;
-  struct Shared {};
-
-  template <class Piece>
-  QUERN_DEVICE static Four decode(const Piece& piece, int step, int half, const uint32_t (&levels)[4]) {
-    const int group = step * Piece::kStepGroups + half % Piece::kStepGroups;
-    Four x = {};
-    QUERN_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      if constexpr (Piece::kFloats) {
-        QUERN_UNROLL
-        for (int term = 0; term < Piece::kBits / 16; ++term)
-          x.at[i] += from_half(piece.halves(step, term, half, i / 2) >> (i % 2 * 16) & 0xFFFF);
-      } else {
-        x.at[i] = static_cast<int8_t>(piece.bytes(step, half, levels) >> (8 * i));
-      }
-      x.at[i] = fmaf(x.at[i], piece.scale(group), piece.min(group));
-    }
-    return x;
-  }
-
-  QUERN_DEVICE static void run(const Args& args, Shared& /*shared*/) {
-    const int row = blockIdx.x;
-    if (row >= args.batch->count) return;
-    const int token = args.batch->rows[row].token;
-    const uint8_t* band = args.table.data + token / kBandRows * args.table.band_bytes;
-    wait_for_inputs();
-    for (int chunk = warp() * (kWarpLanes / kParts) + line(); chunk * kChunkColumns < args.width;
-         chunk += kBlockThreads / kParts) {
-      Four x[2 * kSteps];
-      with_layout(args.table.layout, [&]<class Piece>(Piece* /*kind*/) {
-        Piece rows[kLaneRows];
-        Piece::load(rows, Piece::Place::in(band + chunk * Piece::kChunkBytes, token % (kBandRows / kLaneRows)));
-        Piece piece;
-        QUERN_UNROLL
-        for (int i = 0; i < Piece::kWords; ++i)
-          piece.words[i] = token % kBandRows < 8 ? rows[0].words[i] : rows[kLaneRows - 1].words[i];
-        QUERN_UNROLL
-        for (int i = 0; i < 2 * kSteps; ++i) x[i] = decode(piece, i / 2, i % 2, args.table.levels);
-      });
-      QUERN_UNROLL
-      for (int i = 0; i < 2 * kSteps; ++i) {
-        const int column = chunk * kChunkColumns + 16 * i + 4 * part();
-        store_four(row_of(args.out, row) + column, args.width - column, times(x[i], args.scale));
-      }
-    }
-  }
-};
 
 }  // namespace quern::gpu

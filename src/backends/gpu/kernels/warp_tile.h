@@ -42,11 +42,11 @@ class WarpTile {
 
   // Steps `step` and `step` + 1. The later half of the tiles is skipped unless `full`.
   template <class Piece>
-  QUERN_DEVICE void add(const ChunkWeights<Piece, kBands>& weights, int step, const uint32_t (&levels)[4],
+  QUERN_DEVICE void add(const ChunkWeights<Piece, kBands>& weights, int step, const CodeTables& tables,
                         const InputPlace<Piece>& inputs, bool full = true) {
     StepPair<Piece> pairs[kBands];
     QUERN_UNROLL
-    for (int band = 0; band < kBands; ++band) pairs[band].unpack(weights.at[band], step, levels);
+    for (int band = 0; band < kBands; ++band) pairs[band].unpack(weights.at[band], step, tables);
     QUERN_UNROLL
     for (int tile = 0; tile < kTiles; ++tile) {
       if (kSkipsHalf && tile == kTiles / 2 && !full) break;
@@ -90,7 +90,7 @@ class WarpTile {
     float offsets[kGroups][kLaneRows];
     float mins[kGroups][kLaneRows];
 
-    QUERN_DEVICE void unpack(const Piece (&rows)[kLaneRows], int first_step, const uint32_t (&levels)[4]) {
+    QUERN_DEVICE void unpack(const Piece (&rows)[kLaneRows], int first_step, const CodeTables& tables) {
       QUERN_UNROLL
       for (int r = 0; r < kLaneRows; ++r) {
         QUERN_UNROLL
@@ -100,7 +100,7 @@ class WarpTile {
             for (int j = 0; j < 2 * kTerms; ++j)
               halves[i / 2][j / 2][i % 2][r][j % 2] = rows[r].halves(first_step + i / 2, j / 2, i % 2, j % 2);
           } else {
-            bytes[i / 2][r][i % 2] = rows[r].bytes(first_step + i / 2, i % 2, levels);
+            bytes[i / 2][r][i % 2] = rows[r].bytes(first_step + i / 2, i % 2, tables);
           }
         }
         QUERN_UNROLL
