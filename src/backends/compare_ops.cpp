@@ -66,6 +66,7 @@ class Trial : public TrialProgram {
     const HeadTransform later_norm = {Norm{.weight = vector(2 * 64), .epsilon = 1e-5F, .per_run = true}, 0, true};
     program.ops.emplace_back(Attention{.queries = x.slice(512, 2 * 64),
                                        .query_transform = later_norm,
+                                       .scale = 0.3F,
                                        .out = result("attention with sinks and a cap", 2 * 48, attention_limit(cache)),
                                        .position_scale = PositionScale{0.5F, 2},
                                        .score_cap = 3,
