@@ -23,19 +23,19 @@ std::set<int> buffers_of(std::span<const Op> ops, std::vector<Value> OpTraits::*
   return buffers;
 }
 
-void keep_own_caches(Program& half) {
-  const std::vector<KvCache> all = std::exchange(half.caches, {});
+}  // namespace
+
+void keep_own_caches(Program& part) {
+  const std::vector<KvCache> all = std::exchange(part.caches, {});
   std::map<int, int> numbers;
-  for (Op& op : half.ops) {
+  for (Op& op : part.ops) {
     int* cache = const_cast<int*>(cache_of(op));  // a field of `op`, which is not const
     if (cache == nullptr) continue;
     const auto [entry, added] = numbers.emplace(*cache, numbers.size());
-    if (added) half.caches.push_back(all[*cache]);
+    if (added) part.caches.push_back(all[*cache]);
     *cache = entry->second;
   }
 }
-
-}  // namespace
 
 Halves cut(const Program& program, size_t at) {
   const std::span<const Op> ops = program.ops;

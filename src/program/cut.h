@@ -14,6 +14,9 @@ struct Halves {
   Program second;
 };
 
+// Drops the caches that none of its ops uses, and renumbers the others.
+void keep_own_caches(Program& part);
+
 // `at` is the first op of the second half, and one of `layer_cuts`.
 Halves cut(const Program& program, size_t at);
 

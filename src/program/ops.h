@@ -20,6 +20,7 @@ struct Value {
   int offset = 0;  // where in the buffer's rows the floats start
 
   Value slice(int first, int count) const { return {buffer, count, offset + first}; }
+  bool operator==(const Value&) const = default;
 };
 
 // An index into Program::vectors: small weights such as norms and biases, held as floats.

@@ -9,11 +9,6 @@
 
 namespace quern {
 
-struct OpRange {
-  size_t first = 0;
-  size_t end = 0;
-};
-
 struct Pass {
   OpRange on_all;                 // run first, on every token
   OpRange on_wanted;              // then these, on the tokens whose logits are wanted

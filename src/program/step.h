@@ -34,6 +34,11 @@ struct Copy {
   int32_t to = 0;
 };
 
+struct OpRange {
+  size_t first = 0;
+  size_t end = 0;
+};
+
 // The input of one forward pass: a batch of tokens from any number of sequences.
 struct Step {
   std::vector<Copy> copies;   // done first, in order
@@ -47,8 +52,8 @@ struct Step {
   // If not 0, only this many of each row's largest logits are needed, and a back end may return just those.
   int top_k = 0;
   std::vector<int> whole_rows;  // output rows that are needed in full all the same
-  // If set, only this op runs, which must be stateless. A GPU back end uses this to run experts on the CPU.
-  std::optional<size_t> only_op;
+  // If set, only these ops run, on all tokens. A GPU back end uses this for the ops that it leaves to the CPU.
+  std::optional<OpRange> only_ops;
 
   bool drafts() const { return fills_masks || !draft_inputs.empty(); }
 };

@@ -192,19 +192,21 @@ class Loader {
     return loaded;
   }
 
-  std::optional<std::string_view> missing_on_gpu(const Program& program) const {
-    return gpu::missing_feature(program,
-                                {.key_type = options_.engine.key_type, .value_type = options_.engine.value_type});
+  std::set<std::string> missing_on_gpu(const Program& program) const {
+    return gpu::missing_features(program,
+                                 {.key_type = options_.engine.key_type, .value_type = options_.engine.value_type});
   }
-  bool runs_on_gpu() const { return !missing_on_gpu(plain_) && has_gpu(options_.device); }
+  bool runs_on_gpu() const { return !gpu::lacks_dense_ops(plain_) && has_gpu(options_.device); }
 
   // A GPU cannot hide a cache's first position. If EAGLE-3 sees that one more, only its guesses change.
   void fit_to_gpu(Program& program) const {
     for (size_t op = program.drafter ? program.drafter->first_op : program.ops.size(); op < program.ops.size(); ++op) {
       if (auto* attention = std::get_if<Attention>(&program.ops[op])) attention->mask.first_position = 0;
     }
-    if (const auto feature = missing_on_gpu(program))
-      fail("it needs {}, which the GPU lacks; with --device none it runs", *feature);
+    const std::set<std::string> on_cpu = missing_on_gpu(plain_);
+    for (const std::string& feature : missing_on_gpu(program)) {
+      if (!on_cpu.contains(feature)) fail("it needs {}, which the GPU lacks; with --device none it runs", feature);
+    }
   }
 
   const ModelOptions& options_;

@@ -6,7 +6,7 @@
 #include <ranges>
 #include <regex>
 
-#include "backends/gpu/arguments.h"
+#include "backends/gpu/support.h"
 #include "backends/split_backend.h"
 #include "base/error.h"
 
@@ -61,10 +61,11 @@ class LayerPlacer {
         starts_(layer_cuts(program)) {
     starts_.insert(starts_.begin(), 0);
     ExpertRules rules(device);
-    for (const Op& op : program.ops) {
-      const auto* experts = std::get_if<Experts>(&op);
+    const std::vector<std::string> missing = gpu::missing_by_op(program, typical_capacity());
+    for (size_t op = 0; op < program.ops.size(); ++op) {
+      const auto* experts = std::get_if<Experts>(&program.ops[op]);
       if (experts == nullptr) continue;
-      const bool to_cpu = rules.wants_cpu(*experts) || experts->router.width > gpu::kMaxExperts;
+      const bool to_cpu = rules.wants_cpu(*experts) || !missing[op].empty();
       (to_cpu ? always_on_cpu_ : movable_).push_back(experts->down.weights.name);
     }
     rules.warn_of_unused();
@@ -78,11 +79,11 @@ class LayerPlacer {
       if (from > to || fits(from)) return from;
       return *std::ranges::partition_point(std::views::iota(from + 1, to + 1), std::not_fn(fits));
     };
-    name_missing_ops();
     const int main = device_.main_gpu < std::ssize(gpus_) ? device_.main_gpu : 0;
     std::vector<double> shares(gpus_.size());
     shares[main] = 1;
-    if (is_split_given() || !fits(parts_for(first, 0, shares))) shares = all_shares();
+    const std::vector<double> spread = all_shares();
+    if (is_split_given() || !fits(parts_for(first, 0, shares))) shares = spread;
 
     const int all = std::ssize(movable_);
     first = first_that(first, units - 1, [&](int unit) { return fits(parts_for(unit, all, shares)); });
@@ -102,9 +103,8 @@ class LayerPlacer {
     int end;
   };
 
-  void name_missing_ops() {
-    gpus_[0]->leave_to_host({{always_on_cpu_.begin(), always_on_cpu_.end()}});
-    gpus_[0]->memory_need(program_, {.key_type = engine_.key_type, .value_type = engine_.value_type});
+  Capacity typical_capacity() const {
+    return {.step_tokens = engine_.step_tokens, .key_type = engine_.key_type, .value_type = engine_.value_type};
   }
 
   bool is_split_given() const {
@@ -125,10 +125,10 @@ class LayerPlacer {
   size_t start_of(int unit) const { return unit < std::ssize(starts_) ? starts_[unit] : program_.ops.size(); }
 
   // A given split counts layers, as llama.cpp's does. Ours counts the bytes that go to the GPU.
-  double size_of(int unit, const HostExpertOptions& host) const {
+  double size_of(int unit, const std::vector<bool>& on_host) const {
     double bytes = 1;
     for (size_t op = start_of(unit); op < start_of(unit + 1) && !is_split_given(); ++op) {
-      if (host.includes(program_.ops[op])) continue;
+      if (on_host[op]) continue;
       for (const Tensor& matrix : matrices_of(program_.ops[op])) bytes += matrix.bytes();
     }
     return bytes;
@@ -136,11 +136,11 @@ class LayerPlacer {
 
   // Also tells the GPUs that the first `moved` of the movable experts are on the CPU.
   std::vector<Part> parts_for(int first, int moved, const std::vector<double>& shares) {
-    HostExpertOptions host = {{always_on_cpu_.begin(), always_on_cpu_.end()},
-                              [cpu = cpu_] { return make_cpu_backend(cpu); }};
-    host.names.insert(movable_.begin(), movable_.begin() + moved);
+    HostOptions host = {{always_on_cpu_.begin(), always_on_cpu_.end()}, [cpu = cpu_] { return make_cpu_backend(cpu); }};
+    host.experts.insert(movable_.begin(), movable_.begin() + moved);
+    const std::vector<bool> on_host = gpu::ops_on_host(program_, typical_capacity(), host);
     std::vector<double> before = {0};
-    for (int unit = first; unit < std::ssize(starts_); ++unit) before.push_back(before.back() + size_of(unit, host));
+    for (int unit = first; unit < std::ssize(starts_); ++unit) before.push_back(before.back() + size_of(unit, on_host));
     const double all = std::accumulate(shares.begin(), shares.end(), 0.0);
 
     std::vector<Part> parts;
@@ -153,11 +153,13 @@ class LayerPlacer {
                          first + static_cast<int>(nearest - before.begin())};
       if (start_of(part.end) <= start_of(part.first)) continue;
       parts.push_back(part);
-      HostExpertOptions own = {{}, host.make_cpu};
+      HostOptions own = {{}, host.make_cpu};
       for (size_t op = start_of(part.first); op < start_of(part.end); ++op) {
-        if (host.includes(program_.ops[op])) own.names.insert(std::get<Experts>(program_.ops[op]).down.weights.name);
+        const auto* experts = std::get_if<Experts>(&program_.ops[op]);
+        if (experts != nullptr && on_host[op]) own.experts.insert(experts->down.weights.name);
       }
       gpus_[gpu]->leave_to_host(own);
+      gpus_[gpu]->expect(program_of(part.first, part.end), typical_capacity());
     }
     return parts;
   }

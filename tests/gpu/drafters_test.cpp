@@ -18,5 +18,13 @@ TEST(GpuDrafter, ProposesWhatTheReferenceDoes) {
   }
 }
 
+TEST(GpuDrafter, CanLeaveItsAttentionToTheCpu) {
+  for (const char* drafter : {"eagle3", "dflash"}) {
+    Drafted model("llama", drafter);
+    const Proposal expected = propose(model.program(), *make_reference_backend(), random_tokens(6), 3);
+    EXPECT_EQ(propose(model.program(), *assisted_gpu(), random_tokens(6), 3).tokens, expected.tokens) << drafter;
+  }
+}
+
 }  // namespace
 }  // namespace quern::test

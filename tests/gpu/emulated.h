@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "backends/cpu/cpu_backend.h"
 #include "backends/gpu/gpu_backend.h"
 #include "engine/harness.h"
 
@@ -23,6 +24,13 @@ inline std::unique_ptr<GpuBackend> emulated_gpu(const Emulated& gpu = {}) {
     setenv((std::string("QUERN_EMULATOR_") + name).c_str(), std::to_string(value).c_str(), 1);
   const auto build = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
   return GpuVendor(gpu.vendor, build / "gpu-emulated").make_backend(0, 1);
+}
+
+// One that leaves these experts, and the ops that it lacks, to the CPU.
+inline std::unique_ptr<GpuBackend> assisted_gpu(const Emulated& settings = {}, std::set<std::string> experts = {}) {
+  std::unique_ptr<GpuBackend> gpu = emulated_gpu(settings);
+  gpu->leave_to_host({std::move(experts), [] { return make_cpu_backend({.thread_config = {1}}); }});
+  return gpu;
 }
 
 // The middle one of the rows' largest differences. Rounding can tip the choice of an expert in a few rows.

@@ -8,22 +8,26 @@ namespace quern::test {
 namespace {
 
 class GpuFamily : public ::testing::TestWithParam<std::string> {};
-INSTANTIATE_TEST_SUITE_P(Families, GpuFamily, ::testing::ValuesIn(tiny_model_names()),
+INSTANTIATE_TEST_SUITE_P(Families, GpuFamily, ::testing::ValuesIn(all_tiny_model_names()),
                          [](const auto& test) { return test.param; });
 
-TEST_P(GpuFamily, AgreesWithTheReferenceOrNamesWhatItLacks) {
+TEST_P(GpuFamily, AgreesWithTheReference) {
   constexpr int kLength = kTinyWindow + 5;
   const Loaded model(GetParam());
   const EngineOptions options = {.context = kLength, .step_outputs = 8};
-  if (const auto missing = gpu::missing_feature(model.program(), {})) {
-    EXPECT_THAT(error_of([&] { Runner(model, options, emulated_gpu()).logits({1}, 1); }),
-                HasSubstr(std::string(*missing)));
+  if (gpu::lacks_dense_ops(model.program())) {
+    EXPECT_THAT(error_of([&] { Runner(model, options, assisted_gpu()).logits({1}, 1); }), HasSubstr("rotated weights"));
     return;
   }
   const Tokens prompt = random_tokens(kLength);
   EXPECT_LT(
-      typical_error(Runner(model, options, emulated_gpu()).logits(prompt, 8), Runner(model, options).logits(prompt, 8)),
+      typical_error(Runner(model, options, assisted_gpu()).logits(prompt, 8), Runner(model, options).logits(prompt, 8)),
       0.01);
+}
+
+TEST(GpuFamilies, NeedNoCpuForSinksLatentAttentionOrMamba) {
+  for (const char* name : {"gpt_oss", "deepseek2", "mamba2", "nemotron_h", "gemma2", "qwen3next"})
+    EXPECT_THAT(gpu::missing_features(Loaded(name).program(), {}), ::testing::IsEmpty()) << name;
 }
 
 // CPUs on both sides of the cut must give the bits of one, at every place where it may lie.
@@ -40,7 +44,7 @@ TEST_P(GpuFamily, CanBeCutBetweenAnyLayers) {
   }
 }
 
-// A dense family, and between the others every kind of state and experts.
+// A dense family, and between the others every kind of state and experts. The last keeps some state on the CPU.
 class GpuBits : public ::testing::TestWithParam<std::pair<std::string, std::string>> {
  protected:
   static constexpr int kLength = 11;
@@ -48,7 +52,7 @@ class GpuBits : public ::testing::TestWithParam<std::pair<std::string, std::stri
   Runner runner(EngineOptions options, int order = 2) const {
     options.context = 2 * kPageTokens;
     options.step_outputs = kLength;
-    return Runner(model_, options, emulated_gpu({GetParam().second, order}));
+    return Runner(model_, options, assisted_gpu({GetParam().second, order}));
   }
 
   const Loaded model_{make_tiny_model(GetParam().first, WeightType::kQ4_0)};
@@ -57,7 +61,8 @@ class GpuBits : public ::testing::TestWithParam<std::pair<std::string, std::stri
 INSTANTIATE_TEST_SUITE_P(Families, GpuBits,
                          ::testing::Values(std::pair{"gemma3", "cuda"}, std::pair{"lfm2moe", "hip"},
                                            std::pair{"qwen35", "cuda"}, std::pair{"gpt_oss", "hip"},
-                                           std::pair{"deepseek2", "cuda"}, std::pair{"mamba2", "cuda"}),
+                                           std::pair{"deepseek2", "cuda"}, std::pair{"mamba2", "cuda"},
+                                           std::pair{"qwen4exp", "cuda"}),
                          [](const auto& test) { return test.param.first + "_" + test.param.second; });
 
 TEST_P(GpuBits, DoNotDependOnTheBatchOrTheCache) {
@@ -87,15 +92,14 @@ TEST_P(GpuBits, DoNotDependOnTheBatchOrTheCache) {
 TEST(GpuHostExperts, KeepTheBitsOfAnyBatch) {
   constexpr int kLength = 11;
   const Loaded model(make_tiny_model("lfm2moe", WeightType::kQ4_0));
-  HostExpertOptions on_host = {{}, [] { return make_cpu_backend({.thread_config = {1}}); }};
+  std::set<std::string> on_host;
   for (const Op& op : model.program().ops) {
-    if (const auto* experts = std::get_if<Experts>(&op)) on_host.names.insert(experts->down.weights.name);
+    if (const auto* experts = std::get_if<Experts>(&op)) on_host.insert(experts->down.weights.name);
   }
   const Tokens prompt = random_tokens(kLength);
   const auto logits = [&](int step_tokens, int outputs) {
-    std::unique_ptr<GpuBackend> gpu = emulated_gpu();
-    const int64_t all_weights = gpu->memory_need(model.program(), {}).weights;
-    gpu->leave_to_host(on_host);
+    const int64_t all_weights = emulated_gpu()->memory_need(model.program(), {}).weights;
+    std::unique_ptr<GpuBackend> gpu = assisted_gpu({}, on_host);
     EXPECT_LT(gpu->memory_need(model.program(), {}).weights, all_weights);
     return Runner(model, {.context = kLength, .step_tokens = step_tokens, .step_outputs = kLength}, std::move(gpu))
         .logits(prompt, outputs);
@@ -172,6 +176,16 @@ TEST(GpuMemory, IsAllTakenAtLoad) {
   const int64_t free = runner.backend->free_memory();
   runner.logits(random_tokens(kPageTokens + 1), 1);
   EXPECT_EQ(runner.backend->free_memory(), free);
+}
+
+TEST(GpuMemory, StateOnTheCpuNeedsNoRoomOnTheDevice) {
+  const Loaded model("llama");
+  const EngineOptions engine = {.context = 1 << 17, .key_type = WeightType::kQ4_0, .value_type = WeightType::kQ4_0};
+  const std::unique_ptr<GpuBackend> gpu = assisted_gpu({.memory = 266 << 20});
+  EXPECT_THAT(error_of([&] { plan_capacity(model.program(), *gpu, engine); }), HasSubstr("not enough memory"));
+  gpu->expect(model.program(), {.step_tokens = engine.step_tokens, .key_type = engine.key_type});
+  EXPECT_EQ(plan_capacity(model.program(), *gpu, engine).context, engine.context);
+  EXPECT_THAT(gpu->description(), HasSubstr("with keys or values in Q4_0 on the CPU"));
 }
 
 TEST(GpuFaults, FailThisStepAndAllLaterOnes) {

@@ -159,7 +159,8 @@ TEST(GpuOps, AMissingOpIsNamedAtLoad) {
                            {},
                            {},
                            program.logits}};
-  EXPECT_THAT(error_of([&] { emulated_gpu()->load(program, {}); }), HasSubstr("no delta-rule op for heads of 256"));
+  EXPECT_THAT(error_of([&] { emulated_gpu()->load(program, {}); }),
+              HasSubstr("no op for delta-rule heads of over 128"));
 }
 
 }  // namespace

@@ -79,10 +79,9 @@ class CpuBackend : public Backend {
     const Pass& pass = plan_->passes.of(step);
     for (size_t row = 0; pass.previous && row < step.draft_inputs.size(); ++row)
       std::copy_n(step.draft_inputs[row], pass.previous->width, work.buffers[*pass.previous][row]);
-    if (step.only_op) plan_->run({*step.only_op, *step.only_op + 1});
-    plan_->run(pass.on_all);
+    plan_->run(step.only_ops.value_or(pass.on_all));
     work.keep_wanted_rows(step);
-    if (work.batch.rows() > 0 && !step.only_op) {
+    if (work.batch.rows() > 0 && !step.only_ops) {
       plan_->run(pass.on_wanted);
       plan_->run(pass.head);
     }

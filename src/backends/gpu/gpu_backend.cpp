@@ -7,7 +7,9 @@
 #include <chrono>
 #include <tuple>
 
+#include "backends/chain.h"
 #include "backends/gpu/step_tables.h"
+#include "backends/gpu/support.h"
 #include "base/os/machine.h"
 #include "base/os/shared_library.h"
 
@@ -23,9 +25,10 @@ constexpr int64_t kReservedBytes = 256 << 20;
 // A program in the device's memory, with all that its steps need.
 class Loaded {
  public:
-  Loaded(const Program& program, const Capacity& capacity, const HostExpertOptions& on_host, const Plan::Site& site)
+  Loaded(const Program& program, const Capacity& capacity, const HostOptions& options, Backend* cpu,
+         const Plan::Site& site)
       : device_(site.device),
-        plan_(program, capacity, device_.info(), on_host, &site),
+        plan_(program, capacity, device_.info(), options, &site),
         tables_(device_, plan_, site.pool),
         state_(device_, capacity,
                {plan_.state_block_bytes(Pool::kPages), plan_.state_block_bytes(Pool::kWindowPages),
@@ -38,7 +41,7 @@ class Loaded {
             std::max(bytes_of(program.embedding, capacity.step_outputs),
                      bytes_of(hidden_for_drafts(program).value_or(program.embedding), capacity.step_outputs)),
             true, "embeddings") {
-    if (plan_.host_expert_rows.stride > 0) host_experts_.emplace(program, on_host, capacity);
+    if (plan_.exchanged_rows.stride > 0) host_ops_.emplace(program, plan_.on_host, *cpu).load(capacity);
     // Decoding should not pause for a graph.
     for (int rows = 1; rows < 2 * capacity.sequences; rows *= 2) {
       const int some = std::min(rows, capacity.sequences);
@@ -62,6 +65,7 @@ class Loaded {
       const int64_t bytes = state_.state_block_bytes(pool);
       if (bytes > 0) device_.copy(state_.address(pool, to), state_.address(pool, from), bytes);
     }
+    if (host_ops_) host_ops_->copy_state(step.copies);
     if (step.tokens.empty()) return {};
     const Pass& pass = plan_.passes.of(step);
     tables_.send(step, state_, pass.on_all.first);
@@ -69,11 +73,11 @@ class Loaded {
     Graph& graph = graph_for({tables_.bucket(false), tables_.bucket(true), tables_.rows(true) < tables_.rows(false),
                               Passes::kind_of(step), selects});
     for (const auto [number, host_op] : graph.parts) {
-      device_.replay(number);
+      if (number) device_.replay(*number);
       if (!host_op) continue;
       wait_for(device_);
-      const Rows rows = plan_.host_expert_rows;
-      host_experts_->run(*host_op, rows.data, rows.stride, tables_.rows(*host_op >= plan_.first_stateless));
+      const Rows rows = plan_.exchanged_rows;
+      host_ops_->run(*host_op, step, *host_op >= plan_.first_stateless, rows.data, rows.stride);
     }
     const Logits logits = fetch(step, selects);
     graph.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -115,9 +119,9 @@ class Loaded {
   };
 
   struct Graph {
-    // The device's number for some of the launches, and the op that the host runs after them.
+    // The device's number for some of the launches, if there are any, and the op that the host runs after them.
     struct Part {
-      int number;
+      std::optional<int> number;
       std::optional<size_t> host_op;
     };
     std::vector<Part> parts;
@@ -181,7 +185,8 @@ class Loaded {
     graph.launches = std::ssize(recording.launches());
     size_t first = 0;
     const auto add_part = [&](size_t end, std::optional<size_t> host_op) {
-      graph.parts.push_back({device_.record(recording.launches().data() + first, end - first), host_op});
+      Graph::Part& part = graph.parts.emplace_back(Graph::Part{.host_op = host_op});
+      if (end > first) part.number = device_.record(recording.launches().data() + first, end - first);
       first = end;
     };
     for (const auto [end, op] : recording.pauses()) add_part(end, op);
@@ -241,7 +246,7 @@ class Loaded {
   Memory host_top_k_;
   Memory host_logits_;
   Memory host_embeddings_;
-  std::optional<HostExperts> host_experts_;
+  std::optional<HostOps> host_ops_;
   std::map<Shape, Graph> graphs_;
 };
 
@@ -255,27 +260,32 @@ class DeviceBackend : public GpuBackend {
 
   std::string kind() const override { return vendor_; }
   std::string description() const override {
-    const size_t layers = on_host_.names.size();
-    return fmt::format(
-        "{} ({}{}){}", device_->info().name, vendor_, index_,
-        layers == 0 ? "" : fmt::format(", with the experts of {} layer{} on the CPU", layers, layers == 1 ? "" : "s"));
+    std::vector<std::string> on_cpu(missing_.begin(), missing_.end());
+    if (const size_t layers = on_host_.experts.size(); layers > 0)
+      on_cpu.push_back(fmt::format("the experts of {} layer{}", layers, layers == 1 ? "" : "s"));
+    return fmt::format("{} ({}{}){}", device_->info().name, vendor_, index_,
+                       on_cpu.empty() ? "" : fmt::format(", with {} on the CPU", fmt::join(on_cpu, " and ")));
   }
 
-  void leave_to_host(HostExpertOptions experts) override { on_host_ = std::move(experts); }
+  void leave_to_host(HostOptions options) override { on_host_ = std::move(options); }
+
+  void expect(const Program& program, const Capacity& capacity) override {
+    missing_ = missing_features(program, capacity);
+    if (!missing_.empty()) parts_ = survey(program, capacity);
+  }
 
   MemoryNeed memory_need(const Program& program, const Capacity& capacity) const override {
-    const Plan plan(program, capacity, device_->info(), on_host_);
-    const Areas areas = plan.areas();
-    return {areas.weights, areas.buffers + areas.scratch + StepTables::bytes(plan) + Loaded::group_best_bytes(capacity),
-            plan.state_block_bytes(Pool::kPages), plan.state_block_bytes(Pool::kWindowPages),
-            plan.state_block_bytes(Pool::kSlots)};
+    return joint_need(survey(program, capacity));
   }
 
   int64_t free_memory() const override {
     device_->enter();
     // With unified memory, the driver counts the file cache as taken.
-    const int64_t free = device_->info().shares_host_memory ? available_memory() : device_->free_bytes();
-    return std::max<int64_t>(free - kReservedBytes, 0);
+    const bool unified = device_->info().shares_host_memory;
+    const int64_t free = std::max<int64_t>((unified ? available_memory() : device_->free_bytes()) - kReservedBytes, 0);
+    if (missing_.empty() || unified) return free;
+    const std::array<PartMemory, 2> parts = {{{parts_[0].need, free}, parts_[1]}};
+    return joint_free_memory(parts);
   }
 
   void unload() override {
@@ -285,8 +295,8 @@ class DeviceBackend : public GpuBackend {
 
   void load(const Program& program, const Capacity& capacity) override {
     unload();
-    loaded_.emplace(program, capacity, on_host_,
-                    Plan::Site{*device_, pool_, Plan(program, capacity, device_->info(), on_host_).areas()});
+    const Plan sizes(program, capacity, device_->info(), on_host_);
+    loaded_.emplace(program, capacity, on_host_, cpu_for(sizes), Plan::Site{*device_, pool_, sizes.areas()});
   }
 
   // The engine has booked a step that fails as done, so nothing can be trusted after one.
@@ -302,17 +312,23 @@ class DeviceBackend : public GpuBackend {
 
   // The number changes whenever a release computes or lays out state differently.
   std::string state_format() const override {
-    return fmt::format("gpu 2, {}, {}, on the CPU: {}", vendor_, device_->info().name, fmt::join(on_host_.names, " "));
+    return fmt::format("gpu 2, {}, {}, on the CPU: {}", vendor_, device_->info().name,
+                       fmt::join(on_host_.experts, " "));
   }
 
+  // A state block is the device's bytes and then the host's.
   void save(Pool pool, int32_t id, std::span<uint8_t> bytes) const override {
     ready();
-    if (!bytes.empty()) device_->copy(bytes.data(), loaded_->state().address(pool, id), bytes.size());
+    const size_t own = loaded_->state().state_block_bytes(pool);
+    if (own > 0) device_->copy(bytes.data(), loaded_->state().address(pool, id), own);
+    if (own < bytes.size()) cpu_->save(pool, id, bytes.subspan(own));
     wait_for(*device_);
   }
   void restore(Pool pool, int32_t id, std::span<const uint8_t> bytes) override {
     ready();
-    if (!bytes.empty()) device_->copy(loaded_->state().address(pool, id), bytes.data(), bytes.size());
+    const size_t own = loaded_->state().state_block_bytes(pool);
+    if (own > 0) device_->copy(loaded_->state().address(pool, id), bytes.data(), own);
+    if (own < bytes.size()) cpu_->restore(pool, id, bytes.subspan(own));
     wait_for(*device_);
   }
 
@@ -329,9 +345,34 @@ class DeviceBackend : public GpuBackend {
     device_->enter();
   }
 
+  // Null if the plan needs none.
+  Backend* cpu_for(const Plan& plan) const {
+    if (std::ranges::count(plan.on_host, true) == 0) return nullptr;
+    if (cpu_ == nullptr) cpu_ = on_host_.make_cpu();
+    return cpu_.get();
+  }
+
+  // The device's part and the host's. The host's has only state, since its weights can stay in the file.
+  std::array<PartMemory, 2> survey(const Program& program, const Capacity& capacity) const {
+    const Plan plan(program, capacity, device_->info(), on_host_);
+    const Areas areas = plan.areas();
+    const MemoryNeed own = {
+        areas.weights, areas.buffers + areas.scratch + StepTables::bytes(plan) + Loaded::group_best_bytes(capacity),
+        plan.state_block_bytes(Pool::kPages), plan.state_block_bytes(Pool::kWindowPages),
+        plan.state_block_bytes(Pool::kSlots)};
+    if (missing_features(program, capacity).empty()) return {{{own}}};
+    const MemoryNeed host = HostOps(program, plan.on_host, *cpu_for(plan)).memory_need(capacity);
+    const int64_t free = cpu_->free_memory() - host.buffers;
+    return {{{own}, {{0, 0, host.page, host.window_page, host.slot}, free - std::min(host.weights, free / 2)}}};
+  }
+
   std::string vendor_;
   int index_;
-  HostExpertOptions on_host_;
+  HostOptions on_host_;
+  mutable std::unique_ptr<Backend> cpu_;
+  // Of the expected program.
+  std::set<std::string> missing_;
+  std::array<PartMemory, 2> parts_;
   std::unique_ptr<Device> device_;
   ThreadPool pool_;
   mutable std::optional<Loaded> loaded_;  // even looking at a state block may give it its place

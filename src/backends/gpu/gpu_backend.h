@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "backends/gpu/host_experts.h"
+#include "backends/gpu/host_ops.h"
 
 namespace quern {
 
@@ -15,7 +15,10 @@ struct Module;
 class GpuBackend : public Backend {
  public:
   // Holds for the programs that are measured or loaded from now on.
-  virtual void leave_to_host(HostExpertOptions experts) = 0;
+  virtual void leave_to_host(HostOptions options) = 0;
+  // Says what will be loaded, and roughly for what capacity. `description` then names the ops that are left to the CPU,
+  // and `free_memory` allows for their state, which lies in the host's memory.
+  virtual void expect(const Program& program, const Capacity& capacity) = 0;
   // Gives back all the memory that `load` took.
   virtual void unload() = 0;
 };

@@ -101,28 +101,9 @@ Stage stage_of(const Linear& op, int max_rows, Plan& plan) {
   };
 }
 
-Stage host_stage_of(const Experts& op, const Plan& plan) {
-  const Rows shared = plan.host_expert_rows;
-  const Rows out = plan.rows_of(op.out);
-  const Stage send_input = copy_stage(plan.rows_of(op.in), op.in.width, shared);
-  const Stage send_router =
-      copy_stage(plan.rows_of(op.router), op.router.width, Plan::columns_from(shared, op.in.width));
-  const ElementwiseArgs receive = {
-      .in = shared, .width = op.out.width, .plus = op.add ? out : Rows{}, .scale = 1, .out = out};
-  return [=](const Bucket& bucket, Recording& recording) {
-    send_input(bucket, recording);
-    send_router(bucket, recording);
-    recording.pause();
-    recording.add(Kernel::kElementwise, {bucket.rows}, receive).batch = bucket.batch;
-  };
-}
-
 Stage stage_of(const Experts& op, int max_rows, Plan& plan) {
   const int experts = op.router.width;
-  if (experts > kMaxExperts) fail("the GPU has no experts op for {} experts; the most is {}", experts, kMaxExperts);
   const Routing& routing = op.routing;
-  if (routing.has_groups() && routing.groups > kMaxExpertGroups)
-    fail("the GPU has no experts op for {} groups; the most is {}", routing.groups, kMaxExpertGroups);
   const int chosen = routing.chosen;
   const int max_pairs = max_rows * chosen;
   const auto rows_for_pairs = [&](int width) {

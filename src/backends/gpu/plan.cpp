@@ -3,13 +3,12 @@
 #include <cstring>
 
 #include "backends/gpu/packing.h"
-#include "backends/gpu/support.h"
 
 namespace quern::gpu {
 
 static_assert(kPagePositions == kPageTokens);
 
-Plan::Plan(const Program& loaded, const Capacity& limits, const DeviceInfo& info, const HostExpertOptions& on_host,
+Plan::Plan(const Program& loaded, const Capacity& limits, const DeviceInfo& info, const HostOptions& options,
            const Site* site)
     : program(loaded),
       capacity(limits),
@@ -18,8 +17,8 @@ Plan::Plan(const Program& loaded, const Capacity& limits, const DeviceInfo& info
       first_stateless(first_stateless_op(program)),
       passes(program),
       buffers(program, capacity),
+      on_host(ops_on_host(program, capacity, options)),
       site_(site) {
-  if (const auto missing = missing_feature(program, capacity, on_host)) fail("the GPU has no op for {}", *missing);
   uint8_t* scratch_base = nullptr;
   if (site != nullptr) {
     const auto [weight_bytes, buffer_bytes, scratch_bytes] = site->areas;
@@ -29,9 +28,8 @@ Plan::Plan(const Program& loaded, const Capacity& limits, const DeviceInfo& info
     scratch_base = memory_.at(weight_bytes + buffer_bytes);
     site->device.clear(memory_.at(weight_bytes), buffer_bytes);
     const int width = host_row_width(program, on_host);
-    host_expert_memory_ =
-        Memory(site->device, sizeof(float) * width * capacity.step_tokens, true, "the experts on the CPU");
-    host_expert_rows = {host_expert_memory_.at<float>(), width};
+    exchanged_memory_ = Memory(site->device, sizeof(float) * width * capacity.step_tokens, true, "the ops on the CPU");
+    exchanged_rows = {exchanged_memory_.at<float>(), width};
   }
   values_ = kept<float>(buffers.floats);
   experts_read = kept<int>(std::ssize(program.ops));
@@ -42,7 +40,7 @@ Plan::Plan(const Program& loaded, const Capacity& limits, const DeviceInfo& info
   for (const Op& op : program.ops) {
     scratch = Arena(site != nullptr ? scratch_base + stages.size() % 2 * (site->areas.scratch / 2) : nullptr);
     costs.emplace_back();
-    stages.push_back(on_host.includes(op) ? host_stage_of(std::get<Experts>(op), *this) : make_stage(op, *this));
+    stages.push_back(on_host[stages.size()] ? host_stage_of(op, *this) : make_stage(op, *this));
     scratch_bytes_ = std::max(scratch_bytes_, 2 * scratch.bytes());
   }
   if (site != nullptr) wait_for(site->device);
@@ -68,10 +66,14 @@ void Plan::plan_host_rows() {
 }
 
 void Plan::plan_caches() {
-  for (const KvCache& cache : program.caches) {
+  caches.resize(program.caches.size());
+  std::set<int> on_device;
+  for (size_t op = 0; op < program.ops.size(); ++op) {
+    if (const int* id = traits_of(program.ops[op]).state.cache; id != nullptr && !on_host[op]) on_device.insert(*id);
+  }
+  for (const int id : on_device) {
+    const KvCache& cache = program.caches[id];
     const auto part = [&](int width, WeightType type) {
-      if (width > kMaxHeadWidth)
-        fail("the GPU has no attention op for heads of {} features; the most is {}", width, kMaxHeadWidth);
       const bool bytes = type == WeightType::kQ8_0;
       const int blocks = ceil_div(width, 32);
       const int head_bytes = blocks * kPageTokens * (bytes ? 32 + 2 : 2 * 32);
@@ -81,7 +83,7 @@ void Plan::plan_caches() {
     };
     const CacheArgs keys = part(cache.key_width, capacity.key_type);
     const CacheArgs in_keys = {.width = cache.value_width, .blocks = blocks_for(cache.value_width, 32)};
-    caches.push_back({keys, cache.values_in_keys ? in_keys : part(cache.value_width, capacity.value_type)});
+    caches[id] = {keys, cache.values_in_keys ? in_keys : part(cache.value_width, capacity.value_type)};
   }
 }
 

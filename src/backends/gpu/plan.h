@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include "backends/gpu/host_experts.h"
+#include "backends/gpu/host_ops.h"
 #include "backends/gpu/memory.h"
 #include "backends/gpu/recording.h"
 #include "base/thread_pool.h"
@@ -42,8 +42,8 @@ class Plan {
     ThreadPool& pool;
     Areas areas;
   };
-  // Fails, naming it, if the program has an op that the kernels cannot do.
-  Plan(const Program& loaded, const Capacity& limits, const DeviceInfo& info, const HostExpertOptions& on_host,
+  // Fails, naming it, if the program has an op that neither the kernels nor the host can do.
+  Plan(const Program& loaded, const Capacity& limits, const DeviceInfo& info, const HostOptions& options,
        const Site* site = nullptr);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
@@ -94,8 +94,9 @@ class Plan {
   const size_t first_stateless;
   const Passes passes;
   const BufferPlan buffers;
+  const std::vector<bool> on_host;  // for each op
   HostRows host;
-  Rows host_expert_rows = {};  // in pinned memory; see HostExperts::run
+  Rows exchanged_rows = {};  // in pinned memory; see HostOps::run
   std::vector<std::array<CacheArgs, 2>> caches;
   int* experts_read = nullptr;  // for each op
   MatrixArgs last_matrix = {};  // in the end, the output head's
@@ -112,7 +113,7 @@ class Plan {
 
   const Site* site_;
   Memory memory_;
-  Memory host_expert_memory_;
+  Memory exchanged_memory_;
   Arena weights_;
   Arena buffers_;
   int64_t scratch_bytes_ = 0;
@@ -123,12 +124,12 @@ class Plan {
   std::map<WeightType, const uint16_t*> codebooks_;
 };
 
-// These make the stage of op number `plan.stages.size()`. stages.cpp has the first, and the others have files of their
-// kind.
+// These make the stage of op number `plan.stages.size()`. stages.cpp has the first two, and the others have files of
+// their kind.
 Stage make_stage(const Op& op, Plan& plan);
+Stage host_stage_of(const Op& op, const Plan& plan);
 Stage stage_of(const Linear& op, int max_rows, Plan& plan);
 Stage stage_of(const Experts& op, int max_rows, Plan& plan);
-Stage host_stage_of(const Experts& op, const Plan& plan);
 Stage stage_of(const StoreKv& op, int max_rows, Plan& plan);
 Stage stage_of(const Attention& op, int max_rows, Plan& plan);
 

@@ -43,14 +43,12 @@ Stage stage_of(const Elementwise& op, int /*max_rows*/, Plan& plan) {
 
 Stage stage_of(const Blend& op, int /*max_rows*/, Plan& plan) {
   const int count = std::ssize(op.candidates);
-  if (count > kMaxCandidates) fail("the GPU has no blend op for {} candidates; the most is {}", count, kMaxCandidates);
   BlendArgs args = {.count = count, .width = op.out.width, .norm = plan.norm(op.norm), .out = plan.rows_of(op.out)};
   for (int i = 0; i < count; ++i) args.candidates[i] = plan.rows_of(op.candidates[i]);
   return over_rows(Kernel::kBlend, args);
 }
 
 Stage stage_of(const CausalConv1d& op, int /*max_rows*/, Plan& plan) {
-  if (op.taps > kMaxTaps) fail("the GPU has no convolution op for {} taps; the most is {}", op.taps, kMaxTaps);
   const CausalConv1dArgs fixed = {.state_offset = plan.claim(Pool::kSlots, sizeof(float) * (op.taps - 1) * op.in.width),
                                   .channels = op.in.width,
                                   .taps = op.taps,
@@ -86,8 +84,6 @@ Stage recurrence_stage(Kernel kernel, Args fixed, int rows, int heads, Value out
 
 Stage stage_of(const DeltaRule& op, int /*max_rows*/, Plan& plan) {
   const int width = op.head_width;
-  if (width > kMaxStateRows)
-    fail("the GPU has no delta-rule op for heads of {} features; the most is {}", width, kMaxStateRows);
   const int heads = op.values.width / width;
   const DeltaRuleArgs args = {.key_heads = op.keys.width / width,
                               .group = op.grouped_heads ? op.values.width / op.keys.width : 1,
@@ -105,8 +101,6 @@ Stage stage_of(const DeltaRule& op, int /*max_rows*/, Plan& plan) {
 }
 
 Stage stage_of(const SelectiveScan& op, int /*max_rows*/, Plan& plan) {
-  if (op.state_width > kMaxStateRows)
-    fail("the GPU has no selective scan for states of {} features; the most is {}", op.state_width, kMaxStateRows);
   const int heads = op.step.width;
   const SelectiveScanArgs args = {.group = heads / (op.b.width / op.state_width),
                                   .step_bias = plan.vector(op.step_bias),
@@ -123,7 +117,7 @@ Stage stage_of(const SelectiveScan& op, int /*max_rows*/, Plan& plan) {
 template <class SomeOp, class... Ops>
 concept OneOf = (std::is_same_v<SomeOp, Ops> || ...);
 
-// `missing_feature` has refused these by name.
+// These are always left to the host.
 template <OneOf<EmbedNgrams, MixStreams, Similarity, PoolBlocks, Indexer> SomeOp>
 Stage stage_of(const SomeOp& /*op*/, int /*max_rows*/, Plan& /*plan*/) {
   fail("the GPU lacks one of this model's ops");
@@ -133,6 +127,26 @@ Stage stage_of(const SomeOp& /*op*/, int /*max_rows*/, Plan& /*plan*/) {
 
 Stage copy_stage(Rows from, int width, Rows to) {
   return over_rows(Kernel::kElementwise, ElementwiseArgs{.in = from, .width = width, .scale = 1, .out = to});
+}
+
+Stage host_stage_of(const Op& op, const Plan& plan) {
+  const Exchange exchange(op);
+  const auto copies = [&plan](const std::vector<Value>& values, bool to_host) {
+    std::vector<Stage> stages;
+    Rows shared = plan.exchanged_rows;
+    for (const Value value : values) {
+      const Rows own = plan.rows_of(value);
+      stages.push_back(to_host ? copy_stage(own, value.width, shared) : copy_stage(shared, value.width, own));
+      shared = Plan::columns_from(shared, value.width);
+    }
+    return stages;
+  };
+  return [sends = copies(exchange.reads, true), receives = copies(exchange.writes, false)](const Bucket& bucket,
+                                                                                           Recording& recording) {
+    for (const Stage& send : sends) send(bucket, recording);
+    recording.pause();
+    for (const Stage& receive : receives) receive(bucket, recording);
+  };
 }
 
 Stage make_stage(const Op& op, Plan& plan) {

@@ -1,7 +1,11 @@
 #include "backends/gpu/support.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <variant>
-#include <vector>
+
+#include "backends/gpu/arguments.h"
 
 namespace quern::gpu {
 namespace {
@@ -9,10 +13,16 @@ namespace {
 // Each struct is taken apart by a binding, so that the build stops here when one gains a field.
 class Needs {
  public:
-  std::optional<std::string_view> missing;
+  explicit Needs(const Program& program) : program_(program) {}
+
+  std::string missing;
 
   void lacks(bool needed, std::string_view feature) {
-    if (needed && !missing) missing = feature;
+    if (needed && missing.empty()) missing = feature;
+  }
+  // `feature` has a place for the limit.
+  void limit(int64_t size, int most, fmt::format_string<int&> feature) {
+    lacks(size > most, fmt::format(feature, most));
   }
 
   template <class T>
@@ -36,6 +46,7 @@ class Needs {
   void check(const KvCache& cache) {
     const auto& [heads, key_width, value_width, windowed, values_in_keys, stride] = cache;
     lacks(stride != 0, "sparse attention");
+    limit(std::max(key_width, value_width), kMaxHeadWidth, "attention heads of over {} features");
   }
   void check(const Product& product) {
     const auto& [weight, scale, bias, activation, rotation] = product;
@@ -48,11 +59,13 @@ class Needs {
   }
   void check(const HeadTransform& steps) {
     const auto& [norm, rope, rope_first] = steps;
+    if (rope) check(program_.ropes[*rope]);
     check(norm);
   }
   void check(const Routing& routing) {
     const auto& [scores, choice_bias, chosen, renormalize, scale, groups, chosen_groups, group_best, chooses_by_logits,
                  weights_input, table, least_total] = routing;
+    limit(routing.has_groups() ? groups : 0, kMaxExpertGroups, "experts in over {} groups");
     lacks(weights_input, "weighting the inputs of experts");
     lacks(table.has_value(), "choosing experts from a table");
   }
@@ -76,6 +89,7 @@ class Needs {
   }
   void check(const Blend& op) {
     const auto& [candidates, norm, out, averages_normed] = op;
+    limit(std::ssize(candidates), kMaxCandidates, "blending over {} residuals");
     lacks(averages_normed, "blending normalised residuals");
     check(norm);
   }
@@ -97,42 +111,74 @@ class Needs {
   }
   void check(const CausalConv1d& op) {
     const auto& [in, in_gate, taps, weights, activation, out_gate, out, bias, dilation, token_weights] = op;
+    limit(taps, kMaxTaps, "a convolution of over {} taps");
     lacks(dilation != 1, "a dilated convolution");
     lacks(token_weights.has_value(), "a convolution whose weights depend on the token");
   }
-  static void check(const DeltaRule& op) {
-    [[maybe_unused]] const auto& [head_width, queries, keys, values, beta, gate, gate_bias, rates, floor, out,
-                                  grouped_heads] = op;
+  void check(const DeltaRule& op) {
+    const auto& [head_width, queries, keys, values, beta, gate, gate_bias, rates, floor, out, grouped_heads] = op;
+    limit(head_width, kMaxStateRows, "delta-rule heads of over {} features");
   }
   void check(const Experts& op) {
     const auto& [in, norm, router, routing, gate, up, down, add, out, gated] = op;
     check(norm);
     check(routing);
+    limit(router.width, kMaxExperts, "over {} experts");
     for (const ExpertMatrices* matrices : {&gate, &up, &down}) check(*matrices);
   }
-  static void check(const SelectiveScan& op) {
-    [[maybe_unused]] const auto& [state_width, values, b, c, step, step_bias, rates, skip, gate, out] = op;
+  void check(const SelectiveScan& op) {
+    const auto& [state_width, values, b, c, step, step_bias, rates, skip, gate, out] = op;
+    limit(state_width, kMaxStateRows, "a selective scan with states of over {} features");
   }
   void check(const EmbedNgrams& /*op*/) { lacks(true, "n-gram embeddings"); }
   void check(const MixStreams& /*op*/) { lacks(true, "hyper-connections"); }
   void check(const Similarity& /*op*/) { lacks(true, "the gates of n-gram embeddings"); }
   void check(const PoolBlocks& /*op*/) { lacks(true, "pooling blocks of positions"); }
   void check(const Indexer& /*op*/) { lacks(true, "sparse attention"); }
+
+ private:
+  const Program& program_;
 };
 
 }  // namespace
 
-std::optional<std::string_view> missing_feature(const Program& program, const Capacity& capacity,
-                                                const HostExpertOptions& on_host) {
-  Needs needs;
-  needs.check(program.caches);
-  needs.check(program.ropes);
+std::vector<std::string> missing_by_op(const Program& program, const Capacity& capacity) {
+  std::vector<std::string> missing;
+  std::vector<std::string> of_cache(program.caches.size());
   for (const Op& op : program.ops) {
-    if (!on_host.includes(op)) std::visit([&needs](const auto& known) { needs.check(known); }, op);
+    Needs needs(program);
+    const int* cache = traits_of(op).state.cache;
+    if (cache != nullptr) {
+      needs.check(program.caches[*cache]);
+      needs.lacks(capacity.key_type == WeightType::kQ4_0 || capacity.value_type == WeightType::kQ4_0,
+                  "keys or values in Q4_0");
+    }
+    std::visit([&needs](const auto& known) { needs.check(known); }, op);
+    if (cache != nullptr && of_cache[*cache].empty()) of_cache[*cache] = needs.missing;
+    missing.push_back(needs.missing);
   }
-  for (const WeightType type : {capacity.key_type, capacity.value_type})
-    needs.lacks(!program.caches.empty() && type == WeightType::kQ4_0, "keys or values in Q4_0");
-  return needs.missing;
+  for (size_t op = 0; op < missing.size(); ++op) {
+    const int* cache = traits_of(program.ops[op]).state.cache;
+    if (cache != nullptr && missing[op].empty()) missing[op] = of_cache[*cache];
+  }
+  return missing;
+}
+
+std::set<std::string> missing_features(const Program& program, const Capacity& capacity) {
+  const std::vector<std::string> missing = missing_by_op(program, capacity);
+  std::set<std::string> features(missing.begin(), missing.end());
+  features.erase("");
+  return features;
+}
+
+bool is_dense(const Op& op) { return std::holds_alternative<Linear>(op) || std::holds_alternative<Embed>(op); }
+
+bool lacks_dense_ops(const Program& program) {
+  const std::vector<std::string> missing = missing_by_op(program, {});
+  for (size_t op = 0; op < missing.size(); ++op) {
+    if (!missing[op].empty() && is_dense(program.ops[op])) return true;
+  }
+  return false;
 }
 
 }  // namespace quern::gpu
