@@ -17,6 +17,9 @@ Runtime::Runtime(const ModelView& model) : model_(model) {
   for (Token token = 0; token < model.vocabulary(); ++token) {
     if (tokenizer.ends_generation(token)) end_tokens_.push_back(token);
   }
+  // A client may ask before the thread has run, and a cache that was loaded counts already.
+  read_engine_metrics();
+  published_ = metrics_;
   try {
     thread_ = std::jthread([this] { run(); });
   } catch (const std::system_error&) {
@@ -76,9 +79,7 @@ void Runtime::run() {
   }
 }
 
-// Publishes the metrics and takes in new jobs, sleeping if there is nothing to do. Returns false when it is time to
-// stop.
-bool Runtime::await_work(bool busy) {
+void Runtime::read_engine_metrics() {
   const EngineStats stats = model_.engine.stats();
   metrics_.running = stats.running;
   metrics_.waiting = stats.waiting;
@@ -88,7 +89,12 @@ bool Runtime::await_work(bool busy) {
   metrics_.sequences = model_.engine.running();
   metrics_.drafts = model_.engine.draft_counts();
   metrics_.paused = std::ranges::count_if(jobs_, &Job::paused);
+}
 
+// Publishes the metrics and takes in new jobs, sleeping if there is nothing to do. Returns false when it is time to
+// stop.
+bool Runtime::await_work(bool busy) {
+  read_engine_metrics();
   std::unique_lock lock(mutex_);
   published_ = metrics_;
   const auto has_news = [this] { return stopping_ || !arrivals_.empty(); };

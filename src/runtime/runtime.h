@@ -28,6 +28,7 @@ class Runtime {
   const GrammarVocabulary& grammar_vocabulary();
   void start(std::unique_ptr<Job> job);
   void run();
+  void read_engine_metrics();
   bool await_work(bool busy);
   bool step();
 
