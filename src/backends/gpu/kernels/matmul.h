@@ -26,8 +26,8 @@ struct Matmul {
   using Piece = gpu::Piece<kId>;
   using Tile = WarpTile<kBands, kTokens / kTileTokens>;
 
-  // Two blocks on a multiprocessor would not leave enough registers for 64 tokens.
-  static constexpr int kBlocksTogether = kSize == kSmallTile ? 2 : 1;
+  // Two blocks on a multiprocessor would not leave enough registers for 64 tokens, or for F32 weights.
+  static constexpr int kBlocksTogether = kSize == kSmallTile && Piece::kBits < 32 ? 2 : 1;
 
   // One warp's view of the block's work.
   struct Walk {
