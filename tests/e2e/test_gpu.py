@@ -91,16 +91,17 @@ def test_experts_can_stay_on_the_cpu(tiny, flags, where):
     ("family", "flags", "on_cpu"),
     [
         ("deepseek32", "", "sparse attention"),
-        ("llama3", "-ctk q4_0", "keys or values in Q4_0"),
+        ("llama", "-ctk q4_0", "keys or values in Q4_0"),
         ("llama4", "-ts 1,1", "chunked attention"),
     ],
 )
-def test_an_op_that_the_gpu_lacks_runs_on_the_cpu(tiny, family, flags, on_cpu):
-    done = reply(tiny(family), *flags.split(), devices=2)
+def test_an_op_that_the_gpu_lacks_runs_on_the_cpu(recipes, family, flags, on_cpu):
+    model = recipes / f"{family}.gguf"
+    done = reply(model, *flags.split(), devices=2)
     assert re.search(rf"\(cuda0\), with [^;]*{on_cpu}[^;]* on the CPU", done.stderr)
     assert done.stdout.strip()
-    assert done.stdout == reply(tiny(family), *flags.split(), "--device", "none").stdout
-    assert on_cpu in run(EMULATED, "info", tiny(family), "-c", 64, *flags.split()).stdout
+    assert done.stdout == reply(model, *flags.split(), "--device", "none").stdout
+    assert on_cpu in run(EMULATED, "info", model, "-c", 64, *flags.split()).stdout
 
 
 def test_experts_leave_a_full_gpu_before_layers_do(tiny):
