@@ -23,7 +23,7 @@ void check_against_cpu(GpuBackend& gpu, const CpuOptions& cpu) {
 // Unless the user has named it, a device that cannot be used is passed over for the others.
 std::vector<std::unique_ptr<GpuBackend>> open_all(const GpuVendor& vendor, const DeviceOptions& device, int threads) {
   std::vector<int> indices = device.indices;
-  for (int index = 0; device.indices.empty() && index < std::max(vendor.devices(), 1); ++index)
+  for (int index = 0; device.indices.empty() && index < std::max(vendor.best_devices(), 1); ++index)
     indices.push_back(index);
   if (device.main_gpu_only) {
     if (device.main_gpu >= std::ssize(indices))
@@ -46,6 +46,11 @@ bool is_wanted(std::string_view vendor, const DeviceOptions& device) {
   return device.layers != 0 && (device.vendor == "auto" || device.vendor == vendor);
 }
 
+// A software device is slower than the CPU's own kernels, so it runs only when it is named.
+GpuVendor vendor_for(const char* name, const DeviceOptions& device) {
+  return GpuVendor(name, {}, device.vendor == "auto");
+}
+
 }  // namespace
 
 EngineOptions with_default_context(EngineOptions engine, const Program& program) {
@@ -56,13 +61,13 @@ EngineOptions with_default_context(EngineOptions engine, const Program& program)
 
 bool has_gpu(const DeviceOptions& device) {
   return std::ranges::any_of(
-      kGpuVendors, [&](const char* name) { return is_wanted(name, device) && GpuVendor(name).devices() > 0; });
+      kGpuVendors, [&](const char* name) { return is_wanted(name, device) && vendor_for(name, device).devices() > 0; });
 }
 
 std::vector<std::unique_ptr<GpuBackend>> open_gpus(const DeviceOptions& device, const CpuOptions& cpu) {
   for (const char* name : kGpuVendors) {
     if (!is_wanted(name, device)) continue;
-    const GpuVendor vendor(name);
+    const GpuVendor vendor = vendor_for(name, device);
     if (vendor.devices() > 0 || vendor.broken() || device.vendor == name)
       return open_all(vendor, device, resolve_threads(cpu.thread_config).threads);
   }

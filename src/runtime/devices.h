@@ -10,7 +10,7 @@
 
 namespace quern {
 
-inline constexpr const char* kGpuVendors[] = {"cuda", "hip"};
+inline constexpr const char* kGpuVendors[] = {"cuda", "hip", "vulkan"};
 
 // Sends the experts whose tensors' names match to the CPU, or keeps them with their layer.
 struct TensorRule {
@@ -19,8 +19,8 @@ struct TensorRule {
 };
 
 struct DeviceOptions {
-  std::string vendor = "auto";  // or "none", "cuda" or "hip"
-  std::vector<int> indices;     // empty for all the vendor's devices
+  std::string vendor = "auto";  // or "none", or one of kGpuVendors
+  std::vector<int> indices;     // empty for all the vendor's best kind of device
   int main_gpu = 0;             // among those; it takes a model that fits on it
   bool main_gpu_only = false;
   std::vector<float> split;                      // each device's share of the layers; empty to go by their free memory

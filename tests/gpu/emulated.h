@@ -17,12 +17,14 @@ struct Emulated {
   int memory = 1 << 30;
 };
 
+// If QUERN_TEST_GPU names a vendor, its first device takes the emulator's place.
 inline std::unique_ptr<GpuBackend> emulated_gpu(const Emulated& gpu = {}) {
   const std::pair<const char*, int> settings[] = {
       {"ORDER", gpu.order}, {"UNITS", gpu.units}, {"FAULT", gpu.fault}, {"MEMORY", gpu.memory}};
   for (const auto& [name, value] : settings)
     setenv((std::string("QUERN_EMULATOR_") + name).c_str(), std::to_string(value).c_str(), 1);
   const auto build = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
+  if (const char* real = std::getenv("QUERN_TEST_GPU")) return GpuVendor(real, build).make_backend(0, 1);
   return GpuVendor(gpu.vendor, build / "gpu-emulated").make_backend(0, 1);
 }
 

@@ -78,7 +78,7 @@ class EmulatedDevice : public Device {
   void clear(void* memory, int64_t bytes) override {
     queue_.emplace_back([=] { return std::memset(memory, 0, bytes), nullptr; });
   }
-  void copy(void* to, const void* from, int64_t bytes) override {
+  void copy(void* to, const void* from, int64_t bytes, Direction /*direction*/) override {
     queue_.emplace_back([=] { return std::memcpy(to, from, bytes), nullptr; });
   }
 
@@ -131,7 +131,7 @@ class EmulatedDevice : public Device {
   std::vector<std::vector<emulator::KernelRun>> graphs_;
 };
 
-int count_devices(const char** reason) {
+int count_devices(bool /*hardware_only*/, const char** reason) {
   const int count = setting("QUERN_EMULATOR_DEVICES", 1);
   if (count < 0) *reason = "the emulated driver is too old";
   return count;

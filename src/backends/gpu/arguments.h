@@ -276,7 +276,7 @@ struct HeadArgs {
   Rows in;
   int width;
   NormArgs norm;
-  const double* turns;  // for each of the rope's pairs
+  const uint64_t* turns;  // for each of the rope's pairs, in units of 2^-64 for each position
   int pairs;
   int first_rotated;
   bool adjacent;

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <utility>
 
 #include "backends/gpu/arguments.h"
 
@@ -22,7 +24,9 @@ struct DeviceInfo {
   bool flushes_subnormals;  // of F16, in the matrix instructions
   bool shares_host_memory;
   int64_t total_bytes;
-  double bytes_per_second;
+  double bytes_per_second;  // 0 if it is not known
+  int64_t max_allocation = INT64_MAX;
+  bool plain_matmuls;  // they have no large tile, no split-K, and quantize neither their inputs nor their results
 };
 
 // Every block has kBlockThreads threads.
@@ -32,6 +36,8 @@ struct Launch {
   int shared_bytes;       // beyond the kernel's own
   const void* arguments;  // the kernel's struct from arguments.h
 };
+
+enum class Direction { kToDevice, kToHost, kOnDevice };
 
 // Work is queued and runs in order. After a fault, calls do nothing and `finish` names it, for good.
 class Device {
@@ -43,11 +49,12 @@ class Device {
   virtual const DeviceInfo& info() const = 0;
   virtual int64_t free_bytes() = 0;
 
-  // Null if there is too little, which is not a fault. Host memory is pinned, and kernels can reach it.
+  // Null if there is too little, which is not a fault. Host memory is pinned.
   virtual void* allocate(int64_t bytes, bool on_host) = 0;
   virtual void release(void* memory, bool on_host) = 0;
+  virtual void* address_for_kernels(void* pinned) { return pinned; }
   virtual void clear(void* memory, int64_t bytes) = 0;
-  virtual void copy(void* to, const void* from, int64_t bytes) = 0;
+  virtual void copy(void* to, const void* from, int64_t bytes, Direction direction) = 0;
 
   // Returns the number of a graph of these launches. Each may start early; see kernels/list.h.
   virtual int record(const Launch* launches, int count) = 0;
@@ -66,8 +73,17 @@ struct Module {
   int version;
   // On failure these set `reason`, and return 0 or null. A count of -1 says that there may be devices, but that their
   // driver cannot be used.
-  int (*count)(const char** reason);
+  int (*count)(bool hardware_only, const char** reason);
   Device* (*open)(int index, const char** reason);
+  // How many of the first devices are of the best kind that there is, such as discrete cards. Null if all are.
+  int (*count_best)();
 };
+
+// For a module's reasons. The text lasts until the thread's next one.
+inline const char* kept_reason(std::string text) {
+  thread_local std::string last;
+  last = std::move(text);
+  return last.c_str();
+}
 
 }  // namespace quern::gpu

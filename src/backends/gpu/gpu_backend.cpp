@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <numeric>
 #include <tuple>
 
 #include "backends/chain.h"
@@ -63,7 +64,7 @@ class Loaded {
     const auto start = std::chrono::steady_clock::now();
     for (const auto [pool, from, to] : step.copies) {
       const int64_t bytes = state_.state_block_bytes(pool);
-      if (bytes > 0) device_.copy(state_.address(pool, to), state_.address(pool, from), bytes);
+      if (bytes > 0) device_.copy(state_.address(pool, to), state_.address(pool, from), bytes, Direction::kOnDevice);
     }
     if (host_ops_) host_ops_->copy_state(step.copies);
     if (step.tokens.empty()) return {};
@@ -76,8 +77,8 @@ class Loaded {
       if (number) device_.replay(*number);
       if (!host_op) continue;
       wait_for(device_);
-      const Rows rows = plan_.exchanged_rows;
-      host_ops_->run(*host_op, step, *host_op >= plan_.first_stateless, rows.data, rows.stride);
+      host_ops_->run(*host_op, step, *host_op >= plan_.first_stateless, plan_.exchanged_memory.at<float>(),
+                     plan_.exchanged_rows.stride);
     }
     const Logits logits = fetch(step, selects);
     graph.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -90,7 +91,7 @@ class Loaded {
   // Kernels run without a break, so there is an entry for each graph. Bytes are those of weights.
   std::vector<OpCost> take_profile() {
     std::vector<int> reads(plan_.costs.size());
-    device_.copy(reads.data(), plan_.experts_read, reads.size() * sizeof(int));
+    device_.copy(reads.data(), plan_.experts_read, reads.size() * sizeof(int), Direction::kToHost);
     device_.clear(plan_.experts_read, reads.size() * sizeof(int));
     wait_for(device_);
     std::vector<OpCost> costs;
@@ -178,7 +179,7 @@ class Loaded {
                               program.vocabulary(),
                               4 * blocks_for(program.vocabulary(), 4 * kLogitGroups),
                               group_bests_.at<uint64_t>(),
-                              host_top_k_.at<Likely>()};
+                              host_top_k_.for_kernels<Likely>()};
       recording.add(Kernel::kGroupBests, {wanted.rows, kLogitGroups / plan_.warps}, top_k);
       recording.add(Kernel::kTopK, {wanted.rows}, top_k);
     }
@@ -200,7 +201,7 @@ class Loaded {
 
   const float* download(Value value, const Memory& to) {
     const int64_t bytes = bytes_of(value, tables_.rows(true));
-    if (bytes > 0) device_.copy(to.at(), plan_.rows_of(value).data, bytes);
+    if (bytes > 0) device_.copy(to.at(), plan_.rows_of(value).data, bytes, Direction::kToHost);
     return to.at<float>();
   }
 
@@ -233,7 +234,7 @@ class Loaded {
       if (logits.has_candidates(row)) continue;
       logits.data = rows;
       device_.copy(rows + row * logits.stride, plan_.rows_of(plan_.program.logits).data + row * logits.stride,
-                   sizeof(float) * logits.vocabulary);
+                   sizeof(float) * logits.vocabulary, Direction::kToHost);
     }
     if (logits.data != nullptr) wait_for(device_);
   }
@@ -320,14 +321,14 @@ class DeviceBackend : public GpuBackend {
   void save(Pool pool, int32_t id, std::span<uint8_t> bytes) const override {
     ready();
     const size_t own = loaded_->state().state_block_bytes(pool);
-    if (own > 0) device_->copy(bytes.data(), loaded_->state().address(pool, id), own);
+    if (own > 0) device_->copy(bytes.data(), loaded_->state().address(pool, id), own, Direction::kToHost);
     if (own < bytes.size()) cpu_->save(pool, id, bytes.subspan(own));
     wait_for(*device_);
   }
   void restore(Pool pool, int32_t id, std::span<const uint8_t> bytes) override {
     ready();
     const size_t own = loaded_->state().state_block_bytes(pool);
-    if (own > 0) device_->copy(loaded_->state().address(pool, id), bytes.data(), own);
+    if (own > 0) device_->copy(loaded_->state().address(pool, id), bytes.data(), own, Direction::kToDevice);
     if (own < bytes.size()) cpu_->restore(pool, id, bytes.subspan(own));
     wait_for(*device_);
   }
@@ -357,7 +358,8 @@ class DeviceBackend : public GpuBackend {
     const Plan plan(program, capacity, device_->info(), on_host_);
     const Areas areas = plan.areas();
     const MemoryNeed own = {
-        areas.weights, areas.buffers + areas.scratch + StepTables::bytes(plan) + Loaded::group_best_bytes(capacity),
+        std::reduce(areas.weights.begin(), areas.weights.end()),
+        areas.buffers + areas.scratch + StepTables::bytes(plan) + Loaded::group_best_bytes(capacity),
         plan.state_block_bytes(Pool::kPages), plan.state_block_bytes(Pool::kWindowPages),
         plan.state_block_bytes(Pool::kSlots)};
     if (missing_features(program, capacity).empty()) return {{{own}}};
@@ -383,7 +385,8 @@ class DeviceBackend : public GpuBackend {
 }  // namespace gpu
 
 // A module is never unloaded, since vendors' runtimes do not survive that.
-GpuVendor::GpuVendor(std::string name, const std::filesystem::path& folder) : name_(std::move(name)) {
+GpuVendor::GpuVendor(std::string name, const std::filesystem::path& folder, bool hardware_only)
+    : name_(std::move(name)) {
   const std::filesystem::path file = folder / fmt::format("libquern-{}.so", name_);
   void* entry = nullptr;
   try {
@@ -395,10 +398,14 @@ GpuVendor::GpuVendor(std::string name, const std::filesystem::path& folder) : na
   module_ = reinterpret_cast<const gpu::Module* (*)()>(entry)();
   const char* reason = "the driver has found none";
   if (module_->version != gpu::kModuleVersion) reason = "its module comes from another version of Quern";
-  const int count = module_->version == gpu::kModuleVersion ? module_->count(&reason) : -1;
+  const int count = module_->version == gpu::kModuleVersion ? module_->count(hardware_only, &reason) : -1;
   devices_ = std::max(count, 0);
   broken_ = count < 0;
   reason_ = reason;
+}
+
+int GpuVendor::best_devices() const {
+  return devices_ > 0 && module_->count_best != nullptr ? module_->count_best() : devices_;
 }
 
 std::unique_ptr<GpuBackend> GpuVendor::make_backend(int device, int threads) const {

@@ -26,11 +26,14 @@ class GpuBackend : public Backend {
 // The GPUs of one vendor, through its module.
 class GpuVendor {
  public:
-  // `name` is "cuda" or "hip". Without a `folder`, the module is looked for beside the program and where libraries are.
-  explicit GpuVendor(std::string name, const std::filesystem::path& folder = {});
+  // `name` is that of a module. Without a `folder`, the module is looked for beside the program and where libraries
+  // are.
+  explicit GpuVendor(std::string name, const std::filesystem::path& folder = {}, bool hardware_only = false);
 
   const std::string& name() const { return name_; }
   int devices() const { return devices_; }
+  // This many of the first are of the best kind among them. Slower ones would hold those up.
+  int best_devices() const;
   // If there are none.
   const std::string& reason() const { return reason_; }
   // Whether that is a fault to report: there may be a GPU, but its driver or our module is of the wrong version.

@@ -129,11 +129,13 @@ Matmuls::Choice Matmuls::choose(int rows, int tile_tokens) const {
     return 100 * blocks * tiles / device_.multiprocessors;
   };
   const Choice large = tiled(kLargeTile);
-  if (std::ranges::all_of(jobs_, has_large_tile, layout_of) && tile_tokens == kTileShapes[kLargeTile].tokens &&
-      filling(large) >= kLargeFrom && large.shared_bytes <= device_.shared_bytes - kFixedSharedBytes)
+  if (!device_.plain_matmuls && std::ranges::all_of(jobs_, has_large_tile, layout_of) &&
+      tile_tokens == kTileShapes[kLargeTile].tokens && filling(large) >= kLargeFrom &&
+      large.shared_bytes <= device_.shared_bytes - kFixedSharedBytes)
     return large;
   Choice choice = tile_tokens == kTileShapes[kSmallTile].tokens ? tiled(kSmallTile) : tiled(kMediumTile);
-  choice.split_k = experts == 0 && std::ranges::none_of(jobs_, has_heads) && filling(choice) < kSplitBelow &&
+  choice.split_k = !device_.plain_matmuls && experts == 0 && std::ranges::none_of(jobs_, has_heads) &&
+                   filling(choice) < kSplitBelow &&
                    std::ranges::any_of(jobs_, [](const JobArgs& job) { return job.segments > 1; });
   return choice;
 }
@@ -204,7 +206,9 @@ void Matmuls::record(const Bucket& bucket, int tile_tokens, Recording& recording
                      .pairs_per_input = setting_.chosen / setting_.rows_per_token,
                      .tile_tokens = tile_tokens,
                      .split_k = choice.split_k};
-  if (!take_offer(bucket, recording)) {
+  if (device_.plain_matmuls) {
+    record_quantizing(bucket, recording);
+  } else if (!take_offer(bucket, recording)) {
     const bool few = bucket.rows == 1 || bucket.rows * setting_.source.width <= kOwnInputs / 2;
     if (!choice.tile && few && !setting_.in_place && setting_.source.width <= kOwnInputs) {
       args.source = setting_.source;

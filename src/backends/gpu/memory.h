@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <string_view>
@@ -37,6 +38,11 @@ class Memory {
   T* at(int64_t offset = 0) const {
     return reinterpret_cast<T*>(data_.get() + offset);
   }
+  // Of host memory.
+  template <class T>
+  T* for_kernels() const {
+    return static_cast<T*>(data_.get_deleter().device->address_for_kernels(data_.get()));
+  }
 
  private:
   struct Release {
@@ -69,9 +75,16 @@ class Arena {
 class StateMemory {
  public:
   StateMemory(Device& device, const Capacity& capacity, const std::array<int64_t, 3>& state_block_bytes)
-      : state_block_bytes_(state_block_bytes), bytes_(capacity.spare_bytes) {
-    for (const Pool pool : kPools) bytes_ += capacity.reserved_state_blocks(pool) * this->state_block_bytes(pool);
-    memory_ = Memory(device, bytes_, false, "the context");
+      : state_block_bytes_(state_block_bytes) {
+    int64_t left = capacity.spare_bytes;
+    for (const Pool pool : kPools) left += capacity.reserved_state_blocks(pool) * this->state_block_bytes(pool);
+    // A state block lies within one allocation, so the end of each but the last may go unused.
+    const int64_t largest = std::ranges::max(state_block_bytes);
+    while (left > 0) {
+      const int64_t bytes = std::min(left, std::max(device.info().max_allocation, 2 * largest));
+      slabs_.push_back({Memory(device, bytes, false, "the context"), bytes});
+      left -= bytes < left ? bytes - largest : bytes;
+    }
   }
 
   int64_t state_block_bytes(Pool pool) const { return state_block_bytes_[static_cast<int>(pool)]; }
@@ -81,17 +94,23 @@ class StateMemory {
     if (id < 0 || state_block_bytes(pool) == 0) return nullptr;
     std::vector<uint8_t*>& places = places_[static_cast<int>(pool)];
     while (id >= std::ssize(places)) {
-      if (used_ + state_block_bytes(pool) > bytes_) fail("the GPU was asked for more state than was planned");
-      places.push_back(memory_.at(std::exchange(used_, used_ + state_block_bytes(pool))));
+      for (; slab_ < slabs_.size() && used_ + state_block_bytes(pool) > slabs_[slab_].bytes; ++slab_) used_ = 0;
+      if (slab_ == slabs_.size()) fail("the GPU was asked for more state than was planned");
+      places.push_back(slabs_[slab_].memory.at(std::exchange(used_, used_ + state_block_bytes(pool))));
     }
     return places[id];
   }
 
  private:
+  struct Slab {
+    Memory memory;
+    int64_t bytes;
+  };
+
   std::array<int64_t, 3> state_block_bytes_;
-  int64_t bytes_;
-  int64_t used_ = 0;
-  Memory memory_;
+  std::vector<Slab> slabs_;
+  size_t slab_ = 0;   // the first with room
+  int64_t used_ = 0;  // of that one
   std::array<std::vector<uint8_t*>, 3> places_;
 };
 

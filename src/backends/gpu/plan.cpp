@@ -1,12 +1,27 @@
 #include "backends/gpu/plan.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "backends/gpu/packing.h"
 
 namespace quern::gpu {
 
+namespace {
+
 static_assert(kPagePositions == kPageTokens);
+
+// In units of 2^-64, so that whole turns overflow away. Not every GPU has doubles.
+std::vector<uint64_t> fixed_turns(const Rope& rope) {
+  std::vector<uint64_t> fixed(rope.pairs());
+  std::ranges::transform(rope.turns_per_position, fixed.begin(), [](double turns) {
+    return 4 * static_cast<uint64_t>(std::llround(std::ldexp(std::remainder(turns, 1.0), 62)));
+  });
+  return fixed;
+}
+
+}  // namespace
 
 Plan::Plan(const Program& loaded, const Capacity& limits, const DeviceInfo& info, const HostOptions& options,
            const Site* site)
@@ -21,20 +36,18 @@ Plan::Plan(const Program& loaded, const Capacity& limits, const DeviceInfo& info
       site_(site) {
   uint8_t* scratch_base = nullptr;
   if (site != nullptr) {
-    const auto [weight_bytes, buffer_bytes, scratch_bytes] = site->areas;
-    memory_ = Memory(site->device, weight_bytes + buffer_bytes + scratch_bytes, false, "the weights and buffers");
-    weights_ = Arena(memory_.at());
-    buffers_ = Arena(memory_.at(weight_bytes));
-    scratch_base = memory_.at(weight_bytes + buffer_bytes);
-    site->device.clear(memory_.at(weight_bytes), buffer_bytes);
+    memory_ = Memory(site->device, site->areas.buffers + site->areas.scratch, false, "the buffers");
+    buffers_ = Arena(memory_.at());
+    scratch_base = memory_.at(site->areas.buffers);
+    site->device.clear(memory_.at(), site->areas.buffers);
     const int width = host_row_width(program, on_host);
-    exchanged_memory_ = Memory(site->device, sizeof(float) * width * capacity.step_tokens, true, "the ops on the CPU");
-    exchanged_rows = {exchanged_memory_.at<float>(), width};
+    exchanged_memory = Memory(site->device, sizeof(float) * width * capacity.step_tokens, true, "the ops on the CPU");
+    exchanged_rows = {exchanged_memory.for_kernels<float>(), width};
   }
   values_ = kept<float>(buffers.floats);
   experts_read = kept<int>(std::ssize(program.ops));
   for (const NamedVector& named : program.vectors) vectors_.push_back(upload(named.values));
-  for (const Rope& rope : program.ropes) ropes_.push_back(upload(rope.turns_per_position));
+  for (const Rope& rope : program.ropes) ropes_.push_back(upload(fixed_turns(rope)));
   plan_host_rows();
   plan_caches();
   for (const Op& op : program.ops) {
@@ -46,11 +59,34 @@ Plan::Plan(const Program& loaded, const Capacity& limits, const DeviceInfo& info
   if (site != nullptr) wait_for(site->device);
 }
 
+Areas Plan::areas() const {
+  Areas areas = {{}, buffers_.bytes(), scratch_bytes_};
+  std::ranges::transform(weights_, std::back_inserter(areas.weights), &Arena::bytes);
+  return areas;
+}
+
+uint8_t* Plan::take_weights(int64_t bytes) {
+  const int64_t needed = round_up(bytes, kAlignment);
+  if (needed > device.max_allocation)
+    fail("a tensor takes {} MiB, and {} can allocate only {} MiB at once", bytes >> 20, device.name,
+         device.max_allocation >> 20);
+  if (weights_.empty() || needed > device.max_allocation - weights_.back().bytes()) {
+    if (site_ != nullptr)
+      weight_memory_.emplace_back(site_->device, site_->areas.weights[weights_.size()], false, "the weights");
+    weights_.emplace_back(site_ != nullptr ? weight_memory_.back().at() : nullptr);
+  }
+  return weights_.back().take(bytes);
+}
+
 template <class T>
 const T* Plan::upload(const std::vector<T>& values) {
-  T* place = weights_.take<T>(std::ssize(values));
-  if (site_ != nullptr && !values.empty()) site_->device.copy(place, values.data(), values.size() * sizeof(T));
-  return place;
+  const int64_t bytes = values.size() * sizeof(T);
+  uint8_t* place = take_weights(bytes);
+  if (site_ != nullptr && bytes > 0) {
+    site_->device.copy(place, values.data(), bytes, Direction::kToDevice);
+    wait_for(site_->device);
+  }
+  return reinterpret_cast<const T*>(place);
 }
 
 void Plan::plan_host_rows() {
@@ -139,7 +175,7 @@ MatrixArgs Plan::matrices(int count, const std::function<Tensor(int)>& matrix) {
   const int64_t band_bytes = packing.band_bytes(first.columns());
   if (packing.codebook != nullptr && !codebooks_.contains(first.type))
     codebooks_[first.type] = upload(packing.codebook->table);
-  uint8_t* place = weights_.take(count * bands * band_bytes);
+  uint8_t* place = take_weights(count * bands * band_bytes);
   last_matrix = {place,          band_bytes,    bands * band_bytes,
                  packing.layout, packing.scale, {.codebook = codebooks_[first.type]}};
   std::memcpy(last_matrix.tables.levels, packing.levels.data(), sizeof packing.levels);
@@ -153,7 +189,7 @@ MatrixArgs Plan::matrices(int count, const std::function<Tensor(int)>& matrix) {
     site_->pool.for_each(some, [&](int64_t i, int /*thread*/) {
       packing.pack_band(matrix((start + i) / bands), (start + i) % bands, &part[i * band_bytes]);
     });
-    site_->device.copy(place + start * band_bytes, part.get(), some * band_bytes);
+    site_->device.copy(place + start * band_bytes, part.get(), some * band_bytes, Direction::kToDevice);
     wait_for(site_->device);
   }
   for (int i = 0; i < count; ++i) matrix(i).release();

@@ -29,7 +29,7 @@ using Stage = std::function<void(const Bucket&, Recording&)>;
 // The bytes of each of a plan's areas. Ops take turns at two areas of scratch, so that one can write the
 // inputs of the next.
 struct Areas {
-  int64_t weights = 0;
+  std::vector<int64_t> weights;  // as few allocations as the device allows
   int64_t buffers = 0;
   int64_t scratch = 0;
 };
@@ -48,7 +48,7 @@ class Plan {
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
-  Areas areas() const { return {weights_.bytes(), buffers_.bytes(), scratch_bytes_}; }
+  Areas areas() const;
   int64_t state_block_bytes(Pool pool) const { return state_[static_cast<int>(pool)].bytes(); }
 
   // A row for each token of what the host works out: embeddings, and the inputs that steps bring.
@@ -96,7 +96,8 @@ class Plan {
   const BufferPlan buffers;
   const std::vector<bool> on_host;  // for each op
   HostRows host;
-  Rows exchanged_rows = {};  // in pinned memory; see HostOps::run
+  Memory exchanged_memory;   // pinned; see HostOps::run
+  Rows exchanged_rows = {};  // the same, for kernels
   std::vector<std::array<CacheArgs, 2>> caches;
   int* experts_read = nullptr;  // for each op
   MatrixArgs last_matrix = {};  // in the end, the output head's
@@ -108,19 +109,20 @@ class Plan {
   static float* offset_or_null(float* data, int64_t offset) { return data != nullptr ? data + offset : nullptr; }
   template <class T>
   const T* upload(const std::vector<T>& values);
+  uint8_t* take_weights(int64_t bytes);
   void plan_host_rows();
   void plan_caches();
 
   const Site* site_;
   Memory memory_;
-  Memory exchanged_memory_;
-  Arena weights_;
+  std::vector<Memory> weight_memory_;
+  std::vector<Arena> weights_;
   Arena buffers_;
   int64_t scratch_bytes_ = 0;
   std::array<Arena, 3> state_;
   float* values_ = nullptr;
   std::vector<const float*> vectors_;
-  std::vector<const double*> ropes_;
+  std::vector<const uint64_t*> ropes_;
   std::map<WeightType, const uint16_t*> codebooks_;
 };
 

@@ -137,10 +137,11 @@ void StepTables::send(const Step& step, StateMemory& state, size_t first_op) {
     sent.rows = rows.at;
     list_attention(step, wanted);
   }
-  device_.copy(device_memory_.at(), host_memory_.at(), used_);
+  device_.copy(device_memory_.at(), host_memory_.at(), used_, Direction::kToDevice);
   if (plan_.host.rows.stride == 0) return;
   fill_host_rows(step, first_op);
-  device_.copy(plan_.host.rows.data, host_rows_.at(), sizeof(float) * plan_.host.rows.stride * rows(false));
+  device_.copy(plan_.host.rows.data, host_rows_.at(), sizeof(float) * plan_.host.rows.stride * rows(false),
+               Direction::kToDevice);
 }
 
 // Other tables than the head's stay in the file: a step needs only a few rows, and some tables are larger than all the

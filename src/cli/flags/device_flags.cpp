@@ -22,7 +22,7 @@ void read_devices(std::string list, DeviceOptions& device) {
   for (const std::string& text : names) {
     const size_t digits = std::min(text.find_first_of("0123456789"), text.size());
     const std::string name = lower_case(text.substr(0, digits));
-    const std::string vendor = one_of(name == "rocm" ? "hip" : name, {"auto", "none", "cuda", "hip"});
+    const std::string vendor = one_of(name == "rocm" ? "hip" : name, {"auto", "none", "cuda", "hip", "vulkan"});
     if (names.size() > 1 && (digits == text.size() || (!device.indices.empty() && vendor != device.vendor)))
       fail("'{}' must name numbered devices of one vendor, as in cuda0,cuda1", list);
     device.vendor = vendor;
@@ -79,7 +79,7 @@ void list_devices() {
 void add_device_flags(Flags& flags, DeviceOptions& device) {
   device.warn = warn;
   flags.heading("GPU");
-  flags.add("-dev, --device NAMES", "auto (default), none, cuda or hip; or with numbers, as in cuda0,cuda1",
+  flags.add("-dev, --device NAMES", "auto (default), none, cuda, hip or vulkan; or with numbers, as in cuda0,cuda1",
             [&device](const std::string& text) { read_devices(text, device); });
   flags.add("-ngl, --gpu-layers, --n-gpu-layers N", "the most layers on the GPU (default: as many as fit)",
             [&device](const std::string& text) {

@@ -41,9 +41,8 @@ struct Heads {
 
   QUERN_DEVICE static void find_turns(const HeadArgs& args, int position, float* out) {
     for (int pair = lane(); pair < args.pairs; pair += kWarpLanes) {
-      // Whole turns are dropped while the angle is still a double.
-      const double turns = position * args.turns[pair];
-      const auto half_turns = static_cast<float>(2 * (turns - rint(turns)));
+      // Whole turns overflow away, and the top half of the rest is a signed share of one.
+      const float half_turns = static_cast<int32_t>(position * args.turns[pair] >> 32) * 0x1p-31F;
       out[2 * pair] = cospif(half_turns) * args.magnitude;
       out[2 * pair + 1] = sinpif(half_turns) * args.magnitude;
     }

@@ -91,7 +91,7 @@ class VendorDevice final : public Device {
     if (healthy()) note(QUERN_RUNTIME(MemsetAsync)(memory, 0, bytes, stream_));
   }
 
-  void copy(void* to, const void* from, int64_t bytes) override {
+  void copy(void* to, const void* from, int64_t bytes, Direction /*direction*/) override {
     if (healthy()) note(QUERN_RUNTIME(MemcpyAsync)(to, from, bytes, QUERN_RUNTIME(MemcpyDefault), stream_));
   }
 
@@ -141,16 +141,9 @@ class VendorDevice final : public Device {
   std::vector<QUERN_RUNTIME(GraphExec_t)> graphs_;
 };
 
-// The text lasts until the thread's next failure.
-const char* kept(std::string text) {
-  thread_local std::string last;
-  last = std::move(text);
-  return last.c_str();
-}
-
-int count_devices(const char** reason) {
+int count_devices(bool /*hardware_only*/, const char** reason) {
   if (const std::string fault = driver_fault(); !fault.empty()) {
-    *reason = kept(fault);
+    *reason = kept_reason(fault);
     return -1;
   }
   int count = 0;
@@ -165,7 +158,7 @@ Device* open_device(int index, const char** reason) {
   const Status status = QUERN_RUNTIME(GetDeviceProperties)(&properties, index);
   const std::string fault = status != kSuccess ? QUERN_RUNTIME(GetErrorString)(status) : coverage_fault(properties);
   if (!fault.empty()) {
-    *reason = kept(fault);
+    *reason = kept_reason(fault);
     return nullptr;
   }
   auto device = std::make_unique<VendorDevice>(index, properties);

@@ -1,0 +1,94 @@
+#include "backends/gpu/shaders/module/dispatches.h"
+
+#include <stdexcept>
+
+namespace quern::gpu {
+namespace {
+
+constexpr int kWarps = kBlockThreads / kShaderWarpLanes;
+
+// As in attention.slang.
+enum AttentionVariant { kPrefill, kDecodeSplits, kMergeSplits };
+
+// In the order of the constants in unpack.slangh.
+std::vector<int> specialization_of(LayoutId id) {
+  const Layout& layout = kLayouts[id];
+  return {layout.bits,        static_cast<int>(layout.scales),
+          layout.group,       layout.table,
+          layout.mins,        layout.scale_columns,
+          layout.entry,       layout.left_aligned,
+          layout.high_bits,   layout.top_bits,
+          layout.low_parts,   layout.low_words,
+          layout.scale_words, layout.tops_offset,
+          layout.high_offset, layout.scales_offset,
+          layout.chunk_bytes};
+}
+
+template <class Args>
+const Args& arguments_of(const Launch& launch) {
+  return *static_cast<const Args*>(launch.arguments);
+}
+
+template <class Args>
+Dispatches single(std::string_view shader, Grid grid) {
+  return {sizeof(Args), {{{shader}, grid}}};
+}
+
+// Each job may have another layout, and so gets a dispatch of its own.
+Dispatches matmul_jobs(const Launch& launch) {
+  const auto& args = arguments_of<MatmulArgs>(launch);
+  const bool few = launch.kernel == Kernel::kMatvec;
+  Dispatches all = {sizeof args};
+  for (int job = 0, first = 0; first < launch.grid.y; first = args.end_blocks[job++]) {
+    Pipeline pipeline = {few ? "matvec" : "matmul", specialization_of(args.jobs[job].operands[0].matrix.layout)};
+    if (few) pipeline.specialization.push_back(args.tile_tokens == 1 ? 1 : kMatvecTokens);
+    all.list.push_back({pipeline, {launch.grid.x, args.end_blocks[job] - first}, job, 0, job > 0});
+  }
+  return all;
+}
+
+Dispatches decode_attention(Grid grid, int slice) {
+  return {sizeof(AttentionArgs),
+          {{{"attention"}, grid, kDecodeSplits, slice}, {{"attention"}, grid, kMergeSplits, slice}}};
+}
+
+Dispatches prefill_attention(Grid grid, int slice) {
+  return {sizeof(AttentionArgs), {{{"attention"}, {grid.x * kWarps, grid.y, grid.z}, kPrefill, slice}}};
+}
+
+}  // namespace
+
+// Where the planner gives each warp a piece of work, the shader has a block for each.
+Dispatches dispatches_of(const Launch& launch) {
+  const Grid grid = launch.grid;
+  switch (launch.kernel) {
+    case Kernel::kQuantize: return single<QuantizeArgs>("quantize", grid);
+    case Kernel::kReduce: throw std::logic_error("the shaders have no split-K matmul");
+    case Kernel::kLookup:
+      return {sizeof(LookupArgs),
+              {{{"lookup", specialization_of(arguments_of<LookupArgs>(launch).table.layout)}, grid}}};
+    case Kernel::kElementwise: return single<ElementwiseArgs>("elementwise", grid);
+    case Kernel::kBlend: return single<BlendArgs>("blend", grid);
+    case Kernel::kGather: return single<GatherArgs>("gather", grid);
+    case Kernel::kHeads: return single<HeadsArgs>("heads", {grid.x, grid.y * kWarps});
+    case Kernel::kDecodeAttention64: return decode_attention(grid, 64);
+    case Kernel::kDecodeAttention128:
+    case Kernel::kDecodeLatent: return decode_attention(grid, 128);
+    case Kernel::kPrefillAttention64: return prefill_attention(grid, 64);
+    case Kernel::kPrefillAttention128:
+    case Kernel::kPrefillLatent: return prefill_attention(grid, 128);
+    case Kernel::kCausalConv1d: {
+      const int channels = arguments_of<CausalConv1dArgs>(launch).channels;
+      return single<CausalConv1dArgs>("convolution", {grid.x, (channels + kShaderWarpLanes - 1) / kShaderWarpLanes});
+    }
+    case Kernel::kDeltaRule: return single<DeltaRuleArgs>("delta_rule", grid);
+    case Kernel::kSelectiveScan: return single<SelectiveScanArgs>("selective_scan", grid);
+    case Kernel::kRoute: return single<RouteArgs>("route", {grid.x * kWarps});
+    case Kernel::kMix: return single<MixArgs>("mix", grid);
+    case Kernel::kGroupBests: return single<TopKArgs>("group_bests", {grid.x, grid.y * kWarps});
+    case Kernel::kTopK: return single<TopKArgs>("top_k", grid);
+    default: return matmul_jobs(launch);
+  }
+}
+
+}  // namespace quern::gpu

@@ -1,0 +1,45 @@
+// Turns the planner's launches into dispatches of the shaders. Nothing here is particular to one graphics interface.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "backends/gpu/device.h"
+
+namespace quern::gpu {
+
+// What the planner must take a warp to be. The shaders deal their work to runs of this many threads.
+inline constexpr int kShaderWarpLanes = 64;
+
+// As in common.slangh.
+struct ShaderConstants {
+  uint64_t arguments;
+  int variant;
+  int slice;
+  int grid_x;
+  int grid_z;
+};
+
+struct Pipeline {
+  std::string_view shader;          // the name of its file
+  std::vector<int> specialization;  // by constant id
+
+  auto operator<=>(const Pipeline&) const = default;
+};
+
+struct Dispatch {
+  Pipeline pipeline;
+  Grid grid;
+  int variant = 0;
+  int slice = 0;
+  bool joins_last = false;  // it may run beside the dispatch before
+};
+
+struct Dispatches {
+  size_t argument_bytes;
+  std::vector<Dispatch> list;
+};
+
+Dispatches dispatches_of(const Launch& launch);
+
+}  // namespace quern::gpu
