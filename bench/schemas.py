@@ -10,34 +10,36 @@ import random
 import re
 import statistics
 import subprocess
+from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import jsonschema
 import referencing
 
 
-def exact_multiple(validator, step, value, _schema):
+def exact_multiple(validator: Any, step: float, value: Any, _schema: Any) -> Iterator[Exception]:
     """jsonschema divides doubles, by which 0.07 is no multiple of 0.01."""
     if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
         yield jsonschema.ValidationError(f"{value} is not a multiple of {step}")
 
 
-def validator_for(schema):
+def validator_for(schema: Any) -> Any:
     draft = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
     exact = jsonschema.validators.extend(draft, {"multipleOf": exact_multiple})
     # An empty registry keeps it from fetching references.
     return exact(schema, format_checker=draft.FORMAT_CHECKER, registry=referencing.Registry())
 
 
-def labelled_instances(checkout, path, schema):
+def labelled_instances(checkout: Path, path: Path, schema: Any) -> list[Any]:
     """The instances that the set's MaskBench folder has for a schema, each with whether it is valid."""
     labelled = checkout / "maskbench" / "data" / f"{path.parent.name}---{path.name}"
     entry = json.loads(labelled.read_text()) if labelled.exists() else {}
     return entry.get("tests", []) if entry.get("schema") == schema else []
 
 
-def judge(name, schema, tests, result, counts):
+def judge(name: str, schema: Any, tests: list[Any], result: Any, counts: collections.Counter[str]) -> None:
     validator = validator_for(schema)
     for text in result["walks"]:
         if text is None:
@@ -57,12 +59,12 @@ def judge(name, schema, tests, result, counts):
     counts["schemas that get every instance right"] += all(test["valid"] == accepted for test, accepted in verdicts)
 
 
-def spread(values):
+def spread(values: list[float]) -> str:
     high = statistics.quantiles(values, n=100, method="inclusive")[-1]
     return f"median {statistics.median(values):.2f}, 99th percentile {high:.0f}, most {max(values):.0f}"
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path, help="of github.com/guidance-ai/jsonschemabench")
     parser.add_argument("model", help="a GGUF file, for its vocabulary; a small one is quickest")
@@ -77,8 +79,11 @@ def main():
 
     paths = sorted(args.checkout.glob("data/*/*.json"), key=str)
     random.Random(args.seed).shuffle(paths)
-    counts, keywords, seconds, masks = collections.Counter(), collections.Counter(), [], []
+    counts: collections.Counter[str] = collections.Counter()
+    keywords: collections.Counter[str] = collections.Counter()
+    seconds, masks = [], []
     with subprocess.Popen([args.tool, args.model], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as walker:
+        assert walker.stdin and walker.stdout
         for path in paths[args.skip : args.skip + args.count]:
             name, schema = f"{path.parent.name}/{path.name}", json.loads(path.read_text())
             tests = labelled_instances(args.checkout, path, schema)
