@@ -28,10 +28,11 @@ std::span<const uint32_t> quern::gpu::spirv_of(std::string_view shader) {
 }
 ]])
 
-add_library(quern-vulkan MODULE ${shaders}/module/dispatches.cpp ${shaders}/module/vulkan_module.cpp
-                                       ${PROJECT_BINARY_DIR}/spirv.cpp)
-target_include_directories(quern-vulkan PRIVATE src)
-target_include_directories(quern-vulkan SYSTEM PRIVATE ${QUERN_VULKAN_INCLUDE_DIR})
-target_link_libraries(quern-vulkan PRIVATE ${CMAKE_DL_LIBS})
+add_library(quern_shaders STATIC ${shaders}/module/dispatches.cpp ${PROJECT_BINARY_DIR}/spirv.cpp)
+target_include_directories(quern_shaders PUBLIC src)
+target_include_directories(quern_shaders SYSTEM INTERFACE ${QUERN_VULKAN_INCLUDE_DIR})
+target_link_libraries(quern_shaders INTERFACE ${CMAKE_DL_LIBS})
+add_library(quern-vulkan MODULE ${shaders}/module/vulkan_module.cpp)
+target_link_libraries(quern-vulkan PRIVATE quern_shaders)
 add_dependencies(quern quern-vulkan)
 install(TARGETS quern-vulkan LIBRARY DESTINATION lib/quern)

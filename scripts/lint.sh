@@ -29,6 +29,7 @@ check() {
 }
 check clang-format clang-format-19 --dry-run --Werror "${cpp[@]}"
 check includes python scripts/check_includes.py
+check shaders python scripts/shaders.py --check
 check ruff ruff check --quiet
 check 'ruff format' ruff format --quiet --diff
 check mypy mypy --cache-dir "$QUERN_DEV_CACHE/mypy" "${typed_python[@]}"

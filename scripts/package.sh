@@ -30,7 +30,7 @@ Section: science
 Priority: optional
 Installed-Size: $(du -sk root/usr | cut -f 1)
 Depends: ${depends#*=}, libcurl4
-Recommends: ca-certificates
+Recommends: ca-certificates, libvulkan1
 Suggests: openmpi-bin
 Description: runs GGUF language models
  A program to chat with, serve, quantize and measure models, and a library

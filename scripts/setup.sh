@@ -1,15 +1,17 @@
 #!/usr/bin/env bash
 # Installs what is missing on Debian or Ubuntu. When nothing is, it needs neither root nor the network.
 #
-#   scripts/setup.sh build|package|test|arm64|lint
+#   scripts/setup.sh build|package|test|arm64|shaders|lint
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 level=${1:-}
-if [[ ! $level =~ ^(build|package|test|arm64|lint)$ ]]; then
-  echo "usage: $0 build|package|test|arm64|lint" >&2
+if [[ ! $level =~ ^(build|package|test|arm64|shaders|lint)$ ]]; then
+  echo "usage: $0 build|package|test|arm64|shaders|lint" >&2
   exit 1
 fi
+
+SLANG_VERSION=1.3.22
 
 apt_get() {
   local sudo=()
@@ -54,13 +56,13 @@ install_compiler() {
 
 install_system_packages() {
   install_compiler
-  local packages=(ca-certificates cmake esbuild make ninja-build node-markdown-it node-punycode pkg-config
+  local packages=(ca-certificates cmake esbuild libvulkan-dev make ninja-build node-markdown-it node-punycode pkg-config
     "${LIBRARIES[@]}")
   [[ $level == arm64 ]] && packages+=(clang-19 lld-19)
   [[ $level == build ]] || packages+=(dpkg-dev)
   if [[ $level != build && $level != package ]]; then
     packages+=(ccache g++ libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev libopenmpi-dev openmpi-bin
-      qemu-user)
+      mesa-vulkan-drivers qemu-user vulkan-validationlayers)
     # For the chat page's test, which is skipped without them. Ubuntu has Chromium only as a snap.
     grep -qsx ID=debian /etc/os-release && packages+=(chromium chromium-driver)
     python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
@@ -92,4 +94,7 @@ else
   echo "This system has no apt-get, so nothing was installed. $0 lists the packages that are needed." >&2
 fi
 [[ $level == build || $level == package ]] || install_python_packages tests/e2e/requirements.txt
+# Slang's makers put its compiler in this package, whose dependencies are not needed.
+[[ $level != shaders || -d $QUERN_DEV_CACHE/slang/slangtorch-$SLANG_VERSION.dist-info ]] ||
+  "$VENV/bin/python" -m pip install --quiet --no-deps --upgrade --target "$QUERN_DEV_CACHE/slang" "slangtorch==$SLANG_VERSION"
 [[ $level != lint ]] || install_python_packages scripts/requirements.txt

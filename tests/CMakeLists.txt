@@ -81,6 +81,9 @@ quern_tool(decode_tensors quern_gguf)
 quern_tool(library_chat libquern nlohmann_json::nlohmann_json)
 quern_tool(write_tiny_models tiny_models)
 quern_tool(dump_logits quern_engine quern_models quern_backends)
+if(TARGET quern_shaders)
+  quern_tool(compile_shaders quern_shaders)
+endif()
 
 # What is compared between architectures.
 add_custom_target(portability_tests)

@@ -30,11 +30,11 @@ class Trial : public TrialProgram {
     double limit;
   };
 
-  explicit Trial(WeightType cache) : TrialProgram(kWidth) {
+  Trial(WeightType cache, const std::set<WeightType>& types) : TrialProgram(kWidth) {
     add_attention(cache);
     add_latent_attention(cache);
     add_recurrences();
-    add_products();
+    add_products(types);
     add_head_products();
     add_experts();
     add_row_ops();
@@ -103,10 +103,10 @@ class Trial : public TrialProgram {
                                            result("selective scan", 4 * 36)});
   }
 
-  void add_products() {
+  void add_products(const std::set<WeightType>& types) {
     Linear by_type = {x.slice(0, 256)};
     for (const TypeInfo& type : all_types()) {
-      if (type.decode == nullptr) continue;
+      if (type.decode == nullptr || (!types.empty() && !types.contains(type.type))) continue;
       const uint8_t* data = bytes.emplace_back(random_weights(type.type, 256 * 37, random)).data();
       by_type.projections.push_back(
           {.product = {{"", type.type, {256, 37, 1, 1}, data}},
@@ -259,8 +259,9 @@ OpDifference compare_long_attention(Backend& tried, Backend& trusted, WeightType
 
 }  // namespace
 
-std::vector<OpDifference> compare_ops(Backend& tried, Backend& trusted, int tokens, WeightType cache) {
-  const Trial trial(cache);
+std::vector<OpDifference> compare_ops(Backend& tried, Backend& trusted, int tokens, WeightType cache,
+                                      const std::set<WeightType>& types) {
+  const Trial trial(cache, types);
   const int pages = ceil_div(tokens + 3, kPageTokens);
   const int rows = std::max(tokens, 3);
   const Capacity capacity = {rows, rows, 2, tokens + 3, pages + 1, pages + 1, 2, cache, cache};

@@ -9,11 +9,16 @@
 namespace quern {
 namespace {
 
-// A few tokens more than the matvec kernel takes, so that a tiled one runs too.
-void check_against_cpu(GpuBackend& gpu, const CpuOptions& cpu) {
+// A few tokens more than the matvec kernel takes, so that a tiled one runs too. A driver may have to compile the
+// kernels of each weight type, so only the program's are tried, and the commonest.
+void check_against_cpu(GpuBackend& gpu, const Program& program, const CpuOptions& cpu) {
+  std::set<WeightType> types = {WeightType::kQ4_0};
+  for (const Op& op : program.ops) {
+    for (const Tensor& matrix : matrices_of(op)) types.insert(matrix.type);
+  }
   std::string wrong;
   for (const OpDifference& difference :
-       compare_ops(gpu, *make_cpu_backend({.thread_config = {1}, .isa = cpu.isa}), 9)) {
+       compare_ops(gpu, *make_cpu_backend({.thread_config = {1}, .isa = cpu.isa}), 9, WeightType::kF16, types)) {
     if (!difference.agrees()) wrong += (wrong.empty() ? "" : ", ") + difference.op;
   }
   gpu.unload();
@@ -84,7 +89,7 @@ Placement place(const Program& program, const DeviceOptions& device, const CpuOp
     std::vector<std::unique_ptr<GpuBackend>> gpus = open_gpus(device, cpu);
     for (auto gpu = gpus.begin(); gpu != gpus.end();) {
       try {
-        check_against_cpu(**gpu, cpu);
+        check_against_cpu(**gpu, program, cpu);
         ++gpu;
       } catch (const Error& error) {
         pass_over(error, gpus.size() == 1);

@@ -15,12 +15,13 @@ struct Emulated {
   int units = 4;
   int fault = 0;
   int memory = 1 << 30;
+  int slab = 1 << 30;
 };
 
 // If QUERN_TEST_GPU names a vendor, its first device takes the emulator's place.
 inline std::unique_ptr<GpuBackend> emulated_gpu(const Emulated& gpu = {}) {
   const std::pair<const char*, int> settings[] = {
-      {"ORDER", gpu.order}, {"UNITS", gpu.units}, {"FAULT", gpu.fault}, {"MEMORY", gpu.memory}};
+      {"ORDER", gpu.order}, {"UNITS", gpu.units}, {"FAULT", gpu.fault}, {"MEMORY", gpu.memory}, {"SLAB", gpu.slab}};
   for (const auto& [name, value] : settings)
     setenv((std::string("QUERN_EMULATOR_") + name).c_str(), std::to_string(value).c_str(), 1);
   const auto build = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();

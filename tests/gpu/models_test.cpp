@@ -182,6 +182,24 @@ TEST(GpuMemory, IsAllTakenAtLoad) {
   EXPECT_EQ(runner.backend->free_memory(), free);
 }
 
+TEST(GpuMemory, IsTakenInPiecesWhereAllocationsAreLimited) {
+  const Loaded model("llama");
+  const EngineOptions options = {.context = 16 * kPageTokens, .step_tokens = 4};
+  const Tokens prompt = random_tokens(3);
+  const MemoryNeed need = emulated_gpu()->memory_need(model.program(), {});
+  const int slab = need.weights / 3;
+  ASSERT_GT(16 * need.page, slab);
+  Runner limited(model, options, emulated_gpu({.slab = slab}));
+  EXPECT_TRUE(same_bits(limited.logits(prompt, 1), Runner(model, options, emulated_gpu()).logits(prompt, 1)));
+  std::vector<uint8_t> page(need.page);
+  for (uint8_t id = 0; id < 16; ++id) limited.backend->restore(Pool::kPages, id, std::vector<uint8_t>(need.page, id));
+  for (uint8_t id = 0; id < 16; ++id) {
+    limited.backend->save(Pool::kPages, id, page);
+    EXPECT_EQ(std::ranges::count(page, id), need.page);
+  }
+  EXPECT_THAT(error_of([&] { Runner(model, options, emulated_gpu({.slab = 4096})); }), HasSubstr("can allocate only"));
+}
+
 TEST(GpuMemory, StateOnTheCpuNeedsNoRoomOnTheDevice) {
   const Loaded model("llama");
   const EngineOptions engine = {.context = 1 << 17, .key_type = WeightType::kQ4_0, .value_type = WeightType::kQ4_0};

@@ -4,6 +4,7 @@
 //   QUERN_EMULATOR_DEVICES  how many there are; -1 stands for a driver that is too old
 //   QUERN_EMULATOR_UNFIT    the number of one that the module does not cover
 //   QUERN_EMULATOR_MEMORY   its bytes
+//   QUERN_EMULATOR_SLAB     the most bytes in one allocation
 //   QUERN_EMULATOR_UNITS    its multiprocessors, which decide among the kernels
 //   QUERN_EMULATOR_FAULT    it fails at this replay of a graph, counted from 1
 //   QUERN_EMULATOR_WRONG    the number of one that multiplies wrongly
@@ -64,7 +65,7 @@ class EmulatedDevice : public Device {
   int64_t free_bytes() override { return info_.total_bytes - used_; }
 
   void* allocate(int64_t bytes, bool on_host) override {
-    if (!on_host && bytes > free_bytes()) return nullptr;
+    if (!on_host && bytes > std::min(free_bytes(), info_.max_allocation)) return nullptr;
     void* memory = std::memset(operator new(bytes, kAligned), emulator::kUnwritten, bytes);
     used_ += sizes_[memory] = on_host ? 0 : bytes;
     return memory;
@@ -119,7 +120,8 @@ class EmulatedDevice : public Device {
                       kFlushesSubnormals,
                       false,
                       setting("QUERN_EMULATOR_MEMORY", 1 << 30),
-                      1e9};
+                      1e9,
+                      setting("QUERN_EMULATOR_SLAB", INT64_MAX)};
   emulator::Order order_ = static_cast<emulator::Order>(setting("QUERN_EMULATOR_ORDER", 2));
   int64_t failing_replay_ = setting("QUERN_EMULATOR_FAULT", 0);
   bool wrong_;

@@ -14,28 +14,24 @@ struct DeltaRule : IRule {
             exp(args.has_floor ? args.floor * sigmoid(-rate * gate) : rate * softplus(gate))};
   }
 
-  // The query and the key are brought to unit length after their sums.
+  // The query and the key are brought to unit length after their sums. The change's share of the answer comes from their
+  // dot product, so that only the key is needed twice.
   float advance(int row, int head, int feature, int token, int part, inout float state[kLaneRows]) {
-    float recalled = 0;
-    float2 squares = 0;
+    float2 recalled = 0;  // by the query and by the key
+    float3 products = 0;  // of each with itself, and with each other
     [unroll]
     for (int j = 0; j < kLaneRows; ++j) {
       const float3 given = staged[token][4 * j + part];
       state[j] *= given.z;
-      recalled = fma(state[j], given.y, recalled);
-      squares = fma(given.xy, given.xy, squares);
+      recalled = fma(float2(state[j]), given.xy, recalled);
+      products = fma(given.xyx, given.xyy, products);
     }
-    const float2 units = rsqrt(float2(sum_of_quad(squares.x), sum_of_quad(squares.y)) + 1e-6);
+    const float2 units = rsqrt(float2(sum_of_quad(products.x), sum_of_quad(products.y)) + 1e-6);
     const float change = sigmoid(row_of(args.beta, row)[head]) * units.y *
-                         (row_of(args.values, row)[feature] - sum_of_quad(recalled) * units.y);
-    float answer = 0;
+                         (row_of(args.values, row)[feature] - sum_of_quad(recalled.y) * units.y);
     [unroll]
-    for (int j = 0; j < kLaneRows; ++j) {
-      const float3 given = staged[token][4 * j + part];
-      state[j] = fma(given.y, change, state[j]);
-      answer = fma(state[j], given.x, answer);
-    }
-    return sum_of_quad(answer) * units.x * rsqrt(float(args.state.rows));
+    for (int j = 0; j < kLaneRows; ++j) state[j] = fma(staged[token][4 * j + part].y, change, state[j]);
+    return sum_of_quad(fma(change, products.z, recalled.x)) * units.x * rsqrt(float(args.state.rows));
   }
 };
 

@@ -22,7 +22,9 @@ class VulkanMemory {
       return std::string_view(extension.extensionName.data()) == VK_EXT_MEMORY_BUDGET_EXTENSION_NAME;
     };
     has_budget_ = std::ranges::any_of(adapter.physical.enumerateDeviceExtensionProperties(), is_budget);
-    heap_ = kinds_.memoryTypes[type_with(vk::MemoryPropertyFlagBits::eDeviceLocal, ~0U).value()].heapIndex;
+    const std::optional<uint32_t> own = type_with(vk::MemoryPropertyFlagBits::eDeviceLocal, ~0U);
+    if (!own) throw std::runtime_error(adapter.name + " reports no memory");
+    heap_ = kinds_.memoryTypes[*own].heapIndex;
   }
 
   int64_t total_bytes() const { return kinds_.memoryHeaps[heap_].size; }

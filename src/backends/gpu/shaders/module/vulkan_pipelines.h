@@ -14,12 +14,16 @@ class VulkanPipelines {
   explicit VulkanPipelines(const Adapter& adapter)
       : adapter_(adapter), layout_(adapter.device, vk::PipelineLayoutCreateInfo({}, {}, kConstants)) {}
 
+  vk::Pipeline get(const Pipeline& pipeline) {
+    auto found = compiled_.find(pipeline);
+    if (found == compiled_.end()) found = compiled_.emplace(pipeline, compile(pipeline)).first;
+    return *found->second;
+  }
+
   // `arguments` is their address on the device.
   void record(const vk::raii::CommandBuffer& commands, const Dispatch& dispatch, uint64_t arguments) {
-    auto found = compiled_.find(dispatch.pipeline);
-    if (found == compiled_.end()) found = compiled_.emplace(dispatch.pipeline, compile(dispatch.pipeline)).first;
     const auto [x, y, z] = dispatch.grid;
-    commands.bindPipeline(vk::PipelineBindPoint::eCompute, *found->second);
+    commands.bindPipeline(vk::PipelineBindPoint::eCompute, get(dispatch.pipeline));
     commands.pushConstants<ShaderConstants>(*layout_, kConstants.stageFlags, 0,
                                             ShaderConstants{arguments, dispatch.variant, dispatch.slice, x, z});
     commands.dispatch(x, y, z);
