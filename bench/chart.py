@@ -25,7 +25,7 @@ def main() -> None:
     if not rows:
         raise SystemExit(f"{args.table} has no rows from compare.py")
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "quern", "font.size": 8})
-    figure, panels = pyplot.subplots(1, len(PANELS), figsize=(12, 4), layout="constrained")
+    figure, panels = pyplot.subplots(1, len(PANELS), figsize=(13, 5), layout="constrained")
     figure.suptitle("Quern's speed over the fastest peer's")
     for panel, (title, start) in zip(panels, PANELS.items(), strict=True):
         ratios = {

@@ -25,7 +25,7 @@ std::optional<std::string> walk(const Grammar& grammar, size_t seed) {
   for (int step = 0; step < 40 && !matcher.complete(); ++step) {
     const std::vector<Token> allowed = test::unmasked(matcher, tokenizer.size());
     Token token = allowed[random() % allowed.size()];
-    for (const Token closing : {'"', ']', '}'}) {
+    for (const Token closing : {Token{'"'}, Token{']'}, Token{'}'}}) {
       if (random() % 2 == 0 && std::ranges::binary_search(allowed, closing)) token = closing;
     }
     expect(matcher.allows(token), "the mask agrees with `allows`");

@@ -63,7 +63,7 @@ void MessageShape::apply(Json& messages) const {
       message["reasoning_content"] = "";
     }
     if (!message.contains("tool_calls")) continue;
-    if (null_beside_calls && message.at("content") == "") message["content"] = nullptr;
+    if (null_beside_calls && message.at("content") == Json("")) message["content"] = nullptr;
     if (!arguments_as_text) continue;
     for (Json& call : message.at("tool_calls")) {
       Json& arguments = call.at("function").at("arguments");

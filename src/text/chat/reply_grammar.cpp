@@ -50,6 +50,7 @@ class ReplyGrammar {
     std::vector<Expr> answers;
     if (format_.tools) {
       std::vector<Expr> heads;
+      heads.reserve(syntax_.heads.size());
       for (const std::string& head : syntax_.heads) heads.push_back(loosely_spaced(head, call(trim_start(head))));
       // Some models write content that is empty first.
       const Expr lead = b_.sequence({any_of(dialect_.content_starts), any_of(dialect_.content_ends)});
@@ -145,6 +146,7 @@ class ReplyGrammar {
   void spell_tags() {
     const ParameterTags& tags = syntax_.tags;
     std::vector<Expr> middles;
+    middles.reserve(tags.middles.size());
     for (const std::string& middle : tags.middles) middles.push_back(plain(middle));
     speller_.set_tags({.start = plain(tags.start),
                        .middle = b_.rule(b_.choice(std::move(middles))),
@@ -185,6 +187,7 @@ class ReplyGrammar {
     const auto [entry, is_new] = calls_.try_emplace(named);
     if (is_new) {
       std::vector<Expr> options;
+      options.reserve(tools_.size());
       for (const auto& [name, arguments] : tools_) options.push_back(b_.sequence({filled(named, name), arguments}));
       entry->second = b_.rule(b_.choice(std::move(options)));
     }

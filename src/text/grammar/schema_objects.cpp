@@ -131,6 +131,7 @@ class ObjectRules {
   void add_other_members() {
     others_ = other_members(rules_, goal_, names_);
     std::vector<Expr> options;
+    options.reserve(others_.size());
     for (const OtherMembers& kind : others_) options.push_back(kind.member);
     any_other_ = rules_.builder.choice(std::move(options));
     if (others_.empty() || count_.min <= std::ssize(members_) + 1) return;
@@ -175,6 +176,7 @@ class ObjectRules {
 
   Expr in_any_order() {
     std::vector<Builder::Item> items;
+    items.reserve(members_.size());
     for (const Member& member : members_)
       items.push_back({member_rule(std::ssize(items), member.slot.value()), member.required});
     const Expr members = rules_.builder.any_order(items, any_other_, rules_.speller.separator(goal_.notation));

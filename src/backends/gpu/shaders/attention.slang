@@ -125,9 +125,9 @@ struct Worker {
     for (int page = max(index * kSplitPages, first_visible(tile.position(0), args.window) / kPagePositions); page < end; ++page) {
       const uint64_t address = args.batch.pages[tile.table + page];
       const int written = min(latest + 1 - page * kPagePositions, kPagePositions);
-      const CachedHead keys = CachedHead(&args.keys, true, address, tile.cache_head);
+      const CachedHead keys = CachedHead(__getAddress(args.keys), true, address, tile.cache_head);
       weigh(lane < written && warp < tile.count ? scores_of(keys) : 0, page * kPagePositions + lane, split);
-      const CachedHead values = CachedHead(latent ? &args.keys : &args.values, latent, address, tile.cache_head);
+      const CachedHead values = CachedHead(latent ? __getAddress(args.keys) : __getAddress(args.values), latent, address, tile.cache_head);
       for (int position = 0; position < (has_features && warp < tile.count ? written : 0); ++position) {
         const float2 value = values.load_pair(position, feature);
         [unroll]

@@ -68,8 +68,8 @@ void main(int3 block: SV_GroupID, int thread: SV_GroupIndex) {
   if (block.x >= args.batch.count || block.y >= stored + args.queries.heads) return;
   const int kind = block.y < args.key_heads ? 0 : block.y < stored ? 1 : 2;
   const int head = block.y - (kind == 2 ? stored : kind * args.key_heads);
-  HeadArgs* given = &args.given[kind];
-  CacheArgs* cache = &args.cache[kind % 2];
+  HeadArgs* given = __getAddress(args.given[kind]);
+  CacheArgs* cache = __getAddress(args.cache[kind % 2]);
   RowInfo* info = args.batch.rows + block.x;
   const int octets = cache.blocks * kBlockOctets;
 

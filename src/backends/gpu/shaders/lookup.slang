@@ -5,7 +5,7 @@
 void main(int3 block: SV_GroupID, int thread: SV_GroupIndex) {
   LookupArgs* args = (LookupArgs*)constants.arguments;
   if (block.x >= args.batch.count) return;
-  fill_level_pairs(0, &args.table.tables, thread);
+  fill_level_pairs(0, __getAddress(args.table.tables), thread);
   GroupMemoryBarrierWithGroupSync();
   const int token = args.batch.rows[block.x].token;
   const int row = token % kBandRows;

@@ -50,14 +50,19 @@ float4 totals_of_bytes(uint4 row[kParts], int token) {
   return float4(totals);
 }
 
+float part_of_halves(int step, int part, int row, int token) {
+  const uint4 given = inputs[step][part][token];
+  const float total = add_halves(0, weights[step][part][row], given);
+  return kBits == 32 ? add_halves(total, weights[2 + step][part][row], given) : total;
+}
+
+// Unrolled, this would make compilers keep every token's inputs in registers, and spill.
 float total_of_halves(int step, int row, int token) {
-  float parts[kParts];
-  [unroll]
-  for (int part = 0; part < kParts; ++part) {
-    parts[part] = add_halves(0, weights[step][part][row], inputs[step][part][token]);
-    if (kBits == 32) parts[part] = add_halves(parts[part], weights[2 + step][part][row], inputs[step][part][token]);
-  }
-  return (parts[0] + parts[1]) + (parts[2] + parts[3]);
+  float total = 0;
+  [loop]
+  for (int part = 0; part < kParts; part += 2)
+    total += part_of_halves(step, part, row, token) + part_of_halves(step, part + 1, row, token);
+  return total;
 }
 
 // Element i of a run's sums is for band i.
