@@ -108,7 +108,7 @@ install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE DESTINATION share/d
 install(DIRECTORY docs examples DESTINATION share/doc/quern)
 include(cmake/library.cmake)
 include(cmake/gpu_modules.cmake)
-include(cmake/vulkan_module.cmake)
+include(cmake/shader_modules.cmake)
 include(cmake/mpi_module.cmake)
 
 if(QUERN_TESTS)

@@ -3,7 +3,7 @@
 #   make            build build/quern and build/libquern.so
 #   make run        install what is missing, build, download MODEL and chat with it
 #   make test       install what is missing, build and run the tests
-#   make check-all  the slow checks: sanitize, test-arm64, test-vulkan, fuzz and races
+#   make check-all  the slow checks: sanitize, test-arm64, test-shaders, fuzz and races
 #   make install    install the program and the library under PREFIX
 #   make package    build a .deb and a tarball in build/package
 #   make sanitize   run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
@@ -11,7 +11,7 @@
 #   make races      run the thread pool's, engine's, server's and library's C++ tests under ThreadSanitizer
 #   make arm64      cross-build build/arm64/quern, on Debian
 #   make test-arm64 run that build's kernels and tiny models under QEMU, beside the native build
-#   make test-vulkan  run all the GPU tests on Mesa's software driver, at each of its subgroup sizes
+#   make test-shaders  run all the GPU tests on Vulkan's software driver, and on an emulated Metal
 #   make shaders    compile the Slang shaders again, after a change to them or their arguments
 #   make gpu-emulated  build build/gpu-emulated/quern, whose GPU is an emulator
 #   make gpu-check  build build/gpu-check, a folder that tests and times a real GPU
@@ -38,7 +38,7 @@ export QUERN_DEV_CACHE
 PYTHON := $(QUERN_DEV_CACHE)/venv/bin/python
 CTEST := ctest --output-on-failure --no-tests=error --timeout 600 -j 2 --test-dir
 
-.PHONY: all run test check-all install package sanitize fuzz races arm64 test-arm64 test-vulkan shaders gpu-emulated gpu-check bench lint format setup clean
+.PHONY: all run test check-all install package sanitize fuzz races arm64 test-arm64 test-shaders shaders gpu-emulated gpu-check bench lint format setup clean
 .NOTPARALLEL:
 
 all:
@@ -54,10 +54,10 @@ test:
 	@scripts/setup.sh test
 	@scripts/build.sh $(BUILD) all -DQUERN_TESTS=ON $(CMAKE_FLAGS)
 	$(CTEST) $(BUILD)
-	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs -m 'not arm64 and not vulkan'
+	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs -m 'not arm64 and not shaders'
 
 # The last line lints the code that only Arm compiles.
-check-all: sanitize test-arm64 test-vulkan fuzz races
+check-all: sanitize test-arm64 test-shaders fuzz races
 	@scripts/setup.sh lint
 	$(PYTHON) scripts/tidy.py $(BUILD)/arm64 src/backends/cpu/isa/i8mm.cpp src/backends/cpu/isa/sme.cpp \
 	  src/backends/cpu/isa/detect.cpp --cache $(QUERN_DEV_CACHE)/tidy
@@ -99,10 +99,10 @@ test-arm64: arm64
 	@scripts/build.sh $(BUILD)/arm64 portability_tests -DQUERN_TESTS=ON $(ARM64_FLAGS)
 	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs -m arm64
 
-test-vulkan:
+test-shaders:
 	@scripts/setup.sh test
 	@scripts/build.sh $(BUILD) all -DQUERN_TESTS=ON $(CMAKE_FLAGS)
-	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs -m vulkan
+	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs -m shaders
 
 shaders:
 	@scripts/setup.sh shaders

@@ -1,4 +1,4 @@
-"""Compiles the Slang shaders to the SPIR-V in their folder `generated`, so that a build needs no Slang.
+"""Compiles the Slang shaders to the SPIR-V and Metal source in their folder `generated`, so that a build needs no Slang.
 
     shaders.py SLANGC    compiles them
     shaders.py --check   fails if they were compiled from other sources
@@ -71,22 +71,17 @@ def without_names(spirv: bytes) -> bytes:
 
 
 def compile_shader(slangc: str, source: Path, work: Path) -> None:
-    raw, result = work / f"{source.stem}.spv", GENERATED / f"{source.stem}.spv"
-    # Drivers optimise. With `precise` they contract nothing, so two shaders with the same arithmetic give the same bits.
-    flags = [
-        "-target",
-        "spirv",
-        "-O0",
-        "-fp-mode",
-        "precise",
-        "-fvk-use-c-layout",
-        "-entry",
-        "main",
-        "-stage",
-        "compute",
-    ]
-    subprocess.run([slangc, source, "-I", work, *flags, "-o", raw], check=True)
-    result.write_bytes(without_names(raw.read_bytes()))
+    def output(target: str, *flags: str) -> bytes:
+        # With `precise` nothing is contracted, so two shaders with the same arithmetic give the same bits.
+        common = ["-fp-mode", "precise", "-entry", "main", "-stage", "compute", "-target", target]
+        path = work / f"{source.stem}.{target}"
+        subprocess.run([slangc, source, "-I", work, *common, *flags, "-o", path], check=True)
+        return path.read_bytes()
+
+    # Drivers do the optimising.
+    (GENERATED / f"{source.stem}.spv").write_bytes(without_names(output("spirv", "-O0", "-fvk-use-c-layout")))
+    metal = re.sub(rb"\n\s*\n", b"\n", output("metal", "-line-directive-mode", "none", "-warnings-disable", "40100"))
+    (GENERATED / f"{source.stem}.metal").write_bytes(b"#pragma STDC FP_CONTRACT OFF\n" + metal)
 
 
 def main() -> int:

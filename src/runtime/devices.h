@@ -10,7 +10,7 @@
 
 namespace quern {
 
-inline constexpr const char* kGpuVendors[] = {"cuda", "hip", "vulkan"};
+inline constexpr const char* kGpuVendors[] = {"cuda", "hip", "metal", "vulkan"};
 
 // Sends the experts whose tensors' names match to the CPU, or keeps them with their layer.
 struct TensorRule {

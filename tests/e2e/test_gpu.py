@@ -8,17 +8,11 @@ from pathlib import Path
 import openai
 import pytest
 import servers
+from gpus import EMULATED, REPLY, reply
 from model_files import ModelFile
 from programs import BUILD, ROOT, quern, run
 
-EMULATED = BUILD / "gpu-emulated/quern"
 CHECK_STEPS = 7  # of the check before use
-REPLY = ["-no-cnv", "--no-display-prompt", "-p", "the miller", "-n", 3, "--temp", 0, "--ignore-eos", "-c", 64, "-t", 1]
-
-
-def reply(model, *flags, check=True, **emulator):
-    env = {f"QUERN_EMULATOR_{name.upper()}": str(value) for name, value in emulator.items()}
-    return run(EMULATED, "run", "-m", model, *REPLY, *flags, env=env, check=check)
 
 
 @pytest.fixture(scope="module")
@@ -161,7 +155,7 @@ def test_a_fault_ends_the_reply_with_a_message(model, expected):
 def test_devices_are_listed_and_checked(model):
     assert re.search(r"cuda0: emulated GPU.*\n.*hip0: ", run(EMULATED, "run", "--list-devices").stdout)
     assert "no cuda device 3" in reply(model, "--device", "cuda3", check=False).stderr
-    assert "'metal' is not" in reply(model, "--device", "metal", check=False).stderr
+    assert "'sycl' is not" in reply(model, "--device", "sycl", check=False).stderr
 
 
 def test_bench_names_the_device_and_counts_launches(tiny):

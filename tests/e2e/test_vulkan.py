@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 import servers
+from gpus import ALL_GPU_TESTS, REPLY, run_gpu_tests
 from programs import BUILD, quern, run
-from test_gpu import REPLY
 
 pytestmark = pytest.mark.skipif(not (BUILD / "libquern-vulkan.so").exists(), reason="Vulkan's headers were not found")
 
@@ -25,12 +25,9 @@ def software(monkeypatch):
         monkeypatch.setenv(name, value)
 
 
-def run_gpu_tests(names, lanes):
-    env = {"QUERN_TEST_GPU": "vulkan", "LP_NATIVE_VECTOR_WIDTH": str(32 * lanes)}
-    done = run(BUILD / "tests/gpu_test", f"--gtest_filter={names}", env=env, check=False, timeout=1800)
-    assert done.returncode == 0, done.stdout
-    assert re.search(r"PASSED  \] [1-9]", done.stdout)
-    assert "Validation" not in done.stdout + done.stderr
+def run_on_driver(names, lanes):
+    output = run_gpu_tests("vulkan", names, {"LP_NATIVE_VECTOR_WIDTH": str(32 * lanes)})
+    assert "Validation" not in output
 
 
 def test_the_reply_is_the_cpus_and_the_validation_layers_are_silent(software, model):
@@ -54,7 +51,7 @@ def test_a_missing_driver_is_named_only_if_vulkan_was_asked_for(model, tmp_path)
 
 
 def test_bits_do_not_depend_on_the_batch_or_the_cache(software):
-    run_gpu_tests("*GpuBits*/lfm2moe*:*GpuBits*/qwen35*:GpuSampling.*", lanes=8)
+    run_on_driver("*GpuBits*/lfm2moe*:*GpuBits*/qwen35*:GpuSampling.*", lanes=8)
 
 
 @pytest.mark.parametrize("family", ["navi21", "gfx1100"])
@@ -71,14 +68,13 @@ def test_amds_compiler_makes_the_intended_instructions(family):
             assert ("v_dot4" in code) == (name.split()[1] != str(f16)), name
 
 
-@pytest.mark.vulkan
+@pytest.mark.shaders
 @pytest.mark.parametrize("lanes", [4, 8, 16])
 def test_every_op_type_and_family_agrees_with_the_reference(software, lanes):
-    # These are of the emulator's settings, or run nothing on a GPU.
-    run_gpu_tests("-GpuMemory.*:GpuFaults.*:*EveryOrderOfThreads:*CanBeCut*", lanes)
+    run_on_driver(ALL_GPU_TESTS, lanes)
 
 
-@pytest.mark.vulkan
+@pytest.mark.shaders
 def test_real_weights_answer_through_the_server(software, real):
     with servers.Server(real("smollm2-135m"), "-c", 128, "--device", "vulkan") as server:
         assert "(vulkan0)" in server.log

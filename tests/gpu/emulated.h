@@ -22,10 +22,12 @@ struct Emulated {
 inline std::unique_ptr<GpuBackend> emulated_gpu(const Emulated& gpu = {}) {
   const std::pair<const char*, int> settings[] = {
       {"ORDER", gpu.order}, {"UNITS", gpu.units}, {"FAULT", gpu.fault}, {"MEMORY", gpu.memory}, {"SLAB", gpu.slab}};
-  for (const auto& [name, value] : settings)
+  const char* real = std::getenv("QUERN_TEST_GPU");
+  for (const auto& [name, value] : std::span(settings).first(real != nullptr ? 0 : std::size(settings)))
     setenv((std::string("QUERN_EMULATOR_") + name).c_str(), std::to_string(value).c_str(), 1);
   const auto build = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
-  if (const char* real = std::getenv("QUERN_TEST_GPU")) return GpuVendor(real, build).make_backend(0, 1);
+  if (real != nullptr)
+    return GpuVendor(real, real == std::string("metal") ? build / "gpu-emulated" : build).make_backend(0, 1);
   return GpuVendor(gpu.vendor, build / "gpu-emulated").make_backend(0, 1);
 }
 

@@ -15,7 +15,7 @@ using boost::context::detail::jump_fcontext;
 using boost::context::detail::transfer_t;
 
 struct Fibers {
-  enum class State { kReady, kInWarp, kAtBarrier, kHeld, kDone };
+  enum class State { kReady, kInQuad, kInWarp, kAtBarrier, kHeld, kDone };
 
   struct Copy {
     void* to;
@@ -28,6 +28,7 @@ struct Fibers {
     fcontext_t context = nullptr;
     State state = State::kDone;
     int meetings = 0;
+    int quad_meetings = 0;
     int groups = 0;  // of copies, that have been committed
     std::vector<Copy> copies;
   };
@@ -39,6 +40,7 @@ struct Fibers {
   std::unique_ptr<char[]> stacks = std::make_unique_for_overwrite<char[]>(kThreads * kStackBytes);
   // A lane may be at its next meeting while others still read the last.
   Brought brought[2][kThreads];
+  uint32_t brought_to_quad[2][kThreads];
 };
 
 namespace {
@@ -74,6 +76,13 @@ State run_warp(std::span<const int> threads) {
       current_thread = thread;
       own_fiber().context = jump_fcontext(fibers->all[thread].context, nullptr).fctx;
     }
+    bool quads_met = false;
+    for (size_t first = 0; first < threads.size(); first += 4) {
+      if (std::ranges::count(threads.subspan(first, 4), State::kInQuad, state_of) < 4) continue;
+      for (const int thread : threads.subspan(first, 4)) state_of(thread) = State::kReady;
+      quads_met = true;
+    }
+    if (quads_met) continue;
     const State state = state_of(threads[0]);
     if (std::ranges::any_of(threads, [&](int thread) { return state_of(thread) != state; }))
       return std::ranges::count(threads, State::kHeld, state_of) > 0 ? State::kHeld : State::kReady;
@@ -82,14 +91,14 @@ State run_warp(std::span<const int> threads) {
   }
 }
 
-std::array<int, kThreads> turns(Order order) {
-  std::array<int, kThreads> threads;
+std::vector<int> turns(Order order, int count) {
+  std::vector<int> threads(count);
   std::iota(threads.begin(), threads.end(), 0);
   if (order == Order::kBackward) std::ranges::reverse(threads);
   if (order != Order::kShuffled) return threads;
   // Flipping the same bits of every number keeps a warp's lanes together.
   static std::minstd_rand random(1);
-  const int flipped = random() % kThreads;
+  const int flipped = random() % count;
   for (int& thread : threads) thread ^= flipped;
   return threads;
 }
@@ -102,12 +111,12 @@ Block::Block(const KernelRun& kernel, Index index)
   fibers_ = std::move(idle_fibers.back());
   idle_fibers.pop_back();
   char* top = fibers_->stacks.get();
-  for (Fibers::Fiber& fiber : fibers_->all) {
+  for (Fibers::Fiber& fiber : std::span(fibers_->all).first(kernel.threads)) {
     top += Fibers::kStackBytes;
     if (fiber.context == nullptr || fiber.state != State::kDone)
       fiber.context = boost::context::detail::make_fcontext(top, Fibers::kStackBytes, serve);
     fiber.state = State::kReady;
-    fiber.meetings = 0;
+    fiber.meetings = fiber.quad_meetings = 0;
     fiber.copies.clear();
   }
 }
@@ -121,16 +130,16 @@ Block::Progress Block::advance(bool inputs_ready) {
   has_inputs = inputs_ready;
   block_index = index_;
   grid_size = kernel_.grid;
-  const std::array<int, kThreads> threads = turns(kernel_.order);
+  const std::vector<int> threads = turns(kernel_.order, kernel_.threads);
   std::vector<State> warps;
-  for (int first = 0; first < kThreads; first += kernel_.warp_lanes)
+  for (int first = 0; first < kernel_.threads; first += kernel_.warp_lanes)
     warps.push_back(run_warp(std::span(threads).subspan(first, kernel_.warp_lanes)));
   if (std::ranges::count(warps, State::kHeld) > 0) return Progress::kHeld;
   if (std::ranges::count(warps, warps[0]) < std::ssize(warps)) fault_ = "only some threads reached a barrier";
   if (std::ranges::count(warps, State::kReady) > 0) fault_ = "the lanes of a warp went different ways";
   if (fault_ != nullptr) return Progress::kFailed;
   if (warps[0] == State::kDone) return Progress::kDone;
-  for (Fibers::Fiber& fiber : fibers->all) fiber.state = State::kReady;
+  for (const int thread : threads) fibers->all[thread].state = State::kReady;
   return Progress::kRunning;
 }
 
@@ -145,6 +154,13 @@ const Brought* meet_warp(const Brought& own) {
   all[current_thread] = own;
   yield(State::kInWarp);
   return all + current_thread / running->warp_lanes * running->warp_lanes;
+}
+
+const uint32_t* meet_quad(uint32_t own) {
+  uint32_t* all = fibers->brought_to_quad[own_fiber().quad_meetings++ % 2];
+  all[current_thread] = own;
+  yield(State::kInQuad);
+  return all + current_thread / 4 * 4;
 }
 
 void copy_async(void* to, const void* from, int bytes) {

@@ -27,6 +27,7 @@ struct KernelRun {
   int shared_bytes;
   int warp_lanes;
   Order order;
+  int threads = kThreads;  // a power of 2
 };
 
 struct Fibers;
@@ -63,6 +64,8 @@ void wait_for_inputs();
 // Waits until every lane of the warp has brought its words, and returns them by lane.
 using Brought = std::array<uint32_t, 6>;
 const Brought* meet_warp(const Brought& own);
+// The same for four neighbouring lanes and one word, whatever the others are doing.
+const uint32_t* meet_quad(uint32_t own);
 
 // A copy spoils its target at once, and arrives only when its thread waits for it.
 void copy_async(void* to, const void* from, int bytes);

@@ -20,17 +20,14 @@
 #include "backends/gpu/device.h"
 #include "backends/gpu/kernels/list.h"
 #include "gpu_emulator/graph.h"
+#include "gpu_emulator/settings.h"
 
 namespace quern::gpu {
 namespace {
 
 static_assert(emulator::kThreads == kBlockThreads);
 
-int64_t setting(const char* name, int64_t usual) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::strtoll(text, nullptr, 10) : usual;
-}
-
+using emulator::setting;
 using Work = std::function<const char*()>;
 
 // As on an H100 and an MI200.

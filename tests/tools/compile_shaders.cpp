@@ -13,7 +13,8 @@ int main(int argc, char** argv) try {
   VulkanPipelines pipelines(adapter);
   std::set<Pipeline> seen;
   const auto compile = [&](Kernel kernel, const MatmulArgs& args, const std::string& detail) {
-    const Pipeline pipeline = dispatches_of({kernel, {}, 0, &args}).list.at(0).pipeline;
+    const Launch launch = {kernel, {}, 0, &args};
+    const Pipeline pipeline = dispatches_of({&launch, 1}).list.at(0).pipeline;
     if (!seen.insert(pipeline).second) return;
     std::cerr << "== " << pipeline.shader << detail << '\n';
     pipelines.get(pipeline);

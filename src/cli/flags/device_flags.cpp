@@ -22,7 +22,10 @@ void read_devices(std::string list, DeviceOptions& device) {
   for (const std::string& text : names) {
     const size_t digits = std::min(text.find_first_of("0123456789"), text.size());
     const std::string name = lower_case(text.substr(0, digits));
-    const std::string vendor = one_of(name == "rocm" ? "hip" : name, {"auto", "none", "cuda", "hip", "vulkan"});
+    const std::string vendor = one_of(name == "rocm"  ? "hip"
+                                      : name == "mtl" ? "metal"
+                                                      : name,
+                                      {"auto", "none", "cuda", "hip", "metal", "vulkan"});
     if (names.size() > 1 && (digits == text.size() || (!device.indices.empty() && vendor != device.vendor)))
       fail("'{}' must name numbered devices of one vendor, as in cuda0,cuda1", list);
     device.vendor = vendor;

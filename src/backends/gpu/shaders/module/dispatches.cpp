@@ -1,5 +1,6 @@
 #include "backends/gpu/shaders/module/dispatches.h"
 
+#include <cstring>
 #include <stdexcept>
 
 namespace quern::gpu {
@@ -9,6 +10,11 @@ constexpr int kWarps = kBlockThreads / kShaderWarpLanes;
 
 // As in attention.slang.
 enum AttentionVariant { kPrefill, kDecodeSplits, kMergeSplits };
+
+struct Translated {
+  size_t argument_bytes;
+  std::vector<Dispatch> list;
+};
 
 // In the order of the constants in unpack.slangh.
 std::vector<int> specialization_of(LayoutId id) {
@@ -30,15 +36,15 @@ const Args& arguments_of(const Launch& launch) {
 }
 
 template <class Args>
-Dispatches single(std::string_view shader, Grid grid) {
-  return {sizeof(Args), {{{shader}, grid}}};
+Translated single(std::string_view shader, Grid grid, int threads = kBlockThreads) {
+  return {sizeof(Args), {{{shader, {}, threads}, grid}}};
 }
 
 // Each job may have another layout, and so gets a dispatch of its own.
-Dispatches matmul_jobs(const Launch& launch) {
+Translated matmul_jobs(const Launch& launch) {
   const auto& args = arguments_of<MatmulArgs>(launch);
   const bool few = launch.kernel == Kernel::kMatvec;
-  Dispatches all = {sizeof args};
+  Translated all = {sizeof args};
   for (int job = 0, first = 0; first < launch.grid.y; first = args.end_blocks[job++]) {
     Pipeline pipeline = {few ? "matvec" : "matmul", specialization_of(args.jobs[job].operands[0].matrix.layout)};
     if (few) pipeline.specialization.push_back(args.tile_tokens == 1 ? 1 : kMatvecTokens);
@@ -47,19 +53,17 @@ Dispatches matmul_jobs(const Launch& launch) {
   return all;
 }
 
-Dispatches decode_attention(Grid grid, int slice) {
+Translated decode_attention(Grid grid, int slice) {
   return {sizeof(AttentionArgs),
           {{{"attention"}, grid, kDecodeSplits, slice}, {{"attention"}, grid, kMergeSplits, slice}}};
 }
 
-Dispatches prefill_attention(Grid grid, int slice) {
+Translated prefill_attention(Grid grid, int slice) {
   return {sizeof(AttentionArgs), {{{"attention"}, {grid.x * kWarps, grid.y, grid.z}, kPrefill, slice}}};
 }
 
-}  // namespace
-
 // Where the planner gives each warp a piece of work, the shader has a block for each.
-Dispatches dispatches_of(const Launch& launch) {
+Translated translate(const Launch& launch) {
   const Grid grid = launch.grid;
   switch (launch.kernel) {
     case Kernel::kQuantize: return single<QuantizeArgs>("quantize", grid);
@@ -70,7 +74,7 @@ Dispatches dispatches_of(const Launch& launch) {
     case Kernel::kElementwise: return single<ElementwiseArgs>("elementwise", grid);
     case Kernel::kBlend: return single<BlendArgs>("blend", grid);
     case Kernel::kGather: return single<GatherArgs>("gather", grid);
-    case Kernel::kHeads: return single<HeadsArgs>("heads", {grid.x, grid.y * kWarps});
+    case Kernel::kHeads: return single<HeadsArgs>("heads", {grid.x, grid.y * kWarps}, kShaderWarpLanes);
     case Kernel::kDecodeAttention64: return decode_attention(grid, 64);
     case Kernel::kDecodeAttention128:
     case Kernel::kDecodeLatent: return decode_attention(grid, 128);
@@ -79,16 +83,32 @@ Dispatches dispatches_of(const Launch& launch) {
     case Kernel::kPrefillLatent: return prefill_attention(grid, 128);
     case Kernel::kCausalConv1d: {
       const int channels = arguments_of<CausalConv1dArgs>(launch).channels;
-      return single<CausalConv1dArgs>("convolution", {grid.x, (channels + kShaderWarpLanes - 1) / kShaderWarpLanes});
+      return single<CausalConv1dArgs>("convolution", {grid.x, (channels + kShaderWarpLanes - 1) / kShaderWarpLanes},
+                                      kShaderWarpLanes);
     }
-    case Kernel::kDeltaRule: return single<DeltaRuleArgs>("delta_rule", grid);
-    case Kernel::kSelectiveScan: return single<SelectiveScanArgs>("selective_scan", grid);
-    case Kernel::kRoute: return single<RouteArgs>("route", {grid.x * kWarps});
+    case Kernel::kDeltaRule: return single<DeltaRuleArgs>("delta_rule", grid, kMaxStateRows);
+    case Kernel::kSelectiveScan: return single<SelectiveScanArgs>("selective_scan", grid, kMaxStateRows);
+    case Kernel::kRoute: return single<RouteArgs>("route", {grid.x * kWarps}, kShaderWarpLanes);
     case Kernel::kMix: return single<MixArgs>("mix", grid);
-    case Kernel::kGroupBests: return single<TopKArgs>("group_bests", {grid.x, grid.y * kWarps});
+    case Kernel::kGroupBests: return single<TopKArgs>("group_bests", {grid.x, grid.y * kWarps}, kShaderWarpLanes);
     case Kernel::kTopK: return single<TopKArgs>("top_k", grid);
     default: return matmul_jobs(launch);
   }
+}
+
+}  // namespace
+
+Dispatches dispatches_of(std::span<const Launch> launches) {
+  constexpr size_t kAlignment = 16;
+  Dispatches all;
+  for (const Launch& launch : launches) {
+    const auto [bytes, list] = translate(launch);
+    const size_t offset = all.arguments.size();
+    all.arguments.resize(offset + (bytes + kAlignment - 1) / kAlignment * kAlignment);
+    std::memcpy(&all.arguments[offset], launch.arguments, bytes);
+    for (const Dispatch& dispatch : list) all.list.emplace_back(dispatch).arguments_offset = offset;
+  }
+  return all;
 }
 
 }  // namespace quern::gpu

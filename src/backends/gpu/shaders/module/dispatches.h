@@ -1,6 +1,7 @@
 // Turns the planner's launches into dispatches of the shaders. Nothing here is particular to one graphics interface.
 #pragma once
 
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -23,6 +24,7 @@ struct ShaderConstants {
 struct Pipeline {
   std::string_view shader;          // the name of its file
   std::vector<int> specialization;  // by constant id
+  int threads = kBlockThreads;      // as its source says
 
   auto operator<=>(const Pipeline&) const = default;
 };
@@ -33,13 +35,20 @@ struct Dispatch {
   int variant = 0;
   int slice = 0;
   bool joins_last = false;  // it may run beside the dispatch before
+  size_t arguments_offset = 0;
+
+  // `arguments` is the device's copy of Dispatches::arguments.
+  ShaderConstants constants(const void* arguments) const {
+    return {reinterpret_cast<uintptr_t>(arguments) + arguments_offset, variant, slice, grid.x, grid.z};
+  }
 };
 
+// Arguments are too large for push constants, so they lie in a buffer.
 struct Dispatches {
-  size_t argument_bytes;
+  std::vector<char> arguments;
   std::vector<Dispatch> list;
 };
 
-Dispatches dispatches_of(const Launch& launch);
+Dispatches dispatches_of(std::span<const Launch> launches);
 
 }  // namespace quern::gpu

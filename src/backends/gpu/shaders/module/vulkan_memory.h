@@ -2,9 +2,9 @@
 #pragma once
 
 #include <bit>
-#include <map>
 #include <optional>
 
+#include "backends/gpu/shaders/module/address_map.h"
 #include "backends/gpu/shaders/module/vulkan_adapter.h"
 
 namespace quern::gpu {
@@ -71,12 +71,9 @@ class VulkanMemory {
 
   // Nothing for host memory that is not pinned.
   std::optional<Place> find(const void* address, bool on_host) const {
-    const auto next = blocks_[on_host].upper_bound(address);
-    if (next == blocks_[on_host].begin()) return std::nullopt;
-    const auto& [start, block] = *std::prev(next);
-    const uint64_t offset = reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(start);
-    if (offset >= static_cast<uint64_t>(block.bytes)) return std::nullopt;
-    return Place{*block.buffer, offset, block.device_address + offset};
+    const auto [block, offset] = blocks_[on_host].locate(address);
+    if (block == nullptr) return std::nullopt;
+    return Place{*block->buffer, static_cast<vk::DeviceSize>(offset), block->device_address + offset};
   }
 
  private:
@@ -101,7 +98,7 @@ class VulkanMemory {
   uint32_t heap_ = 0;
   int64_t used_ = 0;
   // The device's and the host's, whose addresses may coincide.
-  std::map<const void*, Block> blocks_[2];
+  AddressMap<Block> blocks_[2];
 };
 
 }  // namespace quern::gpu

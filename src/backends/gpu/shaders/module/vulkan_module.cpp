@@ -1,8 +1,8 @@
 // The module for Vulkan. It loads the system's Vulkan library only when it is asked for devices.
-#include <cstdio>
 #include <cstring>
 #include <filesystem>
 
+#include "backends/gpu/shaders/module/shader_device.h"
 #include "backends/gpu/shaders/module/vulkan_memory.h"
 #include "backends/gpu/shaders/module/vulkan_pipelines.h"
 
@@ -26,21 +26,13 @@ void add_barrier_for_host(const vk::raii::CommandBuffer& commands) {
                            vk::MemoryBarrier(Access::eShaderWrite | Access::eTransferWrite, Access::eHostRead), {}, {});
 }
 
-class VulkanDevice final : public Device {
+class VulkanDevice final : public ShaderDevice {
  public:
   explicit VulkanDevice(const vk::raii::PhysicalDevice& physical) : adapter_(physical) {
-    std::snprintf(info_.name, sizeof info_.name, "%s", adapter_.name.c_str());
-    info_.warp_lanes = kShaderWarpLanes;
-    info_.multiprocessors = 64;    // Vulkan does not say, and this only bounds attention's grid
-    info_.shared_bytes = 1 << 20;  // no shader's shared memory depends on the launch
-    info_.total_bytes = memory_.total_bytes();
-    info_.max_allocation = adapter_.max_allocation;
-    info_.plain_matmuls = true;
+    describe(adapter_.name.c_str(), memory_.total_bytes(), adapter_.max_allocation);
   }
   ~VulkanDevice() override { finish(); }
 
-  void enter() override {}
-  const DeviceInfo& info() const override { return info_; }
   int64_t free_bytes() override { return memory_.free_bytes(); }
 
   void* allocate(int64_t bytes, bool on_host) override {
@@ -91,27 +83,16 @@ class VulkanDevice final : public Device {
       queue_.waitIdle();
       transfers_.clear();
     });
-    return fault_.empty() ? nullptr : fault_.c_str();
+    return fault();
   }
 
  private:
   static constexpr int64_t kStagingBytes = 16 << 20;
-  static constexpr size_t kArgumentAlignment = 16;
 
   struct Graph {
     vk::raii::CommandBuffer commands;
     void* arguments;
   };
-
-  // The first fault is kept, and no exception leaves the module.
-  template <class Work>
-  void attempt(const Work& work) {
-    try {
-      if (fault_.empty()) work();
-    } catch (const std::exception& error) {
-      fault_ = error.what();
-    }
-  }
 
   void* allocate_own(int64_t bytes, bool on_host) {
     void* memory = memory_.allocate(bytes, on_host);
@@ -159,23 +140,14 @@ class VulkanDevice final : public Device {
     }
   }
 
-  // Arguments are too large for push constants, so they lie in a buffer.
   void add_graph(std::span<const Launch> launches) {
-    std::vector<char> arguments;
-    std::vector<std::pair<Dispatch, size_t>> dispatches;  // with the offset of their arguments
-    for (const Launch& launch : launches) {
-      const auto [bytes, list] = dispatches_of(launch);
-      const size_t offset = arguments.size();
-      arguments.resize(offset + (bytes + kArgumentAlignment - 1) / kArgumentAlignment * kArgumentAlignment);
-      std::memcpy(&arguments[offset], launch.arguments, bytes);
-      for (const Dispatch& dispatch : list) dispatches.emplace_back(dispatch, offset);
-    }
+    const auto [arguments, dispatches] = dispatches_of(launches);
     const Graph& graph = graphs_.emplace_back(
         Graph{begin_commands(vk::CommandBufferUsageFlagBits::eSimultaneousUse), allocate_own(arguments.size(), false)});
     copy(graph.arguments, arguments.data(), arguments.size(), Direction::kToDevice);
-    for (const auto& [dispatch, offset] : dispatches) {
+    for (const Dispatch& dispatch : dispatches) {
       if (!dispatch.joins_last) add_barrier(graph.commands);
-      pipelines_.record(graph.commands, dispatch, reinterpret_cast<uintptr_t>(graph.arguments) + offset);
+      pipelines_.record(graph.commands, dispatch, graph.arguments);
     }
     add_barrier_for_host(graph.commands);
     graph.commands.end();
@@ -190,8 +162,6 @@ class VulkanDevice final : public Device {
   bool transferring_ = false;  // the last of those has not been submitted
   std::vector<Graph> graphs_;
   void* staging_ = nullptr;
-  DeviceInfo info_ = {};
-  std::string fault_;
 };
 
 // Loading the drivers takes time and memory, which a machine without a GPU need not spend.

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "backends/gpu/shaders/module/dispatches.h"
-#include "backends/gpu/shaders/module/spirv.h"
+#include "backends/gpu/shaders/module/shader_code.h"
 #include "backends/gpu/shaders/module/vulkan_adapter.h"
 
 namespace quern::gpu {
@@ -20,12 +20,10 @@ class VulkanPipelines {
     return *found->second;
   }
 
-  // `arguments` is their address on the device.
-  void record(const vk::raii::CommandBuffer& commands, const Dispatch& dispatch, uint64_t arguments) {
+  void record(const vk::raii::CommandBuffer& commands, const Dispatch& dispatch, const void* arguments) {
     const auto [x, y, z] = dispatch.grid;
     commands.bindPipeline(vk::PipelineBindPoint::eCompute, get(dispatch.pipeline));
-    commands.pushConstants<ShaderConstants>(*layout_, kConstants.stageFlags, 0,
-                                            ShaderConstants{arguments, dispatch.variant, dispatch.slice, x, z});
+    commands.pushConstants<ShaderConstants>(*layout_, kConstants.stageFlags, 0, dispatch.constants(arguments));
     commands.dispatch(x, y, z);
   }
 

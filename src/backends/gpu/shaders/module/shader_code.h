@@ -1,3 +1,5 @@
+// The shaders in the folder `generated`, by the names of their files. cmake/shader_modules.cmake writes these
+// functions.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +8,7 @@
 
 namespace quern::gpu {
 
-// The code of a shader in the folder `generated`, by its file's name. cmake/vulkan_module.cmake writes this function.
 std::span<const uint32_t> spirv_of(std::string_view shader);
+const char* metal_of(std::string_view shader);
 
 }  // namespace quern::gpu
