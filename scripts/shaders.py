@@ -1,4 +1,4 @@
-"""Compiles the Slang shaders to the SPIR-V and Metal source in their folder `generated`, so that a build needs no Slang.
+"""Compiles the Slang shaders to SPIR-V and Metal source in their folder `generated`, so that a build needs no Slang.
 
     shaders.py SLANGC    compiles them
     shaders.py --check   fails if they were compiled from other sources

@@ -54,8 +54,9 @@ struct alignas(kPacked ? sizeof(T) : sizeof(T) * (kCount + kCount % 2)) vec : El
 
   T& operator[](int i) { return reinterpret_cast<T*>(this)[i]; }
   T operator[](int i) const { return reinterpret_cast<const T*>(this)[i]; }
+  // The result is a copy, so assigning to it must not compile.
   template <int... kIndex>
-  vec<T, sizeof...(kIndex)> swizzle() const {
+  const vec<T, sizeof...(kIndex)> swizzle() const {
     return vec<T, sizeof...(kIndex)>((*this)[kIndex]...);
   }
 

@@ -107,7 +107,7 @@ Piece_0 Piece_x24init_0(ulong chunk_0, int row_0, int own_part_0)
     if(kLowWords_0 == int(2))
     {
         uint2 _S6 = ((*(uint2 device*)((first_0))));
-        (&_S3)->low_0.xy = _S6;
+        (&_S3)->low_0 = uint4(_S6, 0U, 0U);
     }
     if(kLowWords_0 >= int(4))
     {
@@ -127,7 +127,7 @@ Piece_0 Piece_x24init_0(ulong chunk_0, int row_0, int own_part_0)
     if(kHighBits_0 == int(2))
     {
         uint2 _S9 = ((*(uint2 device*)((high_0))));
-        (&_S3)->more_0.xy = _S9;
+        (&_S3)->more_0 = uint4(_S9, 0U, 0U);
     }
     if(kTopBits_0 == int(0))
     {

@@ -410,7 +410,7 @@ Piece_0 Piece_x24init_0(ulong chunk_0, int row_3, int own_part_0)
     if(kLowWords_0 == int(2))
     {
         uint2 _S33 = ((*(uint2 device*)((first_2))));
-        (&_S30)->low_0.xy = _S33;
+        (&_S30)->low_0 = uint4(_S33, 0U, 0U);
     }
     if(kLowWords_0 >= int(4))
     {
@@ -430,7 +430,7 @@ Piece_0 Piece_x24init_0(ulong chunk_0, int row_3, int own_part_0)
     if(kHighBits_0 == int(2))
     {
         uint2 _S36 = ((*(uint2 device*)((high_0))));
-        (&_S30)->more_0.xy = _S36;
+        (&_S30)->more_0 = uint4(_S36, 0U, 0U);
     }
     if(kTopBits_0 == int(0))
     {

@@ -540,7 +540,7 @@ Piece_0 Piece_x24init_0(ulong chunk_1, int row_4, int own_part_0)
     if(kLowWords_0 == int(2))
     {
         uint2 _S46 = ((*(uint2 device*)((first_2))));
-        (&_S43)->low_0.xy = _S46;
+        (&_S43)->low_0 = uint4(_S46, 0U, 0U);
     }
     if(kLowWords_0 >= int(4))
     {
@@ -560,7 +560,7 @@ Piece_0 Piece_x24init_0(ulong chunk_1, int row_4, int own_part_0)
     if(kHighBits_0 == int(2))
     {
         uint2 _S49 = ((*(uint2 device*)((high_0))));
-        (&_S43)->more_0.xy = _S49;
+        (&_S43)->more_0 = uint4(_S49, 0U, 0U);
     }
     if(kTopBits_0 == int(0))
     {
