@@ -8,6 +8,9 @@ namespace {
 
 constexpr int kWarps = kBlockThreads / kShaderWarpLanes;
 
+// About a third of a second on a weak integrated GPU.
+constexpr int64_t kSubmissionMultiplyAdds = int64_t{1} << 36;
+
 // As in attention.slang.
 enum AttentionVariant { kPrefill, kDecodeSplits, kMergeSplits };
 
@@ -48,7 +51,14 @@ Translated matmul_jobs(const Launch& launch) {
   for (int job = 0, first = 0; first < launch.grid.y; first = args.end_blocks[job++]) {
     Pipeline pipeline = {few ? "matvec" : "matmul", specialization_of(args.jobs[job].operands[0].matrix.layout)};
     if (few) pipeline.specialization.push_back(args.tile_tokens == 1 ? 1 : kMatvecTokens);
-    all.list.push_back({pipeline, {launch.grid.x, args.end_blocks[job] - first}, job, 0, job > 0});
+    const JobArgs& own = args.jobs[job];
+    const int64_t weights = int64_t{own.heads} * own.operand_count * own.rows * own.chunks * kChunkColumns;
+    all.list.push_back({pipeline,
+                        {launch.grid.x, args.end_blocks[job] - first},
+                        job,
+                        0,
+                        job > 0,
+                        weights * launch.grid.x * args.tile_tokens});
   }
   return all;
 }
@@ -58,8 +68,10 @@ Translated decode_attention(Grid grid, int slice) {
           {{{"attention"}, grid, kDecodeSplits, slice}, {{"attention"}, grid, kMergeSplits, slice}}};
 }
 
+// Its work grows with the context, so it ends a submission.
 Translated prefill_attention(Grid grid, int slice) {
-  return {sizeof(AttentionArgs), {{{"attention"}, {grid.x * kWarps, grid.y, grid.z}, kPrefill, slice}}};
+  return {sizeof(AttentionArgs),
+          {{{"attention"}, {grid.x * kWarps, grid.y, grid.z}, kPrefill, slice, false, kSubmissionMultiplyAdds}}};
 }
 
 // Where the planner gives each warp a piece of work, the shader has a block for each.
@@ -101,12 +113,20 @@ Translated translate(const Launch& launch) {
 Dispatches dispatches_of(std::span<const Launch> launches) {
   constexpr size_t kAlignment = 16;
   Dispatches all;
+  int64_t multiply_adds = kSubmissionMultiplyAdds;
   for (const Launch& launch : launches) {
     const auto [bytes, list] = translate(launch);
     const size_t offset = all.arguments.size();
     all.arguments.resize(offset + (bytes + kAlignment - 1) / kAlignment * kAlignment);
     std::memcpy(&all.arguments[offset], launch.arguments, bytes);
-    for (const Dispatch& dispatch : list) all.list.emplace_back(dispatch).arguments_offset = offset;
+    if (multiply_adds >= kSubmissionMultiplyAdds) {
+      all.submissions.emplace_back();
+      multiply_adds = 0;
+    }
+    for (const Dispatch& dispatch : list) {
+      all.submissions.back().emplace_back(dispatch).arguments_offset = offset;
+      multiply_adds += dispatch.multiply_adds;
+    }
   }
   return all;
 }

@@ -34,7 +34,8 @@ struct Dispatch {
   Grid grid;
   int variant = 0;
   int slice = 0;
-  bool joins_last = false;  // it may run beside the dispatch before
+  bool joins_last = false;    // it may run beside the dispatch before
+  int64_t multiply_adds = 0;  // roughly, where they are many
   size_t arguments_offset = 0;
 
   // `arguments` is the device's copy of Dispatches::arguments.
@@ -46,7 +47,8 @@ struct Dispatch {
 // Arguments are too large for push constants, so they lie in a buffer.
 struct Dispatches {
   std::vector<char> arguments;
-  std::vector<Dispatch> list;
+  // Systems reset a GPU that spends seconds on one submission, so a prompt's step has many.
+  std::vector<std::vector<Dispatch>> submissions;
 };
 
 Dispatches dispatches_of(std::span<const Launch> launches);

@@ -72,17 +72,23 @@ class MetalDevice final : public ShaderDevice {
 
   int record(const Launch* launches, int count) override {
     attempt([&] {
-      Dispatches all = dispatches_of({launches, static_cast<size_t>(count)});
-      void* arguments = allocate(std::ssize(all.arguments), false);
+      const auto [bytes, submissions] = dispatches_of({launches, static_cast<size_t>(count)});
+      void* arguments = allocate(std::ssize(bytes), false);
       if (arguments == nullptr) throw std::runtime_error("it is out of memory");
-      std::memcpy(contents_at(arguments), all.arguments.data(), all.arguments.size());
-      Graph& graph = graphs_.emplace_back(Graph{arguments, std::move(all.list)});
-      for (const Dispatch& dispatch : graph.dispatches) graph.states.push_back(pipelines_.get(dispatch.pipeline));
+      std::memcpy(contents_at(arguments), bytes.data(), bytes.size());
+      Graph& graph = graphs_.emplace_back(Graph{arguments});
+      for (const std::vector<Dispatch>& dispatches : submissions) {
+        Submission& submission = graph.submissions.emplace_back();
+        for (const Dispatch& dispatch : dispatches)
+          submission.emplace_back(dispatch, pipelines_.get(dispatch.pipeline));
+      }
     });
     return static_cast<int>(graphs_.size()) - 1;
   }
   void replay(int graph) override {
-    attempt([&] { encode(graphs_[graph]); });
+    attempt([&] {
+      for (const Submission& submission : graphs_[graph].submissions) encode(submission, graphs_[graph].arguments);
+    });
   }
   void forget_graphs() override {
     for (const Graph& graph : std::exchange(graphs_, {})) release(graph.arguments, false);
@@ -107,10 +113,10 @@ class MetalDevice final : public ShaderDevice {
     char* address;  // for shaders
   };
 
+  using Submission = std::vector<std::pair<Dispatch, Id>>;  // with each one's pipeline state
   struct Graph {
     void* arguments;
-    std::vector<Dispatch> dispatches;
-    std::vector<Id> states;  // for each
+    std::vector<Submission> submissions;
   };
 
   void* contents_at(const void* address) const {
@@ -119,7 +125,7 @@ class MetalDevice final : public ShaderDevice {
   }
 
   // A command buffer runs only once.
-  void encode(const Graph& graph) {
+  void encode(const Submission& submission, const void* arguments) {
     const objc::AutoreleasePool pool;
     const Id commands = send<Id>(queue_.get(), "commandBuffer");
     const Id encoder = commands != nullptr
@@ -132,11 +138,10 @@ class MetalDevice final : public ShaderDevice {
       for (const auto& [start, block] : blocks) buffers.push_back(block.buffer.get());
     }
     send(encoder, "useResources:count:usage:", buffers.data(), uint64_t{buffers.size()}, kReadAndWrite);
-    for (size_t i = 0; i < graph.dispatches.size(); ++i) {
-      const Dispatch& dispatch = graph.dispatches[i];
-      const ShaderConstants constants = dispatch.constants(graph.arguments);
-      if (i > 0 && !dispatch.joins_last) send(encoder, "memoryBarrierWithScope:", kBufferScope);
-      send(encoder, "setComputePipelineState:", graph.states[i]);
+    for (const auto& [dispatch, state] : submission) {
+      const ShaderConstants constants = dispatch.constants(arguments);
+      if (!dispatch.joins_last) send(encoder, "memoryBarrierWithScope:", kBufferScope);
+      send(encoder, "setComputePipelineState:", state);
       send(encoder, "setBytes:length:atIndex:", static_cast<const void*>(&constants), uint64_t{sizeof constants},
            uint64_t{0});
       send(encoder, "dispatchThreadgroups:threadsPerThreadgroup:", size_of(dispatch.grid),

@@ -70,7 +70,9 @@ class VulkanDevice final : public ShaderDevice {
     return static_cast<int>(graphs_.size()) - 1;
   }
   void replay(int graph) override {
-    attempt([&] { submit({*graphs_[graph].commands}); });
+    attempt([&] {
+      for (const vk::raii::CommandBuffer& commands : graphs_[graph].submissions) submit({*commands});
+    });
   }
   void forget_graphs() override {
     finish();
@@ -90,8 +92,8 @@ class VulkanDevice final : public ShaderDevice {
   static constexpr int64_t kStagingBytes = 16 << 20;
 
   struct Graph {
-    vk::raii::CommandBuffer commands;
     void* arguments;
+    std::vector<vk::raii::CommandBuffer> submissions;
   };
 
   void* allocate_own(int64_t bytes, bool on_host) {
@@ -141,16 +143,19 @@ class VulkanDevice final : public ShaderDevice {
   }
 
   void add_graph(std::span<const Launch> launches) {
-    const auto [arguments, dispatches] = dispatches_of(launches);
-    const Graph& graph = graphs_.emplace_back(
-        Graph{begin_commands(vk::CommandBufferUsageFlagBits::eSimultaneousUse), allocate_own(arguments.size(), false)});
+    const auto [arguments, submissions] = dispatches_of(launches);
+    Graph& graph = graphs_.emplace_back(Graph{allocate_own(arguments.size(), false)});
     copy(graph.arguments, arguments.data(), arguments.size(), Direction::kToDevice);
-    for (const Dispatch& dispatch : dispatches) {
-      if (!dispatch.joins_last) add_barrier(graph.commands);
-      pipelines_.record(graph.commands, dispatch, graph.arguments);
+    for (const std::vector<Dispatch>& dispatches : submissions) {
+      const auto& commands =
+          graph.submissions.emplace_back(begin_commands(vk::CommandBufferUsageFlagBits::eSimultaneousUse));
+      for (const Dispatch& dispatch : dispatches) {
+        if (!dispatch.joins_last) add_barrier(commands);
+        pipelines_.record(commands, dispatch, graph.arguments);
+      }
+      add_barrier_for_host(commands);
+      commands.end();
     }
-    add_barrier_for_host(graph.commands);
-    graph.commands.end();
   }
 
   Adapter adapter_;
