@@ -6,7 +6,7 @@ from pathlib import Path
 
 import checkpoints
 import pytest
-from programs import quern, tool
+from programs import quern
 from scripted_model import write_scripted_model
 from servers import Server
 
@@ -23,14 +23,6 @@ def tiny(tmp_path_factory):
         return path
 
     return convert
-
-
-@pytest.fixture(scope="session")
-def recipes(tmp_path_factory):
-    """The folder of the models in tests/support/recipes."""
-    folder = tmp_path_factory.mktemp("recipes")
-    tool("write_tiny_models", folder)
-    return folder
 
 
 @pytest.fixture(scope="session")

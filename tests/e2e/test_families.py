@@ -9,7 +9,7 @@ import checkpoints
 import numpy as np
 import pytest
 from model_files import ModelFile, logits_of, same_bits
-from programs import ROOT, quern
+from programs import ROOT, quern, tool
 
 # llama.cpp's median error on the same Q8_0 files. Random weights magnify rounding, and some families more than others.
 LLAMA_CPP_ERRORS = {
@@ -29,6 +29,14 @@ LLAMA_CPP_ERRORS = {
 
 
 RECORDED = sorted(path.stem for path in (checkpoints.REFERENCE / "llama_cpp").iterdir())
+
+
+@pytest.fixture(scope="module")
+def recipes(tmp_path_factory):
+    """The folder of the models in tests/support/recipes."""
+    folder = tmp_path_factory.mktemp("recipes")
+    tool("write_tiny_models", folder)
+    return folder
 
 
 @pytest.mark.parametrize("name", RECORDED)

@@ -84,13 +84,13 @@ def test_experts_can_stay_on_the_cpu(tiny, flags, where):
 @pytest.mark.parametrize(
     ("family", "flags", "on_cpu"),
     [
-        ("deepseek32", "", "sparse attention"),
-        ("llama", "-ctk q4_0", "keys or values in Q4_0"),
-        ("llama4", "-ts 1,1", "chunked attention"),
+        ("qwen4exp", "", "sparse attention"),
+        ("llama3", "-ctk q4_0", "keys or values in Q4_0"),
+        ("qwen4exp", "-ts 1,1", "hyper-connections"),
     ],
 )
-def test_an_op_that_the_gpu_lacks_runs_on_the_cpu(recipes, family, flags, on_cpu):
-    model = recipes / f"{family}.gguf"
+def test_an_op_that_the_gpu_lacks_runs_on_the_cpu(tiny, family, flags, on_cpu):
+    model = tiny(family)
     done = reply(model, *flags.split(), devices=2)
     assert re.search(rf"\(cuda0\), with [^;]*{on_cpu}[^;]* on the CPU", done.stderr)
     assert done.stdout.strip()
