@@ -46,7 +46,8 @@ def read_units(build: Path) -> list[Unit]:
         # The compiler's own warnings are the build's business, and g++ has some that clang lacks.
         flags = [word for word in words[1 : words.index("-o")] if not word.startswith("-W")]
         units.append(Unit(Path(entry["file"]).resolve(), (*flags, "-w")))
-    return sorted(units, key=lambda unit: unit.path)
+    written = [unit for unit in units if not unit.path.is_relative_to(build.resolve())]  # and not generated
+    return sorted(written, key=lambda unit: unit.path)
 
 
 @functools.cache
