@@ -3,7 +3,7 @@
 #   make            build build/quern and build/libquern.so
 #   make run        install what is missing, build, download MODEL and chat with it
 #   make test       install what is missing, build and run the tests
-#   make check-all  the slow checks: sanitize, test-arm64, test-shaders, fuzz and races
+#   make check-all  the slow checks: sanitize, test-arm64, test-shaders, test-cross, fuzz and races
 #   make install    install the program and the library under PREFIX
 #   make package    build a .deb and a tarball in build/package
 #   make sanitize   run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
@@ -11,6 +11,9 @@
 #   make races      run the thread pool's, engine's, server's and library's C++ tests under ThreadSanitizer
 #   make arm64      cross-build build/arm64/quern, on Debian
 #   make test-arm64 run that build's kernels and tiny models under QEMU, beside the native build
+#   make macos      cross-build the program and the library for Apple silicon, with an archive, in build/macos
+#   make windows    the same for x86-64 Windows, in build/windows
+#   make test-cross run the Windows build under Wine, and inspect the macOS one
 #   make test-shaders  run all the GPU tests on Vulkan's software driver, and on an emulated Metal
 #   make shaders    compile the Slang shaders again, after a change to them or their arguments
 #   make gpu-emulated  build build/gpu-emulated/quern, whose GPU is an emulator
@@ -38,10 +41,10 @@ export QUERN_DEV_CACHE
 PYTHON := $(QUERN_DEV_CACHE)/venv/bin/python
 CTEST := ctest --output-on-failure --no-tests=error --timeout 600 -j 2 --test-dir
 
-.PHONY: all run test check-all install package sanitize fuzz races arm64 test-arm64 test-shaders shaders gpu-emulated gpu-check bench lint format setup clean
+.PHONY: all run test check-all install package sanitize fuzz races arm64 test-arm64 macos windows test-cross test-shaders shaders gpu-emulated gpu-check bench lint format setup clean
 .NOTPARALLEL:
 
-all:
+all: $(if $(filter Darwin,$(shell uname)),setup)
 	@scripts/build.sh $(BUILD) product $(CMAKE_FLAGS)
 
 setup:
@@ -54,13 +57,15 @@ test:
 	@scripts/setup.sh test
 	@scripts/build.sh $(BUILD) all -DQUERN_TESTS=ON $(CMAKE_FLAGS)
 	$(CTEST) $(BUILD)
-	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs -m 'not arm64 and not shaders'
+	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs -m 'not arm64 and not shaders and not cross'
 
-# The last line lints the code that only Arm compiles.
-check-all: sanitize test-arm64 test-shaders fuzz races
+# This also lints the code that only Arm, macOS or Windows compiles.
+check-all: sanitize test-arm64 test-shaders test-cross fuzz races
 	@scripts/setup.sh lint
 	$(PYTHON) scripts/tidy.py $(BUILD)/arm64 src/backends/cpu/isa/i8mm.cpp src/backends/cpu/isa/sme.cpp \
 	  src/backends/cpu/isa/detect.cpp --cache $(QUERN_DEV_CACHE)/tidy
+	$(PYTHON) scripts/tidy.py $(BUILD)/macos src/base/os/posix --zig --cache $(QUERN_DEV_CACHE)/tidy
+	$(PYTHON) scripts/tidy.py $(BUILD)/windows src/base/os/windows src/cli/chat/windows --zig --cache $(QUERN_DEV_CACHE)/tidy
 
 # Only root can renew the loader's list of libraries.
 install: setup all
@@ -99,8 +104,18 @@ test-arm64: arm64
 	@scripts/build.sh $(BUILD)/arm64 portability_tests -DQUERN_TESTS=ON $(ARM64_FLAGS)
 	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs -m arm64
 
+macos windows:
+	@scripts/setup.sh cross
+	@scripts/setup_cross.sh $@
+	@scripts/build.sh $(BUILD)/$@ product --toolchain=cmake/$@.cmake -DQUERN_CROSS_ROOT=$(QUERN_DEV_CACHE)/$@ $(CMAKE_FLAGS)
+	@scripts/archive.sh $(BUILD)/$@ $@
+
+test-cross: all macos windows
+	@scripts/setup.sh wine
+	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs -m cross
+
 test-shaders:
-	@scripts/setup.sh test
+	@scripts/setup.sh mesa
 	@scripts/build.sh $(BUILD) all -DQUERN_TESTS=ON $(CMAKE_FLAGS)
 	QUERN_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs -m shaders
 

@@ -2,7 +2,7 @@
 # Tests and times the GPU back end. `make gpu-check` puts this in a folder with all that it runs, as run.sh.
 # It needs a driver, no network, and 5 GB in TMPDIR.
 #
-#   run.sh [cuda|hip]
+#   run.sh [cuda|hip|vulkan]
 set -uo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 export LD_LIBRARY_PATH=$here/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
@@ -26,7 +26,12 @@ if [[ $device == cuda ]] && command -v compute-sanitizer >/dev/null; then
     timeout 45 compute-sanitizer --tool $tool --error-exitcode 1 quern check --device cuda --repeats 0 | tail -n 20 || status=1
   done
 else
-  echo "== compute-sanitizer was not found, and did not run"
+  echo "== compute-sanitizer did not run"
+fi
+
+if [[ $device == cuda ]] && quern run --list-devices | grep '^ *vulkan' | grep -qv llvmpipe; then
+  echo "== Ops against the CPU, through Vulkan"
+  timeout 40 quern check --device vulkan --repeats 1 || status=1
 fi
 
 for model in "dense Q4_0" "dense F16" "experts Q4_0"; do

@@ -1,7 +1,17 @@
+# Sets `result` to the sources under src/<folder>, without the modules' and the other kind of system's.
+function(quern_sources result folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
+  set(other windows)
+  if(WIN32)
+    set(other posix)
+  endif()
+  list(FILTER sources EXCLUDE REGEX "/(module|${other})/[^/]*$")
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
 # Makes the static library quern_<name> from every source file under src/<name>, linked to the remaining arguments.
 function(quern_layer name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/module/[^/]*$")
+  quern_sources(sources ${name})
   add_library(quern_${name} STATIC ${sources})
   target_include_directories(quern_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(quern_${name} PUBLIC ${ARGN})

@@ -6,7 +6,7 @@ endif()
 
 pkg_check_modules(OPEN_MPI QUIET IMPORTED_TARGET ompi-c)
 if(OPEN_MPI_FOUND)
-  add_library(quern-mpi MODULE src/backends/pipeline/module/mpi_ring.cpp)
+  add_library(quern-mpi ${module_kind} src/backends/pipeline/module/mpi_ring.cpp)
   target_include_directories(quern-mpi PRIVATE src)
   target_compile_definitions(quern-mpi PRIVATE OMPI_SKIP_MPICXX)
   target_link_libraries(quern-mpi PRIVATE PkgConfig::OPEN_MPI Threads::Threads)

@@ -1,5 +1,5 @@
-# The library quern_shaders holds the generated shaders. With it, libquern-vulkan.so is built beside the program if Vulkan's
-# headers are found. The Metal module is built only by the tests, over a stand-in runtime.
+# The library quern_shaders holds the generated shaders. With it, the Metal module is built beside the program on macOS,
+# and elsewhere the Vulkan module, if Vulkan's headers are found.
 set(shaders ${PROJECT_SOURCE_DIR}/src/backends/gpu/shaders)
 file(GLOB metal_files CONFIGURE_DEPENDS ${shaders}/generated/*.metal)
 set(spirv_cases "")
@@ -29,7 +29,18 @@ add_library(quern_shaders STATIC EXCLUDE_FROM_ALL ${shaders}/module/dispatches.c
                                                   ${PROJECT_BINARY_DIR}/metal_code.cpp)
 target_include_directories(quern_shaders PUBLIC src)
 
-if(NOT QUERN_GPU OR CMAKE_CROSSCOMPILING)
+function(quern_shader_module name source)
+  add_library(quern-${name} ${module_kind} ${shaders}/module/${source})
+  target_link_libraries(quern-${name} PRIVATE quern_shaders ${ARGN})
+  add_dependencies(quern quern-${name})
+  install(TARGETS quern-${name} LIBRARY DESTINATION ${module_destination})
+endfunction()
+
+if(NOT QUERN_GPU)
+  return()
+elseif(APPLE)
+  quern_shader_module(metal metal_module.cpp quern_base)
+  target_sources(quern-metal PRIVATE ${shaders}/module/objc_runtime.cpp)
   return()
 endif()
 find_path(QUERN_VULKAN_INCLUDE_DIR vulkan/vulkan_raii.hpp)
@@ -44,7 +55,4 @@ endif()
 add_library(vulkan_headers INTERFACE)
 target_include_directories(vulkan_headers SYSTEM INTERFACE ${QUERN_VULKAN_INCLUDE_DIR})
 target_link_libraries(vulkan_headers INTERFACE ${CMAKE_DL_LIBS})
-add_library(quern-vulkan MODULE ${shaders}/module/vulkan_module.cpp)
-target_link_libraries(quern-vulkan PRIVATE quern_shaders vulkan_headers)
-add_dependencies(quern quern-vulkan)
-install(TARGETS quern-vulkan LIBRARY DESTINATION lib/quern)
+quern_shader_module(vulkan vulkan_module.cpp vulkan_headers)

@@ -23,9 +23,8 @@ ROWS = [
 ]
 ROW_OF = {folder: index for index, row in enumerate(ROWS) for folder in row}
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
-# iconv.h is left out: it is also a portable library.
 SYSTEM_HEADER = re.compile(
-    r"(sys|arpa|net|netinet|linux|asm|mach|mach-o)/.*|(aio|dirent|dlfcn|fcntl|fnmatch|ftw|glob|grp|ifaddrs|langinfo"
+    r"(sys|arpa|net|netinet|linux|asm|mach|mach-o)/.*|(aio|dirent|dlfcn|fcntl|fnmatch|ftw|glob|grp|iconv|io|ifaddrs|langinfo"
     r"|libgen|malloc|netdb|poll|pthread|pty|pwd|regex|sched|semaphore|signal|spawn|strings|syslog|termios|unistd"
     r"|utime|windows|wordexp)\.h"
 )

@@ -13,6 +13,8 @@ COMPILERS=(clang++-{19,22,21,20,18,17,16} g++-{15,14,13,12})
 LIBRARIES=(libboost-dev libcurl4-openssl-dev libedit-dev libfmt-dev libhwloc-dev libpcre2-dev libprotozero-dev
   libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev)
 
+cores() { nproc 2>/dev/null || sysctl -n hw.ncpu; }
+
 # Prints the compiler to use: $CXX, or the best one that is installed.
 find_compiler() {
   local name

@@ -8,9 +8,9 @@ source "$(dirname "$0")/common.sh"
 shopt -s nullglob
 
 folder=$1/gpu-check
-modules=("$1"/libquern-{cuda,hip}*.so)
+modules=("$1"/libquern-{cuda,hip,vulkan}*.so)
 if ((${#modules[@]} == 0)); then
-  echo "No GPU module was built, since neither nvcc nor hipcc was found." >&2
+  echo "No GPU module was built, since none of nvcc, hipcc and Vulkan's headers was found." >&2
   exit 1
 fi
 rm -rf "$folder"

@@ -1,17 +1,20 @@
 #!/usr/bin/env bash
-# Installs what is missing on Debian or Ubuntu. When nothing is, it needs neither root nor the network.
+# Installs what is missing on Debian or Ubuntu, or what a build needs on a Mac. When nothing is, it needs neither root nor the network.
 #
-#   scripts/setup.sh build|package|test|arm64|shaders|lint
+#   scripts/setup.sh build|package|test|arm64|cross|wine|shaders|mesa|lint
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 level=${1:-}
-if [[ ! $level =~ ^(build|package|test|arm64|shaders|lint)$ ]]; then
-  echo "usage: $0 build|package|test|arm64|shaders|lint" >&2
+if [[ ! $level =~ ^(build|package|test|arm64|cross|wine|shaders|mesa|lint)$ ]]; then
+  echo "usage: $0 build|package|test|arm64|cross|wine|shaders|mesa|lint" >&2
   exit 1
 fi
 
 SLANG_VERSION=1.3.22
+ZIG_VERSION=0.17.1
+
+needs_tests() { [[ ! $level =~ ^(build|package|cross)$ ]]; }
 
 apt_get() {
   local sudo=()
@@ -59,8 +62,10 @@ install_system_packages() {
   local packages=(ca-certificates cmake esbuild libvulkan-dev make ninja-build node-markdown-it node-punycode pkg-config
     "${LIBRARIES[@]}")
   [[ $level == arm64 ]] && packages+=(clang-19 lld-19)
+  [[ $level == cross ]] && packages+=(autoconf automake libtool llvm-19 python3-venv)
+  [[ $level == wine ]] && packages+=(wine wine64)
   [[ $level == build ]] || packages+=(dpkg-dev)
-  if [[ $level != build && $level != package ]]; then
+  if needs_tests; then
     packages+=(ccache g++ libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev libopenmpi-dev openmpi-bin
       mesa-vulkan-drivers qemu-user vulkan-validationlayers)
     # For the chat page's test, which is skipped without them. Ubuntu has Chromium only as a snap.
@@ -78,23 +83,55 @@ install_system_packages() {
   install_packages "${packages[@]}"
 }
 
+install_with_homebrew() {
+  if ! command -v brew >/dev/null; then
+    echo "Quern's libraries come from Homebrew, which is not installed. https://brew.sh says how to get it." >&2
+    exit 1
+  fi
+  local installed missing='' formula
+  installed=$(brew list --formula -1)
+  for formula in boost cmake esbuild fmt hwloc libedit llvm ninja nlohmann-json node openssl@3 pcre2 pkgconf protozero \
+    utf8proc xxhash; do
+    grep -qx "$formula" <<<"$installed" || missing+=" $formula"
+  done
+  # shellcheck disable=SC2086  # the bash of macOS cannot expand an empty array
+  [[ -z $missing ]] || brew install $missing
+  [[ -d $QUERN_DEV_CACHE/node_modules/markdown-it ]] ||
+    npm install --silent --ignore-scripts --prefix "$QUERN_DEV_CACHE" markdown-it@13.0.2 punycode@2.3.1
+}
+
+make_venv() { "$VENV/bin/python" -c 'import pip' 2>/dev/null || python3 -m venv --clear "$VENV"; }
+
+# Slang's makers and zig's put their compilers in Python packages, whose dependencies are not needed.
+install_compiler_package() {
+  local folder=$QUERN_DEV_CACHE/$1 package=$2 version=$3
+  [[ ! -d $folder/$package-$version.dist-info ]] || return 0
+  make_venv
+  "$VENV/bin/python" -m pip install --quiet --no-deps --upgrade --target "$folder" "$package==$version"
+}
+
 # The environment keeps a copy of each list that it has installed.
 install_python_packages() {
   local done=$VENV/${1//\//-}
-  "$VENV/bin/python" -c 'import pip' 2>/dev/null || python3 -m venv --clear "$VENV"
+  make_venv
   cmp -s "$1" "$done" && return
   echo "Installing the Python packages in $1 into $VENV" >&2
   "$VENV/bin/python" -m pip install --quiet --disable-pip-version-check -r "$1"
   cp "$1" "$done"
 }
 
-if command -v apt-get >/dev/null; then
+if [[ $(uname) == Darwin ]]; then
+  install_with_homebrew
+elif command -v apt-get >/dev/null; then
   install_system_packages
 else
   echo "This system has no apt-get, so nothing was installed. $0 lists the packages that are needed." >&2
 fi
-[[ $level == build || $level == package ]] || install_python_packages tests/e2e/requirements.txt
-# Slang's makers put its compiler in this package, whose dependencies are not needed.
-[[ $level != shaders || -d $QUERN_DEV_CACHE/slang/slangtorch-$SLANG_VERSION.dist-info ]] ||
-  "$VENV/bin/python" -m pip install --quiet --no-deps --upgrade --target "$QUERN_DEV_CACHE/slang" "slangtorch==$SLANG_VERSION"
+! needs_tests || install_python_packages tests/e2e/requirements.txt
+[[ $level != shaders ]] || install_compiler_package slang slangtorch "$SLANG_VERSION"
+[[ $level != cross ]] || install_compiler_package zig ziglang "$ZIG_VERSION"
+# Debian's software driver has no cooperative matrices.
+if [[ $level == mesa && ! -d $QUERN_DEV_CACHE/mesa ]] && command -v micromamba >/dev/null; then
+  micromamba create --quiet --yes --channel conda-forge --prefix "$QUERN_DEV_CACHE/mesa" mesa-lavapipe vulkan-validation-layers
+fi
 [[ $level != lint ]] || install_python_packages scripts/requirements.txt

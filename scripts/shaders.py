@@ -8,19 +8,18 @@ The shaders get the structs and constants of arguments.h and layouts.h by transl
 
 import hashlib
 import re
-import struct
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import spirv
+
 GPU = Path(__file__).resolve().parents[1] / "src/backends/gpu"
 SHADERS = GPU / "shaders"
 GENERATED = SHADERS / "generated"
 DIGEST = GENERATED / "sources.sha256"
-HEADER_BYTES = 20
-DEBUG_OPCODES = {3, 5, 6}  # OpSource, OpName and OpMemberName
 
 DEFINITION = re.compile(
     r"^(?:inline constexpr int \w+ = .*?;|(?:template [^\n]*\n)?(?:struct|enum) .*?\};)$", re.M | re.S
@@ -59,17 +58,6 @@ def digest() -> str:
     return hashlib.sha256("\0".join([arguments_in_slang(), *sources]).encode()).hexdigest() + "\n"
 
 
-def without_names(spirv: bytes) -> bytes:
-    """Older drivers refuse a module whose source is said to be Slang."""
-    kept, at = [spirv[:HEADER_BYTES]], HEADER_BYTES
-    while at < len(spirv):
-        opcode, words = struct.unpack_from("<HH", spirv, at)
-        if opcode not in DEBUG_OPCODES:
-            kept.append(spirv[at : at + 4 * words])
-        at += 4 * words
-    return b"".join(kept)
-
-
 def compile_shader(slangc: str, source: Path, work: Path) -> None:
     def output(target: str, *flags: str) -> bytes:
         # With `precise` nothing is contracted, so two shaders with the same arithmetic give the same bits.
@@ -79,8 +67,10 @@ def compile_shader(slangc: str, source: Path, work: Path) -> None:
         return path.read_bytes()
 
     # Drivers do the optimising.
-    (GENERATED / f"{source.stem}.spv").write_bytes(without_names(output("spirv", "-O0", "-fvk-use-c-layout")))
-    metal = re.sub(rb"\n\s*\n", b"\n", output("metal", "-line-directive-mode", "none", "-warnings-disable", "40100"))
+    (GENERATED / f"{source.stem}.spv").write_bytes(spirv.finished(output("spirv", "-O0", "-fvk-use-c-layout")))
+    metal = output("metal", "-DMETAL", "-line-directive-mode", "none", "-warnings-disable", "40100")
+    # Slang writes helpers for matrices, which the shaders do not call.
+    metal = re.sub(rb"\n\s*\n", b"\n", re.sub(rb"template<.*\n.* _slang_simdgroup_(?:.*\n)*?}\n", b"", metal))
     (GENERATED / f"{source.stem}.metal").write_bytes(b"#pragma STDC FP_CONTRACT OFF\n" + metal)
 
 

@@ -19,6 +19,7 @@ import tempfile
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -39,13 +40,24 @@ def run(*command: str | Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
 
 
-def read_units(build: Path) -> list[Unit]:
+@functools.cache
+def zig_flags(compiler: str) -> list[str]:
+    """The target, headers and macros that zig gives its own clang."""
+    command = [compiler, "-E", "-v", "-x", "c++", "/dev/null", "-o", "/dev/null"]
+    words = shlex.split(next(line for line in run(*command).stdout.splitlines() if " -cc1 " in line))
+    wanted = {"-triple": "-target", "-isystem": "-isystem", "-D": "-D"}
+    return ["-nostdinc", *(word for flag, value in pairwise(words) if flag in wanted for word in (wanted[flag], value))]
+
+
+def read_units(build: Path, zig: bool) -> list[Unit]:
     units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
+        if entry["file"].endswith(".rc"):
+            continue
         words = shlex.split(entry["command"])
         # The compiler's own warnings are the build's business, and g++ has some that clang lacks.
         flags = [word for word in words[1 : words.index("-o")] if not word.startswith("-W")]
-        units.append(Unit(Path(entry["file"]).resolve(), (*flags, "-w")))
+        units.append(Unit(Path(entry["file"]).resolve(), (*flags, *(zig_flags(words[0]) if zig else []), "-w")))
     written = [unit for unit in units if not unit.path.is_relative_to(build.resolve())]  # and not generated
     return sorted(written, key=lambda unit: unit.path)
 
@@ -125,12 +137,17 @@ def main() -> int:
     parser.add_argument("build", type=Path, help="a folder with compile_commands.json")
     parser.add_argument("paths", type=Path, nargs="*", default=[ROOT], help="check only the files under these")
     parser.add_argument("--cache", type=Path, required=True, help="where passes are remembered")
+    parser.add_argument("--zig", action="store_true", help="the folder is a cross build with zig")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     args = parser.parse_args()
 
     args.cache.mkdir(parents=True, exist_ok=True)
     version = run(TIDY[0], "--version").stdout.splitlines()[0]
-    units = [unit for unit in read_units(args.build) if any(unit.path.is_relative_to(p.resolve()) for p in args.paths)]
+    units = [
+        unit
+        for unit in read_units(args.build, args.zig)
+        if any(unit.path.is_relative_to(p.resolve()) for p in args.paths)
+    ]
 
     with ThreadPoolExecutor(args.jobs) as pool:
         stamps = dict(zip(units, pool.map(lambda unit: args.cache / key_of(unit, version), units), strict=True))

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdio>
 
 #include "base/os/terminal.h"
 
@@ -16,7 +15,7 @@ constexpr int kBarWidth = 20;
 constexpr int64_t kLongJobBytes = 16 << 20;
 
 // Unlike fmt::print, this does not throw: a closed stderr is no reason to stop the job.
-void show(const std::string& text) { std::fputs(text.c_str(), stderr); }
+void show(const std::string& text) { write_all(StandardStream::kError, text); }
 
 }  // namespace
 
@@ -41,7 +40,7 @@ Progress::Progress(std::string label, int64_t total_bytes)
 }
 
 Progress::~Progress() {
-  if (on_terminal_) std::fputc('\n', stderr);
+  if (on_terminal_) show("\n");
 }
 
 void Progress::update(int64_t done_bytes) {

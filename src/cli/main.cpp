@@ -3,8 +3,7 @@
 #include <new>
 
 #include "base/error.h"
-#include "base/os/machine.h"
-#include "base/os/overwrite.h"
+#include "base/os/process.h"
 #include "base/os/signals.h"
 #include "base/version.h"
 #include "cli/commands/commands.h"
@@ -60,8 +59,7 @@ int main(int argc, char** argv) {
   using namespace quern::cli;
   quern::handle_signals();
   try {
-    quern::reserve_standard_streams();
-    quern::disable_hwloc_plugins();
+    quern::prepare_process();
     dispatch(Arguments(argv, argc).subspan(std::min(argc, 1)));
     return 0;
   } catch (const std::bad_alloc&) {

@@ -8,6 +8,7 @@
 #include "backends/pipeline/pipeline.h"
 #include "base/error.h"
 #include "base/os/shared_library.h"
+#include "base/os/system.h"
 #include "cli/console.h"
 #include "cli/flags/values.h"
 
@@ -31,7 +32,7 @@ bool is_bound_unasked() {
 pipeline::Ring* join_ring() {
   void* entry = nullptr;
   try {
-    entry = load_symbol("libquern-mpi.so", pipeline::kRingEntry, SymbolScope::kGlobal);
+    entry = load_symbol(fmt::format("libquern-mpi{}", kLibrarySuffix), pipeline::kRingEntry, SymbolScope::kGlobal);
   } catch (const Error& error) {
     fail(
         "mpirun started several ranks, but the MPI module, which is built when Open MPI is found, cannot be loaded: {}",

@@ -35,7 +35,7 @@ class Output {
   template <class T>
   void put(const std::vector<T>& values) {
     put<uint64_t>(values.size());
-    for (const auto& value : values) put(value);
+    for (const T& value : values) put(value);
   }
 
   void pad(int64_t alignment) {

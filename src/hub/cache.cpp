@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/os/atomic_file.h"
-#include "base/os/overwrite.h"
 #include "base/os/process.h"
+#include "base/os/user_folders.h"
 #include "hub/choose.h"
 
 namespace quern::hub {
@@ -14,9 +14,8 @@ namespace fs = std::filesystem;
 
 fs::path cache_folder() {
   if (const fs::path own = environment_value("QUERN_CACHE"); !own.empty()) return own;
-  if (const fs::path shared = environment_value("XDG_CACHE_HOME"); !shared.empty()) return shared / "quern";
-  if (const fs::path home = environment_value("HOME"); !home.empty()) return home / ".cache" / "quern";
-  fail("there is nowhere to keep models: set QUERN_CACHE or HOME");
+  if (const fs::path shared = user_cache_folder(); !shared.empty()) return shared / "quern";
+  fail("there is nowhere to keep models: set QUERN_CACHE or {}", kHomeVariable);
 }
 
 void make_folder(const fs::path& folder) {
@@ -30,7 +29,7 @@ Names files_under(const fs::path& folder) {
   std::error_code gone;
   for (fs::recursive_directory_iterator entry(folder, gone); !gone && entry != end(entry); entry.increment(gone)) {
     if (std::error_code broken; entry->is_regular_file(broken))
-      paths.push_back(entry->path().lexically_relative(folder));
+      paths.push_back(entry->path().lexically_relative(folder).generic_string());
   }
   std::ranges::sort(paths);
   return paths;
@@ -53,14 +52,16 @@ FolderLock::FolderLock(const fs::path& folder) : folder_(folder) {
   } while (file_->is_unlinked());
 }
 
-void FolderLock::remove_folder() const {
+void FolderLock::remove_folder() {
   // The lock's file goes last, since from then on another process may start afresh here.
   std::error_code error;
   for (const auto& entry : fs::directory_iterator(folder_, error)) {
     if (entry.path().filename() != "lock") fs::remove_all(entry.path(), error);
     if (error) fail("cannot remove {}: {}", entry.path().string(), error.message());
   }
-  for (const fs::path& path : {folder_ / "lock", folder_, folder_.parent_path()}) fs::remove(path, error);
+  fs::remove(folder_ / "lock", error);
+  file_.reset();  // until then, Windows keeps its name in the folder
+  for (const fs::path& path : {folder_, folder_.parent_path()}) fs::remove(path, error);
 }
 
 CachedRepo::CachedRepo(const std::string& repo) : folder_(cache_folder() / "models" / repo) {

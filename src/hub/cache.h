@@ -15,7 +15,7 @@
 
 namespace quern::hub {
 
-// $QUERN_CACHE, else $XDG_CACHE_HOME/quern, else ~/.cache/quern.
+// $QUERN_CACHE, or else quern in the user's cache folder.
 std::filesystem::path cache_folder();
 
 void make_folder(const std::filesystem::path& folder);
@@ -30,7 +30,7 @@ class FolderLock {
   explicit FolderLock(const std::filesystem::path& folder);
 
   // Removes the folder with all that is in it, and its parent if that is then empty.
-  void remove_folder() const;
+  void remove_folder();
 
  private:
   std::filesystem::path folder_;

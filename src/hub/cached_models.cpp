@@ -37,7 +37,7 @@ int64_t bytes_in(const fs::path& folder) {
 std::map<std::string, fs::path> cached_folders() {
   std::map<std::string, fs::path> folders;
   for (const fs::path& owner : paths_in(cache_folder() / "models")) {
-    for (const fs::path& repo : paths_in(owner)) folders[(owner.filename() / repo.filename()).string()] = repo;
+    for (const fs::path& repo : paths_in(owner)) folders[(owner.filename() / repo.filename()).generic_string()] = repo;
   }
   for (const fs::path& folder : paths_in(cache_folder() / "folders")) folders[folder.filename().string()] = folder;
   std::erase_if(folders, [](const auto& entry) { return bytes_in(entry.second) == 0; });
@@ -74,7 +74,7 @@ int64_t remove_cached_model(const std::string& name) {
     fail("{} holds no model named '{}'; 'quern list' shows what it has", cache_folder().string(), name);
   const fs::path& folder = found->second;
 
-  const FolderLock lock(folder);
+  FolderLock lock(folder);
   const int64_t before = bytes_in(folder);
   if (model.quant.empty() && model.file.empty()) {
     lock.remove_folder();

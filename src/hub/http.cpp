@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/os/process.h"
 #include "base/os/shared_library.h"
+#include "base/os/system.h"
 #include "base/strings.h"
 
 namespace quern::hub {
@@ -17,11 +18,7 @@ constexpr long kConnectSeconds = 20;
 // A caching mirror may be silent while it fetches a large file itself.
 constexpr long kSilentSeconds = 120;
 
-#ifdef __APPLE__
-constexpr const char* kLibcurl = "libcurl.4.dylib";
-#else
-constexpr const char* kLibcurl = "libcurl.so.4";
-#endif
+constexpr const char* kLibcurl = by_system("libcurl.so.4", "/usr/lib/libcurl.4.dylib", "libcurl.dll");
 
 // libcurl needs some thirty other libraries, and loading them takes longer than all the rest of starting. So it is
 // loaded when it is first used.

@@ -6,6 +6,8 @@
 
 #include "base/strings.h"
 
+#include "base/os/system.h"
+
 namespace quern::hub {
 
 struct RemoteFile {
@@ -24,8 +26,10 @@ struct RemoteFile {
 inline bool stays_inside(std::string_view path) {
   if (std::ranges::any_of(path, [](unsigned char c) { return c < ' ' || c == 0x7F || c == '\\'; })) return false;
   const std::string fenced = "/" + std::string(path) + "/";
-  return std::ranges::none_of(std::initializer_list<std::string_view>{"//", "/./", "/../"},
-                              [&](std::string_view step) { return fenced.find(step) != std::string::npos; });
+  const auto has = [&](std::string_view part) { return fenced.find(part) != std::string::npos; };
+  // A colon would name a drive or a stream, and Windows drops dots and spaces from the end of a name.
+  if (kSystem == System::kWindows && (has(":") || has("./") || has(" /"))) return false;
+  return !has("//") && !has("/./") && !has("/../");
 }
 
 // A repository's files by path. Paths and hashes are safe to use as local file names.

@@ -39,7 +39,7 @@ fs::path convert_into_cache(const fs::path& folder, const Names& files, const qu
   fs::path output = home / fmt::format("{}-{}.gguf", state, mix.name);
   std::error_code ignored;
   if (fs::exists(output, ignored)) return output;
-  const FolderLock lock(home);
+  FolderLock lock(home);
   if (fs::exists(output, ignored)) return output;
   for (const std::string& older : convert::files_in(home)) {
     if (is_gguf(older) && !older.starts_with(state)) fs::remove(home / older, ignored);

@@ -196,7 +196,7 @@ Names smaller_drafters(const Listing& listing, const std::string& model, const N
 
 // After a failure, only weights are worth keeping.
 fs::path under_lock(const ParsedRequest& wanted, fs::path (*prepare)(const ParsedRequest&, CachedRepo&)) {
-  const FolderLock lock(CachedRepo(wanted.repo).folder());
+  FolderLock lock(CachedRepo(wanted.repo).folder());
   CachedRepo cache(wanted.repo);
   try {
     return prepare(wanted, cache);

@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "base/os/process.h"
+#include "base/os/user_folders.h"
 #include "base/strings.h"
 
 namespace quern::hub {
@@ -22,8 +23,7 @@ fs::path place_of(std::initializer_list<const char*> variables, const char* name
   if (const fs::path own = environment_value("HF_HOME"); !own.empty()) return own / name;
   if (const fs::path shared = environment_value("XDG_CACHE_HOME"); !shared.empty())
     return shared / "huggingface" / name;
-  const fs::path home = environment_value("HOME");
-  return home.empty() ? home : home / ".cache/huggingface" / name;
+  return home_path(fs::path(".cache/huggingface") / name);
 }
 
 }  // namespace

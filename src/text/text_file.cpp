@@ -1,12 +1,13 @@
 #include "text/text_file.h"
 
-#include <iconv.h>
-
 #include <algorithm>
+#include <boost/endian/conversion.hpp>
+#include <boost/locale/utf.hpp>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <memory>
+#include <vector>
 
 #include "base/error.h"
 #include "text/utf8.h"
@@ -15,19 +16,6 @@ namespace quern {
 namespace {
 
 using namespace std::string_view_literals;
-
-struct WideEncoding {
-  std::string_view mark;
-  const char* name;
-};
-
-// UTF-32 comes first because its little-endian mark begins with that of UTF-16.
-constexpr WideEncoding kWideEncodings[] = {
-    {"\xFF\xFE\0\0"sv, "UTF-32LE"},
-    {"\0\0\xFE\xFF"sv, "UTF-32BE"},
-    {"\xFF\xFE"sv, "UTF-16LE"},
-    {"\xFE\xFF"sv, "UTF-16BE"},
-};
 
 // In a file that has line feeds, a lone carriage return is content, such as a progress bar in a log.
 std::string with_line_feeds(std::string_view text) {
@@ -46,23 +34,33 @@ std::string with_line_feeds(std::string_view text) {
 // The number of the line on which `start` ends.
 size_t last_line(std::string_view start) { return 1 + std::ranges::count(with_line_feeds(start), '\n'); }
 
-std::string to_utf8(const char* encoding, std::string_view bytes, std::string_view name) {
-  std::string text(bytes.size() / 2 * 3, '\0');  // two bytes become at most three
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) == -1)
-    fail("{}: this system cannot read {}; save it as UTF-8", name, encoding);
-  char* in = const_cast<char*>(bytes.data());
-  char* out = text.data();
-  size_t unread = bytes.size();
-  size_t room = text.size();
-  iconv(converter, &in, &unread, &out, &room);
-  iconv_close(converter);
-  text.resize(text.size() - room);
-  if (unread > 0) {
-    fail("{}, line {}: the {:.6} text is damaged or cut off; save it again as UTF-8", name, last_line(text), encoding);
+template <class Unit, boost::endian::order kOrder>
+std::string to_utf8(std::string_view bytes, std::string_view name) {
+  namespace utf = boost::locale::utf;
+  std::vector<Unit> units(bytes.size() / sizeof(Unit));
+  std::memcpy(units.data(), bytes.data(), sizeof(Unit) * units.size());
+  for (Unit& unit : units) unit = boost::endian::conditional_reverse<kOrder, boost::endian::order::native>(unit);
+  std::string text;
+  bool whole = true;
+  for (auto unit = units.begin(); whole && unit != units.end();) {
+    const utf::code_point code = utf::utf_traits<Unit>::decode(unit, units.end());
+    whole = utf::is_valid_codepoint(code);
+    if (whole) utf::utf_traits<char>::encode(code, std::back_inserter(text));
+  }
+  if (!whole || bytes.size() % sizeof(Unit) != 0) {
+    fail("{}, line {}: the UTF-{} text is damaged or cut off; save it again as UTF-8", name, last_line(text),
+         8 * sizeof(Unit));
   }
   return text;
 }
+
+// By byte order mark. UTF-32 comes first because its little-endian mark begins with that of UTF-16.
+constexpr std::pair<std::string_view, std::string (*)(std::string_view, std::string_view)> kWideEncodings[] = {
+    {"\xFF\xFE\0\0"sv, to_utf8<uint32_t, boost::endian::order::little>},
+    {"\0\0\xFE\xFF"sv, to_utf8<uint32_t, boost::endian::order::big>},
+    {"\xFF\xFE"sv, to_utf8<uint16_t, boost::endian::order::little>},
+    {"\xFE\xFF"sv, to_utf8<uint16_t, boost::endian::order::big>},
+};
 
 std::string clean_utf8(std::string_view text, std::string_view name) {
   constexpr std::string_view kMark = "\uFEFF";
@@ -102,16 +100,17 @@ struct CloseFile {
 }  // namespace
 
 std::string decode_text(std::string_view bytes, std::string_view name) {
-  for (const auto& [mark, encoding] : kWideEncodings) {
-    if (bytes.starts_with(mark)) return clean_utf8(to_utf8(encoding, bytes, name), name);
+  for (const auto& [mark, decode] : kWideEncodings) {
+    if (bytes.starts_with(mark)) return clean_utf8(decode(bytes, name), name);
   }
   return clean_utf8(bytes, name);
 }
 
 std::string read_text_file(const std::filesystem::path& path) {
-  const std::unique_ptr<std::FILE, CloseFile> file(std::fopen(path.c_str(), "rb"));
-  if (!file) fail("cannot open {}: {}", path.native(), std::strerror(errno));
-  return read_to_end(file.get(), path.native());
+  const std::string name = path.string();
+  const std::unique_ptr<std::FILE, CloseFile> file(std::fopen(name.c_str(), "rb"));
+  if (!file) fail("cannot open {}: {}", name, std::strerror(errno));
+  return read_to_end(file.get(), name);
 }
 
 std::string read_standard_input() { return read_to_end(stdin, "standard input"); }

@@ -4,6 +4,7 @@
 #include <numbers>
 #include <random>
 
+#include "base/exact_number.h"
 #include "base/half.h"
 #include "base/same_math.h"
 
@@ -16,6 +17,16 @@ struct HalfFormat {
   uint16_t infinity;
 };
 constexpr HalfFormat kHalfFormats[] = {{f16_to_float, float_to_f16, 0x7C00}, {bf16_to_float, float_to_bf16, 0x7F80}};
+
+TEST(ExactNumber, TellsApartIntegersThatRoundToOneDouble) {
+  constexpr int64_t kLarge = int64_t{1} << 62;
+  EXPECT_TRUE(ExactNumber(kLarge - 1) < 0x1p62 && ExactNumber(kLarge) == 0x1p62 && ExactNumber(kLarge + 1) > 0x1p62);
+  EXPECT_TRUE(ExactNumber(UINT64_MAX) < 0x1p64 && ExactNumber(UINT64_MAX) > UINT64_MAX - 1);
+  EXPECT_FALSE(ExactNumber(NAN) <= 0 || ExactNumber(NAN) >= 0);
+  EXPECT_EQ(ExactNumber(UINT64_MAX).digits(), "18446744073709551615");
+  EXPECT_EQ(ExactNumber(INT64_MIN + 1).digits(), "9223372036854775807");
+  EXPECT_EQ(ExactNumber(-0.1).digits(), "0.1");
+}
 
 TEST(Half, EveryF16HasTheValueThatIeeeDefines) {
   for (int bits = 0; bits < 0x7C00; ++bits) {

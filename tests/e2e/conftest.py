@@ -6,7 +6,7 @@ from pathlib import Path
 
 import checkpoints
 import pytest
-from programs import quern
+from programs import DEV_CACHE, quern
 from scripted_model import write_scripted_model
 from servers import Server
 
@@ -35,7 +35,7 @@ def model(tiny):
 def real(tmp_path_factory):
     """Gives the GGUF file of a model in REAL_MODELS. The download is kept between runs, but not its conversion."""
     folder = tmp_path_factory.mktemp("real")
-    downloads = Path(os.environ.get("QUERN_DEV_CACHE", Path.home() / ".cache/quern-dev")) / "models"
+    downloads = DEV_CACHE / "models"
 
     @functools.cache
     def convert(name):

@@ -7,6 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("QUERN_BUILD", ROOT / "build")).resolve()
 QUERN = BUILD / "quern"
+DEV_CACHE = Path(os.environ.get("QUERN_DEV_CACHE", Path.home() / ".cache/quern-dev"))
 # Most tests expect the CPU's bits, so a real GPU is hidden from them.
 os.environ |= {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
 

@@ -1,17 +1,14 @@
 """Runs the aarch64 build on emulated CPUs, beside the native one. `make test-arm64` selects these."""
 
-import os
 import random
-from pathlib import Path
 
 import pytest
 from checkpoints import THOROUGH_NAMES
-from programs import BUILD, run, tool
+from programs import BUILD, DEV_CACHE, run, tool
 
 pytestmark = pytest.mark.arm64
 
 ARM = BUILD / "arm64"
-CACHE = Path(os.environ.get("QUERN_DEV_CACHE", Path.home() / ".cache/quern-dev"))
 # Debian 12's QEMU has no Neoverse V1, and its `smopa` is wrong. From 10.1, SME cannot be had without SME2.
 QEMU_VERSIONS = {"i8mm": "10.2", "sme": "9.2", "sme2": "10.2"}
 
@@ -32,10 +29,10 @@ def emulate(cpu, program, *args, **options):
     isa, model = CPUS[cpu]
     qemu = "qemu-aarch64"
     if isa in QEMU_VERSIONS:
-        qemu = CACHE / f"qemu-{QEMU_VERSIONS[isa]}/bin/qemu-execve-aarch64"
+        qemu = DEV_CACHE / f"qemu-{QEMU_VERSIONS[isa]}/bin/qemu-execve-aarch64"
         if not qemu.exists():
             pytest.skip("this CPU needs a newer QEMU; with micromamba installed, `make test-arm64` gets one")
-    return run(qemu, "-cpu", model, "-L", CACHE / "arm64", ARM / program, *args, **options)
+    return run(qemu, "-cpu", model, "-L", DEV_CACHE / "arm64", ARM / program, *args, **options)
 
 
 def assert_same_logits(cpu, model, folder):

@@ -15,6 +15,10 @@ OPENCL_PRELUDE = """
 #include "gpu_emulator/metal/library.h"
 namespace metal {
 struct half_ { ushort bits; half_() = default; explicit half_(float); operator float() const; };
+using Totals = simdgroup_matrix<float, 8, 8>;
+using Operand = simdgroup_matrix<half_, 8, 8>;
+template <class T> void simdgroup_load(__private simdgroup_matrix<T, 8, 8>&, __local T*, ulong, ulong2, bool);
+void simdgroup_multiply_accumulate(__private Totals&, Operand, Operand, Totals);
 }
 #define half half_
 #define device __global
@@ -48,6 +52,23 @@ def test_bits_do_not_depend_on_the_batch_or_the_cache(lanes, order):
     run_gpu_tests(
         "metal", f"*GpuBits*/{family}*", {"QUERN_EMULATOR_LANES": str(lanes), "QUERN_EMULATOR_ORDER": str(order)}
     )
+
+
+def test_narrow_matrices_leave_no_lane_idle():
+    counts = re.findall(
+        r"(\d+) of (\d+) lanes", run_gpu_tests("metal", "*NarrowMatrices*", {"QUERN_EMULATOR_COUNT": "1"})
+    )
+    assert len(counts) == 12 * 3
+    assert all(active == launched for active, launched in counts)
+
+
+@pytest.mark.parametrize(
+    ("shape", "lanes"),
+    [("161632", 32), ("161616", 32), ("081632", 16), ("080832", 8)],
+    ids=["nvidia", "amd", "intel-xe2", "intel-alchemist"],
+)
+def test_matrix_instructions_of_other_shapes_give_the_matvecs_bits(shape, lanes):
+    run_gpu_tests("metal", "*NarrowMatrices*", {"QUERN_EMULATOR_MATRIX": shape, "QUERN_EMULATOR_LANES": str(lanes)})
 
 
 @pytest.mark.shaders

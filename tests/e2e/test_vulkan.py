@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import servers
 from gpus import ALL_GPU_TESTS, REPLY, run_gpu_tests
-from programs import BUILD, quern, run
+from programs import BUILD, DEV_CACHE, quern, run
 
 pytestmark = pytest.mark.skipif(not (BUILD / "libquern-vulkan.so").exists(), reason="Vulkan's headers were not found")
 
@@ -72,6 +72,22 @@ def test_amds_compiler_makes_the_intended_instructions(family):
 @pytest.mark.parametrize("lanes", [4, 8, 16])
 def test_every_op_type_and_family_agrees_with_the_reference(software, lanes):
     run_on_driver(ALL_GPU_TESTS, lanes)
+
+
+@pytest.mark.shaders
+def test_cooperative_matrices_agree_with_the_reference(monkeypatch, tmp_path):
+    # Debian's driver lacks them, and its layers do not know them.
+    mesa = DEV_CACHE / "mesa/share/vulkan"
+    if not mesa.exists():
+        pytest.skip("conda-forge's Mesa is not installed")
+    monkeypatch.setenv("VK_ICD_FILENAMES", str(next(mesa.glob("icd.d/lvp_icd*.json"))))
+    layer = (mesa / "explicit_layer.d/VkLayer_khronos_validation.json").read_text()
+    (tmp_path / "layer.json").write_text(layer.replace('"libVkLayer', f'"{DEV_CACHE}/mesa/lib/libVkLayer'))
+    monkeypatch.setenv("VK_LAYER_PATH", str(tmp_path))
+    monkeypatch.setenv("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation")
+    listing = run(BUILD / "tests/compile_shaders", 0, env={"LP_NATIVE_VECTOR_WIDTH": "256"}).stderr
+    assert "== matmul_matrices 0" in listing
+    run_on_driver("GpuOps.Agree*Tile:GpuOps.Give*:*NarrowMatrices*:*GpuBits*/lfm2moe*", lanes=8)
 
 
 @pytest.mark.shaders

@@ -42,6 +42,29 @@ TEST(GpuOps, GiveTheSameBitsInEveryKernel) {
   EXPECT_THAT(compare_batches(*emulated_gpu({.units = 132}), trial), ::testing::IsEmpty());
 }
 
+// Rows of 768 weights, whose six chunks the four warps of a block cannot share evenly, and rows of 256.
+TEST(GpuOps, NarrowMatricesHaveTheSameBitsInPromptsAndDecoding) {
+  using enum WeightType;
+  constexpr int kTokens = 20;
+  for (const WeightType type :
+       {kIQ1_S, kIQ1_M, kIQ2_XXS, kIQ2_XS, kIQ2_S, kIQ3_XXS, kIQ3_S, kQ2_K, kQ3_K, kQ4_K, kQ5_K, kQ6_K}) {
+    for (const int width : {256, 512, 768}) {
+      TrialProgram made(width);
+      const Value out = made.program.add_value(64);
+      const std::vector<uint8_t> bytes = random_weights(type, width * 64, made.random);
+      const Tensor matrix = {"", type, {width, 64, 1, 1}, bytes.data()};
+      made.program.ops.emplace_back(Linear{made.x, {}, {{.product = {matrix}, .out = out}}});
+      made.finish(out);
+      const TrialSequence sequence(kTokens, kTokens, kTokens, kF16);
+      const std::unique_ptr<Backend> gpu = emulated_gpu();
+      gpu->load(made.program, sequence.capacity);
+      const Rows prompt = sequence.run_all(*gpu);
+      EXPECT_TRUE(same_bits(sequence.run(*gpu, kTokens - 1, kTokens, 1), Rows(prompt.end() - 64, prompt.end())))
+          << type_info(type).name << ", " << width;
+    }
+  }
+}
+
 struct HeadShape {
   int key_width;
   int value_width;

@@ -14,7 +14,7 @@ int main(int argc, char** argv) try {
   std::set<Pipeline> seen;
   const auto compile = [&](Kernel kernel, const MatmulArgs& args, const std::string& detail) {
     const Launch launch = {kernel, {}, 0, &args};
-    const Pipeline pipeline = dispatches_of({&launch, 1}).submissions.at(0).at(0).pipeline;
+    const Pipeline pipeline = dispatches_of({&launch, 1}, adapter.matrices).submissions.at(0).at(0).pipeline;
     if (!seen.insert(pipeline).second) return;
     std::cerr << "== " << pipeline.shader << detail << '\n';
     pipelines.get(pipeline);

@@ -13,6 +13,7 @@
 #include "backends/gpu/support.h"
 #include "base/os/machine.h"
 #include "base/os/shared_library.h"
+#include "base/os/system.h"
 
 namespace quern {
 namespace gpu {
@@ -387,7 +388,7 @@ class DeviceBackend : public GpuBackend {
 // A module is never unloaded, since vendors' runtimes do not survive that.
 GpuVendor::GpuVendor(std::string name, const std::filesystem::path& folder, bool hardware_only)
     : name_(std::move(name)) {
-  const std::filesystem::path file = folder / fmt::format("libquern-{}.so", name_);
+  const std::filesystem::path file = folder / fmt::format("libquern-{}{}", name_, kLibrarySuffix);
   void* entry = nullptr;
   try {
     entry = load_symbol(file, "quern_gpu_module");

@@ -22,6 +22,9 @@ class AtomicFile {
   void make_private();
 
  private:
+  // What a chain of symbolic links leads to, which need not exist.
+  static std::filesystem::path link_target(const std::filesystem::path& path);
+  static std::filesystem::path temporary_for(std::filesystem::path path);
   [[noreturn]] void fail_to_write() const;
 
   std::filesystem::path path_;

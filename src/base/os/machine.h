@@ -1,5 +1,5 @@
-// What this process may use of the machine. topology.cpp defines what hwloc knows, and machine_linux.cpp and
-// machine_macos.cpp the rest.
+// What this process may use of the machine. topology.cpp defines what hwloc knows, and each system has a file
+// for the rest.
 #pragma once
 
 #include <cstdint>
@@ -10,10 +10,6 @@
 namespace quern {
 
 // On Linux, a function that takes `root` looks for /proc and /sys under it.
-
-// Keeps hwloc from loading its GPU, PCI and XML plugins, which Quern never uses. This sets a variable in the
-// environment, so it is for the start of `main`, and not for a library.
-void disable_hwloc_plugins();
 
 // The CPUs in the calling thread's affinity mask.
 std::vector<int> allowed_cpus();

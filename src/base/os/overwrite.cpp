@@ -1,11 +1,5 @@
 #include "base/os/overwrite.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstring>
-
 #include "base/error.h"
 #include "base/os/mapped_file.h"
 
@@ -25,17 +19,6 @@ void check_same_kind(const std::filesystem::path& output, std::string_view magic
   const std::string_view bytes(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size());
   if (!bytes.empty() && !bytes.starts_with(magic)) {
     fail("{} exists and is not {}, so it is left as it is; choose another name or remove it", output.string(), kind);
-  }
-}
-
-void reserve_standard_streams() {
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (fcntl(stream, F_GETFD) >= 0) continue;
-    // Input is opened for writing and output for reading, so using either still fails. Standard error discards
-    // messages.
-    if (open("/dev/null", stream == STDOUT_FILENO ? O_RDONLY : O_WRONLY) < 0) {
-      fail("cannot open /dev/null: {}", std::strerror(errno));
-    }
   }
 }
 

@@ -12,8 +12,4 @@ void check_distinct(const std::filesystem::path& output, const std::filesystem::
 // Fails if `output` is a file that is not empty and does not start with `magic`. `kind` is as in "a GGUF file".
 void check_same_kind(const std::filesystem::path& output, std::string_view magic, std::string_view kind);
 
-// Opens the null device in place of each standard stream that is closed. Otherwise the next file to be opened would
-// get that stream's number, and with it whatever is printed.
-void reserve_standard_streams();
-
 }  // namespace quern

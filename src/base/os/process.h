@@ -6,6 +6,13 @@
 
 namespace quern {
 
+// For the start of `main`. The standard streams then carry bytes as they are, and a terminal obeys escape sequences.
+void prepare_process();
+
+// Opens the null device in place of each standard stream that is closed. Otherwise the next file to be opened would
+// get that stream's number, and with it whatever is printed.
+void reserve_standard_streams();
+
 int64_t process_id();
 
 // Empty if it is not set.

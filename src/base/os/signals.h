@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 namespace quern {
 
 // The status of a process that Ctrl-C has ended, by the shells' convention.
@@ -8,11 +10,8 @@ inline constexpr int kInterruptedStatus = 130;
 // Turns the signals of a closed pipe, a full quota and a truncated mapping into messages and an exit status of 1.
 void handle_signals();
 
-// As it is under nohup.
-bool hangup_is_ignored();
-
-// Whether the process has been continued since the last call, as by `fg` after Ctrl-Z.
-bool was_resumed();
+// Those by which a server is asked to stop.
+std::vector<int> shutdown_signals();
 
 // While one exists, Ctrl-C only makes `raised` true. A second Ctrl-C, or one at any later time, ends the process.
 class Interrupt {
@@ -24,6 +23,11 @@ class Interrupt {
 
   // For any thread.
   static bool raised();
+
+ private:
+  // Has the system call `arrive` for each Ctrl-C.
+  static void catch_ctrl_c();
+  static void arrive();
 };
 
 }  // namespace quern

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <set>
@@ -47,8 +46,6 @@ void set_affinity(const std::vector<int>& cpus) {
 }
 
 }  // namespace
-
-void disable_hwloc_plugins() { setenv("HWLOC_PLUGINS_PATH", "", 0); }
 
 std::vector<int> allowed_cpus() {
   const CpuSet set(hwloc_bitmap_dup(hwloc_topology_get_topology_cpuset(topology())), hwloc_bitmap_free);

@@ -1,47 +1,36 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 #include <optional>
 #include <string>
 
-#include "cli/chat/input_history.h"
-
-struct editline;
+#include "base/os/system.h"
 
 namespace quern::cli {
 
-// Reads lines from the terminal with libedit. Pasted text stays in one line, newlines included, and Ctrl-C abandons a
-// line.
+// Reads lines from the terminal. Pasted text stays in one line, newlines included, and Ctrl-C abandons a line.
 class LineEditor {
  public:
-  LineEditor();
+  // What a person presses to end the input.
+  static constexpr std::string_view kEndKey = by_system("Ctrl-D", "Ctrl-D", "Ctrl-Z Enter");
+
   // Discards unread input.
-  ~LineEditor();
-  LineEditor(const LineEditor&) = delete;
-  LineEditor& operator=(const LineEditor&) = delete;
+  virtual ~LineEditor() = default;
 
   struct Line {
     std::string text;
     bool interrupted = false;
   };
   // Nothing at the end of the input.
-  std::optional<Line> read(std::string prompt);
+  virtual std::optional<Line> read(std::string prompt) = 0;
 
- private:
-  static LineEditor& of(editline* editor);
-  // Nothing at the end of the input.
-  std::optional<wchar_t> next_key();
-  bool receive(std::chrono::milliseconds timeout);
-  bool starts_with(std::string_view sequence);
-  void take_paste();
-
-  InputHistory history_;
-  std::unique_ptr<editline, void (*)(editline*)> editor_;
-  std::string prompt_;
-  std::string input_;   // read, and not yet given to libedit
-  std::string pasted_;  // waiting to be inserted
-  bool input_has_ended_ = false;
-  bool interrupted_ = false;
+ protected:
+  // Keys that are closer together than this were not typed one by one.
+  static constexpr std::chrono::milliseconds kBurstGap{10};
 };
+
+// It is libedit, or on Windows the console's own editing.
+std::unique_ptr<LineEditor> make_line_editor();
 
 }  // namespace quern::cli

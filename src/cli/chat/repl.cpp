@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/os/process.h"
 #include "base/os/signals.h"
+#include "base/os/user_folders.h"
 #include "cli/chat/chat_file.h"
 #include "cli/chat/line_editor.h"
 #include "cli/chat/text_printer.h"
@@ -21,7 +21,7 @@ constexpr std::string_view kHelp = R"(/read FILE   put a text file before the ne
 /save FILE   save the chat
 /load FILE   go on with a saved chat
 /clear       start over
-/exit        leave, as do /bye and Ctrl-D
+/exit        leave, as do /bye and {}
 Ctrl-C stops a reply or clears the line. A backslash at the end of a line continues the message.
 )";
 
@@ -37,16 +37,16 @@ std::filesystem::path path_in(std::string_view command, std::string text) {
   if (text.size() > 1 && text.front() == text.back() && (text[0] == '\'' || text[0] == '"'))
     text = text.substr(1, text.size() - 2);
   if (text.empty()) fail("/{} needs the name of a file", command);
-  return text.starts_with("~/") ? std::string(environment_value("HOME")) + text.substr(1) : text;
+  return text.starts_with("~/") ? home_path(text.substr(2)) : std::filesystem::path(text);
 }
 
 class Repl {
  public:
   Repl(Chat& chat, const ReplOptions& options) : chat_(chat), options_(options) {
     if (!input_is_terminal()) return;
-    editor_.emplace();
+    editor_ = make_line_editor();
     if (!chat.has_template()) note("Each message is continued as plain text, with no memory of the earlier ones.");
-    note("/help lists the commands. Ctrl-C stops a reply, and Ctrl-D leaves.");
+    note(fmt::format("/help lists the commands. Ctrl-C stops a reply, and {} leaves.", LineEditor::kEndKey));
   }
 
   int run() {
@@ -113,7 +113,7 @@ class Repl {
       fail("/{} is not a command; /help lists them, and a space before it sends it to the model", name);
     if (!argument.empty()) fail("/{} takes nothing after it", name);
     if (leaves) status_ = 0;
-    if (helps) print_stderr(kHelp);
+    if (helps) print_stderr(fmt::format(kHelp, LineEditor::kEndKey));
     if (name == "regen") after_reply(chat_.regenerate());
     if (name == "clear") {
       chat_.replace(nlohmann::ordered_json::array());
@@ -150,8 +150,8 @@ class Repl {
 
   Chat& chat_;
   ReplOptions options_;
-  std::optional<LineEditor> editor_;  // at a terminal
-  std::string attached_;              // by /read
+  std::unique_ptr<LineEditor> editor_;  // at a terminal
+  std::string attached_;                // by /read
   std::optional<int> status_;
 };
 

@@ -13,7 +13,6 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
-#include <csignal>
 #include <functional>
 #include <sstream>
 #include <unordered_set>
@@ -21,6 +20,7 @@
 #include "base/error.h"
 #include "base/os/process.h"
 #include "base/os/signals.h"
+#include "base/os/system.h"
 #include "base/strings.h"
 #include "server/http/transport.h"
 
@@ -472,7 +472,8 @@ class HttpServer::Listener {
     try {
       endpoint = resolve(shared.options.host, shared.options.port);
       acceptor_.open(endpoint.protocol());
-      acceptor_.set_option(Tcp::acceptor::reuse_address(true));
+      // On Windows this would let two servers have one port.
+      acceptor_.set_option(Tcp::acceptor::reuse_address(kSystem != System::kWindows));
       acceptor_.bind(endpoint);
       acceptor_.listen();
       endpoint = acceptor_.local_endpoint();
@@ -505,10 +506,7 @@ class HttpServer::Listener {
   }
 
   void watch_signals() {
-    signals_.add(SIGTERM);
-    signals_.add(SIGINT);
-    // Under nohup it is ignored, and must stay so.
-    if (!hangup_is_ignored()) signals_.add(SIGHUP);
+    for (const int number : shutdown_signals()) signals_.add(number);
     signals_.async_wait([this](error_code cancelled, int /*number*/) {
       if (cancelled) return;
       drain();

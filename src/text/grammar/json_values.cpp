@@ -58,7 +58,7 @@ Types listed_types(const Json& schema) {
   return types;
 }
 
-long double number_of(const Json& value) {
+ExactNumber number_of(const Json& value) {
   if (value.is_number_unsigned()) return value.get<uint64_t>();
   if (value.is_number_integer()) return value.get<int64_t>();
   return value.get<double>();
@@ -67,7 +67,7 @@ long double number_of(const Json& value) {
 std::string canonical(const Json& value) {
   if (value.is_string())
     return fmt::format("{}\"{}", value.get_ref<const std::string&>().size(), value.get_ref<const std::string&>());
-  if (value.is_number()) return fmt::format("{};", number_of(value) + 0.0L);  // -0 becomes 0
+  if (value.is_number()) return fmt::format("{}{};", number_of(value) < 0 ? "-" : "", number_of(value).digits());
   if (!value.is_structured()) return value.dump();
   std::vector<std::string> parts;
   for (auto item = value.begin(); item != value.end(); ++item) {

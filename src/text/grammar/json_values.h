@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/exact_number.h"
 #include "base/json_field.h"
 
 namespace quern::grammar {
@@ -32,7 +33,7 @@ Types type_of(const Json& value);
 Types types_named(const Json& names);    // the value of `type`; unknown names add nothing
 Types listed_types(const Json& schema);  // those of the values of its const or enum
 
-long double number_of(const Json& value);
+ExactNumber number_of(const Json& value);
 
 // A text that two values share exactly when they are equal: 1.0 equals 1, and the order of members does not count.
 std::string canonical(const Json& value);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <limits>
 #include <map>
@@ -21,14 +20,7 @@ constexpr int kSteppedDigits = 10;  // each digit needs a state for each remaind
 
 struct Decimal {
   Decimal() = default;
-  explicit Decimal(long double value) : negative(value < 0) {
-    std::array<char, 400> buffer{};
-    const auto write = [&](auto size) {
-      return std::to_chars(buffer.data(), buffer.data() + buffer.size(), size, std::chars_format::fixed).ptr;
-    };
-    // A fraction came from a double, and its shortest form is what the schema's author wrote.
-    const long double size = std::abs(value);
-    whole.assign(buffer.data(), size == std::floor(size) ? write(size) : write(static_cast<double>(size)));
+  explicit Decimal(ExactNumber value) : negative(value < 0), whole(value.digits()) {
     if (const size_t point = whole.find('.'); point != std::string::npos) {
       fraction = whole.substr(point + 1);
       whole.resize(point);
@@ -54,7 +46,7 @@ bool ends_as_multiple(int remainder, NumberStep step, int places) {
   return remainder == 0;
 }
 
-bool is_multiple(long double value, NumberStep step) {
+bool is_multiple(ExactNumber value, NumberStep step) {
   const Decimal decimal(value);
   int remainder = 0;
   int place = 0;
@@ -65,7 +57,7 @@ bool is_multiple(long double value, NumberStep step) {
 
 void tighten(std::optional<NumberRange::Limit>& limit, const std::optional<NumberRange::Limit>& next, int direction) {
   if (!next) return;
-  if (!limit || next->value * direction > limit->value * direction ||
+  if (!limit || (direction > 0 ? next->value > limit->value : next->value < limit->value) ||
       (next->value == limit->value && next->exclusive)) {
     limit = next;
   }
@@ -181,7 +173,7 @@ class NumberReader {
 
 }  // namespace
 
-std::optional<NumberStep> NumberStep::of(long double value) {
+std::optional<NumberStep> NumberStep::of(ExactNumber value) {
   if (value <= 0 || value > kMaxUnits) return std::nullopt;
   const Decimal decimal(value);
   const std::optional<int> units = parse_integer<int>(decimal.whole + decimal.fraction);
@@ -203,7 +195,7 @@ bool NumberRange::limits_cross() const {
   return high->value < low->value || (high->value == low->value && (high->exclusive || low->exclusive));
 }
 
-bool NumberRange::contains(long double value) const {
+bool NumberRange::contains(ExactNumber value) const {
   if (low && (low->exclusive ? value <= low->value : value < low->value)) return false;
   if (high && (high->exclusive ? value >= high->value : value > high->value)) return false;
   const auto divides = [value](NumberStep step) { return is_multiple(value, step); };

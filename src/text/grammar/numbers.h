@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/exact_number.h"
 #include "text/grammar/automaton.h"
 
 namespace quern::grammar {
@@ -14,7 +15,7 @@ struct NumberStep {
   static constexpr int kMaxPlaces = 12;
 
   // None unless the value is above 0 and within those limits.
-  static std::optional<NumberStep> of(long double value);
+  static std::optional<NumberStep> of(ExactNumber value);
   auto operator<=>(const NumberStep&) const = default;
 
   int units = 1;
@@ -23,14 +24,14 @@ struct NumberStep {
 
 struct NumberRange {
   struct Limit {
-    long double value;  // wide enough for any 64-bit integer
+    ExactNumber value;
     bool exclusive;
   };
 
   // Keeps the numbers that are also in `other`.
   void narrow(const NumberRange& other);
   bool limits_cross() const;
-  bool contains(long double value) const;
+  bool contains(ExactNumber value) const;
 
   std::optional<Limit> low;
   std::optional<Limit> high;

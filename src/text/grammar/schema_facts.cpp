@@ -59,10 +59,10 @@ bool any_applied(SchemaDocument& document, const AllOf& holding, const Schema& t
       parts, [&](const Schema* part) { return test(*part) || any_applied(document, holding, *part, test); });
 }
 
-bool accepts_number(SchemaDocument& document, const AllOf& schemas, long double value) {
+bool accepts_number(SchemaDocument& document, const AllOf& schemas, ExactNumber value) {
   const NumberRange range = number_range(document, schemas);
   // Each step is tried on all the digits.
-  document.spend(range.steps.size() * (std::abs(value) < 1e20L ? 20 : 300));
+  document.spend(range.steps.size() * (std::abs(value.nearest()) < 1e20 ? 20 : 300));
   return range.contains(value);
 }
 

@@ -63,7 +63,7 @@ std::string spell_magnitude(const Value& value, const Field& field) {
     return std::string(str(Value::of_float(size)).view());
   }
   if (!value.is_integer()) value.fail_expecting("an integer");
-  const auto whole = static_cast<uint64_t>(std::abs(value.exact()));
+  const uint64_t whole = value.exact().magnitude();
   const char base = std::string_view("xXob").find(field.type) != kNone ? field.type : 'd';
   return fmt::format(fmt::runtime(std::string("{:0{}") + base + "}"), whole, std::max(field.precision, 1));
 }

@@ -11,7 +11,7 @@ namespace quern::jinja {
 namespace {
 
 std::string spell_number(const Value& value) {
-  if (value.is(Type::kLargeInt)) return fmt::format("{}", static_cast<uint64_t>(value.exact()));
+  if (value.is(Type::kLargeInt)) return fmt::format("{}", value.exact().magnitude());
   if (value.is_integer()) return fmt::format("{}", value.integer());
   if (std::isnan(value.real())) return "nan";
   // fmt picks the same digits as Python, and turns to an exponent at the same sizes.

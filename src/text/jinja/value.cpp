@@ -91,7 +91,7 @@ int64_t Value::integer() const {
   return bits_;
 }
 
-long double Value::exact() const {
+ExactNumber Value::exact() const {
   if (is(Type::kFloat)) return std::bit_cast<double>(bits_);
   if (is(Type::kLargeInt)) return static_cast<uint64_t>(bits_);
   if (!is_number()) fail_expecting("a number");

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/exact_number.h"
 #include "text/jinja/budget.h"
 #include "text/jinja/text.h"
 
@@ -74,8 +75,8 @@ class Value {
 
   bool truth() const;
   int64_t integer() const;
-  long double exact() const;  // holds every number without rounding
-  double real() const { return static_cast<double>(exact()); }
+  ExactNumber exact() const;
+  double real() const { return exact().nearest(); }
   const Text& text() const;
   std::string_view view() const { return text().view(); }
   const Items& items() const;

@@ -99,6 +99,7 @@ using int4 = vec<int, 4>;
 using uint2 = vec<uint, 2>;
 using uint3 = vec<uint, 3>;
 using uint4 = vec<uint, 4>;
+using ulong2 = vec<ulong, 2>;
 using packed_float2 = vec<float, 2, true>;
 using packed_uint2 = vec<uint, 2, true>;
 using packed_uint4 = vec<uint, 4, true>;
@@ -127,12 +128,26 @@ inline float sqrt(float x) { return __builtin_sqrtf(x); }
 inline float rsqrt(float x) { return 1 / sqrt(x); }
 inline float round(float x) { return __builtin_roundf(x); }
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-inline float dot(float4 a, float4 b) { return a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w; }
 QUERN_ELEMENTWISE(clamp, clamp(first[i], others[i]...))
 QUERN_ELEMENTWISE(rsqrt, rsqrt(first[i], others[i]...))
 QUERN_ELEMENTWISE(round, round(first[i], others[i]...))
 QUERN_ELEMENTWISE(fma, fma(first[i], others[i]...))
 // NOLINTEND(bugprone-macro-parentheses)
+
+// An operand only notes where it lies. shaders.h has the functions on matrices.
+template <class T, int kColumns, int kRows>
+struct simdgroup_matrix {
+  ulong address;
+  ulong row_stride;
+  ulong column_stride;
+  float own[8];
+
+  const float* thread_elements() const { return own; }
+};
+template <class T, int kColumns, int kRows>
+simdgroup_matrix<T, kColumns, kRows> make_filled_simdgroup_matrix(T value) {
+  return {0, 0, 0, {value, value, value, value, value, value, value, value}};
+}
 
 // Fibers never run at the same time.
 template <class T>
@@ -149,8 +164,10 @@ inline int atomic_fetch_add_explicit(atomic<int>* place, int more, MemoryOrder /
 // shaders.cpp has these.
 enum class mem_flags { mem_threadgroup };
 void threadgroup_barrier(mem_flags flags);
+float dot(float4 a, float4 b);
 float simd_sum(float value);
 float simd_max(float value);
+int simd_broadcast_first(int value);
 int simd_shuffle_xor(int value, ushort mask);
 inline float simd_shuffle_xor(float value, ushort mask) {
   return as_type<float>(simd_shuffle_xor(as_type<int>(value), mask));

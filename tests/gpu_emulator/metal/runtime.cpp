@@ -3,6 +3,8 @@
 //
 //   QUERN_EMULATOR_ORDER   as in ../module.cpp
 //   QUERN_EMULATOR_LANES   of a SIMD group: 32 as on Apple's GPUs, or 64 as on AMD's under Vulkan
+//   QUERN_EMULATOR_MATRIX  the rows, tokens and depth of a matrix instruction, as in 161632, to stand for Vulkan's
+//   QUERN_EMULATOR_COUNT   if 1, each matvec prints how many of its lanes multiplied
 //   QUERN_EMULATOR_REJECT  the name of a shader that does not compile
 //   QUERN_EMULATOR_FAULT   this command buffer fails, counted from 1
 #include <algorithm>
@@ -82,14 +84,31 @@ Id new_library(Id source, Id options, Id* error) {
   return nullptr;
 }
 
+struct LaneCount {
+  explicit LaneCount(size_t lanes) : products(lanes) {}
+  ~LaneCount() {
+    std::cerr << "matvec: " << products.size() - std::ranges::count(products, 0) << " of " << products.size()
+              << " lanes multiplied\n";
+  }
+
+  std::vector<int64_t> products;
+};
+
 void dispatch(Object& encoder, Size grid, Size threads) {
   require(encoder.stage == Object::kEncoding && encoder.shader != nullptr, "the encoder is not ready");
   require(threads == Size{encoder.max_threads, 1, 1}, "the threads are not the pipeline's");
   gpu::ShaderConstants given = {};
   std::memcpy(&given, encoder.bytes.data(), sizeof given);
   const int lanes = setting("QUERN_EMULATOR_LANES", 32);
-  const auto body = [given, lanes, shader = encoder.shader, constants = encoder.constants](void* shared) {
+  std::vector<int> constants = encoder.constants;
+  if (const int shape = setting("QUERN_EMULATOR_MATRIX", 0); shape != 0 && encoder.shader->name == "matmul_matrices")
+    std::ranges::copy(std::array{shape / 10000, shape / 100 % 100, shape % 100}, &constants[kFirstShapeConstant]);
+  std::shared_ptr<LaneCount> count;
+  if (setting("QUERN_EMULATOR_COUNT", 0) == 1 && encoder.shader->name == "matvec")
+    count = std::make_shared<LaneCount>(grid[0] * grid[1] * kThreads);
+  const auto body = [given, lanes, shader = encoder.shader, constants, count](void* shared) {
     wait_for_inputs();
+    lane_products = count ? count->products.data() : nullptr;
     simd_lanes = lanes;
     std::ranges::copy(constants, function_constants);
     next_shared = static_cast<char*>(shared);
@@ -170,6 +189,8 @@ std::map<std::string, void*, std::less<>> methods() {
          state.kind = "MTLComputePipelineState";
          return create(state);
        })},
+      {"MTLComputePipelineState threadExecutionWidth",
+       method([](Id, void*) -> uint64_t { return setting("QUERN_EMULATOR_LANES", 32); })},
       {"MTLBuffer contents", method([](Id self, void*) -> void* { return at(self).bytes.data(); })},
       {"MTLBuffer gpuAddress",
        method([](Id self, void*) { return reinterpret_cast<uint64_t>(at(self).bytes.data()); })},

@@ -19,6 +19,12 @@ struct half {
   operator float() const { return quern::f16_to_float(bits); }
 };
 
+using Operand = simdgroup_matrix<half, 8, 8>;
+using Totals = simdgroup_matrix<float, 8, 8>;
+void simdgroup_load(Operand& matrix, const half* first, ulong stride, ulong2 origin, bool transposed);
+void simdgroup_load(Totals& matrix, const float* first, ulong stride, ulong2 origin, bool transposed);
+void simdgroup_multiply_accumulate(Totals& result, const Operand& a, const Operand& b, const Totals& c);
+
 }  // namespace metal
 
 namespace quern::emulator {
@@ -28,6 +34,9 @@ inline constexpr int kThreadgroupBytes = 32 << 10;
 // Of the dispatch that is running.
 inline int simd_lanes = 32;
 inline int function_constants[32];
+inline constexpr int kFirstShapeConstant = 17;  // of matmul_matrices
+// Each lane's dot products of bytes in the dispatch that is running, block by block.
+inline int64_t* lane_products = nullptr;
 // Each thread finds the block's variables in the same order, before it first waits.
 inline char* next_shared = nullptr;
 inline char* shared_end = nullptr;

@@ -148,7 +148,7 @@ struct Worker {
   void finish(int query, Partial merged) {
     Partial all = merged;
     const int head = tile.head(query);
-    if (args.sinks != nullptr) all.merge(Partial(args.sinks[head] * kLog2E, 1, 0));
+    if (args.sinks != nullptr) all.merge(Partial(or_else(args.sinks, head, 0.0) * kLog2E, 1, 0));
     float* place = row_of(args.out_.rows, tile.first_row + tile.token(query)) + (head * args.values.width + feature);
     place[0] = all.sums.x / all.total;
     if (feature + 1 < args.values.width) place[1] = all.sums.y / all.total;

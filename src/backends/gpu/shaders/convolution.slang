@@ -33,7 +33,7 @@ void main(int3 block: SV_GroupID, int thread: SV_GroupIndex) {
     [unroll]
     for (int age = kMaxTaps - 1; age > 0; --age) inputs[age] = inputs[age - 1];
     inputs[0] = row_of(args.in_, row)[channel] * gate_of(args.in_gate, row, channel);
-    float sum = or_else(args.bias, channel, 0);
+    float sum = or_else(args.bias, channel, 0.0);
     [unroll]
     for (int age = 0; age < kMaxTaps; ++age) {
       if (age < taps) sum = fma(weights[age], inputs[age], sum);

@@ -8,7 +8,7 @@ struct DeltaRule : IRule {
     const int width = args.state.rows;
     const int own = head / args.group % args.key_heads * width + index;
     const int gate_index = args.gate_per_feature ? head * width + index : head;
-    const float gate = row_of(args.gate, row)[gate_index] + or_else(args.gate_bias, gate_index, 0);
+    const float gate = row_of(args.gate, row)[gate_index] + or_else(args.gate_bias, gate_index, 0.0);
     const float rate = args.rates[head];
     return {row_of(args.queries, row)[own], row_of(args.keys, row)[own],
             exp(args.has_floor ? args.floor * sigmoid(-rate * gate) : rate * softplus(gate))};

@@ -80,7 +80,7 @@ void main(int3 block: SV_GroupID, int thread: SV_GroupIndex) {
   softmax.y = team.sum(softmax.y);
 
   for (int e = thread; e < experts; e += kWarpLanes) {
-    const float merit = (args.chooses_by_logits ? router[e] : score_of(args, router[e], softmax)) + or_else(args.choice_bias, e, 0);
+    const float merit = (args.chooses_by_logits ? router[e] : score_of(args, router[e], softmax)) + or_else(args.choice_bias, e, 0.0);
     merits[e] = is_finite(merit) ? clamp(merit, kLowest / 2, -kLowest / 2) : kLowest / 2;
   }
   if (args.chosen_groups < args.groups) keep_best_groups(args, thread);

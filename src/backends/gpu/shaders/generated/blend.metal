@@ -3,6 +3,46 @@
 #include <metal_math>
 #include <metal_texture>
 using namespace metal;
+struct Constants_0
+{
+    ulong arguments_0;
+    int variant_0;
+    int slice_0;
+    int grid_x_0;
+    int grid_z_0;
+};
+struct KernelContext_0
+{
+    Constants_0 constant* constants_0;
+    uint _S1;
+    uint _S2;
+    array<float, int(64)> threadgroup* of_subgroup_0;
+    array<float, int(32)> threadgroup* scores_0;
+};
+float or_else_0(float device* numbers_0, int index_0, float absent_0, KernelContext_0 thread* kernelContext_0)
+{
+    bool _S3 = numbers_0 != nullptr;
+    float device* _S4;
+    if(_S3)
+    {
+        _S4 = numbers_0 + index_0;
+    }
+    else
+    {
+        _S4 = (float device*)kernelContext_0->constants_0->arguments_0;
+    }
+    float number_0 = *_S4;
+    float _S5;
+    if(_S3)
+    {
+        _S5 = number_0;
+    }
+    else
+    {
+        _S5 = absent_0;
+    }
+    return _S5;
+}
 struct Scaling_0
 {
     float device* weight_0;
@@ -29,53 +69,37 @@ struct Team_0
     int rank_0;
     int size_0;
 };
-struct Constants_0
-{
-    ulong arguments_0;
-    int variant_0;
-    int slice_0;
-    int grid_x_0;
-    int grid_z_0;
-};
-struct KernelContext_0
-{
-    Constants_0 constant* constants_0;
-    uint _S1;
-    uint _S2;
-    array<float, int(64)> threadgroup* of_subgroup_0;
-    array<float, int(32)> threadgroup* scores_0;
-};
 Scaling_0 Scaling_x24init_0(float device* weight_2, float device* bias_2, int first_weight_1, float mean_1, float factor_1)
 {
-    thread Scaling_0 _S3;
-    (&_S3)->weight_0 = weight_2;
-    (&_S3)->bias_0 = bias_2;
-    (&_S3)->first_weight_0 = first_weight_1;
-    (&_S3)->mean_0 = mean_1;
-    (&_S3)->factor_0 = factor_1;
-    return _S3;
+    thread Scaling_0 _S6;
+    (&_S6)->weight_0 = weight_2;
+    (&_S6)->bias_0 = bias_2;
+    (&_S6)->first_weight_0 = first_weight_1;
+    (&_S6)->mean_0 = mean_1;
+    (&_S6)->factor_0 = factor_1;
+    return _S6;
 }
-float PlainRow_at_0(const PlainRow_0 thread* this_0, int index_0)
+float PlainRow_at_0(const PlainRow_0 thread* this_0, int index_1)
 {
-    return *(this_0->data_0 + index_0);
+    return *(this_0->data_0 + index_1);
 }
-int Team_share_0(const Team_0 thread* this_1, float value_0, KernelContext_0 thread* kernelContext_0)
+int Team_share_0(const Team_0 thread* this_1, float value_0, KernelContext_0 thread* kernelContext_1)
 {
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    if((kernelContext_0->_S1) == 0U)
+    if((kernelContext_1->_S1) == 0U)
     {
-        uint _S4 = uint(this_1->rank_0) / kernelContext_0->_S2;
-        (*kernelContext_0->of_subgroup_0)[_S4] = value_0;
+        uint _S7 = uint(this_1->rank_0) / kernelContext_1->_S2;
+        (*kernelContext_1->of_subgroup_0)[_S7] = value_0;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    uint _S5 = uint(this_1->size_0) / kernelContext_0->_S2;
-    return int(_S5);
+    uint _S8 = uint(this_1->size_0) / kernelContext_1->_S2;
+    return int(_S8);
 }
-float Team_sum_0(const Team_0 thread* this_2, float value_1, KernelContext_0 thread* kernelContext_1)
+float Team_sum_0(const Team_0 thread* this_2, float value_1, KernelContext_0 thread* kernelContext_2)
 {
-    float _S6 = simd_sum(value_1);
-    int _S7 = Team_share_0(this_2, _S6, kernelContext_1);
-    int i_0 = _S7 - int(1);
+    float _S9 = simd_sum(value_1);
+    int _S10 = Team_share_0(this_2, _S9, kernelContext_2);
+    int i_0 = _S10 - int(1);
     float total_0 = 0.0f;
     for(;;)
     {
@@ -86,17 +110,17 @@ float Team_sum_0(const Team_0 thread* this_2, float value_1, KernelContext_0 thr
         {
             break;
         }
-        float total_1 = total_0 + (*kernelContext_1->of_subgroup_0)[i_0];
+        float total_1 = total_0 + (*kernelContext_2->of_subgroup_0)[i_0];
         i_0 = i_0 - int(1);
         total_0 = total_1;
     }
     return total_0;
 }
-Scaling_0 scaling_of_0(const PlainRow_0 thread* row_0, int width_0, const NormArgs_0 thread* norm_0, const Team_0 thread* team_0, int run_0, KernelContext_0 thread* kernelContext_2)
+Scaling_0 scaling_of_0(const PlainRow_0 thread* row_0, int width_0, const NormArgs_0 thread* norm_0, const Team_0 thread* team_0, int run_0, KernelContext_0 thread* kernelContext_3)
 {
     thread Scaling_0 scaling_0;
-    float device* _S8 = norm_0->weight_1;
-    float device* _S9 = norm_0->bias_1;
+    float device* _S11 = norm_0->weight_1;
+    float device* _S12 = norm_0->bias_1;
     int i_1;
     if(norm_0->per_run_0)
     {
@@ -106,8 +130,8 @@ Scaling_0 scaling_of_0(const PlainRow_0 thread* row_0, int width_0, const NormAr
     {
         i_1 = int(0);
     }
-    Scaling_0 _S10 = Scaling_x24init_0(_S8, _S9, i_1, 0.0f, 1.0f);
-    scaling_0 = _S10;
+    Scaling_0 _S13 = Scaling_x24init_0(_S11, _S12, i_1, 0.0f, 1.0f);
+    scaling_0 = _S13;
     if(!norm_0->present_0)
     {
         return scaling_0;
@@ -124,12 +148,12 @@ Scaling_0 scaling_of_0(const PlainRow_0 thread* row_0, int width_0, const NormAr
             {
                 break;
             }
-            float _S11 = PlainRow_at_0(row_0, i_1);
-            (&scaling_0)->mean_0 = (&scaling_0)->mean_0 + _S11;
+            float _S14 = PlainRow_at_0(row_0, i_1);
+            (&scaling_0)->mean_0 = (&scaling_0)->mean_0 + _S14;
             i_1 = i_1 + team_0->size_0;
         }
-        float _S12 = Team_sum_0(team_0, (&scaling_0)->mean_0, kernelContext_2);
-        (&scaling_0)->mean_0 = _S12 / float(width_0);
+        float _S15 = Team_sum_0(team_0, (&scaling_0)->mean_0, kernelContext_3);
+        (&scaling_0)->mean_0 = _S15 / float(width_0);
     }
     float squares_0 = 0.0f;
     i_1 = team_0->rank_0;
@@ -142,23 +166,23 @@ Scaling_0 scaling_of_0(const PlainRow_0 thread* row_0, int width_0, const NormAr
         {
             break;
         }
-        float _S13 = PlainRow_at_0(row_0, i_1);
-        float x_0 = _S13 - (&scaling_0)->mean_0;
-        float _S14 = fma(x_0, x_0, squares_0);
+        float _S16 = PlainRow_at_0(row_0, i_1);
+        float x_0 = _S16 - (&scaling_0)->mean_0;
+        float _S17 = fma(x_0, x_0, squares_0);
         int i_2 = i_1 + team_0->size_0;
-        squares_0 = _S14;
+        squares_0 = _S17;
         i_1 = i_2;
     }
-    float _S15 = Team_sum_0(team_0, squares_0, kernelContext_2);
-    (&scaling_0)->factor_0 = rsqrt(_S15 / float(width_0) + norm_0->epsilon_0);
+    float _S18 = Team_sum_0(team_0, squares_0, kernelContext_3);
+    (&scaling_0)->factor_0 = rsqrt(_S18 / float(width_0) + norm_0->epsilon_0);
     return scaling_0;
 }
 Team_0 Team_x24init_0(int rank_1, int size_1)
 {
-    thread Team_0 _S16;
-    (&_S16)->rank_0 = rank_1;
-    (&_S16)->size_0 = size_1;
-    return _S16;
+    thread Team_0 _S19;
+    (&_S19)->rank_0 = rank_1;
+    (&_S19)->size_0 = size_1;
+    return _S19;
 }
 struct Rows_0
 {
@@ -171,31 +195,18 @@ float device* row_of_0(const Rows_0 thread* rows_0, int row_1)
 }
 PlainRow_0 PlainRow_x24init_0(float device* data_2)
 {
-    thread PlainRow_0 _S17;
-    (&_S17)->data_0 = data_2;
-    return _S17;
+    thread PlainRow_0 _S20;
+    (&_S20)->data_0 = data_2;
+    return _S20;
 }
-float or_else_0(float device* numbers_0, int index_1, float absent_0)
+float Scaling_of_0(const Scaling_0 thread* this_3, float x_1, int index_2, KernelContext_0 thread* kernelContext_4)
 {
-    float _S18;
-    if(numbers_0 != nullptr)
-    {
-        _S18 = *(numbers_0 + index_1);
-    }
-    else
-    {
-        _S18 = absent_0;
-    }
-    return _S18;
-}
-float Scaling_of_0(const Scaling_0 thread* this_3, float x_1, int index_2)
-{
-    float _S19 = (x_1 - this_3->mean_0) * this_3->factor_0;
-    int _S20 = this_3->first_weight_0 + index_2;
-    float _S21 = or_else_0(this_3->weight_0, _S20, 1.0f);
-    float _S22 = _S19 * _S21;
-    float _S23 = or_else_0(this_3->bias_0, _S20, 0.0f);
-    return _S22 + _S23;
+    float _S21 = (x_1 - this_3->mean_0) * this_3->factor_0;
+    int _S22 = this_3->first_weight_0 + index_2;
+    float _S23 = or_else_0(this_3->weight_0, _S22, 1.0f, kernelContext_4);
+    float _S24 = _S21 * _S23;
+    float _S25 = or_else_0(this_3->bias_0, _S22, 0.0f, kernelContext_4);
+    return _S24 + _S25;
 }
 struct RowInfo_0
 {
@@ -270,23 +281,23 @@ struct BlendArgs_0
 {
     float score_0;
     int i_3;
-    thread KernelContext_0 kernelContext_3;
-    (&kernelContext_3)->constants_0 = constants_1;
+    thread KernelContext_0 kernelContext_5;
+    (&kernelContext_5)->constants_0 = constants_1;
     threadgroup array<float, int(64)> of_subgroup_1;
-    (&kernelContext_3)->of_subgroup_0 = &of_subgroup_1;
+    (&kernelContext_5)->of_subgroup_0 = &of_subgroup_1;
     threadgroup array<float, int(32)> scores_1;
-    (&kernelContext_3)->scores_0 = &scores_1;
+    (&kernelContext_5)->scores_0 = &scores_1;
     uint sv_groupindex_0 = (sv_groupthreadid_0[int(2)] + sv_groupthreadid_0[int(1)]) * 256U + sv_groupthreadid_0[int(0)];
     int3 block_1 = int3(block_0);
-    (&kernelContext_3)->_S1 = _builtinWaveLaneIndex_0;
-    (&kernelContext_3)->_S2 = _builtinWaveLaneCount_0;
+    (&kernelContext_5)->_S1 = _builtinWaveLaneIndex_0;
+    (&kernelContext_5)->_S2 = _builtinWaveLaneCount_0;
     BlendArgs_0 device* args_0 = (BlendArgs_0 device*)constants_1->arguments_0;
-    int _S24 = block_1.x;
-    if(_S24 >= (args_0->batch_0->count_2))
+    int _S26 = block_1.x;
+    if(_S26 >= (args_0->batch_0->count_2))
     {
         return;
     }
-    Team_0 _S25 = Team_x24init_0(sv_groupindex_0, int(256));
+    Team_0 _S27 = Team_x24init_0(sv_groupindex_0, int(256));
     float largest_0 = -3.00000000549775576e+38f;
     int c_0 = int(0);
     for(;;)
@@ -298,15 +309,15 @@ struct BlendArgs_0
         {
             break;
         }
-        thread Rows_0 _S26 = args_0->candidates_0[c_0];
-        float device* _S27 = row_of_0(&_S26, _S24);
-        PlainRow_0 row_3 = PlainRow_x24init_0(_S27);
-        int _S28 = args_0->width_1;
-        NormArgs_0 _S29 = args_0->norm_1;
-        thread PlainRow_0 _S30 = row_3;
-        thread NormArgs_0 _S31 = _S29;
-        thread Team_0 _S32 = _S25;
-        Scaling_0 _S33 = scaling_of_0(&_S30, _S28, &_S31, &_S32, int(0), &kernelContext_3);
+        thread Rows_0 _S28 = args_0->candidates_0[c_0];
+        float device* _S29 = row_of_0(&_S28, _S26);
+        PlainRow_0 row_3 = PlainRow_x24init_0(_S29);
+        int _S30 = args_0->width_1;
+        NormArgs_0 _S31 = args_0->norm_1;
+        thread PlainRow_0 _S32 = row_3;
+        thread NormArgs_0 _S33 = _S31;
+        thread Team_0 _S34 = _S27;
+        Scaling_0 _S35 = scaling_of_0(&_S32, _S30, &_S33, &_S34, int(0), &kernelContext_5);
         i_3 = sv_groupindex_0;
         score_0 = 0.0f;
         for(;;)
@@ -318,23 +329,23 @@ struct BlendArgs_0
             {
                 break;
             }
-            thread PlainRow_0 _S34 = row_3;
-            float _S35 = PlainRow_at_0(&_S34, i_3);
-            thread Scaling_0 _S36 = _S33;
-            float _S37 = Scaling_of_0(&_S36, _S35, i_3);
-            float score_1 = score_0 + _S37;
+            thread PlainRow_0 _S36 = row_3;
+            float _S37 = PlainRow_at_0(&_S36, i_3);
+            thread Scaling_0 _S38 = _S35;
+            float _S39 = Scaling_of_0(&_S38, _S37, i_3, &kernelContext_5);
+            float score_1 = score_0 + _S39;
             i_3 = i_3 + int(256);
             score_0 = score_1;
         }
-        thread Team_0 _S38 = _S25;
-        float _S39 = Team_sum_0(&_S38, score_0, &kernelContext_3);
-        float _S40 = max(largest_0, _S39);
+        thread Team_0 _S40 = _S27;
+        float _S41 = Team_sum_0(&_S40, score_0, &kernelContext_5);
+        float _S42 = max(largest_0, _S41);
         if(sv_groupindex_0 == int(0))
         {
-            (*(&kernelContext_3)->scores_0)[c_0] = _S39;
+            (*(&kernelContext_5)->scores_0)[c_0] = _S41;
         }
         int c_1 = c_0 + int(1);
-        largest_0 = _S40;
+        largest_0 = _S42;
         c_0 = c_1;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -360,19 +371,19 @@ struct BlendArgs_0
             {
                 break;
             }
-            float weight_3 = exp((*(&kernelContext_3)->scores_0)[c_0] - largest_0);
+            float weight_3 = exp((*(&kernelContext_5)->scores_0)[c_0] - largest_0);
             float total_3 = total_2 + weight_3;
-            thread Rows_0 _S41 = args_0->candidates_0[c_0];
-            float device* _S42 = row_of_0(&_S41, _S24);
-            float _S43 = fma(weight_3, *(_S42 + i_3), score_0);
+            thread Rows_0 _S43 = args_0->candidates_0[c_0];
+            float device* _S44 = row_of_0(&_S43, _S26);
+            float _S45 = fma(weight_3, *(_S44 + i_3), score_0);
             int c_2 = c_0 + int(1);
-            score_0 = _S43;
+            score_0 = _S45;
             c_0 = c_2;
             total_2 = total_3;
         }
-        thread Rows_0 _S44 = args_0->out_0;
-        float device* _S45 = row_of_0(&_S44, _S24);
-        *(_S45 + i_3) = score_0 / total_2;
+        thread Rows_0 _S46 = args_0->out_0;
+        float device* _S47 = row_of_0(&_S46, _S26);
+        *(_S47 + i_3) = score_0 / total_2;
         i_3 = i_3 + int(256);
     }
     return;

@@ -10,6 +10,43 @@ float sum_of_quad_0(float value_0)
     float _S3 = (simd_shuffle_xor((_S2), ushort((2U))));
     return _S2 + _S3;
 }
+struct Constants_0
+{
+    ulong arguments_0;
+    int variant_0;
+    int slice_0;
+    int grid_x_0;
+    int grid_z_0;
+};
+struct KernelContext_0
+{
+    Constants_0 constant* constants_0;
+    array<array<float3, int(128)>, int(8)> threadgroup* staged_0;
+};
+float or_else_0(float device* numbers_0, int index_0, float absent_0, KernelContext_0 thread* kernelContext_0)
+{
+    bool _S4 = numbers_0 != nullptr;
+    float device* _S5;
+    if(_S4)
+    {
+        _S5 = numbers_0 + index_0;
+    }
+    else
+    {
+        _S5 = (float device*)kernelContext_0->constants_0->arguments_0;
+    }
+    float number_0 = *_S5;
+    float _S6;
+    if(_S4)
+    {
+        _S6 = number_0;
+    }
+    else
+    {
+        _S6 = absent_0;
+    }
+    return _S6;
+}
 struct RowInfo_0
 {
     int position_0;
@@ -103,78 +140,52 @@ struct DeltaRule_0
 {
     DeltaRuleArgs_0 device* args_0;
 };
-struct Constants_0
-{
-    ulong arguments_0;
-    int variant_0;
-    int slice_0;
-    int grid_x_0;
-    int grid_z_0;
-};
-struct KernelContext_0
-{
-    Constants_0 constant* constants_0;
-    array<array<float3, int(128)>, int(8)> threadgroup* staged_0;
-};
 float device* row_of_0(const Rows_0 thread* rows_2, int row_1)
 {
     return rows_2->data_0 + long(row_1) * rows_2->stride_0;
 }
-float or_else_0(float device* numbers_0, int index_0, float absent_0)
-{
-    float _S4;
-    if(numbers_0 != nullptr)
-    {
-        _S4 = *(numbers_0 + index_0);
-    }
-    else
-    {
-        _S4 = absent_0;
-    }
-    return _S4;
-}
 float sigmoid_0(float x_0)
 {
-    float _S5;
+    float _S7;
     if(x_0 < -80.0f)
     {
-        _S5 = -80.0f;
+        _S7 = -80.0f;
     }
     else
     {
-        _S5 = x_0;
+        _S7 = x_0;
     }
-    return 1.0f / (1.0f + exp2(-1.4426950216293335f * _S5));
+    return 1.0f / (1.0f + exp2(-1.4426950216293335f * _S7));
 }
 float softplus_0(float x_1)
 {
-    float _S6;
+    float _S8;
     if(x_1 > 20.0f)
     {
-        _S6 = x_1;
+        _S8 = x_1;
     }
     else
     {
         if(x_1 < -8.0f)
         {
-            _S6 = exp(x_1);
+            _S8 = exp(x_1);
         }
         else
         {
-            _S6 = log(1.0f + exp(x_1));
+            _S8 = log(1.0f + exp(x_1));
         }
     }
-    return _S6;
+    return _S8;
 }
-float3 DeltaRule_stage_0(const DeltaRule_0 thread* this_0, int row_2, int head_0, int index_1)
+float3 DeltaRule_stage_0(const DeltaRule_0 thread* this_0, int row_2, int head_0, int index_1, KernelContext_0 thread* kernelContext_1)
 {
-    DeltaRuleArgs_0 device* _S7 = this_0->args_0;
+    DeltaRuleArgs_0 device* _S9 = this_0->args_0;
     int width_0 = (&this_0->args_0->state_0)->rows_1;
-    int _S8 = head_0 / this_0->args_0->group_0;
-    int _S9 = _S8 % _S7->key_heads_0;
-    int own_0 = _S9 * width_0 + index_1;
+    int _S10 = head_0 / this_0->args_0->group_0;
+    int _S11 = _S10 % _S9->key_heads_0;
+    int own_0 = _S11 * width_0 + index_1;
     int gate_index_0;
-    if(_S7->gate_per_feature_0)
+    if(_S9->gate_per_feature_0)
     {
         gate_index_0 = head_0 * width_0 + index_1;
     }
@@ -182,34 +193,34 @@ float3 DeltaRule_stage_0(const DeltaRule_0 thread* this_0, int row_2, int head_0
     {
         gate_index_0 = head_0;
     }
-    thread Rows_0 _S10 = _S7->gate_0;
-    float device* _S11 = row_of_0(&_S10, row_2);
-    float _S12 = *(_S11 + gate_index_0);
-    float _S13 = or_else_0(_S7->gate_bias_0, gate_index_0, 0.0f);
-    float gate_1 = _S12 + _S13;
-    float rate_0 = *(_S7->rates_0 + head_0);
-    thread Rows_0 _S14 = _S7->queries_0;
-    float device* _S15 = row_of_0(&_S14, row_2);
-    float _S16 = *(_S15 + own_0);
-    thread Rows_0 _S17 = _S7->keys_0;
-    float device* _S18 = row_of_0(&_S17, row_2);
-    float _S19 = *(_S18 + own_0);
-    float _S20;
-    if(_S7->has_floor_0)
+    thread Rows_0 _S12 = _S9->gate_0;
+    float device* _S13 = row_of_0(&_S12, row_2);
+    float _S14 = *(_S13 + gate_index_0);
+    float _S15 = or_else_0(_S9->gate_bias_0, gate_index_0, 0.0f, kernelContext_1);
+    float gate_1 = _S14 + _S15;
+    float rate_0 = *(_S9->rates_0 + head_0);
+    thread Rows_0 _S16 = _S9->queries_0;
+    float device* _S17 = row_of_0(&_S16, row_2);
+    float _S18 = *(_S17 + own_0);
+    thread Rows_0 _S19 = _S9->keys_0;
+    float device* _S20 = row_of_0(&_S19, row_2);
+    float _S21 = *(_S20 + own_0);
+    float _S22;
+    if(_S9->has_floor_0)
     {
-        _S20 = _S7->floor_0 * sigmoid_0(- rate_0 * gate_1);
+        _S22 = _S9->floor_0 * sigmoid_0(- rate_0 * gate_1);
     }
     else
     {
-        _S20 = rate_0 * softplus_0(gate_1);
+        _S22 = rate_0 * softplus_0(gate_1);
     }
-    return float3(_S16, _S19, exp(_S20));
+    return float3(_S18, _S21, exp(_S22));
 }
-float DeltaRule_advance_0(const DeltaRule_0 thread* this_1, int row_3, int head_1, int feature_0, int token_1, int part_0, array<float, int(32)> thread* state_1, KernelContext_0 thread* kernelContext_0)
+float DeltaRule_advance_0(const DeltaRule_0 thread* this_1, int row_3, int head_1, int feature_0, int token_1, int part_0, array<float, int(32)> thread* state_1, KernelContext_0 thread* kernelContext_2)
 {
-    float3 _S21 = float3(int3(int(0)) );
+    float3 _S23 = float3(int3(int(0)) );
     float2 recalled_0 = float2(int2(int(0)) );
-    float3 products_0 = _S21;
+    float3 products_0 = _S23;
     int j_0 = int(0);
     for(;;)
     {
@@ -220,29 +231,29 @@ float DeltaRule_advance_0(const DeltaRule_0 thread* this_1, int row_3, int head_
         {
             break;
         }
-        float3 given_0 = (*kernelContext_0->staged_0)[token_1][int(4) * j_0 + part_0];
-        float _S22 = (*state_1)[j_0] * (*kernelContext_0->staged_0)[token_1][int(4) * j_0 + part_0].z;
-        (*state_1)[j_0] = _S22;
-        float2 _S23 = fma(float2(_S22) , given_0.xy, recalled_0);
-        float3 _S24 = fma(given_0.xyx, given_0.xyy, products_0);
+        float3 given_0 = (*kernelContext_2->staged_0)[token_1][int(4) * j_0 + part_0];
+        float _S24 = (*state_1)[j_0] * (*kernelContext_2->staged_0)[token_1][int(4) * j_0 + part_0].z;
+        (*state_1)[j_0] = _S24;
+        float2 _S25 = fma(float2(_S24) , given_0.xy, recalled_0);
+        float3 _S26 = fma(given_0.xyx, given_0.xyy, products_0);
         int j_1 = j_0 + int(1);
-        recalled_0 = _S23;
-        products_0 = _S24;
+        recalled_0 = _S25;
+        products_0 = _S26;
         j_0 = j_1;
     }
-    float _S25 = sum_of_quad_0(products_0.x);
-    float _S26 = sum_of_quad_0(products_0.y);
-    float2 units_0 = rsqrt(float2(_S25, _S26) + float2(9.99999997475242708e-07f) );
-    DeltaRuleArgs_0 device* _S27 = this_1->args_0;
-    thread Rows_0 _S28 = this_1->args_0->beta_0;
-    float device* _S29 = row_of_0(&_S28, row_3);
-    float _S30 = units_0.y;
-    float _S31 = sigmoid_0(*(_S29 + head_1)) * _S30;
-    thread Rows_0 _S32 = this_1->args_0->values_0;
-    float device* _S33 = row_of_0(&_S32, row_3);
-    float device* _S34 = _S33 + feature_0;
-    float _S35 = sum_of_quad_0(recalled_0.y);
-    float change_0 = _S31 * (*_S34 - _S35 * _S30);
+    float _S27 = sum_of_quad_0(products_0.x);
+    float _S28 = sum_of_quad_0(products_0.y);
+    float2 units_0 = rsqrt(float2(_S27, _S28) + float2(9.99999997475242708e-07f) );
+    DeltaRuleArgs_0 device* _S29 = this_1->args_0;
+    thread Rows_0 _S30 = this_1->args_0->beta_0;
+    float device* _S31 = row_of_0(&_S30, row_3);
+    float _S32 = units_0.y;
+    float _S33 = sigmoid_0(*(_S31 + head_1)) * _S32;
+    thread Rows_0 _S34 = this_1->args_0->values_0;
+    float device* _S35 = row_of_0(&_S34, row_3);
+    float device* _S36 = _S35 + feature_0;
+    float _S37 = sum_of_quad_0(recalled_0.y);
+    float change_0 = _S33 * (*_S36 - _S37 * _S32);
     j_0 = int(0);
     for(;;)
     {
@@ -253,11 +264,11 @@ float DeltaRule_advance_0(const DeltaRule_0 thread* this_1, int row_3, int head_
         {
             break;
         }
-        (*state_1)[j_0] = fma((*kernelContext_0->staged_0)[token_1][int(4) * j_0 + part_0].y, change_0, (*state_1)[j_0]);
+        (*state_1)[j_0] = fma((*kernelContext_2->staged_0)[token_1][int(4) * j_0 + part_0].y, change_0, (*state_1)[j_0]);
         j_0 = j_0 + int(1);
     }
-    float _S36 = sum_of_quad_0(fma(change_0, products_0.z, recalled_0.x));
-    return _S36 * units_0.x * rsqrt(float((&_S27->state_0)->rows_1));
+    float _S38 = sum_of_quad_0(fma(change_0, products_0.z, recalled_0.x));
+    return _S38 * units_0.x * rsqrt(float((&_S29->state_0)->rows_1));
 }
 void save_0(const MatrixStateArgs_0 thread* shape_0, ulong slot_2, int feature_1, int part_1, const array<float, int(32)> thread* state_2)
 {
@@ -271,29 +282,29 @@ void save_0(const MatrixStateArgs_0 thread* shape_0, ulong slot_2, int feature_1
         {
             break;
         }
-        int _S37 = int(4) * j_2;
-        int _S38 = shape_0->rows_1;
-        if((_S37 + part_1) < (shape_0->rows_1))
+        int _S39 = int(4) * j_2;
+        int _S40 = shape_0->rows_1;
+        if((_S39 + part_1) < (shape_0->rows_1))
         {
-            *((float device*)(slot_2 + ulong(shape_0->offset_0)) + (feature_1 * _S38 + _S37 + part_1)) = (*state_2)[j_2];
+            *((float device*)(slot_2 + ulong(shape_0->offset_0)) + (feature_1 * _S40 + _S39 + part_1)) = (*state_2)[j_2];
         }
         j_2 = j_2 + int(1);
     }
     return;
 }
-void run_recurrence_0(const DeltaRule_0 thread* rule_0, const MatrixStateArgs_0 thread* shape_1, int3 block_0, int thread_0, KernelContext_0 thread* kernelContext_1)
+void run_recurrence_0(const DeltaRule_0 thread* rule_0, const MatrixStateArgs_0 thread* shape_1, int3 block_0, int thread_0, KernelContext_0 thread* kernelContext_3)
 {
-    bool _S39;
-    int _S40 = block_0.x;
-    if(_S40 >= ((&shape_1->batch_0->spans_0)->count_0))
+    bool _S41;
+    int _S42 = block_0.x;
+    if(_S42 >= ((&shape_1->batch_0->spans_0)->count_0))
     {
         return;
     }
-    SpanInfo_0 span_0 = *((&shape_1->batch_0->spans_0)->at_0 + _S40);
+    SpanInfo_0 span_0 = *((&shape_1->batch_0->spans_0)->at_0 + _S42);
     int column_0 = block_0.z * int(32) + thread_0 / int(4);
     bool exists_0 = column_0 < (shape_1->columns_0);
-    int _S41 = block_0.y;
-    int feature_2 = _S41 * shape_1->columns_0 + column_0;
+    int _S43 = block_0.y;
+    int feature_2 = _S43 * shape_1->columns_0 + column_0;
     int part_2 = thread_0 % int(4);
     thread array<float, int(32)> state_3;
     int j_3 = int(0);
@@ -308,14 +319,14 @@ void run_recurrence_0(const DeltaRule_0 thread* rule_0, const MatrixStateArgs_0 
         }
         if(exists_0)
         {
-            _S39 = (int(4) * j_3 + part_2) < (shape_1->rows_1);
+            _S41 = (int(4) * j_3 + part_2) < (shape_1->rows_1);
         }
         else
         {
-            _S39 = false;
+            _S41 = false;
         }
         bool kept_0;
-        if(_S39)
+        if(_S41)
         {
             kept_0 = (span_0.position_1) > int(0);
         }
@@ -323,16 +334,16 @@ void run_recurrence_0(const DeltaRule_0 thread* rule_0, const MatrixStateArgs_0 
         {
             kept_0 = false;
         }
-        float _S42;
+        float _S44;
         if(kept_0)
         {
-            _S42 = *((float device*)(span_0.slot_1 + ulong(shape_1->offset_0)) + (feature_2 * shape_1->rows_1 + int(4) * j_3 + part_2));
+            _S44 = *((float device*)(span_0.slot_1 + ulong(shape_1->offset_0)) + (feature_2 * shape_1->rows_1 + int(4) * j_3 + part_2));
         }
         else
         {
-            _S42 = 0.0f;
+            _S44 = 0.0f;
         }
-        state_3[j_3] = _S42;
+        state_3[j_3] = _S44;
         j_3 = j_3 + int(1);
     }
     int first_1 = int(0);
@@ -346,29 +357,29 @@ void run_recurrence_0(const DeltaRule_0 thread* rule_0, const MatrixStateArgs_0 
         {
             break;
         }
-        int _S43 = min(span_0.tokens_1 - first_1, int(8));
+        int _S45 = min(span_0.tokens_1 - first_1, int(8));
         threadgroup_barrier(mem_flags::mem_threadgroup);
         int t_0 = int(0);
         for(;;)
         {
-            if(t_0 < _S43)
+            if(t_0 < _S45)
             {
             }
             else
             {
                 break;
             }
-            float3 _S44;
+            float3 _S46;
             if(thread_0 < (shape_1->rows_1))
             {
-                float3 _S45 = DeltaRule_stage_0(rule_0, span_0.first_row_0 + first_1 + t_0, _S41, thread_0);
-                _S44 = _S45;
+                float3 _S47 = DeltaRule_stage_0(rule_0, span_0.first_row_0 + first_1 + t_0, _S43, thread_0, kernelContext_3);
+                _S46 = _S47;
             }
             else
             {
-                _S44 = float3(int3(int(0)) );
+                _S46 = float3(int3(int(0)) );
             }
-            (*kernelContext_1->staged_0)[t_0][thread_0] = _S44;
+            (*kernelContext_3->staged_0)[t_0][thread_0] = _S46;
             t_0 = t_0 + int(1);
         }
         threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -377,7 +388,7 @@ void run_recurrence_0(const DeltaRule_0 thread* rule_0, const MatrixStateArgs_0 
         {
             if(exists_0)
             {
-                j_3 = _S43;
+                j_3 = _S45;
             }
             else
             {
@@ -391,33 +402,33 @@ void run_recurrence_0(const DeltaRule_0 thread* rule_0, const MatrixStateArgs_0 
                 break;
             }
             int row_4 = span_0.first_row_0 + first_1 + t_1;
-            float _S46 = DeltaRule_advance_0(rule_0, row_4, _S41, feature_2, t_1, part_2, &state_3, kernelContext_1);
+            float _S48 = DeltaRule_advance_0(rule_0, row_4, _S43, feature_2, t_1, part_2, &state_3, kernelContext_3);
             if(part_2 == int(0))
             {
-                float device* _S47 = row_of_0(&shape_1->out_0, row_4);
-                *(_S47 + feature_2) = _S46;
+                float device* _S49 = row_of_0(&shape_1->out_0, row_4);
+                *(_S49 + feature_2) = _S48;
             }
             int snapshot_1 = snapshot_0;
             for(;;)
             {
                 if(snapshot_1 < (span_0.snapshot_count_0))
                 {
-                    _S39 = ((span_0.snapshots_0 + snapshot_1)->tokens_0) == (first_1 + t_1 + int(1));
+                    _S41 = ((span_0.snapshots_0 + snapshot_1)->tokens_0) == (first_1 + t_1 + int(1));
                 }
                 else
                 {
-                    _S39 = false;
+                    _S41 = false;
                 }
-                if(_S39)
+                if(_S41)
                 {
                 }
                 else
                 {
                     break;
                 }
-                ulong _S48 = (span_0.snapshots_0 + snapshot_1)->slot_0;
-                thread array<float, int(32)> _S49 = state_3;
-                save_0(shape_1, _S48, feature_2, part_2, &_S49);
+                ulong _S50 = (span_0.snapshots_0 + snapshot_1)->slot_0;
+                thread array<float, int(32)> _S51 = state_3;
+                save_0(shape_1, _S50, feature_2, part_2, &_S51);
                 snapshot_1 = snapshot_1 + int(1);
             }
             t_1 = t_1 + int(1);
@@ -427,29 +438,29 @@ void run_recurrence_0(const DeltaRule_0 thread* rule_0, const MatrixStateArgs_0 
     }
     if(exists_0)
     {
-        thread array<float, int(32)> _S50 = state_3;
-        save_0(shape_1, span_0.slot_1, feature_2, part_2, &_S50);
+        thread array<float, int(32)> _S52 = state_3;
+        save_0(shape_1, span_0.slot_1, feature_2, part_2, &_S52);
     }
     return;
 }
 DeltaRule_0 DeltaRule_x24init_0(DeltaRuleArgs_0 device* args_1)
 {
-    thread DeltaRule_0 _S51;
-    (&_S51)->args_0 = args_1;
-    return _S51;
+    thread DeltaRule_0 _S53;
+    (&_S53)->args_0 = args_1;
+    return _S53;
 }
 [[kernel]] void main_0(uint3 sv_groupthreadid_0 [[thread_position_in_threadgroup]], uint3 block_1 [[threadgroup_position_in_grid]], Constants_0 constant* constants_1 [[buffer(0)]])
 {
-    thread KernelContext_0 kernelContext_2;
-    (&kernelContext_2)->constants_0 = constants_1;
+    thread KernelContext_0 kernelContext_4;
+    (&kernelContext_4)->constants_0 = constants_1;
     threadgroup array<array<float3, int(128)>, int(8)> staged_1;
-    (&kernelContext_2)->staged_0 = &staged_1;
+    (&kernelContext_4)->staged_0 = &staged_1;
     uint sv_groupindex_0 = (sv_groupthreadid_0[int(2)] + sv_groupthreadid_0[int(1)]) * 128U + sv_groupthreadid_0[int(0)];
     int3 block_2 = int3(block_1);
     DeltaRule_0 rule_1 = DeltaRule_x24init_0((DeltaRuleArgs_0 device*)constants_1->arguments_0);
-    MatrixStateArgs_0 _S52 = rule_1.args_0->state_0;
-    thread DeltaRule_0 _S53 = rule_1;
-    thread MatrixStateArgs_0 _S54 = _S52;
-    run_recurrence_0(&_S53, &_S54, block_2, sv_groupindex_0, &kernelContext_2);
+    MatrixStateArgs_0 _S54 = rule_1.args_0->state_0;
+    thread DeltaRule_0 _S55 = rule_1;
+    thread MatrixStateArgs_0 _S56 = _S54;
+    run_recurrence_0(&_S55, &_S56, block_2, sv_groupindex_0, &kernelContext_4);
     return;
 }

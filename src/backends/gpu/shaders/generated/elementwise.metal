@@ -3,6 +3,45 @@
 #include <metal_math>
 #include <metal_texture>
 using namespace metal;
+struct Constants_0
+{
+    ulong arguments_0;
+    int variant_0;
+    int slice_0;
+    int grid_x_0;
+    int grid_z_0;
+};
+struct KernelContext_0
+{
+    Constants_0 constant* constants_0;
+    uint _S1;
+    uint _S2;
+    array<float, int(64)> threadgroup* of_subgroup_0;
+};
+float or_else_0(float device* numbers_0, int index_0, float absent_0, KernelContext_0 thread* kernelContext_0)
+{
+    bool _S3 = numbers_0 != nullptr;
+    float device* _S4;
+    if(_S3)
+    {
+        _S4 = numbers_0 + index_0;
+    }
+    else
+    {
+        _S4 = (float device*)kernelContext_0->constants_0->arguments_0;
+    }
+    float number_0 = *_S4;
+    float _S5;
+    if(_S3)
+    {
+        _S5 = number_0;
+    }
+    else
+    {
+        _S5 = absent_0;
+    }
+    return _S5;
+}
 struct Scaling_0
 {
     float device* weight_0;
@@ -29,52 +68,37 @@ struct Team_0
     int rank_0;
     int size_0;
 };
-struct Constants_0
-{
-    ulong arguments_0;
-    int variant_0;
-    int slice_0;
-    int grid_x_0;
-    int grid_z_0;
-};
-struct KernelContext_0
-{
-    Constants_0 constant* constants_0;
-    uint _S1;
-    uint _S2;
-    array<float, int(64)> threadgroup* of_subgroup_0;
-};
 Scaling_0 Scaling_x24init_0(float device* weight_2, float device* bias_2, int first_weight_1, float mean_1, float factor_1)
 {
-    thread Scaling_0 _S3;
-    (&_S3)->weight_0 = weight_2;
-    (&_S3)->bias_0 = bias_2;
-    (&_S3)->first_weight_0 = first_weight_1;
-    (&_S3)->mean_0 = mean_1;
-    (&_S3)->factor_0 = factor_1;
-    return _S3;
+    thread Scaling_0 _S6;
+    (&_S6)->weight_0 = weight_2;
+    (&_S6)->bias_0 = bias_2;
+    (&_S6)->first_weight_0 = first_weight_1;
+    (&_S6)->mean_0 = mean_1;
+    (&_S6)->factor_0 = factor_1;
+    return _S6;
 }
-float PlainRow_at_0(const PlainRow_0 thread* this_0, int index_0)
+float PlainRow_at_0(const PlainRow_0 thread* this_0, int index_1)
 {
-    return *(this_0->data_0 + index_0);
+    return *(this_0->data_0 + index_1);
 }
-int Team_share_0(const Team_0 thread* this_1, float value_0, KernelContext_0 thread* kernelContext_0)
+int Team_share_0(const Team_0 thread* this_1, float value_0, KernelContext_0 thread* kernelContext_1)
 {
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    if((kernelContext_0->_S1) == 0U)
+    if((kernelContext_1->_S1) == 0U)
     {
-        uint _S4 = uint(this_1->rank_0) / kernelContext_0->_S2;
-        (*kernelContext_0->of_subgroup_0)[_S4] = value_0;
+        uint _S7 = uint(this_1->rank_0) / kernelContext_1->_S2;
+        (*kernelContext_1->of_subgroup_0)[_S7] = value_0;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    uint _S5 = uint(this_1->size_0) / kernelContext_0->_S2;
-    return int(_S5);
+    uint _S8 = uint(this_1->size_0) / kernelContext_1->_S2;
+    return int(_S8);
 }
-float Team_sum_0(const Team_0 thread* this_2, float value_1, KernelContext_0 thread* kernelContext_1)
+float Team_sum_0(const Team_0 thread* this_2, float value_1, KernelContext_0 thread* kernelContext_2)
 {
-    float _S6 = simd_sum(value_1);
-    int _S7 = Team_share_0(this_2, _S6, kernelContext_1);
-    int i_0 = _S7 - int(1);
+    float _S9 = simd_sum(value_1);
+    int _S10 = Team_share_0(this_2, _S9, kernelContext_2);
+    int i_0 = _S10 - int(1);
     float total_0 = 0.0f;
     for(;;)
     {
@@ -85,17 +109,17 @@ float Team_sum_0(const Team_0 thread* this_2, float value_1, KernelContext_0 thr
         {
             break;
         }
-        float total_1 = total_0 + (*kernelContext_1->of_subgroup_0)[i_0];
+        float total_1 = total_0 + (*kernelContext_2->of_subgroup_0)[i_0];
         i_0 = i_0 - int(1);
         total_0 = total_1;
     }
     return total_0;
 }
-Scaling_0 scaling_of_0(const PlainRow_0 thread* row_0, int width_0, const NormArgs_0 thread* norm_0, const Team_0 thread* team_0, int run_0, KernelContext_0 thread* kernelContext_2)
+Scaling_0 scaling_of_0(const PlainRow_0 thread* row_0, int width_0, const NormArgs_0 thread* norm_0, const Team_0 thread* team_0, int run_0, KernelContext_0 thread* kernelContext_3)
 {
     thread Scaling_0 scaling_0;
-    float device* _S8 = norm_0->weight_1;
-    float device* _S9 = norm_0->bias_1;
+    float device* _S11 = norm_0->weight_1;
+    float device* _S12 = norm_0->bias_1;
     int i_1;
     if(norm_0->per_run_0)
     {
@@ -105,8 +129,8 @@ Scaling_0 scaling_of_0(const PlainRow_0 thread* row_0, int width_0, const NormAr
     {
         i_1 = int(0);
     }
-    Scaling_0 _S10 = Scaling_x24init_0(_S8, _S9, i_1, 0.0f, 1.0f);
-    scaling_0 = _S10;
+    Scaling_0 _S13 = Scaling_x24init_0(_S11, _S12, i_1, 0.0f, 1.0f);
+    scaling_0 = _S13;
     if(!norm_0->present_0)
     {
         return scaling_0;
@@ -123,12 +147,12 @@ Scaling_0 scaling_of_0(const PlainRow_0 thread* row_0, int width_0, const NormAr
             {
                 break;
             }
-            float _S11 = PlainRow_at_0(row_0, i_1);
-            (&scaling_0)->mean_0 = (&scaling_0)->mean_0 + _S11;
+            float _S14 = PlainRow_at_0(row_0, i_1);
+            (&scaling_0)->mean_0 = (&scaling_0)->mean_0 + _S14;
             i_1 = i_1 + team_0->size_0;
         }
-        float _S12 = Team_sum_0(team_0, (&scaling_0)->mean_0, kernelContext_2);
-        (&scaling_0)->mean_0 = _S12 / float(width_0);
+        float _S15 = Team_sum_0(team_0, (&scaling_0)->mean_0, kernelContext_3);
+        (&scaling_0)->mean_0 = _S15 / float(width_0);
     }
     float squares_0 = 0.0f;
     i_1 = team_0->rank_0;
@@ -141,15 +165,15 @@ Scaling_0 scaling_of_0(const PlainRow_0 thread* row_0, int width_0, const NormAr
         {
             break;
         }
-        float _S13 = PlainRow_at_0(row_0, i_1);
-        float x_0 = _S13 - (&scaling_0)->mean_0;
-        float _S14 = fma(x_0, x_0, squares_0);
+        float _S16 = PlainRow_at_0(row_0, i_1);
+        float x_0 = _S16 - (&scaling_0)->mean_0;
+        float _S17 = fma(x_0, x_0, squares_0);
         int i_2 = i_1 + team_0->size_0;
-        squares_0 = _S14;
+        squares_0 = _S17;
         i_1 = i_2;
     }
-    float _S15 = Team_sum_0(team_0, squares_0, kernelContext_2);
-    (&scaling_0)->factor_0 = rsqrt(_S15 / float(width_0) + norm_0->epsilon_0);
+    float _S18 = Team_sum_0(team_0, squares_0, kernelContext_3);
+    (&scaling_0)->factor_0 = rsqrt(_S18 / float(width_0) + norm_0->epsilon_0);
     return scaling_0;
 }
 struct Rows_0
@@ -163,51 +187,38 @@ float device* row_of_0(const Rows_0 thread* rows_0, int row_1)
 }
 PlainRow_0 PlainRow_x24init_0(float device* data_2)
 {
-    thread PlainRow_0 _S16;
-    (&_S16)->data_0 = data_2;
-    return _S16;
+    thread PlainRow_0 _S19;
+    (&_S19)->data_0 = data_2;
+    return _S19;
 }
 Team_0 Team_x24init_0(int rank_1, int size_1)
 {
-    thread Team_0 _S17;
-    (&_S17)->rank_0 = rank_1;
-    (&_S17)->size_0 = size_1;
-    return _S17;
+    thread Team_0 _S20;
+    (&_S20)->rank_0 = rank_1;
+    (&_S20)->size_0 = size_1;
+    return _S20;
 }
-float or_else_0(float device* numbers_0, int index_1, float absent_0)
+float Scaling_of_0(const Scaling_0 thread* this_3, float x_1, int index_2, KernelContext_0 thread* kernelContext_4)
 {
-    float _S18;
-    if(numbers_0 != nullptr)
-    {
-        _S18 = *(numbers_0 + index_1);
-    }
-    else
-    {
-        _S18 = absent_0;
-    }
-    return _S18;
-}
-float Scaling_of_0(const Scaling_0 thread* this_3, float x_1, int index_2)
-{
-    float _S19 = (x_1 - this_3->mean_0) * this_3->factor_0;
-    int _S20 = this_3->first_weight_0 + index_2;
-    float _S21 = or_else_0(this_3->weight_0, _S20, 1.0f);
-    float _S22 = _S19 * _S21;
-    float _S23 = or_else_0(this_3->bias_0, _S20, 0.0f);
-    return _S22 + _S23;
+    float _S21 = (x_1 - this_3->mean_0) * this_3->factor_0;
+    int _S22 = this_3->first_weight_0 + index_2;
+    float _S23 = or_else_0(this_3->weight_0, _S22, 1.0f, kernelContext_4);
+    float _S24 = _S21 * _S23;
+    float _S25 = or_else_0(this_3->bias_0, _S22, 0.0f, kernelContext_4);
+    return _S24 + _S25;
 }
 float sigmoid_0(float x_2)
 {
-    float _S24;
+    float _S26;
     if(x_2 < -80.0f)
     {
-        _S24 = -80.0f;
+        _S26 = -80.0f;
     }
     else
     {
-        _S24 = x_2;
+        _S26 = x_2;
     }
-    return 1.0f / (1.0f + exp2(-1.4426950216293335f * _S24));
+    return 1.0f / (1.0f + exp2(-1.4426950216293335f * _S26));
 }
 float silu_0(float x_3)
 {
@@ -221,49 +232,49 @@ float normal_share_below_0(float x_5)
 {
     float t_0 = 1.0f / (1.0f + 0.23164187371730804f * abs(x_5));
     float tail_0 = 0.5f * (t_0 * (0.25482958555221558f + t_0 * (-0.2844967246055603f + t_0 * (1.42141377925872803f + t_0 * (-1.45315206050872803f + t_0 * 1.06140542030334473f))))) * exp(-0.5f * x_5 * x_5);
-    float _S25;
+    float _S27;
     if(x_5 < 0.0f)
     {
-        _S25 = tail_0;
+        _S27 = tail_0;
     }
     else
     {
-        _S25 = 1.0f - tail_0;
+        _S27 = 1.0f - tail_0;
     }
-    return _S25;
+    return _S27;
 }
 float softplus_0(float x_6)
 {
-    float _S26;
+    float _S28;
     if(x_6 > 20.0f)
     {
-        _S26 = x_6;
+        _S28 = x_6;
     }
     else
     {
         if(x_6 < -8.0f)
         {
-            _S26 = exp(x_6);
+            _S28 = exp(x_6);
         }
         else
         {
-            _S26 = log(1.0f + exp(x_6));
+            _S28 = log(1.0f + exp(x_6));
         }
     }
-    return _S26;
+    return _S28;
 }
 float at_most_0(float x_7, float limit_1)
 {
-    float _S27;
+    float _S29;
     if(x_7 > limit_1)
     {
-        _S27 = limit_1;
+        _S29 = limit_1;
     }
     else
     {
-        _S27 = x_7;
+        _S29 = x_7;
     }
-    return _S27;
+    return _S29;
 }
 float clamped_0(float x_8, float limit_2)
 {
@@ -276,7 +287,7 @@ struct ActivationArgs_0
 };
 float activate_0(float x_9, const ActivationArgs_0 thread* activation_0)
 {
-    float _S28 = activation_0->limit_3;
+    float _S30 = activation_0->limit_3;
     switch(activation_0->kind_0)
     {
     case int(1):
@@ -293,11 +304,11 @@ float activate_0(float x_9, const ActivationArgs_0 thread* activation_0)
         }
     case int(4):
         {
-            return soft_cap_0(x_9, _S28);
+            return soft_cap_0(x_9, _S30);
         }
     case int(5):
         {
-            return soft_cap_0(x_9, _S28) * sigmoid_0(x_9);
+            return soft_cap_0(x_9, _S30) * sigmoid_0(x_9);
         }
     case int(6):
         {
@@ -305,16 +316,16 @@ float activate_0(float x_9, const ActivationArgs_0 thread* activation_0)
         }
     case int(7):
         {
-            float _S29;
+            float _S31;
             if(x_9 < 0.0f)
             {
-                _S29 = 0.0f;
+                _S31 = 0.0f;
             }
             else
             {
-                _S29 = x_9 * x_9;
+                _S31 = x_9 * x_9;
             }
-            return _S29;
+            return _S31;
         }
     case int(8):
         {
@@ -322,20 +333,20 @@ float activate_0(float x_9, const ActivationArgs_0 thread* activation_0)
         }
     case int(9):
         {
-            return clamped_0(x_9, _S28);
+            return clamped_0(x_9, _S30);
         }
     case int(10):
         {
-            return silu_0(at_most_0(x_9, _S28));
+            return silu_0(at_most_0(x_9, _S30));
         }
     case int(11):
         {
-            float _S30 = at_most_0(x_9, _S28);
-            return _S30 * sigmoid_0(1.70200002193450928f * _S30);
+            float _S32 = at_most_0(x_9, _S30);
+            return _S32 * sigmoid_0(1.70200002193450928f * _S32);
         }
     case int(12):
         {
-            return clamped_0(x_9, _S28) + 1.0f;
+            return clamped_0(x_9, _S30) + 1.0f;
         }
     default:
         {
@@ -418,32 +429,32 @@ struct ElementwiseArgs_0
 };
 [[kernel]] void main_0(uint3 sv_groupthreadid_0 [[thread_position_in_threadgroup]], uint3 block_0 [[threadgroup_position_in_grid]], uint _builtinWaveLaneIndex_0 [[thread_index_in_simdgroup]], uint _builtinWaveLaneCount_0 [[threads_per_simdgroup]], Constants_0 constant* constants_1 [[buffer(0)]])
 {
-    thread KernelContext_0 kernelContext_3;
-    (&kernelContext_3)->constants_0 = constants_1;
+    thread KernelContext_0 kernelContext_5;
+    (&kernelContext_5)->constants_0 = constants_1;
     threadgroup array<float, int(64)> of_subgroup_1;
-    (&kernelContext_3)->of_subgroup_0 = &of_subgroup_1;
+    (&kernelContext_5)->of_subgroup_0 = &of_subgroup_1;
     uint sv_groupindex_0 = (sv_groupthreadid_0[int(2)] + sv_groupthreadid_0[int(1)]) * 256U + sv_groupthreadid_0[int(0)];
     int3 block_1 = int3(block_0);
-    (&kernelContext_3)->_S1 = _builtinWaveLaneIndex_0;
-    (&kernelContext_3)->_S2 = _builtinWaveLaneCount_0;
+    (&kernelContext_5)->_S1 = _builtinWaveLaneIndex_0;
+    (&kernelContext_5)->_S2 = _builtinWaveLaneCount_0;
     ElementwiseArgs_0 device* args_0 = (ElementwiseArgs_0 device*)constants_1->arguments_0;
-    int _S31 = block_1.x;
-    if(_S31 >= (args_0->batch_0->count_2))
+    int _S33 = block_1.x;
+    if(_S33 >= (args_0->batch_0->count_2))
     {
         return;
     }
-    int _S32 = block_1.y;
-    int first_1 = _S32 * args_0->width_1;
-    thread Rows_0 _S33 = args_0->in_0;
-    float device* _S34 = row_of_0(&_S33, _S31);
-    PlainRow_0 row_3 = PlainRow_x24init_0(_S34 + first_1);
-    int _S35 = args_0->width_1;
-    NormArgs_0 _S36 = args_0->norm_1;
-    Team_0 _S37 = Team_x24init_0(sv_groupindex_0, int(256));
-    thread PlainRow_0 _S38 = row_3;
-    thread NormArgs_0 _S39 = _S36;
-    thread Team_0 _S40 = _S37;
-    Scaling_0 _S41 = scaling_of_0(&_S38, _S35, &_S39, &_S40, _S32, &kernelContext_3);
+    int _S34 = block_1.y;
+    int first_1 = _S34 * args_0->width_1;
+    thread Rows_0 _S35 = args_0->in_0;
+    float device* _S36 = row_of_0(&_S35, _S33);
+    PlainRow_0 row_3 = PlainRow_x24init_0(_S36 + first_1);
+    int _S37 = args_0->width_1;
+    NormArgs_0 _S38 = args_0->norm_1;
+    Team_0 _S39 = Team_x24init_0(sv_groupindex_0, int(256));
+    thread PlainRow_0 _S40 = row_3;
+    thread NormArgs_0 _S41 = _S38;
+    thread Team_0 _S42 = _S39;
+    Scaling_0 _S43 = scaling_of_0(&_S40, _S37, &_S41, &_S42, _S34, &kernelContext_5);
     int i_3 = sv_groupindex_0;
     for(;;)
     {
@@ -454,39 +465,39 @@ struct ElementwiseArgs_0
         {
             break;
         }
-        thread PlainRow_0 _S42 = row_3;
-        float _S43 = PlainRow_at_0(&_S42, i_3);
-        thread Scaling_0 _S44 = _S41;
-        float _S45 = Scaling_of_0(&_S44, _S43, i_3);
+        thread PlainRow_0 _S44 = row_3;
+        float _S45 = PlainRow_at_0(&_S44, i_3);
+        thread Scaling_0 _S46 = _S43;
+        float _S47 = Scaling_of_0(&_S46, _S45, i_3, &kernelContext_5);
         float x_10;
         if(((&args_0->gate_0)->data_1) != nullptr)
         {
-            thread Rows_0 _S46 = args_0->gate_0;
-            float device* _S47 = row_of_0(&_S46, _S31);
-            int _S48 = (first_1 + i_3) / args_0->gate_run_0;
-            float _S49 = *(_S47 + _S48);
-            thread ActivationArgs_0 _S50 = args_0->gate_activation_0;
-            float _S51 = activate_0(_S49, &_S50);
-            x_10 = _S45 * _S51;
+            thread Rows_0 _S48 = args_0->gate_0;
+            float device* _S49 = row_of_0(&_S48, _S33);
+            int _S50 = (first_1 + i_3) / args_0->gate_run_0;
+            float _S51 = *(_S49 + _S50);
+            thread ActivationArgs_0 _S52 = args_0->gate_activation_0;
+            float _S53 = activate_0(_S51, &_S52);
+            x_10 = _S47 * _S53;
         }
         else
         {
-            x_10 = _S45;
+            x_10 = _S47;
         }
         float x_11;
         if(((&args_0->plus_0)->data_1) != nullptr)
         {
-            thread Rows_0 _S52 = args_0->plus_0;
-            float device* _S53 = row_of_0(&_S52, _S31);
-            x_11 = x_10 + *(_S53 + (first_1 + i_3));
+            thread Rows_0 _S54 = args_0->plus_0;
+            float device* _S55 = row_of_0(&_S54, _S33);
+            x_11 = x_10 + *(_S55 + (first_1 + i_3));
         }
         else
         {
             x_11 = x_10;
         }
-        thread Rows_0 _S54 = args_0->out_0;
-        float device* _S55 = row_of_0(&_S54, _S31);
-        *(_S55 + (first_1 + i_3)) = x_11 * args_0->scale_0;
+        thread Rows_0 _S56 = args_0->out_0;
+        float device* _S57 = row_of_0(&_S56, _S33);
+        *(_S57 + (first_1 + i_3)) = x_11 * args_0->scale_0;
         i_3 = i_3 + int(256);
     }
     return;

@@ -21,6 +21,46 @@ uint2 f32tof16_0(float2 value_0)
     }
     return result_0;
 }
+struct Constants_0
+{
+    ulong arguments_0;
+    int variant_0;
+    int slice_0;
+    int grid_x_0;
+    int grid_z_0;
+};
+struct KernelContext_0
+{
+    Constants_0 constant* constants_0;
+    array<float, int(640)> threadgroup* features_0;
+    uint _S1;
+    uint _S2;
+    array<float, int(64)> threadgroup* of_subgroup_0;
+};
+float or_else_0(float device* numbers_0, int index_0, float absent_0, KernelContext_0 thread* kernelContext_0)
+{
+    bool _S3 = numbers_0 != nullptr;
+    float device* _S4;
+    if(_S3)
+    {
+        _S4 = numbers_0 + index_0;
+    }
+    else
+    {
+        _S4 = (float device*)kernelContext_0->constants_0->arguments_0;
+    }
+    float number_0 = *_S4;
+    float _S5;
+    if(_S3)
+    {
+        _S5 = number_0;
+    }
+    else
+    {
+        _S5 = absent_0;
+    }
+    return _S5;
+}
 struct Scaling_0
 {
     float device* weight_0;
@@ -43,53 +83,37 @@ struct Team_0
     int rank_0;
     int size_0;
 };
-struct Constants_0
-{
-    ulong arguments_0;
-    int variant_0;
-    int slice_0;
-    int grid_x_0;
-    int grid_z_0;
-};
-struct KernelContext_0
-{
-    Constants_0 constant* constants_0;
-    array<float, int(640)> threadgroup* features_0;
-    uint _S1;
-    uint _S2;
-    array<float, int(64)> threadgroup* of_subgroup_0;
-};
 Scaling_0 Scaling_x24init_0(float device* weight_2, float device* bias_2, int first_weight_1, float mean_1, float factor_1)
 {
-    thread Scaling_0 _S3;
-    (&_S3)->weight_0 = weight_2;
-    (&_S3)->bias_0 = bias_2;
-    (&_S3)->first_weight_0 = first_weight_1;
-    (&_S3)->mean_0 = mean_1;
-    (&_S3)->factor_0 = factor_1;
-    return _S3;
+    thread Scaling_0 _S6;
+    (&_S6)->weight_0 = weight_2;
+    (&_S6)->bias_0 = bias_2;
+    (&_S6)->first_weight_0 = first_weight_1;
+    (&_S6)->mean_0 = mean_1;
+    (&_S6)->factor_0 = factor_1;
+    return _S6;
 }
-float SharedRow_at_0(int index_0, KernelContext_0 thread* kernelContext_0)
+float SharedRow_at_0(int index_1, KernelContext_0 thread* kernelContext_1)
 {
-    return (*kernelContext_0->features_0)[index_0];
+    return (*kernelContext_1->features_0)[index_1];
 }
-int Team_share_0(const Team_0 thread* this_0, float value_1, KernelContext_0 thread* kernelContext_1)
+int Team_share_0(const Team_0 thread* this_0, float value_1, KernelContext_0 thread* kernelContext_2)
 {
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    if((kernelContext_1->_S1) == 0U)
+    if((kernelContext_2->_S1) == 0U)
     {
-        uint _S4 = uint(this_0->rank_0) / kernelContext_1->_S2;
-        (*kernelContext_1->of_subgroup_0)[_S4] = value_1;
+        uint _S7 = uint(this_0->rank_0) / kernelContext_2->_S2;
+        (*kernelContext_2->of_subgroup_0)[_S7] = value_1;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    uint _S5 = uint(this_0->size_0) / kernelContext_1->_S2;
-    return int(_S5);
+    uint _S8 = uint(this_0->size_0) / kernelContext_2->_S2;
+    return int(_S8);
 }
-float Team_sum_0(const Team_0 thread* this_1, float value_2, KernelContext_0 thread* kernelContext_2)
+float Team_sum_0(const Team_0 thread* this_1, float value_2, KernelContext_0 thread* kernelContext_3)
 {
-    float _S6 = simd_sum(value_2);
-    int _S7 = Team_share_0(this_1, _S6, kernelContext_2);
-    int i_1 = _S7 - int(1);
+    float _S9 = simd_sum(value_2);
+    int _S10 = Team_share_0(this_1, _S9, kernelContext_3);
+    int i_1 = _S10 - int(1);
     float total_0 = 0.0f;
     for(;;)
     {
@@ -100,17 +124,17 @@ float Team_sum_0(const Team_0 thread* this_1, float value_2, KernelContext_0 thr
         {
             break;
         }
-        float total_1 = total_0 + (*kernelContext_2->of_subgroup_0)[i_1];
+        float total_1 = total_0 + (*kernelContext_3->of_subgroup_0)[i_1];
         i_1 = i_1 - int(1);
         total_0 = total_1;
     }
     return total_0;
 }
-Scaling_0 scaling_of_0(int width_0, const NormArgs_0 thread* norm_0, const Team_0 thread* team_0, int run_0, KernelContext_0 thread* kernelContext_3)
+Scaling_0 scaling_of_0(int width_0, const NormArgs_0 thread* norm_0, const Team_0 thread* team_0, int run_0, KernelContext_0 thread* kernelContext_4)
 {
     thread Scaling_0 scaling_0;
-    float device* _S8 = norm_0->weight_1;
-    float device* _S9 = norm_0->bias_1;
+    float device* _S11 = norm_0->weight_1;
+    float device* _S12 = norm_0->bias_1;
     int i_2;
     if(norm_0->per_run_0)
     {
@@ -120,8 +144,8 @@ Scaling_0 scaling_of_0(int width_0, const NormArgs_0 thread* norm_0, const Team_
     {
         i_2 = int(0);
     }
-    Scaling_0 _S10 = Scaling_x24init_0(_S8, _S9, i_2, 0.0f, 1.0f);
-    scaling_0 = _S10;
+    Scaling_0 _S13 = Scaling_x24init_0(_S11, _S12, i_2, 0.0f, 1.0f);
+    scaling_0 = _S13;
     if(!norm_0->present_0)
     {
         return scaling_0;
@@ -138,12 +162,12 @@ Scaling_0 scaling_of_0(int width_0, const NormArgs_0 thread* norm_0, const Team_
             {
                 break;
             }
-            float _S11 = SharedRow_at_0(i_2, kernelContext_3);
-            (&scaling_0)->mean_0 = (&scaling_0)->mean_0 + _S11;
+            float _S14 = SharedRow_at_0(i_2, kernelContext_4);
+            (&scaling_0)->mean_0 = (&scaling_0)->mean_0 + _S14;
             i_2 = i_2 + team_0->size_0;
         }
-        float _S12 = Team_sum_0(team_0, (&scaling_0)->mean_0, kernelContext_3);
-        (&scaling_0)->mean_0 = _S12 / float(width_0);
+        float _S15 = Team_sum_0(team_0, (&scaling_0)->mean_0, kernelContext_4);
+        (&scaling_0)->mean_0 = _S15 / float(width_0);
     }
     float squares_0 = 0.0f;
     i_2 = team_0->rank_0;
@@ -156,23 +180,23 @@ Scaling_0 scaling_of_0(int width_0, const NormArgs_0 thread* norm_0, const Team_
         {
             break;
         }
-        float _S13 = SharedRow_at_0(i_2, kernelContext_3);
-        float x_0 = _S13 - (&scaling_0)->mean_0;
-        float _S14 = fma(x_0, x_0, squares_0);
+        float _S16 = SharedRow_at_0(i_2, kernelContext_4);
+        float x_0 = _S16 - (&scaling_0)->mean_0;
+        float _S17 = fma(x_0, x_0, squares_0);
         int i_3 = i_2 + team_0->size_0;
-        squares_0 = _S14;
+        squares_0 = _S17;
         i_2 = i_3;
     }
-    float _S15 = Team_sum_0(team_0, squares_0, kernelContext_3);
-    (&scaling_0)->factor_0 = rsqrt(_S15 / float(width_0) + norm_0->epsilon_0);
+    float _S18 = Team_sum_0(team_0, squares_0, kernelContext_4);
+    (&scaling_0)->factor_0 = rsqrt(_S18 / float(width_0) + norm_0->epsilon_0);
     return scaling_0;
 }
 Team_0 Team_x24init_0(int rank_1, int size_1)
 {
-    thread Team_0 _S16;
-    (&_S16)->rank_0 = rank_1;
-    (&_S16)->size_0 = size_1;
-    return _S16;
+    thread Team_0 _S19;
+    (&_S19)->rank_0 = rank_1;
+    (&_S19)->size_0 = size_1;
+    return _S19;
 }
 struct Rows_0
 {
@@ -183,27 +207,14 @@ float device* row_of_0(const Rows_0 thread* rows_0, int row_0)
 {
     return rows_0->data_0 + long(row_0) * rows_0->stride_0;
 }
-float or_else_0(float device* numbers_0, int index_1, float absent_0)
+float Scaling_of_0(const Scaling_0 thread* this_2, float x_1, int index_2, KernelContext_0 thread* kernelContext_5)
 {
-    float _S17;
-    if(numbers_0 != nullptr)
-    {
-        _S17 = *(numbers_0 + index_1);
-    }
-    else
-    {
-        _S17 = absent_0;
-    }
-    return _S17;
-}
-float Scaling_of_0(const Scaling_0 thread* this_2, float x_1, int index_2)
-{
-    float _S18 = (x_1 - this_2->mean_0) * this_2->factor_0;
-    int _S19 = this_2->first_weight_0 + index_2;
-    float _S20 = or_else_0(this_2->weight_0, _S19, 1.0f);
-    float _S21 = _S18 * _S20;
-    float _S22 = or_else_0(this_2->bias_0, _S19, 0.0f);
-    return _S21 + _S22;
+    float _S20 = (x_1 - this_2->mean_0) * this_2->factor_0;
+    int _S21 = this_2->first_weight_0 + index_2;
+    float _S22 = or_else_0(this_2->weight_0, _S21, 1.0f, kernelContext_5);
+    float _S23 = _S20 * _S22;
+    float _S24 = or_else_0(this_2->bias_0, _S21, 0.0f, kernelContext_5);
+    return _S23 + _S24;
 }
 struct HeadArgs_0
 {
@@ -217,10 +228,10 @@ struct HeadArgs_0
     bool rope_first_0;
     float magnitude_0;
 };
-void normalize_head_0(HeadArgs_0 device* given_0, const Team_0 thread* team_1, int head_0, KernelContext_0 thread* kernelContext_4)
+void normalize_head_0(HeadArgs_0 device* given_0, const Team_0 thread* team_1, int head_0, KernelContext_0 thread* kernelContext_6)
 {
-    thread NormArgs_0 _S23 = given_0->norm_1;
-    Scaling_0 _S24 = scaling_of_0(given_0->width_1, &_S23, team_1, head_0, kernelContext_4);
+    thread NormArgs_0 _S25 = given_0->norm_1;
+    Scaling_0 _S26 = scaling_of_0(given_0->width_1, &_S25, team_1, head_0, kernelContext_6);
     int i_4 = team_1->rank_0;
     for(;;)
     {
@@ -231,16 +242,16 @@ void normalize_head_0(HeadArgs_0 device* given_0, const Team_0 thread* team_1, i
         {
             break;
         }
-        float _S25 = (*kernelContext_4->features_0)[i_4];
-        thread Scaling_0 _S26 = _S24;
-        float _S27 = Scaling_of_0(&_S26, _S25, i_4);
-        (*kernelContext_4->features_0)[i_4] = _S27;
+        float _S27 = (*kernelContext_6->features_0)[i_4];
+        thread Scaling_0 _S28 = _S26;
+        float _S29 = Scaling_of_0(&_S28, _S27, i_4, kernelContext_6);
+        (*kernelContext_6->features_0)[i_4] = _S29;
         i_4 = i_4 + team_1->size_0;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     return;
 }
-void rotate_head_0(HeadArgs_0 device* given_1, const Team_0 thread* team_2, int position_0, KernelContext_0 thread* kernelContext_5)
+void rotate_head_0(HeadArgs_0 device* given_1, const Team_0 thread* team_2, int position_0, KernelContext_0 thread* kernelContext_7)
 {
     int pair_0 = team_2->rank_0;
     for(;;)
@@ -254,17 +265,17 @@ void rotate_head_0(HeadArgs_0 device* given_1, const Team_0 thread* team_2, int 
         }
         float angle_0 = float(int((ulong(position_0) * *(given_1->turns_0 + pair_0)) >> 32U)) * 1.46291811997656396e-09f;
         float2 turn_0 = float2(cos(angle_0), sin(angle_0)) * float2(given_1->magnitude_0) ;
-        int _S28 = given_1->first_rotated_0;
-        int _S29;
+        int _S30 = given_1->first_rotated_0;
+        int _S31;
         if(given_1->adjacent_0)
         {
-            _S29 = int(2) * pair_0;
+            _S31 = int(2) * pair_0;
         }
         else
         {
-            _S29 = pair_0;
+            _S31 = pair_0;
         }
-        int first_0 = _S28 + _S29;
+        int first_0 = _S30 + _S31;
         int second_0;
         if(given_1->adjacent_0)
         {
@@ -274,12 +285,12 @@ void rotate_head_0(HeadArgs_0 device* given_1, const Team_0 thread* team_2, int 
         {
             second_0 = first_0 + given_1->pairs_0;
         }
-        float x_2 = (*kernelContext_5->features_0)[first_0];
-        float y_0 = (*kernelContext_5->features_0)[second_0];
-        float _S30 = turn_0.x;
-        float _S31 = turn_0.y;
-        (*kernelContext_5->features_0)[first_0] = (*kernelContext_5->features_0)[first_0] * _S30 - (*kernelContext_5->features_0)[second_0] * _S31;
-        (*kernelContext_5->features_0)[second_0] = x_2 * _S31 + y_0 * _S30;
+        float x_2 = (*kernelContext_7->features_0)[first_0];
+        float y_0 = (*kernelContext_7->features_0)[second_0];
+        float _S32 = turn_0.x;
+        float _S33 = turn_0.y;
+        (*kernelContext_7->features_0)[first_0] = (*kernelContext_7->features_0)[first_0] * _S32 - (*kernelContext_7->features_0)[second_0] * _S33;
+        (*kernelContext_7->features_0)[second_0] = x_2 * _S33 + y_0 * _S32;
         pair_0 = pair_0 + team_2->size_0;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -303,16 +314,16 @@ struct CacheArgs_0
 };
 CachedHead_0 CachedHead_x24init_0(CacheArgs_0 device* cache_0, bool keys_0, ulong page_0, int head_1)
 {
-    thread CachedHead_0 _S32;
-    (&_S32)->start_0 = page_0 + ulong(cache_0->offset_0 + long(head_1 * cache_0->head_bytes_0));
-    (&_S32)->blocks_0 = cache_0->blocks_1;
-    (&_S32)->bytes_0 = cache_0->bytes_1;
-    (&_S32)->is_keys_0 = keys_0;
-    return _S32;
+    thread CachedHead_0 _S34;
+    (&_S34)->start_0 = page_0 + ulong(cache_0->offset_0 + long(head_1 * cache_0->head_bytes_0));
+    (&_S34)->blocks_0 = cache_0->blocks_1;
+    (&_S34)->bytes_0 = cache_0->bytes_1;
+    (&_S34)->is_keys_0 = keys_0;
+    return _S34;
 }
-float4 four_from_0(int i_5, KernelContext_0 thread* kernelContext_6)
+float4 four_from_0(int i_5, KernelContext_0 thread* kernelContext_8)
 {
-    return float4((*kernelContext_6->features_0)[i_5], (*kernelContext_6->features_0)[i_5 + int(1)], (*kernelContext_6->features_0)[i_5 + int(2)], (*kernelContext_6->features_0)[i_5 + int(3)]);
+    return float4((*kernelContext_8->features_0)[i_5], (*kernelContext_8->features_0)[i_5 + int(1)], (*kernelContext_8->features_0)[i_5 + int(2)], (*kernelContext_8->features_0)[i_5 + int(3)]);
 }
 ulong CachedHead_octet_at_0(const CachedHead_0 thread* this_3, int position_1, int octet_0)
 {
@@ -325,17 +336,17 @@ ulong CachedHead_octet_at_0(const CachedHead_0 thread* this_3, int position_1, i
     {
         index_3 = position_1 * this_3->blocks_0 * int(4) + octet_0;
     }
-    ulong _S33 = this_3->start_0;
-    int _S34;
+    ulong _S35 = this_3->start_0;
+    int _S36;
     if(this_3->bytes_0)
     {
-        _S34 = int(8);
+        _S36 = int(8);
     }
     else
     {
-        _S34 = int(16);
+        _S36 = int(16);
     }
-    return _S33 + ulong(index_3 * _S34);
+    return _S35 + ulong(index_3 * _S36);
 }
 int size_bits_0(float x_3)
 {
@@ -352,25 +363,25 @@ uint to_halves_0(float2 pair_1)
 }
 uint to_finite_halves_0(float2 pair_2)
 {
-    bool _S35;
+    bool _S37;
     if(is_finite_0(pair_2.x))
     {
-        _S35 = is_finite_0(pair_2.y);
+        _S37 = is_finite_0(pair_2.y);
     }
     else
     {
-        _S35 = false;
+        _S37 = false;
     }
-    uint _S36;
-    if(_S35)
+    uint _S38;
+    if(_S37)
     {
-        _S36 = to_halves_0(clamp(pair_2, float2(int2(int(-65504)) ), float2(int2(int(65504)) )));
+        _S38 = to_halves_0(clamp(pair_2, float2(int2(int(-65504)) ), float2(int2(int(65504)) )));
     }
     else
     {
-        _S36 = 2113961472U;
+        _S38 = 2113961472U;
     }
-    return _S36;
+    return _S38;
 }
 uint4 to_finite_halves_1(float4 early_0, float4 late_0)
 {
@@ -382,23 +393,23 @@ int size_bits_1(float4 x_5)
 }
 int largest_of_quad_0(int value_3)
 {
-    int _S37 = (simd_shuffle_xor((value_3), ushort((1U))));
-    int _S38 = max(value_3, _S37);
-    int _S39 = (simd_shuffle_xor((_S38), ushort((2U))));
-    return max(_S38, _S39);
+    int _S39 = (simd_shuffle_xor((value_3), ushort((1U))));
+    int _S40 = max(value_3, _S39);
+    int _S41 = (simd_shuffle_xor((_S40), ushort((2U))));
+    return max(_S40, _S41);
 }
 float inverse_or_zero_0(float scale_0)
 {
-    float _S40;
+    float _S42;
     if(scale_0 > 1.00000000317107685e-30f)
     {
-        _S40 = 1.0f / scale_0;
+        _S42 = 1.0f / scale_0;
     }
     else
     {
-        _S40 = 0.0f;
+        _S42 = 0.0f;
     }
-    return _S40;
+    return _S42;
 }
 uint to_bytes_0(int4 four_0)
 {
@@ -408,27 +419,27 @@ ushort device* CachedHead_scale_at_0(const CachedHead_0 thread* this_4, int posi
 {
     return (ushort device*)(this_4->start_0 + ulong(this_4->blocks_0 * int(32) * int(64))) + (octet_1 / int(4) * int(64) + position_2);
 }
-void store_0(const CachedHead_0 thread* head_2, int position_3, int octet_2, KernelContext_0 thread* kernelContext_7)
+void store_0(const CachedHead_0 thread* head_2, int position_3, int octet_2, KernelContext_0 thread* kernelContext_9)
 {
-    int _S41 = int(8) * octet_2;
-    float4 _S42 = four_from_0(_S41, kernelContext_7);
-    float4 _S43 = four_from_0(_S41 + int(4), kernelContext_7);
+    int _S43 = int(8) * octet_2;
+    float4 _S44 = four_from_0(_S43, kernelContext_9);
+    float4 _S45 = four_from_0(_S43 + int(4), kernelContext_9);
     if(!head_2->bytes_0)
     {
-        ulong _S44 = CachedHead_octet_at_0(head_2, position_3, octet_2);
-        *(packed_uint4 device*)_S44 = packed_uint4(to_finite_halves_1(_S42, _S43)) ;
+        ulong _S46 = CachedHead_octet_at_0(head_2, position_3, octet_2);
+        *(packed_uint4 device*)_S46 = packed_uint4(to_finite_halves_1(_S44, _S45)) ;
         return;
     }
-    int _S45 = largest_of_quad_0(max(size_bits_1(_S42), size_bits_1(_S43)));
-    float scale_1 = (as_type<float>((_S45))) / 127.0f;
+    int _S47 = largest_of_quad_0(max(size_bits_1(_S44), size_bits_1(_S45)));
+    float scale_1 = (as_type<float>((_S47))) / 127.0f;
     float factor_2 = inverse_or_zero_0(scale_1);
-    ulong _S46 = CachedHead_octet_at_0(head_2, position_3, octet_2);
-    float4 _S47 = float4(factor_2) ;
-    *(packed_uint2 device*)_S46 = packed_uint2(uint2(to_bytes_0(int4(round(_S42 * _S47))), to_bytes_0(int4(round(_S43 * _S47))))) ;
+    ulong _S48 = CachedHead_octet_at_0(head_2, position_3, octet_2);
+    float4 _S49 = float4(factor_2) ;
+    *(packed_uint2 device*)_S48 = packed_uint2(uint2(to_bytes_0(int4(round(_S44 * _S49))), to_bytes_0(int4(round(_S45 * _S49))))) ;
     if((octet_2 % int(4)) == int(0))
     {
-        ushort device* _S48 = CachedHead_scale_at_0(head_2, position_3, octet_2);
-        *_S48 = ushort(to_finite_halves_0(float2(scale_1, 0.0f)));
+        ushort device* _S50 = CachedHead_scale_at_0(head_2, position_3, octet_2);
+        *_S50 = ushort(to_finite_halves_0(float2(scale_1, 0.0f)));
     }
     return;
 }
@@ -441,33 +452,33 @@ struct PositionScaleArgs_0
 };
 float scale_at_0(const PositionScaleArgs_0 thread* scale_2, int position_4)
 {
-    float _S49 = scale_2->growth_0;
+    float _S51 = scale_2->growth_0;
     if((scale_2->growth_0) == 0.0f)
     {
         return 1.0f;
     }
     int moved_0 = position_4 + scale_2->offset_1;
-    int _S50 = scale_2->period_0;
+    int _S52 = scale_2->period_0;
     int periods_0 = moved_0 / scale_2->period_0;
-    bool _S51;
+    bool _S53;
     if(scale_2->smooth_0)
     {
-        _S51 = periods_0 > int(0);
+        _S53 = periods_0 > int(0);
     }
     else
     {
-        _S51 = false;
+        _S53 = false;
     }
-    float _S52;
-    if(_S51)
+    float _S54;
+    if(_S53)
     {
-        _S52 = float(moved_0) / float(_S50);
+        _S54 = float(moved_0) / float(_S52);
     }
     else
     {
-        _S52 = float(int(1) + periods_0);
+        _S54 = float(int(1) + periods_0);
     }
-    return 1.0f + _S49 * log(_S52);
+    return 1.0f + _S51 * log(_S54);
 }
 struct RowInfo_0
 {
@@ -548,41 +559,41 @@ struct HeadsArgs_0
 };
 [[kernel]] void main_0(uint3 sv_groupthreadid_0 [[thread_position_in_threadgroup]], uint3 block_0 [[threadgroup_position_in_grid]], uint _builtinWaveLaneIndex_0 [[thread_index_in_simdgroup]], uint _builtinWaveLaneCount_0 [[threads_per_simdgroup]], Constants_0 constant* constants_1 [[buffer(0)]])
 {
-    thread KernelContext_0 kernelContext_8;
-    (&kernelContext_8)->constants_0 = constants_1;
+    thread KernelContext_0 kernelContext_10;
+    (&kernelContext_10)->constants_0 = constants_1;
     threadgroup array<float, int(640)> features_1;
-    (&kernelContext_8)->features_0 = &features_1;
+    (&kernelContext_10)->features_0 = &features_1;
     threadgroup array<float, int(64)> of_subgroup_1;
-    (&kernelContext_8)->of_subgroup_0 = &of_subgroup_1;
+    (&kernelContext_10)->of_subgroup_0 = &of_subgroup_1;
     uint sv_groupindex_0 = (sv_groupthreadid_0[int(2)] + sv_groupthreadid_0[int(1)]) * 64U + sv_groupthreadid_0[int(0)];
     int3 block_1 = int3(block_0);
-    (&kernelContext_8)->_S1 = _builtinWaveLaneIndex_0;
-    (&kernelContext_8)->_S2 = _builtinWaveLaneCount_0;
+    (&kernelContext_10)->_S1 = _builtinWaveLaneIndex_0;
+    (&kernelContext_10)->_S2 = _builtinWaveLaneCount_0;
     HeadsArgs_0 device* args_0 = (HeadsArgs_0 device*)constants_1->arguments_0;
     int stored_0 = args_0->key_heads_0 + args_0->value_heads_0;
-    int _S53 = block_1.x;
-    bool _S54;
-    if(_S53 >= (args_0->batch_0->count_2))
+    int _S55 = block_1.x;
+    bool _S56;
+    if(_S55 >= (args_0->batch_0->count_2))
     {
-        _S54 = true;
+        _S56 = true;
     }
     else
     {
-        _S54 = (block_1.y) >= (stored_0 + (&args_0->queries_0)->heads_0);
+        _S56 = (block_1.y) >= (stored_0 + (&args_0->queries_0)->heads_0);
     }
-    if(_S54)
+    if(_S56)
     {
         return;
     }
-    int _S55 = block_1.y;
+    int _S57 = block_1.y;
     int kind_0;
-    if(_S55 < (args_0->key_heads_0))
+    if(_S57 < (args_0->key_heads_0))
     {
         kind_0 = int(0);
     }
     else
     {
-        if(_S55 < stored_0)
+        if(_S57 < stored_0)
         {
             kind_0 = int(1);
         }
@@ -600,8 +611,8 @@ struct HeadsArgs_0
     {
         i_6 = kind_0 * args_0->key_heads_0;
     }
-    int head_3 = _S55 - i_6;
-    RowInfo_0 device* info_0 = args_0->batch_0->rows_1 + _S53;
+    int head_3 = _S57 - i_6;
+    RowInfo_0 device* info_0 = args_0->batch_0->rows_1 + _S55;
     int octets_0 = (&args_0->cache_1[kind_0 % int(2)])->blocks_1 * int(4);
     Team_0 team_3 = Team_x24init_0(sv_groupindex_0, int(64));
     i_6 = sv_groupindex_0;
@@ -614,38 +625,38 @@ struct HeadsArgs_0
         {
             break;
         }
-        float _S56;
+        float _S58;
         if(i_6 < ((&args_0->given_2[kind_0])->width_1))
         {
-            thread Rows_0 _S57 = (&args_0->given_2[kind_0])->in_0;
-            float device* _S58 = row_of_0(&_S57, _S53);
-            _S56 = *(_S58 + (head_3 * (&args_0->given_2[kind_0])->width_1 + i_6));
+            thread Rows_0 _S59 = (&args_0->given_2[kind_0])->in_0;
+            float device* _S60 = row_of_0(&_S59, _S55);
+            _S58 = *(_S60 + (head_3 * (&args_0->given_2[kind_0])->width_1 + i_6));
         }
         else
         {
-            _S56 = 0.0f;
+            _S58 = 0.0f;
         }
-        (*(&kernelContext_8)->features_0)[i_6] = _S56;
+        (*(&kernelContext_10)->features_0)[i_6] = _S58;
         i_6 = i_6 + int(64);
     }
     if(!(&args_0->given_2[kind_0])->rope_first_0)
     {
-        thread Team_0 _S59 = team_3;
-        normalize_head_0(&args_0->given_2[kind_0], &_S59, head_3, &kernelContext_8);
+        thread Team_0 _S61 = team_3;
+        normalize_head_0(&args_0->given_2[kind_0], &_S61, head_3, &kernelContext_10);
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    int _S60 = info_0->position_5;
-    thread Team_0 _S61 = team_3;
-    rotate_head_0(&args_0->given_2[kind_0], &_S61, _S60, &kernelContext_8);
+    int _S62 = info_0->position_5;
+    thread Team_0 _S63 = team_3;
+    rotate_head_0(&args_0->given_2[kind_0], &_S63, _S62, &kernelContext_10);
     if((&args_0->given_2[kind_0])->rope_first_0)
     {
-        thread Team_0 _S62 = team_3;
-        normalize_head_0(&args_0->given_2[kind_0], &_S62, head_3, &kernelContext_8);
+        thread Team_0 _S64 = team_3;
+        normalize_head_0(&args_0->given_2[kind_0], &_S64, head_3, &kernelContext_10);
     }
     int octet_3;
     if(kind_0 < int(2))
     {
-        ulong _S63 = *(args_0->batch_0->pages_0 + (info_0->tables_0[args_0->table_1] + info_0->position_5 / int(64)));
+        ulong _S65 = *(args_0->batch_0->pages_0 + (info_0->tables_0[args_0->table_1] + info_0->position_5 / int(64)));
         octet_3 = sv_groupindex_0;
         for(;;)
         {
@@ -656,20 +667,20 @@ struct HeadsArgs_0
             {
                 break;
             }
-            CachedHead_0 _S64 = CachedHead_x24init_0(&args_0->cache_1[kind_0 % int(2)], kind_0 == int(0), _S63, head_3);
-            int _S65 = info_0->position_5 % int(64);
-            thread CachedHead_0 _S66 = _S64;
-            store_0(&_S66, _S65, octet_3, &kernelContext_8);
+            CachedHead_0 _S66 = CachedHead_x24init_0(&args_0->cache_1[kind_0 % int(2)], kind_0 == int(0), _S65, head_3);
+            int _S67 = info_0->position_5 % int(64);
+            thread CachedHead_0 _S68 = _S66;
+            store_0(&_S68, _S67, octet_3, &kernelContext_10);
             octet_3 = octet_3 + int(64);
         }
         return;
     }
-    float _S67 = args_0->query_scale_0 * 1.4426950216293335f;
-    int _S68 = info_0->position_5;
-    thread PositionScaleArgs_0 _S69 = args_0->position_scale_0;
-    float _S70 = scale_at_0(&_S69, _S68);
-    float _S71 = _S67 * _S70;
-    packed_uint4 device* _S72 = (packed_uint4 device*)((ulong)((&args_0->queries_0)->data_1)) + (_S53 * (&args_0->queries_0)->heads_0 + head_3) * octets_0;
+    float _S69 = args_0->query_scale_0 * 1.4426950216293335f;
+    int _S70 = info_0->position_5;
+    thread PositionScaleArgs_0 _S71 = args_0->position_scale_0;
+    float _S72 = scale_at_0(&_S71, _S70);
+    float _S73 = _S69 * _S72;
+    packed_uint4 device* _S74 = (packed_uint4 device*)((ulong)((&args_0->queries_0)->data_1)) + (_S55 * (&args_0->queries_0)->heads_0 + head_3) * octets_0;
     octet_3 = sv_groupindex_0;
     for(;;)
     {
@@ -680,13 +691,13 @@ struct HeadsArgs_0
         {
             break;
         }
-        packed_uint4 device* _S73 = _S72 + octet_3;
-        int _S74 = int(8) * octet_3;
-        float4 _S75 = four_from_0(_S74, &kernelContext_8);
-        float4 _S76 = float4(_S71) ;
-        float4 _S77 = _S75 * _S76;
-        float4 _S78 = four_from_0(_S74 + int(4), &kernelContext_8);
-        *_S73 = packed_uint4(to_finite_halves_1(_S77, _S78 * _S76)) ;
+        packed_uint4 device* _S75 = _S74 + octet_3;
+        int _S76 = int(8) * octet_3;
+        float4 _S77 = four_from_0(_S76, &kernelContext_10);
+        float4 _S78 = float4(_S73) ;
+        float4 _S79 = _S77 * _S78;
+        float4 _S80 = four_from_0(_S76 + int(4), &kernelContext_10);
+        *_S75 = packed_uint4(to_finite_halves_1(_S79, _S80 * _S78)) ;
         octet_3 = octet_3 + int(64);
     }
     return;

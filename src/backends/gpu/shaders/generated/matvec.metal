@@ -7,129 +7,167 @@ constant int fc_kBits_0 [[function_constant(0)]];
 constant int kBits_0 = is_function_constant_defined(fc_kBits_0) ? fc_kBits_0 : int(4);
 constant int fc_kTopBits_0 [[function_constant(9)]];
 constant int kTopBits_0 = is_function_constant_defined(fc_kTopBits_0) ? fc_kTopBits_0 : int(0);
+struct Constants_0
+{
+    ulong arguments_0;
+    int variant_0;
+    int slice_0;
+    int grid_x_0;
+    int grid_z_0;
+};
+struct KernelContext_0
+{
+    Constants_0 constant* constants_0;
+    array<array<uint, int(256)>, int(2)> threadgroup* level_pairs_0;
+    array<array<array<float, int(16)>, int(8)>, int(4)> threadgroup* segment_sums_0;
+};
+float or_else_0(float device* numbers_0, int index_0, float absent_0, KernelContext_0 thread* kernelContext_0)
+{
+    bool _S1 = numbers_0 != nullptr;
+    float device* _S2;
+    if(_S1)
+    {
+        _S2 = numbers_0 + index_0;
+    }
+    else
+    {
+        _S2 = (float device*)kernelContext_0->constants_0->arguments_0;
+    }
+    float number_0 = *_S2;
+    float _S3;
+    if(_S1)
+    {
+        _S3 = number_0;
+    }
+    else
+    {
+        _S3 = absent_0;
+    }
+    return _S3;
+}
 constant int fc_kHasMins_0 [[function_constant(4)]];
 constant int kHasMins_0 = is_function_constant_defined(fc_kHasMins_0) ? fc_kHasMins_0 : int(0);
 int total_of_own_step_0(const array<int, int(4)> thread* steps_0, int part_0)
 {
     bool odd_0 = (part_0 % int(2)) == int(1);
-    int _S1;
+    int _S4;
     if(odd_0)
     {
-        _S1 = (*steps_0)[int(1)];
+        _S4 = (*steps_0)[int(1)];
     }
     else
     {
-        _S1 = (*steps_0)[int(0)];
+        _S4 = (*steps_0)[int(0)];
     }
-    int _S2;
+    int _S5;
     if(odd_0)
     {
-        _S2 = (*steps_0)[int(0)];
+        _S5 = (*steps_0)[int(0)];
     }
     else
     {
-        _S2 = (*steps_0)[int(1)];
+        _S5 = (*steps_0)[int(1)];
     }
-    int _S3 = (simd_shuffle_xor((_S2), ushort((1U))));
-    int early_0 = _S1 + _S3;
+    int _S6 = (simd_shuffle_xor((_S5), ushort((1U))));
+    int early_0 = _S4 + _S6;
     if(odd_0)
     {
-        _S1 = (*steps_0)[int(3)];
+        _S4 = (*steps_0)[int(3)];
     }
     else
     {
-        _S1 = (*steps_0)[int(2)];
+        _S4 = (*steps_0)[int(2)];
     }
     if(odd_0)
     {
-        _S2 = (*steps_0)[int(2)];
+        _S5 = (*steps_0)[int(2)];
     }
     else
     {
-        _S2 = (*steps_0)[int(3)];
+        _S5 = (*steps_0)[int(3)];
     }
-    int _S4 = (simd_shuffle_xor((_S2), ushort((1U))));
-    int late_0 = _S1 + _S4;
-    bool _S5 = part_0 >= int(2);
-    if(_S5)
+    int _S7 = (simd_shuffle_xor((_S5), ushort((1U))));
+    int late_0 = _S4 + _S7;
+    bool _S8 = part_0 >= int(2);
+    if(_S8)
     {
-        _S1 = late_0;
+        _S4 = late_0;
     }
     else
     {
-        _S1 = early_0;
+        _S4 = early_0;
     }
-    if(_S5)
+    if(_S8)
     {
-        _S2 = early_0;
+        _S5 = early_0;
     }
     else
     {
-        _S2 = late_0;
+        _S5 = late_0;
     }
-    int _S6 = (simd_shuffle_xor((_S2), ushort((2U))));
-    return _S1 + _S6;
+    int _S9 = (simd_shuffle_xor((_S5), ushort((2U))));
+    return _S4 + _S9;
 }
 float total_of_own_step_1(const array<float, int(4)> thread* steps_1, int part_1)
 {
     bool odd_1 = (part_1 % int(2)) == int(1);
-    float _S7;
+    float _S10;
     if(odd_1)
     {
-        _S7 = (*steps_1)[int(1)];
+        _S10 = (*steps_1)[int(1)];
     }
     else
     {
-        _S7 = (*steps_1)[int(0)];
+        _S10 = (*steps_1)[int(0)];
     }
-    float _S8;
+    float _S11;
     if(odd_1)
     {
-        _S8 = (*steps_1)[int(0)];
+        _S11 = (*steps_1)[int(0)];
     }
     else
     {
-        _S8 = (*steps_1)[int(1)];
+        _S11 = (*steps_1)[int(1)];
     }
-    float _S9 = (simd_shuffle_xor((_S8), ushort((1U))));
-    float early_1 = _S7 + _S9;
+    float _S12 = (simd_shuffle_xor((_S11), ushort((1U))));
+    float early_1 = _S10 + _S12;
     if(odd_1)
     {
-        _S7 = (*steps_1)[int(3)];
+        _S10 = (*steps_1)[int(3)];
     }
     else
     {
-        _S7 = (*steps_1)[int(2)];
+        _S10 = (*steps_1)[int(2)];
     }
     if(odd_1)
     {
-        _S8 = (*steps_1)[int(2)];
+        _S11 = (*steps_1)[int(2)];
     }
     else
     {
-        _S8 = (*steps_1)[int(3)];
+        _S11 = (*steps_1)[int(3)];
     }
-    float _S10 = (simd_shuffle_xor((_S8), ushort((1U))));
-    float late_1 = _S7 + _S10;
-    bool _S11 = part_1 >= int(2);
-    if(_S11)
+    float _S13 = (simd_shuffle_xor((_S11), ushort((1U))));
+    float late_1 = _S10 + _S13;
+    bool _S14 = part_1 >= int(2);
+    if(_S14)
     {
-        _S7 = late_1;
+        _S10 = late_1;
     }
     else
     {
-        _S7 = early_1;
+        _S10 = early_1;
     }
-    if(_S11)
+    if(_S14)
     {
-        _S8 = early_1;
+        _S11 = early_1;
     }
     else
     {
-        _S8 = late_1;
+        _S11 = late_1;
     }
-    float _S12 = (simd_shuffle_xor((_S8), ushort((2U))));
-    return _S7 + _S12;
+    float _S15 = (simd_shuffle_xor((_S11), ushort((2U))));
+    return _S10 + _S15;
 }
 float2 f16tof32_0(uint2 value_0)
 {
@@ -159,6 +197,30 @@ constant int fc_kScaleWords_0 [[function_constant(12)]];
 constant int kScaleWords_0 = is_function_constant_defined(fc_kScaleWords_0) ? fc_kScaleWords_0 : int(0);
 constant int fc_kLowWords_0 [[function_constant(11)]];
 constant int kLowWords_0 = is_function_constant_defined(fc_kLowWords_0) ? fc_kLowWords_0 : int(4);
+int or_else_1(int device* numbers_1, int index_1, int absent_1, KernelContext_0 thread* kernelContext_1)
+{
+    bool _S16 = numbers_1 != nullptr;
+    int device* _S17;
+    if(_S16)
+    {
+        _S17 = numbers_1 + index_1;
+    }
+    else
+    {
+        _S17 = (int device*)kernelContext_1->constants_0->arguments_0;
+    }
+    int number_1 = *_S17;
+    int _S18;
+    if(_S16)
+    {
+        _S18 = number_1;
+    }
+    else
+    {
+        _S18 = absent_1;
+    }
+    return _S18;
+}
 constant int fc_kHasTable_0 [[function_constant(3)]];
 constant int kHasTable_0 = is_function_constant_defined(fc_kHasTable_0) ? fc_kHasTable_0 : int(0);
 struct CodeTables_0
@@ -232,20 +294,6 @@ struct BlockWork_0
     int first_token_0;
     int device* pairs_0;
     int pairs_per_input_0;
-};
-struct Constants_0
-{
-    ulong arguments_0;
-    int variant_0;
-    int slice_0;
-    int grid_x_0;
-    int grid_z_0;
-};
-struct KernelContext_0
-{
-    Constants_0 constant* constants_0;
-    array<array<uint, int(256)>, int(2)> threadgroup* level_pairs_0;
-    array<array<array<float, int(16)>, int(8)>, int(4)> threadgroup* segment_sums_0;
 };
 struct RowInfo_0
 {
@@ -347,69 +395,69 @@ struct MatmulArgs_0
     array<int, int(4)> end_blocks_0;
     array<JobArgs_0, int(4)> jobs_0;
 };
-BlockWork_0 BlockWork_x24init_0(int3 index_0, KernelContext_0 thread* kernelContext_0)
+BlockWork_0 BlockWork_x24init_0(int3 index_2, KernelContext_0 thread* kernelContext_2)
 {
-    MatmulArgs_0 device* args_0 = (MatmulArgs_0 device*)kernelContext_0->constants_0->arguments_0;
-    thread BlockWork_0 _S13;
-    (&_S13)->job_0 = &args_0->jobs_0[kernelContext_0->constants_0->variant_0];
-    int _S14 = args_0->end_blocks_0[kernelContext_0->constants_0->variant_0];
-    int _S15;
-    if((kernelContext_0->constants_0->variant_0) > int(0))
+    MatmulArgs_0 device* args_0 = (MatmulArgs_0 device*)kernelContext_2->constants_0->arguments_0;
+    thread BlockWork_0 _S19;
+    (&_S19)->job_0 = &args_0->jobs_0[kernelContext_2->constants_0->variant_0];
+    int _S20 = args_0->end_blocks_0[kernelContext_2->constants_0->variant_0];
+    int _S21;
+    if((kernelContext_2->constants_0->variant_0) > int(0))
     {
-        _S15 = args_0->end_blocks_0[kernelContext_0->constants_0->variant_0 - int(1)];
+        _S21 = args_0->end_blocks_0[kernelContext_2->constants_0->variant_0 - int(1)];
     }
     else
     {
-        _S15 = int(0);
+        _S21 = int(0);
     }
-    int blocks_0 = _S14 - _S15;
-    int _S16 = index_0.y;
-    int _S17 = blocks_0 / (&_S13)->job_0->heads_1;
-    int _S18 = _S16 % _S17;
-    (&_S13)->block_0 = _S18;
-    int _S19 = blocks_0 / (&_S13)->job_0->heads_1;
-    int _S20 = _S16 / _S19;
-    (&_S13)->expert_0 = _S20;
-    int _S21 = index_0.x;
-    int _S22 = _S21 * args_0->tile_tokens_0;
-    (&_S13)->first_token_0 = _S22;
-    (&_S13)->tokens_0 = min(args_0->batch_0->count_2 - _S22, args_0->tile_tokens_0);
-    (&_S13)->pairs_0 = nullptr;
-    (&_S13)->pairs_per_input_0 = args_0->pairs_per_input_1;
+    int blocks_0 = _S20 - _S21;
+    int _S22 = index_2.y;
+    int _S23 = blocks_0 / (&_S19)->job_0->heads_1;
+    int _S24 = _S22 % _S23;
+    (&_S19)->block_0 = _S24;
+    int _S25 = blocks_0 / (&_S19)->job_0->heads_1;
+    int _S26 = _S22 / _S25;
+    (&_S19)->expert_0 = _S26;
+    int _S27 = index_2.x;
+    int _S28 = _S27 * args_0->tile_tokens_0;
+    (&_S19)->first_token_0 = _S28;
+    (&_S19)->tokens_0 = min(args_0->batch_0->count_2 - _S28, args_0->tile_tokens_0);
+    (&_S19)->pairs_0 = nullptr;
+    (&_S19)->pairs_per_input_0 = args_0->pairs_per_input_1;
     ExpertLists_0 lists_1 = args_0->lists_0;
     if((args_0->lists_0.experts_0) == int(0))
     {
-        return _S13;
+        return _S19;
     }
-    (&_S13)->tokens_0 = int(0);
-    if(_S21 >= (*(lists_1.counts_0 + lists_1.experts_0)))
+    (&_S19)->tokens_0 = int(0);
+    if(_S27 >= (*(lists_1.counts_0 + lists_1.experts_0)))
     {
-        return _S13;
+        return _S19;
     }
-    ExpertTile_0 device* _S23 = lists_1.tiles_0 + _S21;
-    ExpertTile_0 entry_0 = *_S23;
-    (&_S13)->expert_0 = (*_S23).expert_1;
-    (&_S13)->pairs_0 = lists_1.pairs_1 + (entry_0.expert_1 * lists_1.capacity_0 + entry_0.first_1);
-    (&_S13)->tokens_0 = min(*(lists_1.counts_0 + entry_0.expert_1) - entry_0.first_1, args_0->tile_tokens_0);
-    return _S13;
+    ExpertTile_0 device* _S29 = lists_1.tiles_0 + _S27;
+    ExpertTile_0 entry_0 = *_S29;
+    (&_S19)->expert_0 = (*_S29).expert_1;
+    (&_S19)->pairs_0 = lists_1.pairs_1 + (entry_0.expert_1 * lists_1.capacity_0 + entry_0.first_1);
+    (&_S19)->tokens_0 = min(*(lists_1.counts_0 + entry_0.expert_1) - entry_0.first_1, args_0->tile_tokens_0);
+    return _S19;
 }
-void fill_level_pairs_0(int operand_0, CodeTables_0 device* tables_2, int thread_0, KernelContext_0 thread* kernelContext_1)
+void fill_level_pairs_0(int operand_0, CodeTables_0 device* tables_2, int thread_0, KernelContext_0 thread* kernelContext_3)
 {
     if(kHasTable_0 == int(0))
     {
         return;
     }
-    int _S24 = thread_0 % int(16);
-    int _S25 = thread_0 / int(16);
-    (*kernelContext_1->level_pairs_0)[operand_0][thread_0] = (((tables_2->levels_0[_S24 / int(4)]) >> uint(_S24 % int(4) * int(8))) & 255U) | ((((tables_2->levels_0[_S25 / int(4)]) >> uint(_S25 % int(4) * int(8))) & 255U) << 8U);
+    int _S30 = thread_0 % int(16);
+    int _S31 = thread_0 / int(16);
+    (*kernelContext_3->level_pairs_0)[operand_0][thread_0] = (((tables_2->levels_0[_S30 / int(4)]) >> uint(_S30 % int(4) * int(8))) & 255U) | ((((tables_2->levels_0[_S31 / int(4)]) >> uint(_S31 % int(4) * int(8))) & 255U) << 8U);
     return;
 }
-void BlockWork_share_levels_0(const BlockWork_0 thread* this_0, int thread_1, KernelContext_0 thread* kernelContext_2)
+void BlockWork_share_levels_0(const BlockWork_0 thread* this_0, int thread_1, KernelContext_0 thread* kernelContext_4)
 {
     int operand_1 = int(0);
     for(;;)
     {
-        JobArgs_0 device* _S26 = this_0->job_0;
+        JobArgs_0 device* _S32 = this_0->job_0;
         if(operand_1 < (this_0->job_0->operand_count_0))
         {
         }
@@ -417,7 +465,7 @@ void BlockWork_share_levels_0(const BlockWork_0 thread* this_0, int thread_1, Ke
         {
             break;
         }
-        fill_level_pairs_0(operand_1, &(&(&_S26->operands_0[operand_1])->matrix_0)->tables_0, thread_1, kernelContext_2);
+        fill_level_pairs_0(operand_1, &(&(&_S32->operands_0[operand_1])->matrix_0)->tables_0, thread_1, kernelContext_4);
         operand_1 = operand_1 + int(1);
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -425,72 +473,63 @@ void BlockWork_share_levels_0(const BlockWork_0 thread* this_0, int thread_1, Ke
 }
 ulong BlockWork_band_at_0(const BlockWork_0 thread* this_1, int operand_2, int row_1)
 {
-    ulong _S27 = (&(&this_1->job_0->operands_0[operand_2])->matrix_0)->data_0;
-    long _S28 = long(this_1->expert_0) * (&(&this_1->job_0->operands_0[operand_2])->matrix_0)->expert_bytes_0;
-    int _S29;
+    ulong _S33 = (&(&this_1->job_0->operands_0[operand_2])->matrix_0)->data_0;
+    long _S34 = long(this_1->expert_0) * (&(&this_1->job_0->operands_0[operand_2])->matrix_0)->expert_bytes_0;
+    int _S35;
     if(row_1 < (this_1->job_0->rows_1))
     {
-        _S29 = row_1 / int(16);
+        _S35 = row_1 / int(16);
     }
     else
     {
-        _S29 = int(0);
+        _S35 = int(0);
     }
-    return _S27 + ulong(_S28 + long(_S29) * (&(&this_1->job_0->operands_0[operand_2])->matrix_0)->band_bytes_0);
+    return _S33 + ulong(_S34 + long(_S35) * (&(&this_1->job_0->operands_0[operand_2])->matrix_0)->band_bytes_0);
 }
 constant int fc_kTokens_0 [[function_constant(17)]];
 constant int kTokens_0 = is_function_constant_defined(fc_kTokens_0) ? fc_kTokens_0 : int(1);
-int BlockWork_output_row_0(const BlockWork_0 thread* this_2, int token_1)
+int BlockWork_output_row_0(const BlockWork_0 thread* this_2, int token_1, KernelContext_0 thread* kernelContext_5)
 {
-    int _S30 = min(token_1, this_2->tokens_0 - int(1));
-    int device* _S31 = this_2->pairs_0;
-    int _S32;
-    if((this_2->pairs_0) != nullptr)
-    {
-        _S32 = *(_S31 + _S30);
-    }
-    else
-    {
-        _S32 = this_2->first_token_0 + _S30;
-    }
-    return _S32;
+    int _S36 = min(token_1, this_2->tokens_0 - int(1));
+    int _S37 = or_else_1(this_2->pairs_0, _S36, this_2->first_token_0 + _S36, kernelContext_5);
+    return _S37;
 }
 int parts_of_0(int total_0, int size_0)
 {
-    int _S33 = (total_0 + size_0 - int(1)) / size_0;
-    return _S33;
+    int _S38 = (total_0 + size_0 - int(1)) / size_0;
+    return _S38;
 }
 ulong first_chunk_of_0(const Inputs_0 thread* inputs_2, int row_2, int head_0)
 {
-    int _S34 = parts_of_0(inputs_2->columns_0, int(128));
-    int _S35;
+    int _S39 = parts_of_0(inputs_2->columns_0, int(128));
+    int _S40;
     if(inputs_2->halves_0)
     {
-        _S35 = int(272);
+        _S40 = int(272);
     }
     else
     {
-        _S35 = int(176);
+        _S40 = int(176);
     }
-    return inputs_2->data_1 + ulong(row_2 * inputs_2->heads_0 + head_0) * ulong(_S34 * _S35);
+    return inputs_2->data_1 + ulong(row_2 * inputs_2->heads_0 + head_0) * ulong(_S39 * _S40);
 }
-ulong BlockWork_inputs_of_0(const BlockWork_0 thread* this_3, int token_2)
+ulong BlockWork_inputs_of_0(const BlockWork_0 thread* this_3, int token_2, KernelContext_0 thread* kernelContext_6)
 {
-    Inputs_0 _S36 = this_3->job_0->inputs_1;
-    int _S37 = BlockWork_output_row_0(this_3, token_2);
-    int _S38 = _S37 / this_3->pairs_per_input_0;
-    int _S39;
+    Inputs_0 _S41 = this_3->job_0->inputs_1;
+    int _S42 = BlockWork_output_row_0(this_3, token_2, kernelContext_6);
+    int _S43 = _S42 / this_3->pairs_per_input_0;
+    int _S44;
     if(((&this_3->job_0->inputs_1)->heads_0) > int(1))
     {
-        _S39 = this_3->expert_0;
+        _S44 = this_3->expert_0;
     }
     else
     {
-        _S39 = int(0);
+        _S44 = int(0);
     }
-    thread Inputs_0 _S40 = _S36;
-    ulong _S41 = first_chunk_of_0(&_S40, _S38, _S39);
-    return _S41;
+    thread Inputs_0 _S45 = _S41;
+    ulong _S46 = first_chunk_of_0(&_S45, _S43, _S44);
+    return _S46;
 }
 constant int fc_kChunkBytes_0 [[function_constant(16)]];
 constant int kChunkBytes_0 = is_function_constant_defined(fc_kChunkBytes_0) ? fc_kChunkBytes_0 : int(0);
@@ -500,8 +539,8 @@ bool has_floats_0()
 }
 uint4 load_halves_0(ulong chunk_0, int row_3, int part_2, int step_0, int term_0)
 {
-    uint4 _S42 = ((*(uint4 device*)((chunk_0 + ulong((step_0 * (kBits_0 / int(16)) + term_0) * int(1024) + int(16) * (row_3 * int(4) + part_2))))));
-    return _S42;
+    uint4 _S47 = ((*(uint4 device*)((chunk_0 + ulong((step_0 * (kBits_0 / int(16)) + term_0) * int(1024) + int(16) * (row_3 * int(4) + part_2))))));
+    return _S47;
 }
 constant int fc_kLowParts_0 [[function_constant(10)]];
 constant int kLowParts_0 = is_function_constant_defined(fc_kLowParts_0) ? fc_kLowParts_0 : int(4);
@@ -524,62 +563,62 @@ struct Piece_0
 };
 Piece_0 Piece_x24init_0(ulong chunk_1, int row_4, int own_part_0)
 {
-    thread Piece_0 _S43;
-    (&_S43)->part_3 = own_part_0;
-    uint4 _S44 = uint4(int4(int(0)) );
-    (&_S43)->more_0 = _S44;
-    (&_S43)->low_0 = _S44;
-    (&_S43)->tops_0 = uint2(int2(int(0)) );
-    int _S45 = int(4) / kLowParts_0;
-    int low_part_0 = own_part_0 / _S45;
+    thread Piece_0 _S48;
+    (&_S48)->part_3 = own_part_0;
+    uint4 _S49 = uint4(int4(int(0)) );
+    (&_S48)->more_0 = _S49;
+    (&_S48)->low_0 = _S49;
+    (&_S48)->tops_0 = uint2(int2(int(0)) );
+    int _S50 = int(4) / kLowParts_0;
+    int low_part_0 = own_part_0 / _S50;
     ulong first_2 = chunk_1 + ulong(int(4) * min(kLowWords_0, int(4)) * (row_4 * kLowParts_0 + low_part_0));
     if(kLowWords_0 == int(1))
     {
-        (&_S43)->low_0.x = load_word_0(first_2);
+        (&_S48)->low_0.x = load_word_0(first_2);
     }
     if(kLowWords_0 == int(2))
     {
-        uint2 _S46 = ((*(uint2 device*)((first_2))));
-        (&_S43)->low_0 = uint4(_S46, 0U, 0U);
+        uint2 _S51 = ((*(uint2 device*)((first_2))));
+        (&_S48)->low_0 = uint4(_S51, 0U, 0U);
     }
     if(kLowWords_0 >= int(4))
     {
-        uint4 _S47 = ((*(uint4 device*)((first_2))));
-        (&_S43)->low_0 = _S47;
+        uint4 _S52 = ((*(uint4 device*)((first_2))));
+        (&_S48)->low_0 = _S52;
     }
     if(kLowWords_0 == int(8))
     {
-        uint4 _S48 = ((*(uint4 device*)((first_2 + 1024ULL))));
-        (&_S43)->more_0 = _S48;
+        uint4 _S53 = ((*(uint4 device*)((first_2 + 1024ULL))));
+        (&_S48)->more_0 = _S53;
     }
-    ulong high_0 = chunk_1 + ulong(kHighOffset_0 + int(4) * kHighBits_0 * (row_4 * int(4) + (&_S43)->part_3));
+    ulong high_0 = chunk_1 + ulong(kHighOffset_0 + int(4) * kHighBits_0 * (row_4 * int(4) + (&_S48)->part_3));
     if(kHighBits_0 == int(1))
     {
-        (&_S43)->more_0.x = load_word_0(high_0);
+        (&_S48)->more_0.x = load_word_0(high_0);
     }
     if(kHighBits_0 == int(2))
     {
-        uint2 _S49 = ((*(uint2 device*)((high_0))));
-        (&_S43)->more_0 = uint4(_S49, 0U, 0U);
+        uint2 _S54 = ((*(uint2 device*)((high_0))));
+        (&_S48)->more_0 = uint4(_S54, 0U, 0U);
     }
     if(kTopBits_0 == int(0))
     {
-        return _S43;
+        return _S48;
     }
     int offset_0 = kScalesOffset_0 + int(4) * kScaleWords_0 * row_4 + kTopsOffset_0 + kTopBits_0 * low_part_0;
-    int _S50 = offset_0 & int(-4);
-    uint word_0 = load_word_0(chunk_1 + ulong(_S50));
+    int _S55 = offset_0 & int(-4);
+    uint word_0 = load_word_0(chunk_1 + ulong(_S55));
     if(kTopBits_0 <= int(4))
     {
-        (&_S43)->tops_0.x = word_0 >> uint(offset_0 % int(4) * int(8));
-        (&_S43)->tops_0.y = ((&_S43)->tops_0.x) >> uint(int(4) * kTopBits_0);
+        (&_S48)->tops_0.x = word_0 >> uint(offset_0 % int(4) * int(8));
+        (&_S48)->tops_0.y = ((&_S48)->tops_0.x) >> uint(int(4) * kTopBits_0);
     }
     else
     {
-        ulong both_0 = (ulong(word_0) | (ulong(load_word_0(chunk_1 + ulong(_S50 + int(4)))) << 32U)) >> uint(offset_0 % int(4) * int(8));
-        (&_S43)->tops_0 = uint2(uint(both_0), uint(both_0 >> uint(int(4) * kTopBits_0)));
+        ulong both_0 = (ulong(word_0) | (ulong(load_word_0(chunk_1 + ulong(_S55 + int(4)))) << 32U)) >> uint(offset_0 % int(4) * int(8));
+        (&_S48)->tops_0 = uint2(uint(both_0), uint(both_0 >> uint(int(4) * kTopBits_0)));
     }
-    return _S43;
+    return _S48;
 }
 uint Piece_moved_0(uint word_1, int width_1, int from_0, int to_0)
 {
@@ -587,35 +626,35 @@ uint Piece_moved_0(uint word_1, int width_1, int from_0, int to_0)
 }
 uint Piece_fields_0(uint4 plane_0, int width_2, int step_1)
 {
-    int _S51 = step_1 * width_2;
-    return ((plane_0[_S51 / int(4)]) >> uint(_S51 % int(4))) & (((1U << uint(width_2)) - 1U) * 286331153U);
+    int _S56 = step_1 * width_2;
+    return ((plane_0[_S56 / int(4)]) >> uint(_S56 % int(4))) & (((1U << uint(width_2)) - 1U) * 286331153U);
 }
-uint Piece_bytes_0(const Piece_0 thread* this_4, int step_2, int late_2, int operand_3, ushort device* codebook_1, KernelContext_0 thread* kernelContext_3)
+uint Piece_bytes_0(const Piece_0 thread* this_4, int step_2, int late_2, int operand_3, ushort device* codebook_1, KernelContext_0 thread* kernelContext_7)
 {
-    int index_1 = int(2) * step_2 + late_2;
+    int index_3 = int(2) * step_2 + late_2;
     uint nibbles_0;
     if(kBits_0 == int(8))
     {
-        if(index_1 < int(4))
+        if(index_3 < int(4))
         {
-            nibbles_0 = this_4->low_0[index_1 % int(4)];
+            nibbles_0 = this_4->low_0[index_3 % int(4)];
         }
         else
         {
-            nibbles_0 = this_4->more_0[index_1 % int(4)];
+            nibbles_0 = this_4->more_0[index_3 % int(4)];
         }
         return nibbles_0;
     }
     if(kHasTable_0 == int(0))
     {
-        int _S52 = int(4) * late_2;
-        int _S53 = step_2 * kHighBits_0;
-        return (Piece_moved_0(this_4->low_0[step_2], int(4), _S52, int(4) * kIsLeftAligned_0)) | (Piece_moved_0(this_4->more_0[_S53 / int(4)], kHighBits_0, _S52 + _S53 % int(4), int(4) - kHighBits_0 * kIsLeftAligned_0));
+        int _S57 = int(4) * late_2;
+        int _S58 = step_2 * kHighBits_0;
+        return (Piece_moved_0(this_4->low_0[step_2], int(4), _S57, int(4) * kIsLeftAligned_0)) | (Piece_moved_0(this_4->more_0[_S58 / int(4)], kHighBits_0, _S57 + _S58 % int(4), int(4) - kHighBits_0 * kIsLeftAligned_0));
     }
     if(kEntry_0 > int(0))
     {
-        int _S54 = index_1 % int(4);
-        uint entry_1 = (((this_4->low_0[index_1 / int(4)]) >> uint(_S54 * int(8))) & 255U) | ((((this_4->tops_0[index_1 / int(4)]) >> uint(_S54 * kTopBits_0)) & ((1U << uint(kTopBits_0)) - 1U)) << 8U);
+        int _S59 = index_3 % int(4);
+        uint entry_1 = (((this_4->low_0[index_3 / int(4)]) >> uint(_S59 * int(8))) & 255U) | ((((this_4->tops_0[index_3 / int(4)]) >> uint(_S59 * kTopBits_0)) & ((1U << uint(kTopBits_0)) - 1U)) << 8U);
         if(kEntry_0 == int(8))
         {
             nibbles_0 = 2U * entry_1 + uint(this_4->part_3 % int(2));
@@ -631,7 +670,7 @@ uint Piece_bytes_0(const Piece_0 thread* this_4, int step_2, int late_2, int ope
         nibbles_0 = (Piece_fields_0(this_4->low_0, kLowWords_0, step_2)) >> uint(int(16) * late_2);
     }
     uint nibbles_1 = nibbles_0 | (((Piece_fields_0(this_4->more_0, kHighBits_0, step_2)) << uint(kBits_0 - int(1))) >> uint(int(16) * late_2));
-    return ((*kernelContext_3->level_pairs_0)[operand_3][nibbles_1 & 255U]) | (((*kernelContext_3->level_pairs_0)[operand_3][(nibbles_1 >> 8U) & 255U]) << 16U);
+    return ((*kernelContext_7->level_pairs_0)[operand_3][nibbles_1 & 255U]) | (((*kernelContext_7->level_pairs_0)[operand_3][(nibbles_1 >> 8U) & 255U]) << 16U);
 }
 constant int fc_kGroup_0 [[function_constant(2)]];
 constant int kGroup_0 = is_function_constant_defined(fc_kGroup_0) ? fc_kGroup_0 : int(32);
@@ -651,9 +690,9 @@ float2 from_halves_0(uint word_2)
 {
     return f16tof32_0(uint2(word_2 & 65535U, word_2 >> 16U));
 }
-float half_at_0(ulong scales_1, int index_2)
+float half_at_0(ulong scales_1, int index_4)
 {
-    return from_halves_0(scale_bits_0(scales_1, int(16) * index_2)).x;
+    return from_halves_0(scale_bits_0(scales_1, int(16) * index_4)).x;
 }
 int4 from_bytes_0(uint word_3)
 {
@@ -666,18 +705,18 @@ float2 group_scales_0(ulong scales_2, int group_0)
     {
     case int(1):
         {
-            int _S55 = group_0 * kGroup_0 / kScaleColumns_0;
-            float _S56 = half_at_0(scales_2, _S55);
-            float _S57;
+            int _S60 = group_0 * kGroup_0 / kScaleColumns_0;
+            float _S61 = half_at_0(scales_2, _S60);
+            float _S62;
             if(kHasMins_0 != int(0))
             {
-                _S57 = half_at_0(scales_2, groups_0 + group_0);
+                _S62 = half_at_0(scales_2, groups_0 + group_0);
             }
             else
             {
-                _S57 = 0.0f;
+                _S62 = 0.0f;
             }
-            return float2(_S56, _S57);
+            return float2(_S61, _S62);
         }
     case int(2):
         {
@@ -711,26 +750,26 @@ float4 step_scales_0(ulong chunk_2, int row_5, int step_3)
     ulong scales_3 = chunk_2 + ulong(kScalesOffset_0 + int(4) * kScaleWords_0 * row_5);
     if(!has_two_groups_0())
     {
-        float2 _S58 = group_scales_0(scales_3, step_3);
-        return _S58.xyxy;
+        float2 _S63 = group_scales_0(scales_3, step_3);
+        return _S63.xyxy;
     }
-    int _S59 = int(2) * step_3;
-    float2 _S60 = group_scales_0(scales_3, _S59);
-    float2 _S61 = group_scales_0(scales_3, _S59 + int(1));
-    return float4(_S60, _S61);
+    int _S64 = int(2) * step_3;
+    float2 _S65 = group_scales_0(scales_3, _S64);
+    float2 _S66 = group_scales_0(scales_3, _S64 + int(1));
+    return float4(_S65, _S66);
 }
 int input_chunk_bytes_0()
 {
-    int _S62;
+    int _S67;
     if(has_floats_0())
     {
-        _S62 = int(272);
+        _S67 = int(272);
     }
     else
     {
-        _S62 = int(176);
+        _S67 = int(176);
     }
-    return _S62;
+    return _S67;
 }
 int half_codes_offset_0(int part_4, int step_4)
 {
@@ -738,7 +777,7 @@ int half_codes_offset_0(int part_4, int step_4)
 }
 float add_halves_0(float total_1, uint4 weights_0, uint4 inputs_3)
 {
-    float _S63 = total_1;
+    float _S68 = total_1;
     int i_1 = int(0);
     for(;;)
     {
@@ -751,12 +790,12 @@ float add_halves_0(float total_1, uint4 weights_0, uint4 inputs_3)
         }
         float2 a_0 = from_halves_0(weights_0[i_1]);
         float2 b_0 = from_halves_0(inputs_3[i_1]);
-        float _S64 = fma(a_0.y, b_0.y, fma(a_0.x, b_0.x, _S63));
+        float _S69 = fma(a_0.y, b_0.y, fma(a_0.x, b_0.x, _S68));
         int i_2 = i_1 + int(1);
-        _S63 = _S64;
+        _S68 = _S69;
         i_1 = i_2;
     }
-    return _S63;
+    return _S68;
 }
 float2 totals_of_halves_0(const array<array<uint4, int(2)>, int(4)> thread* halves_1, ulong inputs_4, int part_5)
 {
@@ -779,9 +818,9 @@ float2 totals_of_halves_0(const array<array<uint4, int(2)>, int(4)> thread* halv
         }
         step_5 = step_5 + int(1);
     }
-    thread array<float, int(4)> _S65 = steps_2;
-    float _S66 = total_of_own_step_1(&_S65, part_5);
-    return float2(_S66, 0.0f);
+    thread array<float, int(4)> _S70 = steps_2;
+    float _S71 = total_of_own_step_1(&_S70, part_5);
+    return float2(_S71, 0.0f);
 }
 int byte_codes_offset_0(int part_6, int step_6)
 {
@@ -789,17 +828,17 @@ int byte_codes_offset_0(int part_6, int step_6)
 }
 int2 add_bytes_0(int2 totals_0, uint2 weights_1, uint2 inputs_5)
 {
-    thread int2 _S67 = totals_0;
-    int _S68 = (((totals_0.x) + int(dot(float4(as_type<char4>((weights_1.x))), float4(as_type<char4>((inputs_5.x)))))));
-    _S67.x = _S68;
+    thread int2 _S72 = totals_0;
+    int _S73 = (((totals_0.x) + int(dot(float4(as_type<char4>((weights_1.x))), float4(as_type<char4>((inputs_5.x)))))));
+    _S72.x = _S73;
     if(has_two_groups_0())
     {
-        int _S69 = _S67.x;
-        int _S70 = (((_S67.y) + int(dot(float4(as_type<char4>((weights_1.y))), float4(as_type<char4>((inputs_5.y)))))));
-        return int2(_S69, _S70);
+        int _S74 = _S72.x;
+        int _S75 = (((_S72.y) + int(dot(float4(as_type<char4>((weights_1.y))), float4(as_type<char4>((inputs_5.y)))))));
+        return int2(_S74, _S75);
     }
-    int _S71 = (((_S67.x) + int(dot(float4(as_type<char4>((weights_1.y))), float4(as_type<char4>((inputs_5.y)))))));
-    return int2(_S71, int(0));
+    int _S76 = (((_S72.x) + int(dot(float4(as_type<char4>((weights_1.y))), float4(as_type<char4>((inputs_5.y)))))));
+    return int2(_S76, int(0));
 }
 float2 totals_of_bytes_0(const array<uint4, int(2)> thread* codes_0, ulong inputs_6, int part_7)
 {
@@ -816,31 +855,31 @@ float2 totals_of_bytes_0(const array<uint4, int(2)> thread* codes_0, ulong input
             break;
         }
         uint4 given_1 = ((*(uint4 device*)((inputs_6 + ulong(byte_codes_offset_0(part_7, step_7))))));
-        int2 _S72 = int2(int(0)) ;
-        int2 _S73 = add_bytes_0(_S72, (*codes_0)[step_7 / int(2)].xy, given_1.xy);
-        int2 _S74 = add_bytes_0(_S72, (*codes_0)[step_7 / int(2)].zw, given_1.zw);
-        int4 totals_1 = int4(_S73, _S74);
+        int2 _S77 = int2(int(0)) ;
+        int2 _S78 = add_bytes_0(_S77, (*codes_0)[step_7 / int(2)].xy, given_1.xy);
+        int2 _S79 = add_bytes_0(_S77, (*codes_0)[step_7 / int(2)].zw, given_1.zw);
+        int4 totals_1 = int4(_S78, _S79);
         first_4[step_7] = totals_1.x;
         second_0[step_7] = totals_1.y;
-        int _S75 = step_7 + int(1);
-        first_4[_S75] = totals_1.z;
-        second_0[_S75] = totals_1.w;
+        int _S80 = step_7 + int(1);
+        first_4[_S80] = totals_1.z;
+        second_0[_S80] = totals_1.w;
         step_7 = step_7 + int(2);
     }
-    thread array<int, int(4)> _S76 = first_4;
-    int _S77 = total_of_own_step_0(&_S76, part_7);
-    float _S78 = float(_S77);
+    thread array<int, int(4)> _S81 = first_4;
+    int _S82 = total_of_own_step_0(&_S81, part_7);
+    float _S83 = float(_S82);
     if(has_two_groups_0())
     {
-        thread array<int, int(4)> _S79 = second_0;
-        int _S80 = total_of_own_step_0(&_S79, part_7);
-        step_7 = _S80;
+        thread array<int, int(4)> _S84 = second_0;
+        int _S85 = total_of_own_step_0(&_S84, part_7);
+        step_7 = _S85;
     }
     else
     {
         step_7 = int(0);
     }
-    return float2(_S78, float(step_7));
+    return float2(_S83, float(step_7));
 }
 struct HalfInputs_0
 {
@@ -861,42 +900,42 @@ float3 input_scales_0(ulong chunk_3, int step_8)
         return float3(((HalfInputs_0 device*)chunk_3)->scales_4[step_8], 0.0f, 0.0f);
     }
     ByteInputs_0 device* bytes_0 = (ByteInputs_0 device*)chunk_3;
-    float _S81 = bytes_0->scales_5[step_8];
-    float _S82;
+    float _S86 = bytes_0->scales_5[step_8];
+    float _S87;
     if(kHasMins_0 != int(0))
     {
-        _S82 = bytes_0->sums_0[step_8];
+        _S87 = bytes_0->sums_0[step_8];
     }
     else
     {
-        _S82 = 0.0f;
+        _S87 = 0.0f;
     }
-    bool _S83;
+    bool _S88;
     if(kHasMins_0 != int(0))
     {
-        _S83 = has_two_groups_0();
+        _S88 = has_two_groups_0();
     }
     else
     {
-        _S83 = false;
+        _S88 = false;
     }
-    float _S84;
-    if(_S83)
+    float _S89;
+    if(_S88)
     {
-        _S84 = bytes_0->first_half_sums_0[step_8];
+        _S89 = bytes_0->first_half_sums_0[step_8];
     }
     else
     {
-        _S84 = 0.0f;
+        _S89 = 0.0f;
     }
-    return float3(_S81, _S82, _S84);
+    return float3(_S86, _S87, _S89);
 }
 float scaled_step_0(float2 totals_2, float4 scales_6, float3 given_2)
 {
     float sum_0 = totals_2.x * scales_6.x;
-    bool _S85 = has_two_groups_0();
+    bool _S90 = has_two_groups_0();
     float sum_1;
-    if(_S85)
+    if(_S90)
     {
         sum_1 = fma(totals_2.y, scales_6.z, sum_0);
     }
@@ -909,10 +948,10 @@ float scaled_step_0(float2 totals_2, float4 scales_6, float3 given_2)
     {
         return sum_2;
     }
-    if(_S85)
+    if(_S90)
     {
-        float _S86 = given_2.z;
-        sum_1 = fma(scales_6.w, given_2.y - _S86, fma(scales_6.y, _S86, sum_2));
+        float _S91 = given_2.z;
+        sum_1 = fma(scales_6.w, given_2.y - _S91, fma(scales_6.y, _S91, sum_2));
     }
     else
     {
@@ -920,31 +959,18 @@ float scaled_step_0(float2 totals_2, float4 scales_6, float3 given_2)
     }
     return sum_1;
 }
-float or_else_0(float device* numbers_0, int index_3, float absent_0)
-{
-    float _S87;
-    if(numbers_0 != nullptr)
-    {
-        _S87 = *(numbers_0 + index_3);
-    }
-    else
-    {
-        _S87 = absent_0;
-    }
-    return _S87;
-}
 float sigmoid_0(float x_0)
 {
-    float _S88;
+    float _S92;
     if(x_0 < -80.0f)
     {
-        _S88 = -80.0f;
+        _S92 = -80.0f;
     }
     else
     {
-        _S88 = x_0;
+        _S92 = x_0;
     }
-    return 1.0f / (1.0f + exp2(-1.4426950216293335f * _S88));
+    return 1.0f / (1.0f + exp2(-1.4426950216293335f * _S92));
 }
 float silu_0(float x_1)
 {
@@ -958,49 +984,49 @@ float normal_share_below_0(float x_3)
 {
     float t_0 = 1.0f / (1.0f + 0.23164187371730804f * abs(x_3));
     float tail_0 = 0.5f * (t_0 * (0.25482958555221558f + t_0 * (-0.2844967246055603f + t_0 * (1.42141377925872803f + t_0 * (-1.45315206050872803f + t_0 * 1.06140542030334473f))))) * exp(-0.5f * x_3 * x_3);
-    float _S89;
+    float _S93;
     if(x_3 < 0.0f)
     {
-        _S89 = tail_0;
+        _S93 = tail_0;
     }
     else
     {
-        _S89 = 1.0f - tail_0;
+        _S93 = 1.0f - tail_0;
     }
-    return _S89;
+    return _S93;
 }
 float softplus_0(float x_4)
 {
-    float _S90;
+    float _S94;
     if(x_4 > 20.0f)
     {
-        _S90 = x_4;
+        _S94 = x_4;
     }
     else
     {
         if(x_4 < -8.0f)
         {
-            _S90 = exp(x_4);
+            _S94 = exp(x_4);
         }
         else
         {
-            _S90 = log(1.0f + exp(x_4));
+            _S94 = log(1.0f + exp(x_4));
         }
     }
-    return _S90;
+    return _S94;
 }
 float at_most_0(float x_5, float limit_2)
 {
-    float _S91;
+    float _S95;
     if(x_5 > limit_2)
     {
-        _S91 = limit_2;
+        _S95 = limit_2;
     }
     else
     {
-        _S91 = x_5;
+        _S95 = x_5;
     }
-    return _S91;
+    return _S95;
 }
 float clamped_0(float x_6, float limit_3)
 {
@@ -1008,7 +1034,7 @@ float clamped_0(float x_6, float limit_3)
 }
 float activate_0(float x_7, const ActivationArgs_0 thread* activation_1)
 {
-    float _S92 = activation_1->limit_0;
+    float _S96 = activation_1->limit_0;
     switch(activation_1->kind_0)
     {
     case int(1):
@@ -1025,11 +1051,11 @@ float activate_0(float x_7, const ActivationArgs_0 thread* activation_1)
         }
     case int(4):
         {
-            return soft_cap_0(x_7, _S92);
+            return soft_cap_0(x_7, _S96);
         }
     case int(5):
         {
-            return soft_cap_0(x_7, _S92) * sigmoid_0(x_7);
+            return soft_cap_0(x_7, _S96) * sigmoid_0(x_7);
         }
     case int(6):
         {
@@ -1037,16 +1063,16 @@ float activate_0(float x_7, const ActivationArgs_0 thread* activation_1)
         }
     case int(7):
         {
-            float _S93;
+            float _S97;
             if(x_7 < 0.0f)
             {
-                _S93 = 0.0f;
+                _S97 = 0.0f;
             }
             else
             {
-                _S93 = x_7 * x_7;
+                _S97 = x_7 * x_7;
             }
-            return _S93;
+            return _S97;
         }
     case int(8):
         {
@@ -1054,20 +1080,20 @@ float activate_0(float x_7, const ActivationArgs_0 thread* activation_1)
         }
     case int(9):
         {
-            return clamped_0(x_7, _S92);
+            return clamped_0(x_7, _S96);
         }
     case int(10):
         {
-            return silu_0(at_most_0(x_7, _S92));
+            return silu_0(at_most_0(x_7, _S96));
         }
     case int(11):
         {
-            float _S94 = at_most_0(x_7, _S92);
-            return _S94 * sigmoid_0(1.70200002193450928f * _S94);
+            float _S98 = at_most_0(x_7, _S96);
+            return _S98 * sigmoid_0(1.70200002193450928f * _S98);
         }
     case int(12):
         {
-            return clamped_0(x_7, _S92) + 1.0f;
+            return clamped_0(x_7, _S96) + 1.0f;
         }
     default:
         {
@@ -1079,18 +1105,18 @@ float device* row_of_0(const Rows_0 thread* rows_3, int row_6)
 {
     return rows_3->data_2 + long(row_6) * rows_3->stride_0;
 }
-void BlockWork_finish_0(const BlockWork_0 thread* this_5, int token_3, int row_7, float2 sums_1)
+void BlockWork_finish_0(const BlockWork_0 thread* this_5, int token_3, int row_7, float2 sums_1, KernelContext_0 thread* kernelContext_8)
 {
-    bool _S95;
+    bool _S99;
     if(token_3 >= (this_5->tokens_0))
     {
-        _S95 = true;
+        _S99 = true;
     }
     else
     {
-        _S95 = row_7 >= (this_5->job_0->rows_1);
+        _S99 = row_7 >= (this_5->job_0->rows_1);
     }
-    if(_S95)
+    if(_S99)
     {
         return;
     }
@@ -1098,7 +1124,7 @@ void BlockWork_finish_0(const BlockWork_0 thread* this_5, int token_3, int row_7
     float result_1 = 1.0f;
     for(;;)
     {
-        JobArgs_0 device* _S96 = this_5->job_0;
+        JobArgs_0 device* _S100 = this_5->job_0;
         if(which_0 < (this_5->job_0->operand_count_0))
         {
         }
@@ -1106,85 +1132,85 @@ void BlockWork_finish_0(const BlockWork_0 thread* this_5, int token_3, int row_7
         {
             break;
         }
-        float _S97;
+        float _S101;
         if(which_0 == int(0))
         {
-            _S97 = sums_1.x;
+            _S101 = sums_1.x;
         }
         else
         {
-            _S97 = sums_1.y;
+            _S101 = sums_1.y;
         }
-        float _S98 = (&_S96->operands_0[which_0])->scale_1;
-        int _S99 = this_5->expert_0;
-        float _S100 = or_else_0((&_S96->operands_0[which_0])->expert_scales_0, this_5->expert_0, 1.0f);
-        float x_8 = _S97 * (_S98 * _S100);
-        float _S101 = or_else_0((&_S96->operands_0[which_0])->bias_0, _S99 * (&_S96->operands_0[which_0])->bias_stride_0 + row_7, 0.0f);
-        float _S102 = x_8 + _S101;
-        thread ActivationArgs_0 _S103 = (&_S96->operands_0[which_0])->activation_0;
-        float _S104 = activate_0(_S102, &_S103);
-        float result_2 = result_1 * _S104;
+        float _S102 = (&_S100->operands_0[which_0])->scale_1;
+        int _S103 = this_5->expert_0;
+        float _S104 = or_else_0((&_S100->operands_0[which_0])->expert_scales_0, this_5->expert_0, 1.0f, kernelContext_8);
+        float x_8 = _S101 * (_S102 * _S104);
+        float _S105 = or_else_0((&_S100->operands_0[which_0])->bias_0, _S103 * (&_S100->operands_0[which_0])->bias_stride_0 + row_7, 0.0f, kernelContext_8);
+        float _S106 = x_8 + _S105;
+        thread ActivationArgs_0 _S107 = (&_S100->operands_0[which_0])->activation_0;
+        float _S108 = activate_0(_S106, &_S107);
+        float result_2 = result_1 * _S108;
         which_0 = which_0 + int(1);
         result_1 = result_2;
     }
-    int _S105 = BlockWork_output_row_0(this_5, token_3);
+    int _S109 = BlockWork_output_row_0(this_5, token_3, kernelContext_8);
     int column_0 = this_5->expert_0 * this_5->job_0->head_stride_0 + row_7;
     if(((&this_5->job_0->addend_0)->data_2) != nullptr)
     {
-        thread Rows_0 _S106 = this_5->job_0->addend_0;
-        float device* _S107 = row_of_0(&_S106, _S105);
-        result_1 = result_1 + *(_S107 + column_0);
+        thread Rows_0 _S110 = this_5->job_0->addend_0;
+        float device* _S111 = row_of_0(&_S110, _S109);
+        result_1 = result_1 + *(_S111 + column_0);
     }
     if(((&this_5->job_0->factor_0)->data_2) != nullptr)
     {
-        thread Rows_0 _S108 = this_5->job_0->factor_0;
-        float device* _S109 = row_of_0(&_S108, _S105);
-        result_1 = result_1 * *(_S109 + column_0);
+        thread Rows_0 _S112 = this_5->job_0->factor_0;
+        float device* _S113 = row_of_0(&_S112, _S109);
+        result_1 = result_1 * *(_S113 + column_0);
     }
-    thread Rows_0 _S110 = (&this_5->job_0->out_0)->rows_0;
-    float device* _S111 = row_of_0(&_S110, _S105);
-    *(_S111 + column_0) = result_1;
+    thread Rows_0 _S114 = (&this_5->job_0->out_0)->rows_0;
+    float device* _S115 = row_of_0(&_S114, _S109);
+    *(_S115 + column_0) = result_1;
     return;
 }
 [[kernel]] void main_0(uint3 sv_groupthreadid_0 [[thread_position_in_threadgroup]], uint3 block_1 [[threadgroup_position_in_grid]], Constants_0 constant* constants_1 [[buffer(0)]])
 {
     int i_3;
-    thread KernelContext_0 kernelContext_4;
-    (&kernelContext_4)->constants_0 = constants_1;
+    thread KernelContext_0 kernelContext_9;
+    (&kernelContext_9)->constants_0 = constants_1;
     threadgroup array<array<uint, int(256)>, int(2)> level_pairs_1;
-    (&kernelContext_4)->level_pairs_0 = &level_pairs_1;
+    (&kernelContext_9)->level_pairs_0 = &level_pairs_1;
     threadgroup array<array<array<float, int(16)>, int(8)>, int(4)> segment_sums_1;
-    (&kernelContext_4)->segment_sums_0 = &segment_sums_1;
+    (&kernelContext_9)->segment_sums_0 = &segment_sums_1;
     uint sv_groupindex_0 = (sv_groupthreadid_0[int(2)] + sv_groupthreadid_0[int(1)]) * 256U + sv_groupthreadid_0[int(0)];
-    BlockWork_0 _S112 = BlockWork_x24init_0(int3(block_1), &kernelContext_4);
-    if((_S112.tokens_0) <= int(0))
+    BlockWork_0 _S116 = BlockWork_x24init_0(int3(block_1), &kernelContext_9);
+    if((_S116.tokens_0) <= int(0))
     {
         return;
     }
-    thread BlockWork_0 _S113 = _S112;
-    BlockWork_share_levels_0(&_S113, sv_groupindex_0, &kernelContext_4);
+    thread BlockWork_0 _S117 = _S116;
+    BlockWork_share_levels_0(&_S117, sv_groupindex_0, &kernelContext_9);
     int warp_0 = sv_groupindex_0 / int(64);
-    int _S114 = sv_groupindex_0 % int(64) / int(4);
-    int _S115 = sv_groupindex_0 % int(4);
-    int band_warps_0 = _S112.job_0->operand_count_0 * _S112.job_0->segments_0;
-    int _S116 = (_S112.block_0 * int(4) + warp_0) / band_warps_0;
-    int band_row_0 = _S116 * int(16);
-    int _S117 = warp_0 % band_warps_0;
-    int operand_4 = _S117 / _S112.job_0->segments_0;
-    int _S118 = warp_0 % _S112.job_0->segments_0;
-    int begin_0 = _S118 * _S112.job_0->segment_chunks_0;
+    int _S118 = sv_groupindex_0 % int(64) / int(4);
+    int _S119 = sv_groupindex_0 % int(4);
+    int band_warps_0 = _S116.job_0->operand_count_0 * _S116.job_0->segments_0;
+    int _S120 = (_S116.block_0 * int(4) + warp_0) / band_warps_0;
+    int band_row_0 = _S120 * int(16);
+    int _S121 = warp_0 % band_warps_0;
+    int operand_4 = _S121 / _S116.job_0->segments_0;
+    int _S122 = warp_0 % _S116.job_0->segments_0;
+    int begin_0 = _S122 * _S116.job_0->segment_chunks_0;
     int i_4;
-    if(band_row_0 < (_S112.job_0->rows_1))
+    if(band_row_0 < (_S116.job_0->rows_1))
     {
-        i_4 = min(begin_0 + _S112.job_0->segment_chunks_0, _S112.job_0->chunks_0);
+        i_4 = min(begin_0 + _S116.job_0->segment_chunks_0, _S116.job_0->chunks_0);
     }
     else
     {
         i_4 = begin_0;
     }
-    thread BlockWork_0 _S119 = _S112;
-    ulong _S120 = BlockWork_band_at_0(&_S119, operand_4, band_row_0);
-    ushort device* _S121 = (&(&(&_S112.job_0->operands_0[operand_4])->matrix_0)->tables_0)->codebook_0;
+    thread BlockWork_0 _S123 = _S116;
+    ulong _S124 = BlockWork_band_at_0(&_S123, operand_4, band_row_0);
+    ushort device* _S125 = (&(&(&_S116.job_0->operands_0[operand_4])->matrix_0)->tables_0)->codebook_0;
     thread array<ulong, int(8)> inputs_7;
     thread array<float, int(8)> sums_2;
     int t_1 = int(0);
@@ -1197,9 +1223,9 @@ void BlockWork_finish_0(const BlockWork_0 thread* this_5, int token_3, int row_7
         {
             break;
         }
-        thread BlockWork_0 _S122 = _S112;
-        ulong _S123 = BlockWork_inputs_of_0(&_S122, t_1);
-        inputs_7[t_1] = _S123;
+        thread BlockWork_0 _S126 = _S116;
+        ulong _S127 = BlockWork_inputs_of_0(&_S126, t_1, &kernelContext_9);
+        inputs_7[t_1] = _S127;
         sums_2[t_1] = 0.0f;
         t_1 = t_1 + int(1);
     }
@@ -1213,19 +1239,19 @@ void BlockWork_finish_0(const BlockWork_0 thread* this_5, int token_3, int row_7
         {
             break;
         }
-        ulong weights_2 = _S120 + ulong(chunk_4 * kChunkBytes_0);
-        uint4 _S124 = uint4(0U) ;
-        array<uint4, int(2)> _S125 = { _S124, _S124 };
+        ulong weights_2 = _S124 + ulong(chunk_4 * kChunkBytes_0);
+        uint4 _S128 = uint4(0U) ;
+        array<uint4, int(2)> _S129 = { _S128, _S128 };
         thread array<uint4, int(2)> codes_3;
-        codes_3[int(0)] = _S124;
-        codes_3[int(1)] = _S124;
+        codes_3[int(0)] = _S128;
+        codes_3[int(1)] = _S128;
         thread array<array<uint4, int(2)>, int(4)> halves_2;
-        halves_2[int(0)] = _S125;
-        halves_2[int(1)] = _S125;
-        halves_2[int(2)] = _S125;
-        halves_2[int(3)] = _S125;
-        bool _S126 = has_floats_0();
-        if(_S126)
+        halves_2[int(0)] = _S129;
+        halves_2[int(1)] = _S129;
+        halves_2[int(2)] = _S129;
+        halves_2[int(3)] = _S129;
+        bool _S130 = has_floats_0();
+        if(_S130)
         {
             i_3 = int(0);
             for(;;)
@@ -1237,24 +1263,24 @@ void BlockWork_finish_0(const BlockWork_0 thread* this_5, int token_3, int row_7
                 {
                     break;
                 }
-                int _S127 = i_3 % int(2);
-                uint4 _S128;
-                if(_S127 < (kBits_0 / int(16)))
+                int _S131 = i_3 % int(2);
+                uint4 _S132;
+                if(_S131 < (kBits_0 / int(16)))
                 {
-                    uint4 _S129 = load_halves_0(weights_2, _S114, _S115, i_3 / int(2), _S127);
-                    _S128 = _S129;
+                    uint4 _S133 = load_halves_0(weights_2, _S118, _S119, i_3 / int(2), _S131);
+                    _S132 = _S133;
                 }
                 else
                 {
-                    _S128 = uint4(int4(int(0)) );
+                    _S132 = uint4(int4(int(0)) );
                 }
-                halves_2[i_3 / int(2)][_S127] = _S128;
+                halves_2[i_3 / int(2)][_S131] = _S132;
                 i_3 = i_3 + int(1);
             }
         }
         else
         {
-            Piece_0 _S130 = Piece_x24init_0(weights_2, _S114, _S115);
+            Piece_0 _S134 = Piece_x24init_0(weights_2, _S118, _S119);
             i_3 = int(0);
             for(;;)
             {
@@ -1265,15 +1291,15 @@ void BlockWork_finish_0(const BlockWork_0 thread* this_5, int token_3, int row_7
                 {
                     break;
                 }
-                int _S131 = i_3 / int(2);
-                int _S132 = i_3 % int(2);
-                thread Piece_0 _S133 = _S130;
-                uint _S134 = Piece_bytes_0(&_S133, _S131, _S132, operand_4, _S121, &kernelContext_4);
-                codes_3[i_3 / int(4)][i_3 % int(4)] = _S134;
+                int _S135 = i_3 / int(2);
+                int _S136 = i_3 % int(2);
+                thread Piece_0 _S137 = _S134;
+                uint _S138 = Piece_bytes_0(&_S137, _S135, _S136, operand_4, _S125, &kernelContext_9);
+                codes_3[i_3 / int(4)][i_3 % int(4)] = _S138;
                 i_3 = i_3 + int(1);
             }
         }
-        float4 _S135 = step_scales_0(weights_2, _S114, _S115);
+        float4 _S139 = step_scales_0(weights_2, _S118, _S119);
         t_1 = int(0);
         for(;;)
         {
@@ -1284,28 +1310,28 @@ void BlockWork_finish_0(const BlockWork_0 thread* this_5, int token_3, int row_7
             {
                 break;
             }
-            if(t_1 < (_S112.tokens_0))
+            if(t_1 < (_S116.tokens_0))
             {
                 ulong given_3 = inputs_7[t_1] + ulong(chunk_4 * input_chunk_bytes_0());
                 float2 totals_3;
-                if(_S126)
+                if(_S130)
                 {
-                    thread array<array<uint4, int(2)>, int(4)> _S136 = halves_2;
-                    float2 _S137 = totals_of_halves_0(&_S136, given_3, _S115);
-                    totals_3 = _S137;
+                    thread array<array<uint4, int(2)>, int(4)> _S140 = halves_2;
+                    float2 _S141 = totals_of_halves_0(&_S140, given_3, _S119);
+                    totals_3 = _S141;
                 }
                 else
                 {
-                    thread array<uint4, int(2)> _S138 = codes_3;
-                    float2 _S139 = totals_of_bytes_0(&_S138, given_3, _S115);
-                    totals_3 = _S139;
+                    thread array<uint4, int(2)> _S142 = codes_3;
+                    float2 _S143 = totals_of_bytes_0(&_S142, given_3, _S119);
+                    totals_3 = _S143;
                 }
-                float step_9 = scaled_step_0(totals_3, _S135, input_scales_0(given_3, _S115));
-                float _S140 = (simd_shuffle_xor((step_9), ushort((1U))));
-                float pair_0 = step_9 + _S140;
-                float _S141 = sums_2[t_1] + pair_0;
-                float _S142 = (simd_shuffle_xor((pair_0), ushort((2U))));
-                sums_2[t_1] = _S141 + _S142;
+                float step_9 = scaled_step_0(totals_3, _S139, input_scales_0(given_3, _S119));
+                float _S144 = (simd_shuffle_xor((step_9), ushort((1U))));
+                float pair_0 = step_9 + _S144;
+                float _S145 = sums_2[t_1] + pair_0;
+                float _S146 = (simd_shuffle_xor((pair_0), ushort((2U))));
+                sums_2[t_1] = _S145 + _S146;
             }
             t_1 = t_1 + int(1);
         }
@@ -1321,47 +1347,47 @@ void BlockWork_finish_0(const BlockWork_0 thread* this_5, int token_3, int row_7
         {
             break;
         }
-        if(_S115 == int(0))
+        if(_S119 == int(0))
         {
-            (*(&kernelContext_4)->segment_sums_0)[warp_0][t_1][_S114] = sums_2[t_1];
+            (*(&kernelContext_9)->segment_sums_0)[warp_0][t_1][_S118] = sums_2[t_1];
         }
         t_1 = t_1 + int(1);
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    int _S143 = int(4) / band_warps_0;
-    int _S144 = _S143 * int(16);
+    int _S147 = int(4) / band_warps_0;
+    int _S148 = _S147 * int(16);
     i_4 = sv_groupindex_0;
     for(;;)
     {
-        if(i_4 < (_S112.tokens_0 * _S144))
+        if(i_4 < (_S116.tokens_0 * _S148))
         {
         }
         else
         {
             break;
         }
-        int token_4 = i_4 / _S144;
-        int _S145 = i_4 % _S144;
-        int _S146 = _S145 / int(16) * band_warps_0;
+        int token_4 = i_4 / _S148;
+        int _S149 = i_4 % _S148;
+        int _S150 = _S149 / int(16) * band_warps_0;
         thread float2 totals_4 = float2(int2(int(0)) );
         i_3 = int(0);
         for(;;)
         {
-            if(i_3 < (_S112.job_0->segments_0))
+            if(i_3 < (_S116.job_0->segments_0))
             {
             }
             else
             {
                 break;
             }
-            int _S147 = i_4 % int(16);
-            totals_4.x = totals_4.x + (*(&kernelContext_4)->segment_sums_0)[_S146 + i_3][token_4][_S147];
-            totals_4.y = totals_4.y + (*(&kernelContext_4)->segment_sums_0)[_S146 + band_warps_0 - _S112.job_0->segments_0 + i_3][token_4][_S147];
+            int _S151 = i_4 % int(16);
+            totals_4.x = totals_4.x + (*(&kernelContext_9)->segment_sums_0)[_S150 + i_3][token_4][_S151];
+            totals_4.y = totals_4.y + (*(&kernelContext_9)->segment_sums_0)[_S150 + band_warps_0 - _S116.job_0->segments_0 + i_3][token_4][_S151];
             i_3 = i_3 + int(1);
         }
-        int _S148 = _S112.block_0 * _S144 + _S145;
-        thread BlockWork_0 _S149 = _S112;
-        BlockWork_finish_0(&_S149, token_4, _S148, totals_4);
+        int _S152 = _S116.block_0 * _S148 + _S149;
+        thread BlockWork_0 _S153 = _S116;
+        BlockWork_finish_0(&_S153, token_4, _S152, totals_4, &kernelContext_9);
         i_4 = i_4 + int(256);
     }
     return;

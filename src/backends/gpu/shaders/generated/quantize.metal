@@ -28,6 +28,45 @@ uint2 f32tof16_0(float2 value_1)
     }
     return result_0;
 }
+struct Constants_0
+{
+    ulong arguments_0;
+    int variant_0;
+    int slice_0;
+    int grid_x_0;
+    int grid_z_0;
+};
+struct KernelContext_0
+{
+    Constants_0 constant* constants_0;
+    uint _S4;
+    uint _S5;
+    array<float, int(64)> threadgroup* of_subgroup_0;
+};
+float or_else_0(float device* numbers_0, int index_0, float absent_0, KernelContext_0 thread* kernelContext_0)
+{
+    bool _S6 = numbers_0 != nullptr;
+    float device* _S7;
+    if(_S6)
+    {
+        _S7 = numbers_0 + index_0;
+    }
+    else
+    {
+        _S7 = (float device*)kernelContext_0->constants_0->arguments_0;
+    }
+    float number_0 = *_S7;
+    float _S8;
+    if(_S6)
+    {
+        _S8 = number_0;
+    }
+    else
+    {
+        _S8 = absent_0;
+    }
+    return _S8;
+}
 struct Scaling_0
 {
     float device* weight_0;
@@ -54,52 +93,37 @@ struct Team_0
     int rank_0;
     int size_0;
 };
-struct Constants_0
-{
-    ulong arguments_0;
-    int variant_0;
-    int slice_0;
-    int grid_x_0;
-    int grid_z_0;
-};
-struct KernelContext_0
-{
-    Constants_0 constant* constants_0;
-    uint _S4;
-    uint _S5;
-    array<float, int(64)> threadgroup* of_subgroup_0;
-};
 Scaling_0 Scaling_x24init_0(float device* weight_2, float device* bias_2, int first_weight_1, float mean_1, float factor_1)
 {
-    thread Scaling_0 _S6;
-    (&_S6)->weight_0 = weight_2;
-    (&_S6)->bias_0 = bias_2;
-    (&_S6)->first_weight_0 = first_weight_1;
-    (&_S6)->mean_0 = mean_1;
-    (&_S6)->factor_0 = factor_1;
-    return _S6;
+    thread Scaling_0 _S9;
+    (&_S9)->weight_0 = weight_2;
+    (&_S9)->bias_0 = bias_2;
+    (&_S9)->first_weight_0 = first_weight_1;
+    (&_S9)->mean_0 = mean_1;
+    (&_S9)->factor_0 = factor_1;
+    return _S9;
 }
-float PlainRow_at_0(const PlainRow_0 thread* this_0, int index_0)
+float PlainRow_at_0(const PlainRow_0 thread* this_0, int index_1)
 {
-    return *(this_0->data_0 + index_0);
+    return *(this_0->data_0 + index_1);
 }
-int Team_share_0(const Team_0 thread* this_1, float value_2, KernelContext_0 thread* kernelContext_0)
+int Team_share_0(const Team_0 thread* this_1, float value_2, KernelContext_0 thread* kernelContext_1)
 {
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    if((kernelContext_0->_S4) == 0U)
+    if((kernelContext_1->_S4) == 0U)
     {
-        uint _S7 = uint(this_1->rank_0) / kernelContext_0->_S5;
-        (*kernelContext_0->of_subgroup_0)[_S7] = value_2;
+        uint _S10 = uint(this_1->rank_0) / kernelContext_1->_S5;
+        (*kernelContext_1->of_subgroup_0)[_S10] = value_2;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    uint _S8 = uint(this_1->size_0) / kernelContext_0->_S5;
-    return int(_S8);
+    uint _S11 = uint(this_1->size_0) / kernelContext_1->_S5;
+    return int(_S11);
 }
-float Team_sum_0(const Team_0 thread* this_2, float value_3, KernelContext_0 thread* kernelContext_1)
+float Team_sum_0(const Team_0 thread* this_2, float value_3, KernelContext_0 thread* kernelContext_2)
 {
-    float _S9 = simd_sum(value_3);
-    int _S10 = Team_share_0(this_2, _S9, kernelContext_1);
-    int i_1 = _S10 - int(1);
+    float _S12 = simd_sum(value_3);
+    int _S13 = Team_share_0(this_2, _S12, kernelContext_2);
+    int i_1 = _S13 - int(1);
     float total_0 = 0.0f;
     for(;;)
     {
@@ -110,17 +134,17 @@ float Team_sum_0(const Team_0 thread* this_2, float value_3, KernelContext_0 thr
         {
             break;
         }
-        float total_1 = total_0 + (*kernelContext_1->of_subgroup_0)[i_1];
+        float total_1 = total_0 + (*kernelContext_2->of_subgroup_0)[i_1];
         i_1 = i_1 - int(1);
         total_0 = total_1;
     }
     return total_0;
 }
-Scaling_0 scaling_of_0(const PlainRow_0 thread* row_0, int width_0, const NormArgs_0 thread* norm_0, const Team_0 thread* team_0, int run_0, KernelContext_0 thread* kernelContext_2)
+Scaling_0 scaling_of_0(const PlainRow_0 thread* row_0, int width_0, const NormArgs_0 thread* norm_0, const Team_0 thread* team_0, int run_0, KernelContext_0 thread* kernelContext_3)
 {
     thread Scaling_0 scaling_0;
-    float device* _S11 = norm_0->weight_1;
-    float device* _S12 = norm_0->bias_1;
+    float device* _S14 = norm_0->weight_1;
+    float device* _S15 = norm_0->bias_1;
     int i_2;
     if(norm_0->per_run_0)
     {
@@ -130,8 +154,8 @@ Scaling_0 scaling_of_0(const PlainRow_0 thread* row_0, int width_0, const NormAr
     {
         i_2 = int(0);
     }
-    Scaling_0 _S13 = Scaling_x24init_0(_S11, _S12, i_2, 0.0f, 1.0f);
-    scaling_0 = _S13;
+    Scaling_0 _S16 = Scaling_x24init_0(_S14, _S15, i_2, 0.0f, 1.0f);
+    scaling_0 = _S16;
     if(!norm_0->present_0)
     {
         return scaling_0;
@@ -148,12 +172,12 @@ Scaling_0 scaling_of_0(const PlainRow_0 thread* row_0, int width_0, const NormAr
             {
                 break;
             }
-            float _S14 = PlainRow_at_0(row_0, i_2);
-            (&scaling_0)->mean_0 = (&scaling_0)->mean_0 + _S14;
+            float _S17 = PlainRow_at_0(row_0, i_2);
+            (&scaling_0)->mean_0 = (&scaling_0)->mean_0 + _S17;
             i_2 = i_2 + team_0->size_0;
         }
-        float _S15 = Team_sum_0(team_0, (&scaling_0)->mean_0, kernelContext_2);
-        (&scaling_0)->mean_0 = _S15 / float(width_0);
+        float _S18 = Team_sum_0(team_0, (&scaling_0)->mean_0, kernelContext_3);
+        (&scaling_0)->mean_0 = _S18 / float(width_0);
     }
     float squares_0 = 0.0f;
     i_2 = team_0->rank_0;
@@ -166,15 +190,15 @@ Scaling_0 scaling_of_0(const PlainRow_0 thread* row_0, int width_0, const NormAr
         {
             break;
         }
-        float _S16 = PlainRow_at_0(row_0, i_2);
-        float x_0 = _S16 - (&scaling_0)->mean_0;
-        float _S17 = fma(x_0, x_0, squares_0);
+        float _S19 = PlainRow_at_0(row_0, i_2);
+        float x_0 = _S19 - (&scaling_0)->mean_0;
+        float _S20 = fma(x_0, x_0, squares_0);
         int i_3 = i_2 + team_0->size_0;
-        squares_0 = _S17;
+        squares_0 = _S20;
         i_2 = i_3;
     }
-    float _S18 = Team_sum_0(team_0, squares_0, kernelContext_2);
-    (&scaling_0)->factor_0 = rsqrt(_S18 / float(width_0) + norm_0->epsilon_0);
+    float _S21 = Team_sum_0(team_0, squares_0, kernelContext_3);
+    (&scaling_0)->factor_0 = rsqrt(_S21 / float(width_0) + norm_0->epsilon_0);
     return scaling_0;
 }
 struct Rows_0
@@ -188,21 +212,21 @@ float device* row_of_0(const Rows_0 thread* rows_0, int row_1)
 }
 PlainRow_0 PlainRow_x24init_0(float device* data_2)
 {
-    thread PlainRow_0 _S19;
-    (&_S19)->data_0 = data_2;
-    return _S19;
+    thread PlainRow_0 _S22;
+    (&_S22)->data_0 = data_2;
+    return _S22;
 }
 Team_0 Team_x24init_0(int rank_1, int size_1)
 {
-    thread Team_0 _S20;
-    (&_S20)->rank_0 = rank_1;
-    (&_S20)->size_0 = size_1;
-    return _S20;
+    thread Team_0 _S23;
+    (&_S23)->rank_0 = rank_1;
+    (&_S23)->size_0 = size_1;
+    return _S23;
 }
 int parts_of_0(int total_2, int size_2)
 {
-    int _S21 = (total_2 + size_2 - int(1)) / size_2;
-    return _S21;
+    int _S24 = (total_2 + size_2 - int(1)) / size_2;
+    return _S24;
 }
 struct Inputs_0
 {
@@ -214,39 +238,26 @@ struct Inputs_0
 };
 ulong first_chunk_of_0(const Inputs_0 thread* inputs_0, int row_2, int head_0)
 {
-    int _S22 = parts_of_0(inputs_0->columns_0, int(128));
-    int _S23;
+    int _S25 = parts_of_0(inputs_0->columns_0, int(128));
+    int _S26;
     if(inputs_0->halves_0)
     {
-        _S23 = int(272);
+        _S26 = int(272);
     }
     else
     {
-        _S23 = int(176);
+        _S26 = int(176);
     }
-    return inputs_0->data_3 + ulong(row_2 * inputs_0->heads_0 + head_0) * ulong(_S22 * _S23);
+    return inputs_0->data_3 + ulong(row_2 * inputs_0->heads_0 + head_0) * ulong(_S25 * _S26);
 }
-float or_else_0(float device* numbers_0, int index_1, float absent_0)
+float Scaling_of_0(const Scaling_0 thread* this_3, float x_1, int index_2, KernelContext_0 thread* kernelContext_4)
 {
-    float _S24;
-    if(numbers_0 != nullptr)
-    {
-        _S24 = *(numbers_0 + index_1);
-    }
-    else
-    {
-        _S24 = absent_0;
-    }
-    return _S24;
-}
-float Scaling_of_0(const Scaling_0 thread* this_3, float x_1, int index_2)
-{
-    float _S25 = (x_1 - this_3->mean_0) * this_3->factor_0;
-    int _S26 = this_3->first_weight_0 + index_2;
-    float _S27 = or_else_0(this_3->weight_0, _S26, 1.0f);
-    float _S28 = _S25 * _S27;
-    float _S29 = or_else_0(this_3->bias_0, _S26, 0.0f);
-    return _S28 + _S29;
+    float _S27 = (x_1 - this_3->mean_0) * this_3->factor_0;
+    int _S28 = this_3->first_weight_0 + index_2;
+    float _S29 = or_else_0(this_3->weight_0, _S28, 1.0f, kernelContext_4);
+    float _S30 = _S27 * _S29;
+    float _S31 = or_else_0(this_3->bias_0, _S28, 0.0f, kernelContext_4);
+    return _S30 + _S31;
 }
 int size_bits_0(float x_2)
 {
@@ -258,23 +269,23 @@ int size_bits_1(float4 x_3)
 }
 int largest_of_quad_0(int value_4)
 {
-    int _S30 = (simd_shuffle_xor((value_4), ushort((1U))));
-    int _S31 = max(value_4, _S30);
-    int _S32 = (simd_shuffle_xor((_S31), ushort((2U))));
-    return max(_S31, _S32);
+    int _S32 = (simd_shuffle_xor((value_4), ushort((1U))));
+    int _S33 = max(value_4, _S32);
+    int _S34 = (simd_shuffle_xor((_S33), ushort((2U))));
+    return max(_S33, _S34);
 }
 float inverse_or_zero_0(float scale_0)
 {
-    float _S33;
+    float _S35;
     if(scale_0 > 1.00000000317107685e-30f)
     {
-        _S33 = 1.0f / scale_0;
+        _S35 = 1.0f / scale_0;
     }
     else
     {
-        _S33 = 0.0f;
+        _S35 = 0.0f;
     }
-    return _S33;
+    return _S35;
 }
 int half_codes_offset_0(int part_0, int step_0)
 {
@@ -380,51 +391,51 @@ struct ByteInputs_0
 };
 [[kernel]] void main_0(uint3 sv_groupthreadid_0 [[thread_position_in_threadgroup]], uint3 block_0 [[threadgroup_position_in_grid]], uint _builtinWaveLaneIndex_0 [[thread_index_in_simdgroup]], uint _builtinWaveLaneCount_0 [[threads_per_simdgroup]], Constants_0 constant* constants_1 [[buffer(0)]])
 {
-    thread KernelContext_0 kernelContext_3;
-    (&kernelContext_3)->constants_0 = constants_1;
+    thread KernelContext_0 kernelContext_5;
+    (&kernelContext_5)->constants_0 = constants_1;
     threadgroup array<float, int(64)> of_subgroup_1;
-    (&kernelContext_3)->of_subgroup_0 = &of_subgroup_1;
+    (&kernelContext_5)->of_subgroup_0 = &of_subgroup_1;
     uint sv_groupindex_0 = (sv_groupthreadid_0[int(2)] + sv_groupthreadid_0[int(1)]) * 256U + sv_groupthreadid_0[int(0)];
     int3 block_1 = int3(block_0);
-    (&kernelContext_3)->_S4 = _builtinWaveLaneIndex_0;
-    (&kernelContext_3)->_S5 = _builtinWaveLaneCount_0;
+    (&kernelContext_5)->_S4 = _builtinWaveLaneIndex_0;
+    (&kernelContext_5)->_S5 = _builtinWaveLaneCount_0;
     QuantizeArgs_0 device* args_0 = (QuantizeArgs_0 device*)constants_1->arguments_0;
     Inputs_0 inputs_2 = args_0->inputs_1[block_1.y];
-    int _S34 = block_1.x;
-    bool _S35;
-    if(_S34 >= (args_0->batch_0->count_2 * args_0->rows_per_token_0))
+    int _S36 = block_1.x;
+    bool _S37;
+    if(_S36 >= (args_0->batch_0->count_2 * args_0->rows_per_token_0))
     {
-        _S35 = true;
+        _S37 = true;
     }
     else
     {
-        _S35 = (block_1.z) >= (inputs_2.heads_0);
+        _S37 = (block_1.z) >= (inputs_2.heads_0);
     }
-    if(_S35)
+    if(_S37)
     {
         return;
     }
-    thread Rows_0 _S36 = (&args_0->source_1)->in_0;
-    float device* _S37 = row_of_0(&_S36, _S34);
-    PlainRow_0 row_4 = PlainRow_x24init_0(_S37);
-    int _S38 = (&args_0->source_1)->width_1;
-    NormArgs_0 _S39 = (&args_0->source_1)->norm_1;
-    Team_0 _S40 = Team_x24init_0(sv_groupindex_0, int(256));
-    thread PlainRow_0 _S41 = row_4;
-    thread NormArgs_0 _S42 = _S39;
-    thread Team_0 _S43 = _S40;
-    Scaling_0 _S44 = scaling_of_0(&_S41, _S38, &_S42, &_S43, int(0), &kernelContext_3);
-    int _S45 = block_1.z;
-    int _S46 = inputs_2.first_column_0 + _S45 * inputs_2.columns_0;
-    int _S47 = sv_groupindex_0 % int(4);
-    int _S48 = sv_groupindex_0 / int(4) % int(4);
-    thread Inputs_0 _S49 = inputs_2;
-    ulong _S50 = first_chunk_of_0(&_S49, _S34, _S45);
+    thread Rows_0 _S38 = (&args_0->source_1)->in_0;
+    float device* _S39 = row_of_0(&_S38, _S36);
+    PlainRow_0 row_4 = PlainRow_x24init_0(_S39);
+    int _S40 = (&args_0->source_1)->width_1;
+    NormArgs_0 _S41 = (&args_0->source_1)->norm_1;
+    Team_0 _S42 = Team_x24init_0(sv_groupindex_0, int(256));
+    thread PlainRow_0 _S43 = row_4;
+    thread NormArgs_0 _S44 = _S41;
+    thread Team_0 _S45 = _S42;
+    Scaling_0 _S46 = scaling_of_0(&_S43, _S40, &_S44, &_S45, int(0), &kernelContext_5);
+    int _S47 = block_1.z;
+    int _S48 = inputs_2.first_column_0 + _S47 * inputs_2.columns_0;
+    int _S49 = sv_groupindex_0 % int(4);
+    int _S50 = sv_groupindex_0 / int(4) % int(4);
+    thread Inputs_0 _S51 = inputs_2;
+    ulong _S52 = first_chunk_of_0(&_S51, _S36, _S47);
     int chunk_0 = sv_groupindex_0 / int(16);
     for(;;)
     {
-        int _S51 = chunk_0 * int(128);
-        if(_S51 < (inputs_2.columns_0))
+        int _S53 = chunk_0 * int(128);
+        if(_S53 < (inputs_2.columns_0))
         {
         }
         else
@@ -442,52 +453,52 @@ struct ByteInputs_0
             {
                 break;
             }
-            int _S52 = i_4 % int(4);
-            int column_0 = _S51 + _S48 * int(32) + i_4 / int(4) * int(16) + int(4) * _S47 + _S52;
-            float _S53;
+            int _S54 = i_4 % int(4);
+            int column_0 = _S53 + _S50 * int(32) + i_4 / int(4) * int(16) + int(4) * _S49 + _S54;
+            float _S55;
             if(column_0 < (inputs_2.columns_0))
             {
-                int _S54 = _S46 + column_0;
-                thread PlainRow_0 _S55 = row_4;
-                float _S56 = PlainRow_at_0(&_S55, _S54);
-                thread Scaling_0 _S57 = _S44;
-                float _S58 = Scaling_of_0(&_S57, _S56, _S54);
-                _S53 = _S58;
+                int _S56 = _S48 + column_0;
+                thread PlainRow_0 _S57 = row_4;
+                float _S58 = PlainRow_at_0(&_S57, _S56);
+                thread Scaling_0 _S59 = _S46;
+                float _S60 = Scaling_of_0(&_S59, _S58, _S56, &kernelContext_5);
+                _S55 = _S60;
             }
             else
             {
-                _S53 = 0.0f;
+                _S55 = 0.0f;
             }
-            x_4[i_4 / int(4)][_S52] = _S53;
+            x_4[i_4 / int(4)][_S54] = _S55;
             i_4 = i_4 + int(1);
         }
-        int _S59 = largest_of_quad_0(max(size_bits_1(x_4[int(0)]), size_bits_1(x_4[int(1)])));
-        float scale_1 = (as_type<float>((_S59))) * 0.0078740157186985f;
-        float4 _S60 = float4(inverse_or_zero_0(scale_1)) ;
-        float4 early_0 = x_4[int(0)] * _S60;
-        float4 late_0 = x_4[int(1)] * _S60;
+        int _S61 = largest_of_quad_0(max(size_bits_1(x_4[int(0)]), size_bits_1(x_4[int(1)])));
+        float scale_1 = (as_type<float>((_S61))) * 0.0078740157186985f;
+        float4 _S62 = float4(inverse_or_zero_0(scale_1)) ;
+        float4 early_0 = x_4[int(0)] * _S62;
+        float4 late_0 = x_4[int(1)] * _S62;
         if(inputs_2.halves_0)
         {
-            HalfInputs_0 device* place_0 = (HalfInputs_0 device*)_S50 + chunk_0;
-            *(packed_uint4 device*)((ulong)place_0 + ulong(half_codes_offset_0(_S47, _S48))) = packed_uint4(uint4(to_halves_0(early_0.xy), to_halves_0(early_0.zw), to_halves_0(late_0.xy), to_halves_0(late_0.zw))) ;
-            if(_S47 == int(0))
+            HalfInputs_0 device* place_0 = (HalfInputs_0 device*)_S52 + chunk_0;
+            *(packed_uint4 device*)((ulong)place_0 + ulong(half_codes_offset_0(_S49, _S50))) = packed_uint4(uint4(to_halves_0(early_0.xy), to_halves_0(early_0.zw), to_halves_0(late_0.xy), to_halves_0(late_0.zw))) ;
+            if(_S49 == int(0))
             {
-                place_0->scales_0[_S48] = scale_1;
+                place_0->scales_0[_S50] = scale_1;
             }
             chunk_0 = chunk_0 + int(16);
             continue;
         }
-        ByteInputs_0 device* place_1 = (ByteInputs_0 device*)_S50 + chunk_0;
-        int4 _S61 = int4(round(early_0));
-        int4 _S62 = int4(round(late_0));
-        *(packed_uint2 device*)((ulong)place_1 + ulong(byte_codes_offset_0(_S47, _S48))) = packed_uint2(uint2(to_bytes_0(_S61), to_bytes_0(_S62))) ;
-        int early_sum_0 = sum_of_quad_0(_S61.x + _S61.y + _S61.z + _S61.w);
-        int late_sum_0 = sum_of_quad_0(_S62.x + _S62.y + _S62.z + _S62.w);
-        if(_S47 == int(0))
+        ByteInputs_0 device* place_1 = (ByteInputs_0 device*)_S52 + chunk_0;
+        int4 _S63 = int4(round(early_0));
+        int4 _S64 = int4(round(late_0));
+        *(packed_uint2 device*)((ulong)place_1 + ulong(byte_codes_offset_0(_S49, _S50))) = packed_uint2(uint2(to_bytes_0(_S63), to_bytes_0(_S64))) ;
+        int early_sum_0 = sum_of_quad_0(_S63.x + _S63.y + _S63.z + _S63.w);
+        int late_sum_0 = sum_of_quad_0(_S64.x + _S64.y + _S64.z + _S64.w);
+        if(_S49 == int(0))
         {
-            place_1->scales_1[_S48] = scale_1;
-            place_1->sums_0[_S48] = float(early_sum_0 + late_sum_0) * scale_1;
-            place_1->first_half_sums_0[_S48] = float(early_sum_0) * scale_1;
+            place_1->scales_1[_S50] = scale_1;
+            place_1->sums_0[_S50] = float(early_sum_0 + late_sum_0) * scale_1;
+            place_1->first_half_sums_0[_S50] = float(early_sum_0) * scale_1;
         }
         chunk_0 = chunk_0 + int(16);
     }

@@ -3,27 +3,6 @@
 #include <metal_math>
 #include <metal_texture>
 using namespace metal;
-struct Team_0
-{
-    int rank_0;
-    int size_0;
-};
-Team_0 Team_x24init_0(int rank_1, int size_1)
-{
-    thread Team_0 _S1;
-    (&_S1)->rank_0 = rank_1;
-    (&_S1)->size_0 = size_1;
-    return _S1;
-}
-struct Rows_0
-{
-    float device* data_0;
-    long stride_0;
-};
-float device* row_of_0(const Rows_0 thread* rows_0, int row_0)
-{
-    return rows_0->data_0 + long(row_0) * rows_0->stride_0;
-}
 struct Constants_0
 {
     ulong arguments_0;
@@ -35,31 +14,76 @@ struct Constants_0
 struct KernelContext_0
 {
     Constants_0 constant* constants_0;
+    uint _S1;
     uint _S2;
-    uint _S3;
     array<float, int(64)> threadgroup* of_subgroup_0;
     array<float, int(1024)> threadgroup* merits_0;
     array<float, int(64)> threadgroup* group_merits_0;
 };
-int Team_share_0(const Team_0 thread* this_0, float value_0, KernelContext_0 thread* kernelContext_0)
+float or_else_0(float device* numbers_0, int index_0, float absent_0, KernelContext_0 thread* kernelContext_0)
+{
+    bool _S3 = numbers_0 != nullptr;
+    float device* _S4;
+    if(_S3)
+    {
+        _S4 = numbers_0 + index_0;
+    }
+    else
+    {
+        _S4 = (float device*)kernelContext_0->constants_0->arguments_0;
+    }
+    float number_0 = *_S4;
+    float _S5;
+    if(_S3)
+    {
+        _S5 = number_0;
+    }
+    else
+    {
+        _S5 = absent_0;
+    }
+    return _S5;
+}
+struct Team_0
+{
+    int rank_0;
+    int size_0;
+};
+Team_0 Team_x24init_0(int rank_1, int size_1)
+{
+    thread Team_0 _S6;
+    (&_S6)->rank_0 = rank_1;
+    (&_S6)->size_0 = size_1;
+    return _S6;
+}
+struct Rows_0
+{
+    float device* data_0;
+    long stride_0;
+};
+float device* row_of_0(const Rows_0 thread* rows_0, int row_0)
+{
+    return rows_0->data_0 + long(row_0) * rows_0->stride_0;
+}
+int Team_share_0(const Team_0 thread* this_0, float value_0, KernelContext_0 thread* kernelContext_1)
 {
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    if((kernelContext_0->_S2) == 0U)
+    if((kernelContext_1->_S1) == 0U)
     {
-        uint _S4 = uint(this_0->rank_0) / kernelContext_0->_S3;
-        (*kernelContext_0->of_subgroup_0)[_S4] = value_0;
+        uint _S7 = uint(this_0->rank_0) / kernelContext_1->_S2;
+        (*kernelContext_1->of_subgroup_0)[_S7] = value_0;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    uint _S5 = uint(this_0->size_0) / kernelContext_0->_S3;
-    return int(_S5);
+    uint _S8 = uint(this_0->size_0) / kernelContext_1->_S2;
+    return int(_S8);
 }
-float Team_largest_0(const Team_0 thread* this_1, float value_1, KernelContext_0 thread* kernelContext_1)
+float Team_largest_0(const Team_0 thread* this_1, float value_1, KernelContext_0 thread* kernelContext_2)
 {
-    float _S6 = simd_max(value_1);
-    int _S7 = Team_share_0(this_1, _S6, kernelContext_1);
-    int _S8 = _S7 - int(1);
+    float _S9 = simd_max(value_1);
+    int _S10 = Team_share_0(this_1, _S9, kernelContext_2);
+    int _S11 = _S10 - int(1);
     float top_0 = -3.00000000549775576e+38f;
-    int i_0 = _S8;
+    int i_0 = _S11;
     for(;;)
     {
         if(i_0 >= int(0))
@@ -69,18 +93,18 @@ float Team_largest_0(const Team_0 thread* this_1, float value_1, KernelContext_0
         {
             break;
         }
-        float _S9 = max(top_0, (*kernelContext_1->of_subgroup_0)[i_0]);
+        float _S12 = max(top_0, (*kernelContext_2->of_subgroup_0)[i_0]);
         int i_1 = i_0 - int(1);
-        top_0 = _S9;
+        top_0 = _S12;
         i_0 = i_1;
     }
     return top_0;
 }
-float Team_sum_0(const Team_0 thread* this_2, float value_2, KernelContext_0 thread* kernelContext_2)
+float Team_sum_0(const Team_0 thread* this_2, float value_2, KernelContext_0 thread* kernelContext_3)
 {
-    float _S10 = simd_sum(value_2);
-    int _S11 = Team_share_0(this_2, _S10, kernelContext_2);
-    int i_2 = _S11 - int(1);
+    float _S13 = simd_sum(value_2);
+    int _S14 = Team_share_0(this_2, _S13, kernelContext_3);
+    int i_2 = _S14 - int(1);
     float total_0 = 0.0f;
     for(;;)
     {
@@ -91,7 +115,7 @@ float Team_sum_0(const Team_0 thread* this_2, float value_2, KernelContext_0 thr
         {
             break;
         }
-        float total_1 = total_0 + (*kernelContext_2->of_subgroup_0)[i_2];
+        float total_1 = total_0 + (*kernelContext_3->of_subgroup_0)[i_2];
         i_2 = i_2 - int(1);
         total_0 = total_1;
     }
@@ -99,36 +123,36 @@ float Team_sum_0(const Team_0 thread* this_2, float value_2, KernelContext_0 thr
 }
 float sigmoid_0(float x_0)
 {
-    float _S12;
+    float _S15;
     if(x_0 < -80.0f)
     {
-        _S12 = -80.0f;
+        _S15 = -80.0f;
     }
     else
     {
-        _S12 = x_0;
+        _S15 = x_0;
     }
-    return 1.0f / (1.0f + exp2(-1.4426950216293335f * _S12));
+    return 1.0f / (1.0f + exp2(-1.4426950216293335f * _S15));
 }
 float softplus_0(float x_1)
 {
-    float _S13;
+    float _S16;
     if(x_1 > 20.0f)
     {
-        _S13 = x_1;
+        _S16 = x_1;
     }
     else
     {
         if(x_1 < -8.0f)
         {
-            _S13 = exp(x_1);
+            _S16 = exp(x_1);
         }
         else
         {
-            _S13 = log(1.0f + exp(x_1));
+            _S16 = log(1.0f + exp(x_1));
         }
     }
-    return _S13;
+    return _S16;
 }
 struct RowInfo_0
 {
@@ -228,29 +252,16 @@ float score_of_0(RouteArgs_0 device* args_0, float logit_0, float2 softmax_0)
     {
         return exp(logit_0 - softmax_0.x) / softmax_0.y;
     }
-    float _S14;
+    float _S17;
     if((args_0->scores_0) == int(1))
     {
-        _S14 = sigmoid_0(logit_0);
+        _S17 = sigmoid_0(logit_0);
     }
     else
     {
-        _S14 = sqrt(softplus_0(logit_0));
+        _S17 = sqrt(softplus_0(logit_0));
     }
-    return _S14;
-}
-float or_else_0(float device* numbers_0, int index_0, float absent_0)
-{
-    float _S15;
-    if(numbers_0 != nullptr)
-    {
-        _S15 = *(numbers_0 + index_0);
-    }
-    else
-    {
-        _S15 = absent_0;
-    }
-    return _S15;
+    return _S17;
 }
 int size_bits_0(float x_2)
 {
@@ -260,14 +271,14 @@ bool is_finite_0(float x_3)
 {
     return (size_bits_0(x_3)) < int(2139095040);
 }
-float sum_of_best_0(int first_2, int size_2, int count_3, KernelContext_0 thread* kernelContext_3)
+float sum_of_best_0(int first_2, int size_2, int count_3, KernelContext_0 thread* kernelContext_4)
 {
     float below_0 = 3.00000000549775576e+38f;
-    int _S16 = count_3;
+    int _S18 = count_3;
     float sum_0 = 0.0f;
     for(;;)
     {
-        if(_S16 > int(0))
+        if(_S18 > int(0))
         {
         }
         else
@@ -286,49 +297,49 @@ float sum_of_best_0(int first_2, int size_2, int count_3, KernelContext_0 thread
             {
                 break;
             }
-            bool _S17;
-            if(((*kernelContext_3->merits_0)[e_0]) >= below_0)
+            bool _S19;
+            if(((*kernelContext_4->merits_0)[e_0]) >= below_0)
             {
-                _S17 = true;
+                _S19 = true;
             }
             else
             {
-                _S17 = ((*kernelContext_3->merits_0)[e_0]) < best_0;
+                _S19 = ((*kernelContext_4->merits_0)[e_0]) < best_0;
             }
-            if(_S17)
+            if(_S19)
             {
                 e_0 = e_0 + int(1);
                 continue;
             }
-            int _S18;
-            if(((*kernelContext_3->merits_0)[e_0]) == best_0)
+            int _S20;
+            if(((*kernelContext_4->merits_0)[e_0]) == best_0)
             {
-                _S18 = copies_0 + int(1);
+                _S20 = copies_0 + int(1);
             }
             else
             {
-                _S18 = int(1);
+                _S20 = int(1);
             }
-            best_0 = (*kernelContext_3->merits_0)[e_0];
-            copies_0 = _S18;
+            best_0 = (*kernelContext_4->merits_0)[e_0];
+            copies_0 = _S20;
             e_0 = e_0 + int(1);
         }
-        float sum_1 = sum_0 + float(min(copies_0, _S16)) * best_0;
-        int _S19 = _S16 - copies_0;
+        float sum_1 = sum_0 + float(min(copies_0, _S18)) * best_0;
+        int _S21 = _S18 - copies_0;
         below_0 = best_0;
-        _S16 = _S19;
+        _S18 = _S21;
         sum_0 = sum_1;
     }
     return max(sum_0, -3.00000000549775576e+38f);
 }
-void keep_best_groups_0(RouteArgs_0 device* args_1, int thread_0, KernelContext_0 thread* kernelContext_4)
+void keep_best_groups_0(RouteArgs_0 device* args_1, int thread_0, KernelContext_0 thread* kernelContext_5)
 {
     int size_3 = (&args_1->lists_0)->experts_0 / args_1->groups_0;
     threadgroup_barrier(mem_flags::mem_threadgroup);
     if(thread_0 < (args_1->groups_0))
     {
-        float _S20 = sum_of_best_0(thread_0 * size_3, size_3, args_1->group_best_0, kernelContext_4);
-        (*kernelContext_4->group_merits_0)[thread_0] = _S20;
+        float _S22 = sum_of_best_0(thread_0 * size_3, size_3, args_1->group_best_0, kernelContext_5);
+        (*kernelContext_5->group_merits_0)[thread_0] = _S22;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     int e_1 = thread_0;
@@ -341,8 +352,8 @@ void keep_best_groups_0(RouteArgs_0 device* args_1, int thread_0, KernelContext_
         {
             break;
         }
-        int _S21 = e_1 / size_3;
-        float _S22 = (*kernelContext_4->group_merits_0)[_S21];
+        int _S23 = e_1 / size_3;
+        float _S24 = (*kernelContext_5->group_merits_0)[_S23];
         int other_0 = int(0);
         int better_0 = int(0);
         for(;;)
@@ -354,38 +365,38 @@ void keep_best_groups_0(RouteArgs_0 device* args_1, int thread_0, KernelContext_
             {
                 break;
             }
-            int _S23 = e_1 / size_3;
-            bool _S24;
-            if(other_0 < _S23)
+            int _S25 = e_1 / size_3;
+            bool _S26;
+            if(other_0 < _S25)
             {
-                _S24 = ((*kernelContext_4->group_merits_0)[other_0]) >= _S22;
+                _S26 = ((*kernelContext_5->group_merits_0)[other_0]) >= _S24;
             }
             else
             {
-                _S24 = ((*kernelContext_4->group_merits_0)[other_0]) > _S22;
+                _S26 = ((*kernelContext_5->group_merits_0)[other_0]) > _S24;
             }
-            int _S25;
-            if(_S24)
+            int _S27;
+            if(_S26)
             {
-                _S25 = int(1);
+                _S27 = int(1);
             }
             else
             {
-                _S25 = int(0);
+                _S27 = int(0);
             }
-            int better_1 = better_0 + _S25;
+            int better_1 = better_0 + _S27;
             other_0 = other_0 + int(1);
             better_0 = better_1;
         }
         if(better_0 >= (args_1->chosen_groups_0))
         {
-            (*kernelContext_4->merits_0)[e_1] = -3.00000000549775576e+38f;
+            (*kernelContext_5->merits_0)[e_1] = -3.00000000549775576e+38f;
         }
         e_1 = e_1 + int(64);
     }
     return;
 }
-int best_of_0(int experts_1, const Team_0 thread* team_0, KernelContext_0 thread* kernelContext_5)
+int best_of_0(int experts_1, const Team_0 thread* team_0, KernelContext_0 thread* kernelContext_6)
 {
     float best_1 = -3.00000000549775576e+38f;
     int index_1 = experts_1;
@@ -399,17 +410,17 @@ int best_of_0(int experts_1, const Team_0 thread* team_0, KernelContext_0 thread
         {
             break;
         }
-        if(((*kernelContext_5->merits_0)[e_2]) <= best_1)
+        if(((*kernelContext_6->merits_0)[e_2]) <= best_1)
         {
             e_2 = e_2 + team_0->size_0;
             continue;
         }
-        best_1 = (*kernelContext_5->merits_0)[e_2];
+        best_1 = (*kernelContext_6->merits_0)[e_2];
         index_1 = e_2;
         e_2 = e_2 + team_0->size_0;
     }
-    float _S26 = Team_largest_0(team_0, best_1, kernelContext_5);
-    if(best_1 == _S26)
+    float _S28 = Team_largest_0(team_0, best_1, kernelContext_6);
+    if(best_1 == _S28)
     {
         index_1 = - index_1;
     }
@@ -417,102 +428,102 @@ int best_of_0(int experts_1, const Team_0 thread* team_0, KernelContext_0 thread
     {
         index_1 = - experts_1;
     }
-    float _S27 = Team_largest_0(team_0, float(index_1), kernelContext_5);
-    return - int(_S27);
+    float _S29 = Team_largest_0(team_0, float(index_1), kernelContext_6);
+    return - int(_S29);
 }
 int count_in_0(int device* counter_0)
 {
-    int _S28 = atomic_fetch_add_explicit((atomic<int> device*)((ulong)(counter_0)), int(1), memory_order_relaxed);
-    return _S28;
+    int _S30 = atomic_fetch_add_explicit((atomic<int> device*)((ulong)(counter_0)), int(1), memory_order_relaxed);
+    return _S30;
 }
 ExpertTile_0 ExpertTile_x24init_0(int expert_1, int first_3)
 {
-    thread ExpertTile_0 _S29;
-    (&_S29)->expert_0 = expert_1;
-    (&_S29)->first_1 = first_3;
-    return _S29;
+    thread ExpertTile_0 _S31;
+    (&_S31)->expert_0 = expert_1;
+    (&_S31)->first_1 = first_3;
+    return _S31;
 }
 void enlist_0(RouteArgs_0 device* args_2, int expert_2, int pair_0)
 {
     ExpertLists_0 lists_1 = args_2->lists_0;
     int place_0 = count_in_0(args_2->lists_0.counts_0 + expert_2);
     *(lists_1.pairs_0 + (expert_2 * lists_1.capacity_0 + place_0)) = pair_0;
-    int _S30 = place_0 % args_2->tile_tokens_0;
-    if(_S30 == int(0))
+    int _S32 = place_0 % args_2->tile_tokens_0;
+    if(_S32 == int(0))
     {
-        int _S31 = count_in_0(lists_1.counts_0 + lists_1.experts_0);
-        *(lists_1.tiles_0 + _S31) = ExpertTile_x24init_0(expert_2, place_0);
+        int _S33 = count_in_0(lists_1.counts_0 + lists_1.experts_0);
+        *(lists_1.tiles_0 + _S33) = ExpertTile_x24init_0(expert_2, place_0);
     }
     if(place_0 == int(0))
     {
-        int _S32 = count_in_0(args_2->experts_read_0);
+        int _S34 = count_in_0(args_2->experts_read_0);
     }
     return;
 }
 [[kernel]] void main_0(uint3 sv_groupthreadid_0 [[thread_position_in_threadgroup]], uint3 block_0 [[threadgroup_position_in_grid]], uint _builtinWaveLaneIndex_0 [[thread_index_in_simdgroup]], uint _builtinWaveLaneCount_0 [[threads_per_simdgroup]], Constants_0 constant* constants_1 [[buffer(0)]])
 {
     float chosen_total_0;
-    thread KernelContext_0 kernelContext_6;
-    (&kernelContext_6)->constants_0 = constants_1;
+    thread KernelContext_0 kernelContext_7;
+    (&kernelContext_7)->constants_0 = constants_1;
     threadgroup array<float, int(64)> of_subgroup_1;
-    (&kernelContext_6)->of_subgroup_0 = &of_subgroup_1;
+    (&kernelContext_7)->of_subgroup_0 = &of_subgroup_1;
     threadgroup array<float, int(1024)> merits_1;
-    (&kernelContext_6)->merits_0 = &merits_1;
+    (&kernelContext_7)->merits_0 = &merits_1;
     threadgroup array<float, int(64)> group_merits_1;
-    (&kernelContext_6)->group_merits_0 = &group_merits_1;
+    (&kernelContext_7)->group_merits_0 = &group_merits_1;
     uint sv_groupindex_0 = (sv_groupthreadid_0[int(2)] + sv_groupthreadid_0[int(1)]) * 64U + sv_groupthreadid_0[int(0)];
     int3 block_1 = int3(block_0);
-    (&kernelContext_6)->_S2 = _builtinWaveLaneIndex_0;
-    (&kernelContext_6)->_S3 = _builtinWaveLaneCount_0;
+    (&kernelContext_7)->_S1 = _builtinWaveLaneIndex_0;
+    (&kernelContext_7)->_S2 = _builtinWaveLaneCount_0;
     RouteArgs_0 device* args_3 = (RouteArgs_0 device*)constants_1->arguments_0;
-    int _S33 = block_1.x;
-    if(_S33 >= (args_3->batch_0->count_2))
+    int _S35 = block_1.x;
+    if(_S35 >= (args_3->batch_0->count_2))
     {
         return;
     }
     Team_0 team_1 = Team_x24init_0(sv_groupindex_0, int(64));
-    int _S34 = (&args_3->lists_0)->experts_0;
-    thread Rows_0 _S35 = args_3->router_0;
-    float device* _S36 = row_of_0(&_S35, _S33);
+    int _S36 = (&args_3->lists_0)->experts_0;
+    thread Rows_0 _S37 = args_3->router_0;
+    float device* _S38 = row_of_0(&_S37, _S35);
     thread float2 softmax_1 = float2(-3.00000000549775576e+38f, 0.0f);
     int e_3 = sv_groupindex_0;
     for(;;)
     {
-        if(e_3 < _S34)
+        if(e_3 < _S36)
         {
         }
         else
         {
             break;
         }
-        softmax_1.x = max(softmax_1.x, *(_S36 + e_3));
+        softmax_1.x = max(softmax_1.x, *(_S38 + e_3));
         e_3 = e_3 + int(64);
     }
-    float _S37 = softmax_1.x;
-    thread Team_0 _S38 = team_1;
-    float _S39 = Team_largest_0(&_S38, _S37, &kernelContext_6);
-    softmax_1.x = _S39;
+    float _S39 = softmax_1.x;
+    thread Team_0 _S40 = team_1;
+    float _S41 = Team_largest_0(&_S40, _S39, &kernelContext_7);
+    softmax_1.x = _S41;
     e_3 = sv_groupindex_0;
     for(;;)
     {
-        if(e_3 < _S34)
+        if(e_3 < _S36)
         {
         }
         else
         {
             break;
         }
-        softmax_1.y = softmax_1.y + exp(*(_S36 + e_3) - softmax_1.x);
+        softmax_1.y = softmax_1.y + exp(*(_S38 + e_3) - softmax_1.x);
         e_3 = e_3 + int(64);
     }
-    float _S40 = softmax_1.y;
-    thread Team_0 _S41 = team_1;
-    float _S42 = Team_sum_0(&_S41, _S40, &kernelContext_6);
-    softmax_1.y = _S42;
+    float _S42 = softmax_1.y;
+    thread Team_0 _S43 = team_1;
+    float _S44 = Team_sum_0(&_S43, _S42, &kernelContext_7);
+    softmax_1.y = _S44;
     e_3 = sv_groupindex_0;
     for(;;)
     {
-        if(e_3 < _S34)
+        if(e_3 < _S36)
         {
         }
         else
@@ -521,32 +532,32 @@ void enlist_0(RouteArgs_0 device* args_2, int expert_2, int pair_0)
         }
         if(args_3->chooses_by_logits_0)
         {
-            chosen_total_0 = *(_S36 + e_3);
+            chosen_total_0 = *(_S38 + e_3);
         }
         else
         {
-            float _S43 = score_of_0(args_3, *(_S36 + e_3), softmax_1);
-            chosen_total_0 = _S43;
+            float _S45 = score_of_0(args_3, *(_S38 + e_3), softmax_1);
+            chosen_total_0 = _S45;
         }
-        float _S44 = or_else_0(args_3->choice_bias_0, e_3, 0.0f);
-        float merit_0 = chosen_total_0 + _S44;
-        float _S45;
+        float _S46 = or_else_0(args_3->choice_bias_0, e_3, 0.0f, &kernelContext_7);
+        float merit_0 = chosen_total_0 + _S46;
+        float _S47;
         if(is_finite_0(merit_0))
         {
-            _S45 = clamp(merit_0, -1.50000000274887788e+38f, 1.50000000274887788e+38f);
+            _S47 = clamp(merit_0, -1.50000000274887788e+38f, 1.50000000274887788e+38f);
         }
         else
         {
-            _S45 = -1.50000000274887788e+38f;
+            _S47 = -1.50000000274887788e+38f;
         }
-        (*(&kernelContext_6)->merits_0)[e_3] = _S45;
+        (*(&kernelContext_7)->merits_0)[e_3] = _S47;
         e_3 = e_3 + int(64);
     }
     if((args_3->chosen_groups_0) < (args_3->groups_0))
     {
-        keep_best_groups_0(args_3, sv_groupindex_0, &kernelContext_6);
+        keep_best_groups_0(args_3, sv_groupindex_0, &kernelContext_7);
     }
-    float device* _S46 = args_3->weights_0 + _S33 * args_3->chosen_0;
+    float device* _S48 = args_3->weights_0 + _S35 * args_3->chosen_0;
     int choice_0 = int(0);
     chosen_total_0 = 0.0f;
     for(;;)
@@ -558,23 +569,23 @@ void enlist_0(RouteArgs_0 device* args_2, int expert_2, int pair_0)
         {
             break;
         }
-        thread Team_0 _S47 = team_1;
-        int _S48 = best_of_0(_S34, &_S47, &kernelContext_6);
-        float score_0 = score_of_0(args_3, *(_S36 + _S48), softmax_1);
+        thread Team_0 _S49 = team_1;
+        int _S50 = best_of_0(_S36, &_S49, &kernelContext_7);
+        float score_0 = score_of_0(args_3, *(_S38 + _S50), softmax_1);
         float chosen_total_1 = chosen_total_0 + score_0;
-        if(sv_groupindex_0 == (_S48 % int(64)))
+        if(sv_groupindex_0 == (_S50 % int(64)))
         {
-            (*(&kernelContext_6)->merits_0)[_S48] = -3.00000000549775576e+38f;
+            (*(&kernelContext_7)->merits_0)[_S50] = -3.00000000549775576e+38f;
         }
         if(sv_groupindex_0 == (choice_0 % int(64)))
         {
-            *(_S46 + choice_0) = score_0;
-            enlist_0(args_3, _S48, _S33 * args_3->chosen_0 + choice_0);
+            *(_S48 + choice_0) = score_0;
+            enlist_0(args_3, _S50, _S35 * args_3->chosen_0 + choice_0);
         }
         choice_0 = choice_0 + int(1);
         chosen_total_0 = chosen_total_1;
     }
-    float _S49 = args_3->scale_0;
+    float _S51 = args_3->scale_0;
     if(args_3->renormalize_0)
     {
         chosen_total_0 = max(chosen_total_0, args_3->least_total_0);
@@ -583,7 +594,7 @@ void enlist_0(RouteArgs_0 device* args_2, int expert_2, int pair_0)
     {
         chosen_total_0 = 1.0f;
     }
-    float _S50 = _S49 / chosen_total_0;
+    float _S52 = _S51 / chosen_total_0;
     choice_0 = sv_groupindex_0;
     for(;;)
     {
@@ -594,8 +605,8 @@ void enlist_0(RouteArgs_0 device* args_2, int expert_2, int pair_0)
         {
             break;
         }
-        float device* _S51 = _S46 + choice_0;
-        *_S51 = *_S51 * _S50;
+        float device* _S53 = _S48 + choice_0;
+        *_S53 = *_S53 * _S52;
         choice_0 = choice_0 + int(64);
     }
     return;

@@ -44,14 +44,22 @@ Translated single(std::string_view shader, Grid grid, int threads = kBlockThread
 }
 
 // Each job may have another layout, and so gets a dispatch of its own.
-Translated matmul_jobs(const Launch& launch) {
+Translated matmul_jobs(const Launch& launch, std::optional<MatrixShape> matrices) {
   const auto& args = arguments_of<MatmulArgs>(launch);
   const bool few = launch.kernel == Kernel::kMatvec;
   Translated all = {sizeof args};
   for (int job = 0, first = 0; first < launch.grid.y; first = args.end_blocks[job++]) {
-    Pipeline pipeline = {few ? "matvec" : "matmul", specialization_of(args.jobs[job].operands[0].matrix.layout)};
-    if (few) pipeline.specialization.push_back(args.tile_tokens == 1 ? 1 : kMatvecTokens);
     const JobArgs& own = args.jobs[job];
+    const LayoutId layout = own.operands[0].matrix.layout;
+    Pipeline pipeline = {few ? "matvec" : "matmul", specialization_of(layout)};
+    std::vector<int>& constants = pipeline.specialization;
+    if (few) {
+      constants.push_back(args.tile_tokens == 1 ? 1 : kMatvecTokens);
+    } else if (matrices && kLayouts[layout].bits <= 8) {
+      // An instruction adds floats in an order of its own, so those would get other bits than from the matvec.
+      pipeline.shader = "matmul_matrices";
+      constants.insert(constants.end(), {matrices->rows, matrices->tokens, matrices->depth, matrices->lanes});
+    }
     const int64_t weights = int64_t{own.heads} * own.operand_count * own.rows * own.chunks * kChunkColumns;
     all.list.push_back({pipeline,
                         {launch.grid.x, args.end_blocks[job] - first},
@@ -75,7 +83,7 @@ Translated prefill_attention(Grid grid, int slice) {
 }
 
 // Where the planner gives each warp a piece of work, the shader has a block for each.
-Translated translate(const Launch& launch) {
+Translated translate(const Launch& launch, std::optional<MatrixShape> matrices) {
   const Grid grid = launch.grid;
   switch (launch.kernel) {
     case Kernel::kQuantize: return single<QuantizeArgs>("quantize", grid);
@@ -104,18 +112,25 @@ Translated translate(const Launch& launch) {
     case Kernel::kMix: return single<MixArgs>("mix", grid);
     case Kernel::kGroupBests: return single<TopKArgs>("group_bests", {grid.x, grid.y * kWarps}, kShaderWarpLanes);
     case Kernel::kTopK: return single<TopKArgs>("top_k", grid);
-    default: return matmul_jobs(launch);
+    default: return matmul_jobs(launch, matrices);
   }
 }
 
 }  // namespace
 
-Dispatches dispatches_of(std::span<const Launch> launches) {
+bool MatrixShape::is_usable() const {
+  constexpr int kTileRows = kWarps * kBandRows;
+  const auto is_side = [](int size) { return size == 8 || size == 16; };
+  return is_side(rows) && is_side(tokens) && (is_side(depth) || depth == kStepColumns) && rows * tokens <= 8 * lanes &&
+         kBlockThreads / lanes >= kTileRows / rows;
+}
+
+Dispatches dispatches_of(std::span<const Launch> launches, std::optional<MatrixShape> matrices) {
   constexpr size_t kAlignment = 16;
   Dispatches all;
   int64_t multiply_adds = kSubmissionMultiplyAdds;
   for (const Launch& launch : launches) {
-    const auto [bytes, list] = translate(launch);
+    const auto [bytes, list] = translate(launch, matrices);
     const size_t offset = all.arguments.size();
     all.arguments.resize(offset + (bytes + kAlignment - 1) / kAlignment * kAlignment);
     std::memcpy(&all.arguments[offset], launch.arguments, bytes);

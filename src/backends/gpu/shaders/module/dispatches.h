@@ -1,6 +1,7 @@
 // Turns the planner's launches into dispatches of the shaders. Nothing here is particular to one graphics interface.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,17 @@ struct ShaderConstants {
   int slice;
   int grid_x;
   int grid_z;
+};
+
+// A device's matrix instruction for whole numbers, as in matrices.slangh.
+struct MatrixShape {
+  int rows;
+  int tokens;
+  int depth;
+  int lanes;
+
+  // Whether matmul_matrices.slang can deal its tile to subgroups with such an instruction.
+  bool is_usable() const;
 };
 
 struct Pipeline {
@@ -51,6 +63,6 @@ struct Dispatches {
   std::vector<std::vector<Dispatch>> submissions;
 };
 
-Dispatches dispatches_of(std::span<const Launch> launches);
+Dispatches dispatches_of(std::span<const Launch> launches, std::optional<MatrixShape> matrices);
 
 }  // namespace quern::gpu

@@ -72,7 +72,7 @@ class MetalDevice final : public ShaderDevice {
 
   int record(const Launch* launches, int count) override {
     attempt([&] {
-      const auto [bytes, submissions] = dispatches_of({launches, static_cast<size_t>(count)});
+      const auto [bytes, submissions] = dispatches_of({launches, static_cast<size_t>(count)}, matrices());
       void* arguments = allocate(std::ssize(bytes), false);
       if (arguments == nullptr) throw std::runtime_error("it is out of memory");
       std::memcpy(contents_at(arguments), bytes.data(), bytes.size());
@@ -106,6 +106,13 @@ class MetalDevice final : public ShaderDevice {
   }
 
  private:
+  // Only a pipeline knows how many lanes a SIMD group has.
+  std::optional<MatrixShape> matrices() {
+    const int lanes = send<uint64_t>(pipelines_.get({"mix"}), "threadExecutionWidth");
+    const MatrixShape shape = {8, 8, 8, lanes};
+    return shape.is_usable() ? std::optional(shape) : std::nullopt;
+  }
+
   struct Block {
     objc::Owned buffer;
     int64_t bytes;

@@ -8,6 +8,7 @@
 #include <vulkan/vulkan_raii.hpp>
 
 #include "backends/gpu/arguments.h"
+#include "backends/gpu/shaders/module/vulkan_matrices.h"
 
 namespace quern::gpu {
 
@@ -19,25 +20,27 @@ inline AdapterKind kind_of(const vk::raii::PhysicalDevice& adapter) {
   return type == vk::PhysicalDeviceType::eCpu ? AdapterKind::kSoftware : AdapterKind::kOtherHardware;
 }
 
-// By kind. They are never destroyed, since drivers do not all survive that while the process ends.
-inline const std::vector<vk::raii::PhysicalDevice>& adapters() {
-  struct Found {
-    vk::raii::Context context;
-    vk::ApplicationInfo application = {"Quern", 0, nullptr, 0, VK_API_VERSION_1_3};
-    vk::raii::Instance instance = {context, vk::InstanceCreateInfo({}, &application)};
-    std::vector<vk::raii::PhysicalDevice> all;
+struct Drivers {
+  vk::raii::Context context;
+  vk::ApplicationInfo application = {"Quern", 0, nullptr, 0, VK_API_VERSION_1_3};
+  vk::raii::Instance instance = {context, vk::InstanceCreateInfo({}, &application)};
+  std::vector<vk::raii::PhysicalDevice> adapters;  // by kind
 
-    Found() {
-      for (const AdapterKind kind : {AdapterKind::kDiscrete, AdapterKind::kOtherHardware, AdapterKind::kSoftware}) {
-        for (vk::raii::PhysicalDevice& adapter : instance.enumeratePhysicalDevices()) {
-          if (kind_of(adapter) == kind) all.push_back(std::move(adapter));
-        }
+  Drivers() {
+    for (const AdapterKind kind : {AdapterKind::kDiscrete, AdapterKind::kOtherHardware, AdapterKind::kSoftware}) {
+      for (vk::raii::PhysicalDevice& adapter : instance.enumeratePhysicalDevices()) {
+        if (kind_of(adapter) == kind) adapters.push_back(std::move(adapter));
       }
     }
-  };
-  static const Found* const found = new Found;
-  return found->all;
+  }
+};
+
+// They are never destroyed, since drivers do not all survive that while the process ends.
+inline const Drivers& drivers() {
+  static const Drivers* const found = new Drivers;
+  return *found;
 }
+inline const std::vector<vk::raii::PhysicalDevice>& adapters() { return drivers().adapters; }
 
 class Adapter {
  public:
@@ -52,9 +55,11 @@ class Adapter {
 
     const float priority = 1;
     const vk::DeviceQueueCreateInfo queue({}, queue_family, 1, &priority);
-    const Features features = needed_features();
+    Features features = needed_features();
+    MatrixFeatures with_matrices = {.next = &features.get<vk::PhysicalDeviceFeatures2>(), .matrices = VK_TRUE};
     vk::DeviceCreateInfo info({}, queue);
-    device = vk::raii::Device(physical, info.setPNext(&features.get<vk::PhysicalDeviceFeatures2>()));
+    if (matrices) info.setPEnabledExtensionNames(kMatrixExtension);
+    device = vk::raii::Device(physical, info.setPNext(matrices ? &with_matrices : with_matrices.next));
   }
 
   const vk::raii::PhysicalDevice& physical;
@@ -63,6 +68,7 @@ class Adapter {
   uint32_t queue_family = 0;
   uint32_t subgroup_size = 0;  // to ask for; 0 if there is no choice
   int64_t max_allocation = 0;
+  std::optional<MatrixShape> matrices;
 
  private:
   using Features = vk::StructureChain<vk::PhysicalDeviceFeatures2, vk::PhysicalDeviceVulkan11Features,
@@ -89,6 +95,9 @@ class Adapter {
     const uint32_t lanes = chooses ? subgroup_size : older.subgroupSize;
     require(lanes >= 4 && lanes <= 64, "subgroups of 4 to 64 lanes");
     max_allocation = std::min<uint64_t>({older.maxMemoryAllocationSize, newer.maxBufferSize, uint64_t{1} << 62});
+    // Mesa's software driver offers matrices at every width, and gets them right at one.
+    if (kind_of(physical) != AdapterKind::kSoftware || lanes == 8)
+      matrices = best_matrix_shape(drivers().instance, physical, lanes);
   }
 
   Features needed_features() const {
@@ -117,6 +126,10 @@ class Adapter {
     need(&V13::shaderIntegerDotProduct, "integer dot products");
     need(&V13::subgroupSizeControl, "control of the subgroup size");
     need(&V13::computeFullSubgroups, "full subgroups");
+    if (matrices) {
+      need(&V12::vulkanMemoryModel, "Vulkan's memory model");
+      need(&V12::vulkanMemoryModelDeviceScope, "Vulkan's memory model");
+    }
     return needed;
   }
 };

@@ -143,7 +143,7 @@ class VulkanDevice final : public ShaderDevice {
   }
 
   void add_graph(std::span<const Launch> launches) {
-    const auto [arguments, submissions] = dispatches_of(launches);
+    const auto [arguments, submissions] = dispatches_of(launches, adapter_.matrices);
     Graph& graph = graphs_.emplace_back(Graph{allocate_own(arguments.size(), false)});
     copy(graph.arguments, arguments.data(), arguments.size(), Direction::kToDevice);
     for (const std::vector<Dispatch>& dispatches : submissions) {

@@ -36,7 +36,15 @@ void Region::discard(int64_t offset, int64_t bytes) const {
   // Linux would otherwise fill the hole again to make a huge page. Those that are whole stay huge.
   madvise(mapping_, mapped_bytes_, MADV_NOHUGEPAGE);
 #endif
+#ifdef __APPLE__
+  // There, advice neither frees pages nor zeroes them.
+  if (mmap(data_ + first, end - first, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+      MAP_FAILED) {
+    throw std::bad_alloc();
+  }
+#else
   madvise(data_ + first, end - first, MADV_DONTNEED);
+#endif
 }
 
 }  // namespace quern

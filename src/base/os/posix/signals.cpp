@@ -5,14 +5,12 @@
 #include <atomic>
 #include <csignal>
 
+#include "base/os/posix/tty.h"
 #include "base/os/terminal.h"
 
 namespace quern {
 namespace {
 
-enum class CtrlC { kExits, kAwaited, kRaised };
-
-std::atomic<CtrlC> ctrl_c = CtrlC::kExits;
 std::atomic<bool> resumed = false;
 
 void on_signal(int number, void (*handler)(int)) {
@@ -31,12 +29,6 @@ void on_bus_error(int /*number*/) {
   _exit(1);
 }
 
-void on_interrupt(int /*number*/) {
-  if (ctrl_c.exchange(CtrlC::kRaised) == CtrlC::kAwaited) return;
-  write_all(StandardStream::kError, "\n");
-  _exit(kInterruptedStatus);
-}
-
 }  // namespace
 
 void handle_signals() {
@@ -49,19 +41,16 @@ void handle_signals() {
 
 bool was_resumed() { return resumed.exchange(false); }
 
-bool hangup_is_ignored() {
+std::vector<int> shutdown_signals() {
   struct sigaction hangup = {};
   sigaction(SIGHUP, nullptr, &hangup);
-  return hangup.sa_handler == SIG_IGN;
+  // Under nohup it is ignored, and must stay so.
+  if (hangup.sa_handler == SIG_IGN) return {SIGINT, SIGTERM};
+  return {SIGINT, SIGTERM, SIGHUP};
 }
 
-Interrupt::Interrupt() {
-  ctrl_c = CtrlC::kAwaited;
-  on_signal(SIGINT, on_interrupt);
+void Interrupt::catch_ctrl_c() {
+  on_signal(SIGINT, [](int /*number*/) { arrive(); });
 }
-
-Interrupt::~Interrupt() { ctrl_c = CtrlC::kExits; }
-
-bool Interrupt::raised() { return ctrl_c == CtrlC::kRaised; }
 
 }  // namespace quern

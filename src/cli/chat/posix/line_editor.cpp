@@ -6,9 +6,11 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/os/posix/tty.h"
 #include "base/os/process.h"
 #include "base/os/signals.h"
 #include "base/os/terminal.h"
+#include "cli/chat/posix/input_history.h"
 #include "cli/chat/text_printer.h"
 #include "text/utf8.h"
 
@@ -17,8 +19,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Bytes that are closer together than this were not typed one by one.
-constexpr auto kBurstGap = 10ms;
 // A signal that another thread takes does not end a wait, so Ctrl-C is looked for this often.
 constexpr auto kInterruptPoll = 100ms;
 
@@ -55,15 +55,36 @@ void set_bracketed_paste(bool on) {
 
 EditLine* open_editor() {
   // libedit decodes by the locale, and in the C locale would drop all but ASCII.
-  std::setlocale(LC_CTYPE, "C.UTF-8");
+  std::setlocale(LC_CTYPE, kSystem == System::kMacOs ? "UTF-8" : "C.UTF-8");
   EditLine* editor = el_init("quern", stdin, echo_stream(), stderr);
   if (editor == nullptr) fail("cannot set up the terminal for editing");
   return editor;
 }
 
-}  // namespace
+class LibeditEditor final : public LineEditor {
+ public:
+  LibeditEditor();
+  ~LibeditEditor() override;
+  std::optional<Line> read(std::string prompt) override;
 
-LineEditor::LineEditor() : editor_(open_editor(), el_end) {
+ private:
+  static LibeditEditor& of(editline* editor);
+  // Nothing at the end of the input.
+  std::optional<wchar_t> next_key();
+  bool receive(std::chrono::milliseconds timeout);
+  bool starts_with(std::string_view sequence);
+  void take_paste();
+
+  InputHistory history_;
+  std::unique_ptr<editline, void (*)(editline*)> editor_;
+  std::string prompt_;
+  std::string input_;   // read, and not yet given to libedit
+  std::string pasted_;  // waiting to be inserted
+  bool input_has_ended_ = false;
+  bool interrupted_ = false;
+};
+
+LibeditEditor::LibeditEditor() : editor_(open_editor(), el_end) {
   EditLine* editor = editor_.get();
   el_set(editor, EL_CLIENTDATA, this);
   el_set(editor, EL_EDITOR, "emacs");
@@ -83,13 +104,13 @@ LineEditor::LineEditor() : editor_(open_editor(), el_end) {
   for (const auto& [key, command] : kBindings) el_set(editor, EL_BIND, key, command, nullptr);
 }
 
-LineEditor::~LineEditor() {
+LibeditEditor::~LibeditEditor() {
   // The rest of a long paste is still on its way.
   while (receive(kBurstGap)) input_.clear();
   discard_typed_input();
 }
 
-std::optional<LineEditor::Line> LineEditor::read(std::string prompt) {
+std::optional<LineEditor::Line> LibeditEditor::read(std::string prompt) {
   prompt_ = std::move(prompt);
   interrupted_ = false;
   const Interrupt interrupt;
@@ -107,13 +128,13 @@ std::optional<LineEditor::Line> LineEditor::read(std::string prompt) {
   return line;
 }
 
-LineEditor& LineEditor::of(editline* editor) {
+LibeditEditor& LibeditEditor::of(editline* editor) {
   void* self = nullptr;
   el_get(editor, EL_CLIENTDATA, &self);
-  return *static_cast<LineEditor*>(self);
+  return *static_cast<LibeditEditor*>(self);
 }
 
-std::optional<wchar_t> LineEditor::next_key() {
+std::optional<wchar_t> LibeditEditor::next_key() {
   while (input_.empty() && !input_has_ended_ && !Interrupt::raised()) {
     if (was_resumed()) {
       // The shell has put the terminal in its own modes, which libedit does not know.
@@ -150,7 +171,7 @@ std::optional<wchar_t> LineEditor::next_key() {
 }
 
 // Returns whether anything came.
-bool LineEditor::receive(std::chrono::milliseconds timeout) {
+bool LibeditEditor::receive(std::chrono::milliseconds timeout) {
   const std::optional<std::string> bytes = read_available_input(timeout);
   input_has_ended_ = !bytes;
   input_ += bytes.value_or("");
@@ -158,13 +179,13 @@ bool LineEditor::receive(std::chrono::milliseconds timeout) {
 }
 
 // Waits briefly for the rest of a sequence that has begun.
-bool LineEditor::starts_with(std::string_view sequence) {
+bool LibeditEditor::starts_with(std::string_view sequence) {
   while (input_.size() < sequence.size() && sequence.starts_with(input_) && receive(kInterruptPoll)) {
   }
   return input_.starts_with(sequence);
 }
 
-void LineEditor::take_paste() {
+void LibeditEditor::take_paste() {
   while (input_.find(kPasteEnd) == std::string::npos && !input_has_ended_ && !Interrupt::raised())
     receive(kInterruptPoll);
   const size_t end = std::min(input_.find(kPasteEnd), input_.size());
@@ -177,5 +198,9 @@ void LineEditor::take_paste() {
   pasted_ = printable(text);
   input_.erase(0, end + kPasteEnd.size());
 }
+
+}  // namespace
+
+std::unique_ptr<LineEditor> make_line_editor() { return std::make_unique<LibeditEditor>(); }
 
 }  // namespace quern::cli

@@ -1,4 +1,4 @@
-#include "cli/chat/input_history.h"
+#include "cli/chat/posix/input_history.h"
 
 #include <histedit.h>
 
@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/os/atomic_file.h"
 #include "base/os/overwrite.h"
-#include "base/os/process.h"
+#include "base/os/user_folders.h"
 #include "cli/console.h"
 
 namespace quern::cli {
@@ -21,9 +21,8 @@ constexpr std::string_view kLibeditMagic = "_HiStOrY_V2_";
 
 fs::path history_path() {
   if (const char* chosen = std::getenv("QUERN_HISTORY")) return chosen;
-  if (const fs::path state = environment_value("XDG_STATE_HOME"); state.is_absolute()) return state / "quern/history";
-  const fs::path home = environment_value("HOME");
-  return home.empty() ? home : home / ".local/state/quern/history";
+  const fs::path state = user_state_folder();
+  return state.empty() ? state : state / "quern/history";
 }
 
 }  // namespace

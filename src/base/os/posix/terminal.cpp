@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/os/posix/tty.h"
 
 namespace quern {
 
@@ -33,6 +34,10 @@ bool has_room(int file) {
   pollfd room = {.fd = file, .events = POLLOUT};
   return poll(&room, 1, 0) > 0;
 }
+
+bool write_all(StandardStream stream, std::string_view text) { return write_all(static_cast<int>(stream), text); }
+
+bool has_room(StandardStream stream) { return has_room(static_cast<int>(stream)); }
 
 bool is_terminal(StandardStream stream) { return isatty(static_cast<int>(stream)) != 0; }
 

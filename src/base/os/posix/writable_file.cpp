@@ -9,7 +9,7 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "base/os/terminal.h"
+#include "base/os/posix/tty.h"
 
 namespace quern {
 
