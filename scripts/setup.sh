@@ -63,7 +63,7 @@ install_system_packages() {
     "${LIBRARIES[@]}")
   [[ $level == arm64 ]] && packages+=(clang-19 lld-19)
   [[ $level == cross ]] && packages+=(autoconf automake libtool llvm-19 python3-venv)
-  [[ $level == wine ]] && packages+=(wine wine64)
+  [[ $level == wine ]] && packages+=(wine wine64 xvfb)
   [[ $level == build ]] || packages+=(dpkg-dev)
   if needs_tests; then
     packages+=(ccache g++ libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev libopenmpi-dev openmpi-bin

@@ -116,7 +116,7 @@ build_openssl() {
   local platform=mingw64
   [[ $system == windows ]] || platform=darwin64-arm64
   ./Configure "$platform" --prefix=/usr --libdir=lib no-{shared,module,tests,makedepend,autoload-config,dso,engine} \
-    no-{aria,bf,camellia,cast,cmp,cms,comp,ct,deprecated,dsa,dtls,ec2m,idea,legacy,md4,mdc2,ocsp,rc2,rc4,seed,sm2,sm3,sm4} \
+    no-{aria,bf,camellia,cast,cmp,cms,comp,ct,dsa,dtls,ec2m,idea,legacy,md4,mdc2,ocsp,rc2,rc4,seed,sm2,sm3,sm4} \
     no-{srp,srtp,ts,ui-console,whirlpool}
   make -j "$jobs" install_dev DESTDIR="$root"
 }

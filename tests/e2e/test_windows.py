@@ -25,7 +25,16 @@ AWKWARD = "mes modèles 模型"
 
 
 @pytest.fixture(scope="module")
-def installed(tmp_path_factory):
+def display():
+    """Wine reaches Vulkan through its X11 driver."""
+    with subprocess.Popen(["Xvfb", "-displayfd", "1"], stdout=subprocess.PIPE, text=True) as server:
+        WINE["DISPLAY"] = f":{server.stdout.readline().strip()}"
+        yield
+        server.terminate()
+
+
+@pytest.fixture(scope="module")
+def installed(display, tmp_path_factory):
     folder = tmp_path_factory.mktemp("windows") / AWKWARD
     with zipfile.ZipFile(next((BUILD / "windows").glob("quern-*.zip"))) as archive:
         archive.extractall(folder)
@@ -121,9 +130,6 @@ def test_downloads_go_to_the_local_application_data(windows, model):
 
 
 def test_vulkan_gives_the_cpus_reply(windows, model):
-    display = shutil.which("xvfb-run")
-    if not display:
-        pytest.skip("Wine's Vulkan needs a display")
     done = windows("run", "-m", model, *REPLY, "--device", "vulkan")
     assert "(vulkan0)" in done.stderr
     assert done.stdout == quern("run", "-m", model, *REPLY).stdout

@@ -3,7 +3,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <cstring>
+#include <boost/algorithm/searching/knuth_morris_pratt.hpp>
 
 #include "base/error.h"
 #include "text/jinja/budget.h"
@@ -119,14 +119,20 @@ bool has_only_case(std::string_view text, utf8proc_category_t wanted) {
   return found && end == text.size();
 }
 
+constexpr size_t kShortPattern = 32;
+
+size_t find_long(std::string_view text, std::string_view wanted, size_t from) {
+  const auto found = boost::algorithm::knuth_morris_pratt_search(text.begin() + from, text.end(), wanted).first;
+  return found == text.end() ? kNone : found - text.begin();
+}
+
 }  // namespace
 
 size_t find_first(std::string_view text, std::string_view wanted, size_t from) {
   if (wanted.empty()) return from;
   if (wanted.size() > text.size() - from) return kNone;
-  // memmem takes linear time on any input, which string_view::find does not.
-  const void* found = memmem(text.data() + from, text.size() - from, wanted.data(), wanted.size());
-  const size_t at = found == nullptr ? kNone : static_cast<const char*>(found) - text.data();
+  // string_view::find may compare the whole pattern at every place, so long patterns take a search in linear time.
+  const size_t at = wanted.size() <= kShortPattern ? text.find(wanted, from) : find_long(text, wanted, from);
   Budget::spend_on_copy(std::min(at, text.size()) - from + wanted.size());
   return at;
 }
