@@ -13,7 +13,7 @@ void add_row(const Tensor& table, int64_t row, int first, float scale, std::span
     const int64_t start = column / std::ssize(some) * std::ssize(some);
     const int64_t count = std::min<int64_t>(std::ssize(some), table.columns() - start);
     decode_weights(table.type, table.row(row) + type.bytes(start), std::span(some).first(count));
-    for (; column < std::min(start + count, first + std::ssize(out)); ++column)
+    for (; column < std::min<int64_t>(start + count, first + std::ssize(out)); ++column)
       out[column - first] += scale * some[column - start];
   }
 }

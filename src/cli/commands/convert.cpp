@@ -40,7 +40,7 @@ void convert(Arguments arguments) {
     request.repo = model->repo;
   }
 
-  const std::string name = (request.repo.empty() ? fs::canonical(source) : fs::path(request.repo)).filename();
+  const std::string name = (request.repo.empty() ? fs::canonical(source) : fs::path(request.repo)).filename().string();
   fs::path target = output;
   if (output.empty() || fs::is_directory(target)) target /= fmt::format("{}-{}.gguf", name, type.name);
   convert::convert_checkpoint(request.repo.empty() ? fs::path(source) : hub::fetch_checkpoint(request), target, type,

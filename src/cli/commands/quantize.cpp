@@ -188,7 +188,7 @@ void quantize(Arguments arguments) {
     fail("{} is not a model: it has no general.architecture", job.input.string());
   }
   if (!job.dry_run) {
-    for (const std::string& part : hub::parts_of(job.input)) check_distinct(job.output, part);
+    for (const std::string& part : hub::parts_of(job.input.string())) check_distinct(job.output, part);
     check_distinct(job.output, job.imatrix);
   }
   load_importance(job);

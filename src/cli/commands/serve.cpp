@@ -138,7 +138,7 @@ ServeFlags read_flags(Arguments arguments) {
 
 server::ServedModel served(Model& model) {
   const WeightsSummary weights(model.file());
-  return {model.view(), model.path(), weights.parameters, weights.bytes};
+  return {model.view(), model.path().string(), weights.parameters, weights.bytes};
 }
 
 // Trouble with the cache's file costs only time, so it never stops the server.
