@@ -26,7 +26,7 @@ include(CMakePackageConfigHelpers)
 write_basic_package_version_file(quern-config-version.cmake COMPATIBILITY AnyNewerVersion)
 configure_file(cmake/quern.pc.in quern.pc @ONLY)
 
-install(TARGETS libquern EXPORT quern LIBRARY DESTINATION lib ARCHIVE DESTINATION lib)
+install(TARGETS libquern EXPORT quern RUNTIME DESTINATION bin LIBRARY DESTINATION lib ARCHIVE DESTINATION lib)
 install(FILES include/quern.h include/quern.hpp DESTINATION include)
 install(EXPORT quern NAMESPACE quern:: DESTINATION lib/cmake/quern FILE quern-config.cmake)
 install(FILES ${PROJECT_BINARY_DIR}/quern-config-version.cmake DESTINATION lib/cmake/quern)

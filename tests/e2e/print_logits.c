@@ -6,7 +6,11 @@
 int main(int argc, char** argv) {
   enum { kTokens = 50 };
   quern_model* model = NULL;
-  if (argc != 2 || quern_load(argv[1], NULL, &model) != NULL) return 1;
+  const quern_error* error = quern_load(argc == 2 ? argv[1] : "", NULL, &model);
+  if (error != NULL) {
+    fprintf(stderr, "%s\n", quern_error_message(error));
+    return 1;
+  }
   int32_t tokens[kTokens];
   for (int i = 0; i < kTokens; ++i) tokens[i] = i * 37 % 200;
   float* logits = malloc(sizeof(float) * quern_vocabulary_size(model));

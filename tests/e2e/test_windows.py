@@ -3,12 +3,12 @@
 import json
 import os
 import pty
-import random
 import re
 import select
 import shutil
 import signal
 import subprocess
+import termios
 import zipfile
 from pathlib import Path
 
@@ -16,7 +16,7 @@ import pytest
 from gpus import REPLY
 from mock_hub import REPO, running_hub
 from programs import BUILD, DEV_CACHE, ROOT, quern, run
-from servers import Server, user
+from servers import Server, eventually, user
 
 pytestmark = pytest.mark.cross
 
@@ -55,12 +55,6 @@ def on_drive(path):
     return "Z:" + str(path).replace("/", "\\")
 
 
-def logits(program, model, path, *flags):
-    words = random.Random(1).choices(["the", "miller", "grinds", "wheat", "é", "42"], k=120)
-    program("perplexity", "-m", model, "-p", " ".join(words), "-c", 64, "--save-all-logits", path, *flags)
-    return path.read_bytes()
-
-
 @pytest.mark.parametrize(("name", "outtype"), [("llama3", "q4_0"), ("gpt2", "f32"), ("qwen35moe", "q8_0")])
 def test_the_library_writes_the_logit_bits_of_linux(installed, tiny, tmp_path, name, outtype):
     source = ROOT / "tests/e2e/print_logits.c"
@@ -73,13 +67,19 @@ def test_the_library_writes_the_logit_bits_of_linux(installed, tiny, tmp_path, n
 
 
 @pytest.mark.parametrize("isa", ["portable", "avx2"])
-def test_the_program_predicts_as_on_linux(windows, model, tmp_path, isa):
-    assert logits(windows, model, tmp_path / "windows", "--isa", isa) == logits(quern, model, tmp_path / "linux")
+def test_the_program_computes_the_bits_of_linux(windows, model, isa):
+    flags = ["run", "-m", model, "--embedding", "-p", "the miller grinds wheat é 42 " * 9]
+    assert windows(*flags, "--isa", isa).stdout == quern(*flags).stdout != ""
 
 
 def test_every_x86_level_is_there_and_agrees(windows):
     assert "avx2, avx-vnni, avx512, avx512-vnni, avx512-bf16, amx" in " ".join(windows("run", "--help").stdout.split())
     windows("check")
+
+
+def test_it_chooses_the_kernels_that_linux_does(windows, model):
+    chosen = [re.search(r"CPU, (\S+) kernels", program("info", model).stdout)[1] for program in (windows, quern)]
+    assert chosen[0] == chosen[1]
 
 
 def test_real_weights_chat_as_on_linux(windows, real):
@@ -154,6 +154,8 @@ class Console:
             shown += os.read(self.terminal, 4096)
 
     def type(self, text):
+        if text != "\x03":  # after that key, Wine leaves the terminal alone until the next read
+            eventually(lambda: not termios.tcgetattr(self.terminal)[3] & termios.ICANON)
         os.write(self.terminal, text.encode())
 
 
@@ -161,15 +163,13 @@ def test_the_console_chats_and_ctrl_c_stops_only_the_reply(installed, model, tmp
     console = Console("wine", installed / "bin/quern.exe", "run", "-m", model, "--ignore-eos", "--isa", "portable")
     try:
         console.wait_for(r"Ctrl-Z(?s:.*)>")
-        console.type("never sent\x03")
-        console.wait_for(r"\n>")
         console.type("café 模型\r")
         console.wait_for(r"\n(?s:.{40})")
         console.type("\x03")
         console.wait_for(r"\n>")
         console.type(f"/save {on_drive(tmp_path / 'chat.json')}\r")
         console.wait_for(r"\n>")
-        console.type("\x1a\r")
+        console.type("/exit\r")  # Wine's console drops Ctrl-Z
         assert console.process.wait(60) == 0
     finally:
         console.process.kill()

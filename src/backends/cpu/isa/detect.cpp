@@ -21,18 +21,31 @@ struct Leaf {
   Leaf(unsigned leaf, unsigned subleaf) { __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx); }
 };
 
+bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+// The registers that the operating system saves, as XCR0 lists them.
+unsigned saved_registers() {
+  unsigned low = 0;
+  if (has_all(Leaf(1, 0).ecx, bit_OSXSAVE)) asm volatile("xgetbv" : "=a"(low) : "c"(0) : "edx");
+  return low;
+}
+
+// Not by __builtin_cpu_supports, which finds nothing with zig's runtime library.
 void add_x86_isas(std::vector<Isa>& all) {
-  // The compiler's checks include whether the operating system saves the registers. Not every compiler has one for F16C
-  // or AVX-VNNI, which use the same registers as AVX2.
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (Leaf(1, 0).ecx & bit_F16C) != 0;
-  const bool avx_vnni = avx2 && Leaf(7, 0).eax >= 1 && (Leaf(7, 1).eax & bit_AVXVNNI) != 0;
-  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  const bool avx512_vnni = avx512 && __builtin_cpu_supports("avx512vnni");
-  // On Intel's cores vdpbf16ps is slower than the two multiply-adds that it stands for.
-  const bool avx512_bf16 = avx512_vnni && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+  constexpr unsigned kYmmState = 0x06;
+  constexpr unsigned kZmmState = 0xE6;
   constexpr unsigned kAmxTileAndInt8 = 3 << 24;
-  const bool amx = avx512_vnni && (Leaf(7, 0).edx & kAmxTileAndInt8) == kAmxTileAndInt8;
+  const Leaf extended(7, 0);
+  const unsigned more = extended.eax >= 1 ? Leaf(7, 1).eax : 0;
+  const bool avx2 = has_all(saved_registers(), kYmmState) && has_all(Leaf(1, 0).ecx, bit_AVX | bit_FMA | bit_F16C) &&
+                    has_all(extended.ebx, bit_AVX2);
+  const bool avx_vnni = avx2 && has_all(more, bit_AVXVNNI);
+  const bool avx512 = avx2 && has_all(saved_registers(), kZmmState) &&
+                      has_all(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+  const bool avx512_vnni = avx512 && has_all(extended.ecx, bit_AVX512VNNI);
+  // On Intel's cores vdpbf16ps is slower than the two multiply-adds that it stands for.
+  const bool avx512_bf16 = avx512_vnni && has_all(more, bit_AVX512BF16) && Leaf(0, 0).ebx == signature_AMD_ebx;
+  const bool amx = avx512_vnni && has_all(extended.edx, kAmxTileAndInt8);
   all.push_back({"avx2", avx2, avx2_kernels});
   all.push_back({"avx-vnni", avx_vnni, avx_vnni_kernels});
   all.push_back({"avx512", avx512, avx512_kernels});

@@ -39,6 +39,11 @@ void reserve_standard_streams() {
 
 int64_t process_id() { return getpid(); }
 
+std::string_view environment_value(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
 std::vector<std::string_view> environment_entries() {
   std::vector<std::string_view> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);

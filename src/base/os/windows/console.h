@@ -11,7 +11,7 @@ namespace quern {
 // Writes to the console, even if the standard streams go elsewhere.
 void echo(std::string_view text);
 
-// In UTF-8, with "\r\n" at its end. It lacks that if Ctrl-C ended it, and is nothing if the console has closed.
+// In UTF-8, with "\r\n" at its end. It lacks that, or is nothing, if Ctrl-C ended it or the console has closed.
 std::optional<std::string> read_console_line();
 
 // Whether a key press waits to be read, or comes within that time.

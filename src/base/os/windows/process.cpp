@@ -4,6 +4,8 @@
 #include <io.h>
 
 #include <cstdlib>
+#include <mutex>
+#include <set>
 
 #include "base/os/windows/win32.h"
 
@@ -25,6 +27,15 @@ void prepare_process() {
 void reserve_standard_streams() {}
 
 int64_t process_id() { return GetCurrentProcessId(); }
+
+// `getenv` would give it in the code page of the library's host program.
+std::string_view environment_value(const char* name) {
+  static std::mutex mutex;
+  static std::set<std::string> kept;
+  const std::lock_guard lock(mutex);
+  const wchar_t* value = _wgetenv(win32::to_utf16(name).c_str());
+  return *kept.insert(value != nullptr ? win32::to_utf8(value) : "").first;
+}
 
 std::vector<std::string_view> environment_entries() {
   std::vector<std::string_view> entries;

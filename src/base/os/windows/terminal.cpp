@@ -82,10 +82,8 @@ std::optional<std::string> read_console_line() {
   // The console takes no more keys than fit in here.
   std::wstring line(1 << 20, 0);
   DWORD size = 0;
-  if (ReadConsoleW(handle_of(StandardStream::kInput), line.data(), line.size(), &size, nullptr) == 0 &&
-      GetLastError() != ERROR_OPERATION_ABORTED) {
+  if (ReadConsoleW(handle_of(StandardStream::kInput), line.data(), line.size(), &size, nullptr) == 0)
     return std::nullopt;
-  }
   return win32::to_utf8({line.data(), size});
 }
 

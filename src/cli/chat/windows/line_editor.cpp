@@ -22,8 +22,8 @@ class ConsoleEditor final : public LineEditor {
     Line line;
     while (true) {
       const std::optional<std::string> part = read_console_line();
-      if (!part || part->starts_with(kCtrlZ) || part->starts_with(kCtrlD)) return std::nullopt;
-      if (!part->ends_with('\n')) return abandoned();
+      if (part && (part->starts_with(kCtrlZ) || part->starts_with(kCtrlD))) return std::nullopt;
+      if (!part || !part->ends_with('\n')) return abandoned();
       line.text += part->substr(0, part->find_last_not_of("\r\n") + 1);
       // The newlines of a paste differ from Enter in that more follows at once.
       if (!await_key(kBurstGap)) return line;
@@ -33,10 +33,12 @@ class ConsoleEditor final : public LineEditor {
 
  private:
   // Ctrl-C's handler runs on a thread of its own, and would end the process if it came after the Interrupt had gone.
-  static Line abandoned() {
+  static std::optional<Line> abandoned() {
     for (int waits = 0; waits < 100 && !Interrupt::raised(); ++waits) std::this_thread::sleep_for(kBurstGap);
+    if (!Interrupt::raised()) return std::nullopt;
     echo("\n");
-    return {.interrupted = true};
+    // The console does not tell what was typed. An empty line would end the chat, and lose it.
+    return Line{.text = "^C", .interrupted = true};
   }
 };
 
