@@ -27,6 +27,8 @@ typedef struct quern_load_options {
   int32_t sequences;       /* how many requests run at once, while the others wait; 0 for 8 */
   int32_t cpu_only;        /* if not 0, no GPU is used */
   const char* draft_model; /* a smaller model with the same tokens, named as for quern_load; changes only the speed */
+  const char* const* adapters; /* LoRA adapters: GGUF files or PEFT folders */
+  size_t adapter_count;
 } quern_load_options;
 
 /* Takes one whole call of a tool, as quern_on_text takes text. `arguments` is a JSON object. */
@@ -52,7 +54,16 @@ typedef struct quern_reply_options {
   quern_on_tool_call on_tool_call; /* needed with `tools`; it gets the same `user` as the text */
   const char* template_variables;  /* a JSON object, such as {"enable_thinking": false} */
   int64_t reasoning_budget;        /* the most tokens of reasoning; 0 for no limit */
+  /* For any reply: a scale for each of the model's adapters, or NULL for 1. */
+  const float* adapter_scales;
 } quern_reply_options;
+
+typedef struct quern_embed_options {
+  size_t size;
+  int32_t pooling;            /* QUERN_POOLING_...; not for reranking */
+  int32_t truncate;           /* if not 0, a text that is too long is cut, and is no error */
+  const quern_cancel* cancel; /* if it ends the call, that is an error */
+} quern_embed_options;
 
 typedef struct quern_message {
   const char* role; /* "system", "user" or "assistant" */
@@ -69,7 +80,8 @@ enum {
 enum {
   QUERN_POOLING_DEFAULT = 0, /* the model's own; an error unless it is an embedding model */
   QUERN_POOLING_MEAN = 1,
-  QUERN_POOLING_LAST = 2
+  QUERN_POOLING_LAST = 2,
+  QUERN_POOLING_FIRST = 3
 };
 
 typedef struct quern_outcome {
@@ -126,10 +138,23 @@ quern_error* quern_chat_json(quern_model* model, const char* messages, const que
 quern_error* quern_logits(quern_model* model, const int32_t* tokens, size_t count, const quern_cancel* cancel,
                           float* logits);
 
-/* Writes quern_embedding_size values, of Euclidean length 1. `pooling` is one of the above, and `cancel` is as for
- * quern_logits. */
+/* Writes quern_embedding_size values, of Euclidean length 1 unless the model's files say otherwise. `pooling` is one of
+ * the above, and `cancel` is as for quern_logits. */
 quern_error* quern_embed(quern_model* model, const char* text, int32_t pooling, const quern_cancel* cancel,
                          float* embedding);
+
+/* The same for `count` texts, which share a batch. Their embeddings are written one after another. */
+quern_error* quern_embed_all(quern_model* model, const char* const* texts, size_t count,
+                             const quern_embed_options* options, float* embeddings);
+
+/* Writes a reranker's score for each document. The higher it is, the better the document answers the query. */
+quern_error* quern_rerank(quern_model* model, const char* query, const char* const* documents, size_t count,
+                          const quern_embed_options* options, float* scores);
+
+/* Loads a model as quern_load does, runs it over `text` in chunks as long as the context (512 tokens for 0), and writes
+ * an importance matrix to `path`. */
+quern_error* quern_write_imatrix(const char* name, const quern_load_options* options, const char* text,
+                                 const char* path);
 
 /* Raising one, from any thread or a signal handler, ends every call that has it within a step. It stays raised, and
  * must outlive those calls. quern_cancel_new returns NULL if memory has run out. */

@@ -13,7 +13,7 @@
 #include "quern.h"
 
 namespace quern {
-inline namespace v2 {
+inline namespace v3 {
 
 class Error : public std::runtime_error {
  public:
@@ -31,6 +31,10 @@ struct LoadOptions : quern_load_options {
 
 struct ReplyOptions : quern_reply_options {
   ReplyOptions() : quern_reply_options{} { size = sizeof(quern_reply_options); }
+};
+
+struct EmbedOptions : quern_embed_options {
+  EmbedOptions() : quern_embed_options{} { size = sizeof(quern_embed_options); }
 };
 
 struct Message {
@@ -122,6 +126,21 @@ class Model {
     return embedding;
   }
 
+  // The embeddings follow one another.
+  std::vector<float> embed_all(const std::vector<std::string>& texts, const EmbedOptions& options = {}) {
+    std::vector<float> embeddings(texts.size() * static_cast<size_t>(quern_embedding_size(handle_.get())));
+    check(quern_embed_all(handle_.get(), pointers_to(texts).data(), texts.size(), &options, embeddings.data()));
+    return embeddings;
+  }
+
+  std::vector<float> rerank(const std::string& query, const std::vector<std::string>& documents,
+                            const EmbedOptions& options = {}) {
+    std::vector<float> scores(documents.size());
+    check(quern_rerank(handle_.get(), query.c_str(), pointers_to(documents).data(), documents.size(), &options,
+                       scores.data()));
+    return scores;
+  }
+
   std::vector<float> logits(const std::vector<int32_t>& tokens, const quern_cancel* cancel = nullptr) {
     std::vector<float> row(static_cast<size_t>(vocabulary_size()));
     check(quern_logits(handle_.get(), tokens.data(), tokens.size(), cancel, row.data()));
@@ -129,6 +148,13 @@ class Model {
   }
 
  private:
+  static std::vector<const char*> pointers_to(const std::vector<std::string>& texts) {
+    std::vector<const char*> pointers;
+    pointers.reserve(texts.size());
+    for (const std::string& text : texts) pointers.push_back(text.c_str());
+    return pointers;
+  }
+
   static void check(quern_error* error) {
     const std::unique_ptr<quern_error, void (*)(quern_error*)> owner(error, quern_error_free);
     if (error != nullptr) throw Error(quern_error_message(error), quern_error_field(error));
@@ -177,5 +203,5 @@ class Model {
   std::unique_ptr<quern_model, void (*)(quern_model*)> handle_{nullptr, quern_free};
 };
 
-}  // namespace v2
+}  // namespace v3
 }  // namespace quern

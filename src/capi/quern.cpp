@@ -10,6 +10,7 @@
 #include "base/json_parse.h"
 #include "base/os/process.h"
 #include "base/version.h"
+#include "runtime/importance_run.h"
 #include "runtime/model.h"
 #include "runtime/runtime.h"
 #include "text/grammar/json_schema.h"
@@ -109,6 +110,8 @@ ModelOptions model_options(std::string_view name, const quern_load_options& give
   options.engine.context = given.context;
   options.engine.sequences = given.sequences != 0 ? given.sequences : kDefaultSequences;
   options.engine.speculation.lookup = true;
+  for (size_t i = 0; i < given.adapter_count; ++i)
+    options.adapters.push_back({required(required(given.adapters, "adapters")[i], "an adapter's path")});
   if (given.cpu_only != 0) options.device.vendor = "none";
   return options;
 }
@@ -177,7 +180,10 @@ void generate(quern_model& model, GenerationRequest request, const quern_reply_o
                      : on_text(user, text.c_str(), text.size(), kind == ReplyDelta::Kind::kReasoning));
   };
   quern_outcome result = {QUERN_CANCELLED, static_cast<int32_t>(request.prompts[0].tokens.size())};
-  Stream stream = runtime_of(model).generate(std::move(request), until(options.cancel));
+  JobOptions job = until(options.cancel);
+  if (const float* scales = options.adapter_scales)
+    job.adapter_scales.assign(scales, scales + model.model.program().adapters.size());
+  Stream stream = runtime_of(model).generate(std::move(request), std::move(job));
   // The engine may be ahead, and the outcome counts only what the caller saw.
   bool wanted = true;
   while (const std::optional<GenerationEvent> event = stream.next()) {
@@ -196,17 +202,33 @@ void generate(quern_model& model, GenerationRequest request, const quern_reply_o
 }
 
 void pool(quern_model& model, PoolingRequest request, const quern_cancel* cancel, float* values) {
-  const std::optional<PooledOutput> output = runtime_of(model).pool(std::move(request), until(cancel)).next();
-  if (!output) fail("the call was cancelled");
-  std::ranges::copy(output->values, values);
+  size_t left = request.inputs.size();
+  Stream stream = runtime_of(model).pool(std::move(request), until(cancel));
+  for (; left > 0; --left) {
+    const std::optional<PooledOutput> output = stream.next();
+    if (!output) fail("the call was cancelled");
+    std::ranges::copy(output->values, values + output->index * output->values.size());
+  }
 }
 
-Pooling read_pooling(const quern_model& model, int32_t pooling) {
+std::optional<Pooling> read_pooling(const quern_model& model, int32_t pooling) {
   if (pooling == QUERN_POOLING_MEAN) return Pooling::kMean;
   if (pooling == QUERN_POOLING_LAST) return Pooling::kLast;
+  if (pooling == QUERN_POOLING_FIRST) return Pooling::kFirst;
   if (pooling != QUERN_POOLING_DEFAULT) throw FieldError("pooling", fmt::format("pooling {} is not known", pooling));
-  if (const std::optional<Pooling> own = pooling_of(model.model.file().metadata())) return *own;
+  if (model.model.program().pooler.embeds()) return std::nullopt;
   throw FieldError("pooling", "this is not an embedding model; name a pooling to use it all the same");
+}
+
+// `encode` gives the input for one of the texts, which errors call `name`.
+template <class Encode>
+void pool_texts(quern_model& model, PoolingRequest request, std::string_view name, std::span<const char* const> texts,
+                const quern_cancel* cancel, float* values, const Encode& encode) {
+  for (const char* text : texts) {
+    with_field(fmt::format("{}[{}]", name, request.inputs.size()),
+               [&] { model.model.check_fits(request.inputs.emplace_back(encode(required(text, "the text"))).tokens); });
+  }
+  if (!texts.empty()) pool(model, std::move(request), cancel, required(values, "the array for the results"));
 }
 
 }  // namespace
@@ -245,7 +267,7 @@ int32_t quern_vocabulary_size(const quern_model* model) {
 }
 
 int32_t quern_embedding_size(const quern_model* model) {
-  return model != nullptr ? model->model.program().embedding.width : 0;
+  return model != nullptr ? model->model.program().embedding_width() : 0;
 }
 
 quern_error* quern_tokenize(const quern_model* model, const char* text, size_t length, int special, int32_t* tokens,
@@ -304,8 +326,8 @@ quern_error* quern_logits(quern_model* model, const int32_t* tokens, size_t coun
                           float* logits) {
   return attempt([&] {
     required(tokens, "tokens");
-    quern::PoolingRequest request = {.logits = true};
-    request.inputs.emplace_back(tokens, tokens + count);
+    quern::PoolingRequest request = {.kind = quern::PoolingRequest::kLogits};
+    request.inputs.push_back({{tokens, tokens + count}});
     pool(*required(model, "model"), std::move(request), cancel, required(logits, "logits"));
   });
 }
@@ -313,9 +335,50 @@ quern_error* quern_logits(quern_model* model, const int32_t* tokens, size_t coun
 quern_error* quern_embed(quern_model* model, const char* text, int32_t pooling, const quern_cancel* cancel,
                          float* embedding) {
   return attempt([&] {
-    quern::PoolingRequest request = {.pooling = read_pooling(*required(model, "model"), pooling), .normalized = true};
-    request.inputs.push_back(model->model.tokenizer().encode(required(text, "text")));
+    const auto chosen = read_pooling(*required(model, "model"), pooling);
+    quern::PoolingRequest request = quern::embedding_request(model->model.program(), chosen);
+    request.inputs.push_back({model->model.tokenizer().encode(required(text, "text"))});
     pool(*model, std::move(request), cancel, required(embedding, "embedding"));
+  });
+}
+
+quern_error* quern_embed_all(quern_model* model, const char* const* texts, size_t count,
+                             const quern_embed_options* options, float* embeddings) {
+  return attempt([&] {
+    const quern_embed_options given = read_options(options);
+    const quern::Model& loaded = required(model, "model")->model;
+    pool_texts(*model, quern::embedding_request(loaded.program(), read_pooling(*model, given.pooling)), "texts",
+               {count > 0 ? required(texts, "texts") : texts, count}, given.cancel, embeddings, [&](const char* text) {
+                 quern::EncoderInput input = {loaded.tokenizer().encode(text)};
+                 if (given.truncate != 0) quern::truncate(input.tokens, loaded.context(), loaded.tokenizer());
+                 return input;
+               });
+  });
+}
+
+quern_error* quern_rerank(quern_model* model, const char* query, const char* const* documents, size_t count,
+                          const quern_embed_options* options, float* scores) {
+  return attempt([&] {
+    const quern_embed_options given = read_options(options);
+    const quern::Model& loaded = required(model, "model")->model;
+    quern::PoolingRequest request = quern::score_request(loaded.program());
+    const quern::RerankQuery pairs(loaded.file().metadata(), loaded.tokenizer(), required(query, "query"),
+                                   given.truncate != 0 ? std::optional(loaded.context()) : std::nullopt);
+    pool_texts(*model, std::move(request), "documents",
+               {count > 0 ? required(documents, "documents") : documents, count}, given.cancel, scores,
+               [&](const char* text) { return pairs.with(text); });
+  });
+}
+
+quern_error* quern_write_imatrix(const char* name, const quern_load_options* options, const char* text,
+                                 const char* path) {
+  return attempt([&] {
+    constexpr int kDefaultChunk = 512;
+    const quern::DefaultFloatMode mode;
+    quern::ModelOptions load = model_options(required(name, "name"), read_options(options));
+    load.draft.off = true;
+    if (load.engine.context == 0) load.engine.context = kDefaultChunk;
+    quern::write_importance(load, {.text = required(text, "text"), .dataset = "text"}, required(path, "path"));
   });
 }
 

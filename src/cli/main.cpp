@@ -21,6 +21,7 @@ struct Command {
 constexpr auto kCommands = std::to_array<Command>({
     {"run", run, "chat with a model, or get one answer"},
     {"serve", serve, "serve a model over HTTP, with a chat page"},
+    {"embed", embed, "turn texts into vectors, or score them against a query"},
     {"bench", bench, "measure prompt and generation speed"},
     {"batched-bench", batched_bench, "measure speed over many sequences at once"},
     {"perplexity", perplexity, "measure perplexity, or KL divergence from another model"},
@@ -29,6 +30,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"check", check, "test and time the kernels on this machine"},
     {"convert", convert, "turn a safetensors checkpoint into a GGUF file"},
     {"quantize", quantize, "write a GGUF model with smaller weights"},
+    {"imatrix", imatrix, "measure which weights matter, for quantize"},
     {"list", list, "show the models that have been downloaded"},
     {"rm", remove, "remove downloaded models"},
 });

@@ -10,6 +10,9 @@ namespace {
 
 constexpr const char* kWhole = "model.safetensors";
 constexpr const char* kIndex = "model.safetensors.index.json";
+constexpr const char* kEmbedderFiles[] = {kSentenceFile,         kPromptsFile,
+                                          "2_Dense/config.json", "2_Dense/model.safetensors",
+                                          "3_Dense/config.json", "3_Dense/model.safetensors"};
 
 bool is_safetensors(const std::string& name) {
   return name.ends_with(".safetensors") && !name.starts_with('.') && name.find('/') == std::string::npos;
@@ -25,7 +28,9 @@ Names files_in(const std::filesystem::path& folder) {
     if (entry.is_regular_file(ignored)) names.insert(entry.path().filename().string());
   }
   if (error) fail("cannot read the folder {}: {}", folder.string(), error.message());
-  for (const char* name : {kPoolingFile, kToolTemplateFile}) {
+  Names nested = {std::begin(kEmbedderFiles), std::end(kEmbedderFiles)};
+  nested.insert(nested.end(), {kPoolingFile, kToolTemplateFile});
+  for (const std::string& name : nested) {
     if (std::filesystem::is_regular_file(folder / name, error)) names.insert(name);
   }
   return {names.begin(), names.end()};
@@ -41,6 +46,12 @@ Names description_files(const Names& files) {
         "chat_template.json", kToolTemplateFile, "modules.json", kPoolingFile, kIndex}) {
     if (contains(files, name)) found.emplace_back(name);
   }
+  return found;
+}
+
+Names embedder_files(const Names& files) {
+  Names found = {std::begin(kEmbedderFiles), std::end(kEmbedderFiles)};
+  std::erase_if(found, [&](const std::string& name) { return !contains(files, name); });
   return found;
 }
 

@@ -6,6 +6,7 @@
 #include "base/os/overwrite.h"
 #include "convert/checkpoint_files.h"
 #include "convert/families.h"
+#include "convert/sentence_modules.h"
 #include "convert/tokenizer.h"
 #include "convert/unused.h"
 #include "convert/usage.h"
@@ -63,7 +64,7 @@ quantize::Mix conversion_type(std::string_view name) {
 
 void check_convertible(const std::filesystem::path& folder) {
   family_of(read_config(folder));
-  read_pooling_type(folder);
+  const SentenceModules modules(folder);
 }
 
 void convert_checkpoint(const std::filesystem::path& folder, const std::filesystem::path& output,
@@ -73,19 +74,24 @@ void convert_checkpoint(const std::filesystem::path& folder, const std::filesyst
   const Family& family = family_of(config);
   const Names shards = weight_files(files, folder);
   if (shards.empty()) fail("{} has no .safetensors file", folder.string());
-  for (const Names& inputs : {description_files(files), shards}) {
+  for (const Names& inputs : {description_files(files), embedder_files(files), shards}) {
     for (const std::string& input : inputs) check_distinct(output, folder / input);
   }
   Safetensors weights;
   for (const std::string& shard : shards) weights.add_file(folder / shard);
+  const SentenceModules modules(folder);
+  modules.add_weights(weights);
 
   Plan plan(weights, std::string(family.architecture), mix.type);
   family.plan(text_config(config), plan);
-  refuse_unused(config["text_config"].otherwise(config), plan);
-  if (const uint32_t pooling = read_pooling_type(folder)) plan.set("pooling_type", pooling);
   import_sampling(folder, plan.metadata());
   plan.metadata().set("general.name", std::string(name));
   import_tokenizer(folder, config.over(config["text_config"]), plan.vocabulary(), plan.metadata());
+  modules.add_to(plan);
+  // Nothing but its name tells this one from a model that chats.
+  if (family.architecture == "qwen3" && lower_case(name).find("reranker") != std::string::npos)
+    add_qwen3_reranker_head(plan);
+  refuse_unused(config["text_config"].otherwise(config), plan);
   const quantize::Quantizer quantizer(plan.metadata(), plan.tensors(),
                                       {.mix = mix, .quantized = quantize::QuantizeOptions::Quantized::kKeep});
   quantizer.write(output, fmt::format("Converting {} to {}", name, mix.name), default_threads());

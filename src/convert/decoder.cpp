@@ -3,14 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "convert/orders.h"
 
 namespace quern::convert {
 namespace {
-
-// Shuffles the two halves of each head together, so that RoPE's pairs become adjacent.
-Order interleaved(int64_t head) {
-  return [head](int64_t row) { return row / head * head + row % head / 2 + row % 2 * (head / 2); };
-}
 
 std::optional<Layer> plan_mtp_head(const Layer& last, Plan& plan) {
   const std::string from = fmt::format("{}layers.{}.", plan.model(), last.index + 1);

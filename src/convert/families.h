@@ -9,6 +9,7 @@
 namespace quern::convert {
 
 // `config` holds the settings of the language model alone.
+void plan_bert(const Json& config, Plan& plan);
 void plan_deepseek_v2(const Json& config, Plan& plan);
 void plan_deepseek_v3(const Json& config, Plan& plan);
 void plan_gemma2(const Json& config, Plan& plan);
@@ -33,8 +34,10 @@ void plan_minimax_m2(const Json& config, Plan& plan);
 void plan_ministral3(const Json& config, Plan& plan);
 void plan_mistral4(const Json& config, Plan& plan);
 void plan_mixtral(const Json& config, Plan& plan);
+void plan_modern_bert(const Json& config, Plan& plan);
 void plan_muse_glimmer(const Json& config, Plan& plan);
 void plan_nemotron_h(const Json& config, Plan& plan);
+void plan_nomic_bert(const Json& config, Plan& plan);
 void plan_olmo2(const Json& config, Plan& plan);
 void plan_olmo3(const Json& config, Plan& plan);
 void plan_phi3(const Json& config, Plan& plan);
@@ -49,6 +52,9 @@ void plan_qwen3_vl_moe(const Json& config, Plan& plan);
 void plan_qwen4_exp(const Json& config, Plan& plan);
 void plan_smollm3(const Json& config, Plan& plan);
 
+// Follows the tokenizer's keys.
+void add_qwen3_reranker_head(Plan& plan);
+
 struct Family {
   std::string_view model_type;    // in config.json
   std::string_view architecture;  // in GGUF
@@ -56,6 +62,7 @@ struct Family {
 };
 
 inline constexpr Family kFamilies[] = {
+    {"bert", "bert", plan_bert},
     {"deepseek_v2", "deepseek2", plan_deepseek_v2},
     {"deepseek_v3", "deepseek2", plan_deepseek_v3},
     {"gemma2", "gemma2", plan_gemma2},
@@ -85,9 +92,11 @@ inline constexpr Family kFamilies[] = {
     {"mistral3", "mistral3", plan_ministral3},
     {"mistral4", "mistral4", plan_mistral4},
     {"mixtral", "llama", plan_mixtral},
+    {"modernbert", "modern-bert", plan_modern_bert},
     {"muse_glimmer", "muse-glimmer", plan_muse_glimmer},
     {"muse_glimmer_text", "muse-glimmer", plan_muse_glimmer},
     {"nemotron_h", "nemotron_h", plan_nemotron_h},
+    {"nomic_bert", "nomic-bert", plan_nomic_bert},
     {"olmo2", "olmo2", plan_olmo2},
     {"olmo3", "olmo2", plan_olmo3},
     {"phi3", "phi3", plan_phi3},
@@ -105,7 +114,9 @@ inline constexpr Family kFamilies[] = {
     {"qwen3_vl_text", "qwen3vl", plan_qwen3_vl},
     {"qwen4_exp", "qwen4exp", plan_qwen4_exp},
     {"qwen4_exp_text", "qwen4exp", plan_qwen4_exp},
+    {"roberta", "bert", plan_bert},
     {"smollm3", "smollm3", plan_smollm3},
+    {"xlm-roberta", "bert", plan_bert},
 };
 
 }  // namespace quern::convert

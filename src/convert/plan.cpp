@@ -23,8 +23,8 @@ Plan::StoredShape without_ones(Plan::StoredShape shape) {
 
 // A base model is saved without the wrapper that holds its head, and a multimodal one with an extra wrapper.
 std::string find_model(const Safetensors& weights) {
-  for (const char* start :
-       {"model.language_model.", "language_model.model.", "language_model.", "model.", "transformer.", "backbone."}) {
+  for (const char* start : {"model.language_model.", "language_model.model.", "language_model.", "model.",
+                            "transformer.", "backbone.", "bert.", "roberta."}) {
     const auto next = weights.tensors().lower_bound(start);
     if (next != weights.tensors().end() && next->first.starts_with(start)) return start;
   }
@@ -56,6 +56,12 @@ void Plan::rename_architecture(std::string architecture) {
 void Plan::set(std::string_view key, gguf::Value value) {
   metadata_.set(fmt::format("{}.{}", architecture_, key), std::move(value));
 }
+
+int64_t Plan::count(std::string_view key) const {
+  return metadata_.integer(fmt::format("{}.{}", architecture_, key)).value_or(0);
+}
+
+bool Plan::is_encoder() const { return metadata_.flag(architecture_ + ".attention.causal") == false; }
 
 void Plan::add_vector(const std::string& name, const std::string& source, int64_t size, const Transform& transform) {
   std::vector<float> values = read_vector(source, size, transform.outputs);

@@ -32,6 +32,9 @@ class Plan {
   // These put the architecture's name before the key.
   void set(std::string_view key, gguf::Value value);
   void set_count(std::string_view key, int64_t count) { set(key, static_cast<uint32_t>(count)); }
+  // Of a key that has been set.
+  int64_t count(std::string_view key) const;
+  bool is_encoder() const;
 
   // How the stored names of the language model's tensors start.
   const std::string& model() const { return model_; }

@@ -58,11 +58,12 @@ StoredTensor read_entry(const std::string& name, const Json& entry, const Mapped
 
 }  // namespace
 
-void Safetensors::add_file(const std::filesystem::path& path) {
+void Safetensors::add_file(const std::filesystem::path& path, const std::string& prefix) {
   const MappedFile& file = *files_.emplace_back(std::make_unique<MappedFile>(path));
   const std::string_view header = header_text(file);
-  for (const auto& [name, entry] : Json::parse(header, "the header of " + path.string()).members()) {
-    if (name == "__metadata__") continue;
+  for (const auto& [key, entry] : Json::parse(header, "the header of " + path.string()).members()) {
+    if (key == "__metadata__") continue;
+    const std::string name = prefix + key;
     if (const StoredTensor* first = find(name)) {
       fail("tensor {} is in both {} and {}", name, first->file->path().string(), path.string());
     }

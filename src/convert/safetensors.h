@@ -28,7 +28,8 @@ class Safetensors {
  public:
   using Tensors = std::map<std::string, StoredTensor, std::less<>>;
 
-  void add_file(const std::filesystem::path& path);
+  // `prefix` goes before its tensors' names.
+  void add_file(const std::filesystem::path& path, const std::string& prefix = "");
 
   const Tensors& tensors() const { return tensors_; }
   const StoredTensor* find(std::string_view name) const;

@@ -19,18 +19,6 @@ using Ranks = std::unordered_map<std::string_view, size_t>;
 // Finding a token's merge takes time that grows as the square of its length.
 constexpr size_t kLongestToken = 1024;
 
-// Empty unless `text` is Base64.
-std::string from_base64(std::string_view text) {
-  if (text.size() > 2 * kLongestToken) return "";
-  std::string bytes(text.size(), '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                   reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
-  // OpenSSL decodes each `=` of the padding to a zero byte.
-  const int padding = text.ends_with("==") ? 2 : text.ends_with('=') ? 1 : 0;
-  bytes.resize(std::max(size - padding, 0));
-  return bytes;
-}
-
 std::vector<std::string> read_tokens(const std::filesystem::path& path) {
   const MappedFile file(path);
   std::string_view rest(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size());
@@ -39,7 +27,8 @@ std::vector<std::string> read_tokens(const std::filesystem::path& path) {
     const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
     rest.remove_prefix(std::min(rest.size(), rest.find_first_not_of("\r\n", line.size())));
     const auto rank = parse_integer<size_t>(line.substr(line.find(' ') + 1));
-    std::string token = from_base64(line.substr(0, line.find(' ')));
+    const std::string_view spelled = line.substr(0, line.find(' '));
+    std::string token = spelled.size() > 2 * kLongestToken ? "" : from_base64(spelled);
     if (token.empty() || token.size() > kLongestToken || rank != tokens.size()) {
       fail("{}: line {} is not a token in Base64 and the rank {}", path.string(), tokens.size() + 1, tokens.size());
     }
@@ -72,6 +61,16 @@ std::vector<std::string_view> parts_before(std::string_view token, const Ranks& 
 }
 
 }  // namespace
+
+std::string from_base64(std::string_view text) {
+  std::string bytes(text.size(), '\0');
+  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                                   reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
+  // OpenSSL decodes each `=` of the padding to a zero byte.
+  const int padding = text.ends_with("==") ? 2 : text.ends_with('=') ? 1 : 0;
+  bytes.resize(std::max(size - padding, 0));
+  return bytes;
+}
 
 Vocabulary read_tiktoken(const std::filesystem::path& path) {
   const std::vector<std::string> tokens = read_tokens(path);

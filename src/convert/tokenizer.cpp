@@ -31,6 +31,8 @@ Vocabulary read_vocabulary(const Sources& sources, std::string_view architecture
     vocabulary.pre = "kimi-k2";
     return vocabulary;
   }
+  if (std::optional<Vocabulary> vocabulary = read_encoder_vocabulary(sources.tokenizer, rows))
+    return *std::move(vocabulary);
   Scheme scheme = architecture == "gemma4" ? Scheme::kGemma4 : Scheme::kSentencePiece;
   if (is_byte_level(sources.tokenizer)) scheme = Scheme::kByteLevel;
   if (const auto path = sources.folder / "tokenizer.model"; scheme == Scheme::kSentencePiece && exists(path)) {
@@ -78,6 +80,8 @@ std::string scheme_name(Scheme scheme) {
   switch (scheme) {
     case Scheme::kByteLevel: return "gpt2";
     case Scheme::kGemma4: return "gemma4";
+    case Scheme::kWordPiece: return "bert";
+    case Scheme::kUnigram: return "t5";
     default: return "llama";
   }
 }
@@ -97,9 +101,10 @@ void set_tokens(const Vocabulary& vocabulary, gguf::Metadata& metadata) {
   metadata.set("tokenizer.ggml.model", scheme_name(vocabulary.scheme));
   if (vocabulary.scheme != Scheme::kGemma4) metadata.set("tokenizer.ggml.pre", vocabulary.pre);
   if (vocabulary.ignore_merges) metadata.set("tokenizer.ggml.ignore_merges", *vocabulary.ignore_merges);
-  if (vocabulary.scheme == Scheme::kSentencePiece) {
+  for (const auto& [key, value] : vocabulary.keys.entries()) metadata.set(key, value);
+  if (vocabulary.scheme == Scheme::kSentencePiece || vocabulary.scheme == Scheme::kUnigram) {
     metadata.set("tokenizer.ggml.scores", std::move(scores));
-  } else {
+  } else if (vocabulary.scheme != Scheme::kWordPiece) {
     metadata.set("tokenizer.ggml.merges", vocabulary.merges);
   }
 }
@@ -153,6 +158,14 @@ struct Frame {
 };
 
 Frame read_frame(const Json& tokenizer, const std::vector<Piece>& pieces) {
+  const auto id_of = [&](const Json& name) -> uint32_t {
+    const auto found = std::ranges::find(pieces, name.text(), &Piece::text);
+    if (found == pieces.end()) name.reject("is not in the vocabulary");
+    return found - pieces.begin();
+  };
+  // BERT's and RoBERTa's own processors each hold a token and its id.
+  if (const Json own = tokenizer["post_processor"]; !own["cls"].items().empty() && !own["sep"].items().empty())
+    return {true, id_of(own["cls"].items()[0]), id_of(own["sep"].items()[0])};
   Frame frame;
   for (const Json& part : text_template(tokenizer)) {
     const Json name = part["SpecialToken"]["id"];
@@ -162,9 +175,7 @@ Frame read_frame(const Json& tokenizer, const std::vector<Piece>& pieces) {
     }
     std::optional<uint32_t>& place = frame.stated ? frame.last : frame.first;
     if (place) name.reject("is a second token at one end of each text, which GGUF cannot express");
-    const auto found = std::ranges::find(pieces, name.text(), &Piece::text);
-    if (found == pieces.end()) name.reject("is not in the vocabulary");
-    place = found - pieces.begin();
+    place = id_of(name);
   }
   return frame;
 }
@@ -203,6 +214,7 @@ void set_special_tokens(const Sources& sources, const Vocabulary& vocabulary, gg
     const auto former = special_id(sources, pieces, "eos");
     if (former && std::ranges::count(endings, *former) == 0) endings.push_back(*former);
     metadata.set("tokenizer.ggml.eos_token_id", *frame.last);
+    if (sources.settings["sep_token"]) metadata.set("tokenizer.ggml.seperator_token_id", *frame.last);
   }
   set_other_endings(std::move(endings), pieces, metadata);
 }
@@ -212,6 +224,8 @@ void set_text_changes(const Sources& sources, const Vocabulary& vocabulary, gguf
     if (sources.tokenizer) metadata.set("tokenizer.ggml.normalizer.nfc", normalizes_to_nfc(sources.tokenizer));
     return;
   }
+  if (vocabulary.scheme == Scheme::kWordPiece || vocabulary.scheme == Scheme::kUnigram)
+    return metadata.set("tokenizer.ggml.add_space_prefix", vocabulary.add_space_prefix);
   metadata.set("tokenizer.ggml.add_space_prefix",
                sources.settings["add_prefix_space"].flag_or(vocabulary.add_space_prefix));
   if (const std::string scheme = prepend_scheme(sources.tokenizer); !scheme.empty()) {

@@ -11,13 +11,6 @@ namespace {
 using tokenizer::PreTokenizer;
 using tokenizer::SplitStep;
 
-// A stage of the tokenizer is nothing, one step, or a sequence of steps.
-std::vector<Json> steps_of(const Json& stage) {
-  if (!stage) return {};
-  if (stage["type"].text() != "Sequence") return {stage};
-  return stage["pretokenizers"].otherwise(stage["normalizers"]).items();
-}
-
 // Some files have line ends in a pattern, where others have their escapes.
 std::string with_escaped_line_ends(std::string_view pattern) {
   std::string escaped;
@@ -132,6 +125,12 @@ void score_by_merges(const Json& model, std::vector<Piece>& pieces) {
 
 }  // namespace
 
+std::vector<Json> steps_of(const Json& stage) {
+  if (!stage) return {};
+  if (stage["type"].text() != "Sequence") return {stage};
+  return stage["pretokenizers"].otherwise(stage["normalizers"]).items();
+}
+
 bool is_byte_level(const Json& tokenizer) {
   return std::ranges::any_of(steps_of(tokenizer["pre_tokenizer"]),
                              [](const Json& step) { return step["type"].text() == "ByteLevel"; });
@@ -152,7 +151,7 @@ std::string prepend_scheme(const Json& tokenizer) {
 Vocabulary read_tokenizer_json(const Json& tokenizer, Scheme scheme, int64_t rows) {
   const Json model = tokenizer["model"];
   if (model["type"].text_or("BPE") != "BPE")
-    model["type"].reject("is " + model["type"].text() + "; only BPE is supported");
+    model["type"].reject("is " + model["type"].text() + "; BPE, WordPiece and Unigram are supported");
   if (!model["vocab"]) model["vocab"].reject("is missing");
   for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!model[affix].is_off()) model[affix].reject("is not supported");

@@ -66,7 +66,7 @@ void check_settings(const Json& settings) {
 }  // namespace
 
 void refuse_unused(const Json& config, Plan& plan) {
-  config["is_causal"].require_flag(true);
+  config["is_causal"].require_flag(!plan.is_encoder());
   check_settings(config);
 
   // Heads that served only in training.

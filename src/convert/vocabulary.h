@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "gguf/metadata.h"
 
 namespace quern::convert {
 
@@ -24,6 +25,8 @@ enum class Scheme {
   kByteLevel,      // merges bytes by rank
   kSentencePiece,  // merges characters by score
   kGemma4,         // merges characters by rank
+  kWordPiece,
+  kUnigram,
 };
 
 struct Vocabulary {
@@ -33,7 +36,14 @@ struct Vocabulary {
   std::string pre = "default";
   std::optional<bool> ignore_merges;  // set only if `pre` implies the opposite
   bool add_space_prefix = false;
+  gguf::Metadata keys;  // that only its scheme has
 };
+
+// Empty unless `text` is Base64.
+std::string from_base64(std::string_view text);
+
+// A stage of tokenizer.json is nothing, one step, or a sequence of steps.
+std::vector<Json> steps_of(const Json& stage);
 
 bool is_byte_level(const Json& tokenizer);
 bool normalizes_to_nfc(const Json& tokenizer);
@@ -42,6 +52,9 @@ std::string prepend_scheme(const Json& tokenizer);
 
 // From the contents of tokenizer.json. Every id must be below `rows`.
 Vocabulary read_tokenizer_json(const Json& tokenizer, Scheme scheme, int64_t rows);
+
+// The same for the two schemes that encoders use, or nothing if it has another.
+std::optional<Vocabulary> read_encoder_vocabulary(const Json& tokenizer, int64_t rows);
 
 // From tokenizer.model.
 Vocabulary read_sentencepiece(const std::filesystem::path& path);

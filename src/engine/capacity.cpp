@@ -32,13 +32,17 @@ Capacity capacity_for(int64_t context, const Program& program, const EngineOptio
   const int drafted = options.speculation.step_tokens(program, options.sequences);
   const int64_t sequences = options.sequences;
   const int64_t snapshots = kinds.rewindable() ? 0 : options.snapshots;
-  const int64_t pool_tokens = std::max(context, options.pool_tokens);
+  // An encoder's longest text must fit one step, and a step of shorter ones must fit the pool.
+  const int64_t step_tokens =
+      program.is_encoder() ? std::max<int64_t>(options.step_tokens, context) : options.step_tokens;
+  const int64_t pool_tokens = std::max({context, options.pool_tokens, program.is_encoder() ? step_tokens : 0});
   if (pool_tokens > kMaxPositions) fail("a context of {} tokens is more than can be held", pool_tokens);
   Capacity capacity;
   capacity.context = context;
   capacity.sequences = sequences;
-  capacity.step_tokens = std::min<int64_t>(options.step_tokens, pool_tokens);
+  capacity.step_tokens = std::min(step_tokens, pool_tokens);
   capacity.step_outputs = std::min(capacity.step_tokens, std::max(options.step_outputs, options.sequences + drafted));
+  if (program.is_encoder()) capacity.step_outputs = capacity.step_tokens;
   capacity.key_type = options.key_type;
   capacity.value_type = options.value_type;
 
@@ -75,12 +79,6 @@ void add_cache_room(Capacity& capacity, int64_t bytes, const MemoryNeed& need, c
 
 }  // namespace
 
-int64_t state_bytes(const MemoryNeed& need, const Capacity& capacity) {
-  int64_t bytes = capacity.spare_bytes;
-  for (const Pool pool : kPools) bytes += need.state_block(pool) * capacity.reserved_state_blocks(pool);
-  return bytes;
-}
-
 Capacity plan_capacity(const Program& program, const Backend& backend, const EngineOptions& options) {
   if (options.context < 0) fail("the context must be 0 or more tokens, not {}", options.context);
   if (options.sequences < 1) fail("the number of sequences must be at least 1, not {}", options.sequences);
@@ -100,7 +98,7 @@ Capacity plan_capacity(const Program& program, const Backend& backend, const Eng
   }
   check_cache_type("keys", options.key_type);
   check_cache_type("values", options.value_type);
-  if (program.context_is_fixed && options.context > program.trained_context) {
+  if (program.context_is_fixed && !program.is_encoder() && options.context > program.trained_context) {
     fail("a context of {} tokens was asked for, but this model has only {} positions", options.context,
          program.trained_context);
   }
@@ -108,6 +106,8 @@ Capacity plan_capacity(const Program& program, const Backend& backend, const Eng
   const bool automatic = options.context == 0;
   const int64_t free = backend.free_memory();
   int64_t context = automatic ? std::min(program.trained_context, kMaxPositions) : options.context;
+  // llama-server divides its context among the slots, so its users give encoders more than one text can have.
+  if (program.context_is_fixed) context = std::min(context, program.trained_context);
   context = std::max<int64_t>(context, 1);
   // A copy of the weights is given up only if it would not fit beside the shortest context that the user may want.
   const Capacity least = capacity_for(automatic ? std::min(context, kUsefulContext) : context, program, options);
@@ -130,7 +130,8 @@ Capacity plan_capacity(const Program& program, const Backend& backend, const Eng
       left -= draft_slots * need.slot;
     }
     // The prefix cache is a convenience, so it leaves some of the memory to other programs.
-    add_cache_room(capacity, std::min(options.cache_bytes, copies_all ? left / 4 * 3 : left / 8), need, backend);
+    const int64_t cache_bytes = program.is_encoder() ? 0 : options.cache_bytes;
+    add_cache_room(capacity, std::min(cache_bytes, copies_all ? left / 4 * 3 : left / 8), need, backend);
     if (left >= 0) return capacity;
     if (!automatic || context <= kMinAutomaticContext) {
       fail(

@@ -2,12 +2,36 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <optional>
 #include <utility>
 
 #include "base/error.h"
 
 namespace quern {
+namespace {
+
+// As Span::adapter_scales.
+std::vector<float> resolve_scales(std::vector<float> scales, const Program& program) {
+  if (scales.empty()) {
+    for (const LoadedAdapter& adapter : program.adapters) scales.push_back(adapter.scale);
+  }
+  if (scales.size() != program.adapters.size())
+    fail("{} scales were given for {} LoRA adapters", scales.size(), program.adapters.size());
+  for (const float scale : scales) {
+    if (!std::isfinite(scale)) fail("a LoRA adapter's scale must be finite, not {}", scale);
+  }
+  if (std::ranges::all_of(scales, [](float scale) { return scale == 0; })) scales.clear();
+  return scales;
+}
+
+}  // namespace
+
+void require_logits(const Program& program) {
+  if (program.is_encoder())
+    fail("this model is an encoder: it can {}, but cannot write or predict text",
+         program.pooler.reranks() ? "rerank" : "embed");
+}
 
 double steady_seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
@@ -38,6 +62,11 @@ Engine::Engine(const Program& program, Backend& backend, const EngineOptions& op
 RequestId Engine::submit(Request request) {
   const int64_t length = std::ssize(request.prompt);
   if (length == 0) fail("the prompt is empty");
+  if (!request.embeddings) require_logits(program_);
+  // With every row wanted, nothing is taken from the prefix cache, and nothing is left there.
+  if (program_.is_encoder()) request.prompt_outputs = std::numeric_limits<int>::max();
+  request.adapter_scales = resolve_scales(std::move(request.adapter_scales), program_);
+  const Owner submitter = std::exchange(request.owner, with_adapters(request.owner, request.adapter_scales));
   if (length > capacity_.context) fail("the prompt has {} tokens, but the context holds {}", length, capacity_.context);
   for (const Token token : request.prompt) {
     if (token < 0 || token >= program_.vocabulary()) {
@@ -51,6 +80,8 @@ RequestId Engine::submit(Request request) {
   const int first_output = request.on_prompt_logprobs ? 0 : length - outputs;
   std::vector<Token> tokens = std::move(request.prompt);
   Sequence sequence = {next_id_, std::move(request), std::move(sampler), std::move(tokens), first_output};
+  sequence.submitter = submitter;
+  sequence.is_one_span = program_.is_encoder();
   sequence.drafting = speculator_->start(sequence.request.owner);
   scheduler_.enqueue(std::move(sequence));
   return next_id_++;
@@ -95,7 +126,7 @@ std::vector<SequenceStatus> Engine::running() const {
   for (const Sequence& sequence : scheduler_.running()) {
     const int cached = sequence.outcome.cached_tokens;
     const int done = std::clamp(sequence.state.length, cached, sequence.prompt_length());
-    list.push_back({sequence.id, sequence.request.owner, sequence.prompt_length(), cached, done - cached,
+    list.push_back({sequence.id, sequence.submitter, sequence.prompt_length(), cached, done - cached,
                     sequence.outcome.generated_tokens, sequence.request.max_tokens});
   }
   return list;
@@ -110,20 +141,37 @@ std::vector<Sequence*> Engine::build_step() {
   step_.copies.clear();
   step_.tokens.clear();
   step_.spans.clear();
-  std::vector<Sequence*> members;
+  std::vector<std::pair<Sequence*, Span>> parts;
   auto work = granted.begin();
   // Preemption takes sequences off the end of the list, so its end is looked up at each turn.
   // NOLINTNEXTLINE(modernize-loop-convert)
   for (auto sequence = running.begin(); sequence != running.end(); ++sequence) {
-    const auto [tokens, outputs] = *work++;
+    const auto [tokens, outputs, indivisible] = *work++;
     if (tokens == 0) continue;
     if (!scheduler_.evict_or_preempt(*sequence, tokens)) break;
     SequenceState& state = sequence->state;
     const int position = state.length;
     store_.extend(state, tokens, step_);
-    step_.tokens.insert(step_.tokens.end(), &sequence->tokens[position], &sequence->tokens[position] + tokens);
-    step_.spans.push_back({position, tokens, outputs, state.pages, state.window_pages, state.slot});
-    members.push_back(&*sequence);
+    parts.emplace_back(&*sequence, Span{position,
+                                        tokens,
+                                        outputs,
+                                        state.pages,
+                                        state.window_pages,
+                                        state.slot,
+                                        {},
+                                        sequence->request.second_text,
+                                        sequence->request.adapter_scales});
+  }
+  // Neighbours with the same adapters share their matmuls.
+  if (!program_.adapters.empty())
+    std::ranges::sort(parts, {},
+                      [](const auto& part) { return std::tie(part.first->request.adapter_scales, part.first->id); });
+  std::vector<Sequence*> members;
+  for (const auto& [sequence, span] : parts) {
+    const auto first = sequence->tokens.begin() + span.position;
+    step_.tokens.insert(step_.tokens.end(), first, first + span.tokens);
+    step_.spans.push_back(span);
+    members.push_back(sequence);
   }
   // Only now, so that no snapshot takes what a sequence needs.
   for (size_t i = 0; i < members.size(); ++i) reserve_snapshots(*members[i], step_.spans[i]);

@@ -66,8 +66,8 @@ struct EngineStats {
 
 // What an engine with these options would ask of its back end. Fails if the model cannot do it or memory is short.
 Capacity plan_capacity(const Program& program, const Backend& backend, const EngineOptions& options);
-// The bytes of all pages and slots, once every one is in use.
-int64_t state_bytes(const MemoryNeed& need, const Capacity& capacity);
+// Fails for an encoder.
+void require_logits(const Program& program);
 
 // Runs requests in batches on one back end. One thread at a time may use it.
 class Engine {

@@ -11,6 +11,7 @@
 #include "engine/logprobs.h"
 #include "engine/owner.h"
 #include "engine/sampler.h"
+#include "program/step.h"
 
 namespace quern {
 
@@ -48,6 +49,8 @@ struct Request {
   Owner owner = {};
   int top_logprobs = 0;                         // alternatives for `on_logprobs` and `on_prompt_logprobs`
   std::shared_ptr<SamplerState> sampler_state;  // for a reply that may go on in a later request; may be null
+  int second_text = kNoSecondText;              // where the prompt's second text begins, if it is a pair
+  std::vector<float> adapter_scales;            // one for each of the program's LoRA adapters; none for their own
 
   std::function<void(int position, std::span<const float> logits)> on_logits;
   std::function<Token(std::span<const float> logits)> choose;  // if set, it stands in for the sampler and the mask

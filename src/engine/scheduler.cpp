@@ -144,7 +144,8 @@ std::vector<Work> Scheduler::assign_work(bool embeddings, int pipeline_depth) co
     const int left = sequence.length() - sequence.state.length;  // negative while a draft is being verified
     const bool takes_part = left > 0 && !sequence.done && sequence.request.embeddings == embeddings &&
                             (!sequence.is_decoding() || decode_slots-- > 0);
-    pending.push_back(takes_part ? Work{left, std::min(left, sequence.length() - sequence.first_output)} : Work{});
+    const int outputs = std::min(left, sequence.length() - sequence.first_output);
+    pending.push_back(takes_part ? Work{left, outputs, sequence.is_one_span} : Work{});
   }
   // A pipeline needs several chunks to fill it, and its steps overlap, so their times say little.
   const int prefill = pipeline_depth > 1 ? PrefillBudget::kDefaultTokens

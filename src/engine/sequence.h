@@ -26,6 +26,8 @@ struct Sequence {
   std::vector<TokenLogprobs> scores;  // of the prompt so far, for the score cache
   bool scores_sent = false;           // those that came from there
   int progress = -1;                  // the most that `on_progress` has been told
+  Owner submitter = {};               // the request's owner, before its adapters' scales were mixed in
+  bool is_one_span = false;           // all its tokens must be in one step
   bool started = false;
   bool done = false;
   bool invalid = false;  // a step failed, so the state lacks tokens that it counts as computed

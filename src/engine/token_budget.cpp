@@ -26,7 +26,9 @@ std::vector<Work> divide_budget(std::span<const Work> pending, Work budget) {
     for (size_t i = 0; i < pending.size(); ++i) {
       if ((pending[i].tokens == 1) != decoding) continue;
       const int without_logits = pending[i].tokens - pending[i].outputs;
-      granted[i].tokens = std::min({pending[i].tokens, budget.tokens, without_logits + budget.outputs});
+      const int tokens = std::min({pending[i].tokens, budget.tokens, without_logits + budget.outputs});
+      if (pending[i].indivisible && tokens < pending[i].tokens) continue;
+      granted[i].tokens = tokens;
       granted[i].outputs = std::max(0, granted[i].tokens - without_logits);
       budget.tokens -= granted[i].tokens;
       budget.outputs -= granted[i].outputs;

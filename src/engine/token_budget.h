@@ -10,6 +10,7 @@ namespace quern {
 struct Work {
   int tokens = 0;
   int outputs = 0;
+  bool indivisible = false;  // a step takes all of it or none
   bool operator==(const Work&) const = default;
 };
 

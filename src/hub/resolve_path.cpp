@@ -22,7 +22,8 @@ std::string short_hash(std::string_view text) {
 // Changes when any file of the checkpoint does. Hashing the weights themselves would slow every start.
 std::string state_of(const fs::path& folder, const Names& files) {
   std::string state;
-  for (const Names& group : {convert::description_files(files), convert::weight_files(files, folder)}) {
+  for (const Names& group :
+       {convert::description_files(files), convert::embedder_files(files), convert::weight_files(files, folder)}) {
     for (const std::string& name : group) {
       const auto changed = static_cast<int64_t>(fs::last_write_time(folder / name).time_since_epoch().count());
       state += fmt::format("{} {} {}\n", name, fs::file_size(folder / name), changed);

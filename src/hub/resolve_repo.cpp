@@ -143,6 +143,7 @@ void download_checkpoint(const ParsedRequest& wanted, const Remote& remote, cons
   // The small files come first, so that a model that cannot be converted costs no large download.
   download_missing(wanted, remote, cache, convert::description_files(paths));
   convert::check_convertible(cache.files());
+  download_missing(wanted, remote, cache, convert::embedder_files(paths));
   download_missing(wanted, remote, cache, convert::weight_files(paths, cache.files()));
 }
 

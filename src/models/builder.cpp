@@ -71,6 +71,12 @@ Builder Builder::layer(int index) const {
   return other;
 }
 
+Builder Builder::into(Program& other) const {
+  Builder builder = model();
+  builder.program_ = &other;
+  return builder;
+}
+
 int Builder::size(std::string_view key, Range range, std::optional<int> fallback) const {
   return keys_->layer_size(key, std::max(index_, 0), range, fallback);
 }

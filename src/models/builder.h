@@ -32,6 +32,8 @@ class Builder {
   Builder layer(int index) const;
   // The builder of the model as a whole.
   Builder model() const { return layer(-1); }
+  // One that appends to another program.
+  Builder into(Program& other) const;
   int index() const { return index_; }
   // This layer's value of a key that may hold one for each layer.
   int size(std::string_view key, Range range, std::optional<int> fallback = {}) const;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "models/blocks/mtp.h"
+#include "models/blocks/pooler.h"
 #include "models/families/list.h"
 #include "models/unused.h"
 
@@ -47,7 +48,12 @@ Program build_program(const gguf::File& file, const KeyOverrides& overrides, boo
   const models::Keys keys(file.metadata(), overrides, program.family);
   program.trained_context = keys.size("context_length", models::kPositions);
   const models::Builder model(file, keys, program, family.default_epsilon);
+  if (family.is_encoder) {
+    if (keys.flag("attention.causal", false)) keys.reject("attention.causal", "an encoder attends in both directions");
+    program.encoder_tokens = model.vocabulary();
+  }
   family.build(model);
+  models::add_pooler(model);
   if (with_mtp_head) add_any_mtp_head(family, model);
   models::refuse_unused(file, model);
   if (std::ranges::none_of(program.caches, &KvCache::windowed)) program.window = 0;

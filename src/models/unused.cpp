@@ -14,7 +14,8 @@ namespace {
 constexpr std::string_view kHarmlessKeys[] = {
     // Sizes, which the tensors' shapes repeat.
     "vocab_size", "embedding_length_out", "feed_forward_length", "*_feed_forward_length", "attention.head_dim",
-    "attention.key_length*", "attention.value_length*", "ssm.inner_size", "expert_shared_count",
+    "attention.key_length*", "attention.value_length*", "ssm.inner_size", "expert_shared_count", "*_feat_in",
+    "*_feat_out",
     // Settings that are read wherever the model has the part that they belong to.
     "attention.layer_norm_epsilon", "attention.sliding_window_pattern", "full_attention_interval", "expert_count",
     "expert_used_count", "expert_gating_func", "expert_weights_scale", "ssm.conv_kernel", "ssm.state_size",
@@ -26,7 +27,7 @@ constexpr std::string_view kHarmlessKeys[] = {
     "vision.*", "audio.*", "mm.*", "*_token_id", "rope.dimension_sections", "rope.section_order", "rope.mrope_*",
     "mrope_sections", "n_deepstack_layers", "deepstack_mapping",
     // Notes.
-    "tensor_data_layout", "rope.scaling.finetuned",
+    "tensor_data_layout", "rope.scaling.finetuned", "classifier.output_labels",
     // Early converters set this in Qwen's and StableLM's files, where it has no meaning.
     "use_parallel_residual"};
 
@@ -59,15 +60,6 @@ bool is_neutral(std::string_view key, const gguf::Value& value, const Builder& m
   return key == "attention.sliding_window" && model.keys().size(key, kPositions) >= model.program().trained_context;
 }
 
-// Embeddings are pooled outside the program, which ends with each token's own.
-void check_pooling(const Keys& keys) {
-  constexpr std::string_view kKey = "pooling_type";
-  enum : int { kNone, kMean, kFirst, kLast, kRank };
-  const int type = keys.size(kKey, {kNone, kRank}, kNone);
-  if (type == kFirst || type == kRank)
-    keys.reject(kKey, "only pooling by the mean (1) or the last token (3) is supported");
-}
-
 void check_keys(const gguf::Metadata& metadata, const Builder& model) {
   const Keys& keys = model.keys();
   const std::string family = model.program().family + ".";
@@ -97,7 +89,6 @@ bool is_in_mtp_head(std::string_view name, const Builder& model) {
 }  // namespace
 
 void refuse_unused(const gguf::File& file, const Builder& model) {
-  check_pooling(model.keys());
   check_keys(file.metadata(), model);
   for (const Tensor& tensor : file.tensors()) {
     if (model.has_used(tensor) && model.rotations().is_left(tensor)) {

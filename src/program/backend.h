@@ -49,6 +49,13 @@ struct MemoryNeed {
   }
 };
 
+// The bytes of all pages and slots, once every one is in use.
+inline int64_t state_bytes(const MemoryNeed& need, const Capacity& capacity) {
+  int64_t bytes = capacity.spare_bytes;
+  for (const Pool pool : kPools) bytes += need.state_block(pool) * capacity.reserved_state_blocks(pool);
+  return bytes;
+}
+
 struct Candidate {
   float logit;
   Token token;

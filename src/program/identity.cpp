@@ -68,14 +68,30 @@ class Walk {
     add_if(max_length != 0, "max_length", max_length);
   }
   void add(const Embed& op) {
-    const auto& [table, first_column, scale, positions, out, rotation] = op;
+    const auto& [table, first_column, scale, positions, out, rotation, types, adapters] = op;
     fields(table, first_column, scale, positions, out);
     add_if("rotation", rotation);
+    add_if("types", types);
+    add_if(!adapters.empty(), "adapters", adapters);
   }
   void add(const Product& product) {
-    const auto& [weight, scale, bias, activation, rotation] = product;
+    const auto& [weight, scale, bias, activation, rotation, adapters] = product;
     fields(weight, scale, bias, activation);
     add_if("rotation", rotation);
+    add_if(!adapters.empty(), "adapters", adapters);
+  }
+  void add(const LowRank& change) {
+    const auto& [adapter, a, b, scale] = change;
+    fields(adapter, a, b, scale);
+    // Those that were converted in memory have no file whose stamp would show a change.
+    for (const Tensor* tensor : {&a, &b}) {
+      if (tensor->file == nullptr) hash.add(std::span(tensor->data, tensor->bytes()));
+    }
+  }
+  void add(const Attention::Mask& mask) {
+    const auto& [reach, first_position, window, chunked, ahead] = mask;
+    fields(reach, first_position, window, chunked);
+    add_if(ahead != 0, "ahead", ahead);
   }
   void add(const HeadTransform& steps) {
     const auto& [norm, rope, rope_first] = steps;
@@ -166,7 +182,6 @@ class Walk {
   QUERN_FIELDS(Elementwise, in, norm, norm_width, gate, gate_activation, plus, scale, out)
   QUERN_FIELDS(StoreKv, cache, keys, values, key_transform, value_transform)
   QUERN_FIELDS(Rotation, block, signs, head_width, key_heads)
-  QUERN_FIELDS(Attention::Mask, reach, first_position, window, chunked)
   QUERN_FIELDS(SelectiveScan, state_width, values, b, c, step, step_bias, rates, skip, gate, out)
   QUERN_FIELDS(EmbedNgrams::Head, tokens, first_row, rows)
   QUERN_FIELDS(EmbedNgrams, table, scale, multipliers, heads, boundary, out)

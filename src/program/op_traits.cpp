@@ -11,11 +11,18 @@ std::vector<Value> present(std::initializer_list<std::optional<Value>> candidate
   return all;
 }
 
+void add_matrices(const Product& product, OpTraits& all) {
+  all.matrices.push_back(&product.weight);
+  for (const LowRank& change : product.adapters) all.matrices.insert(all.matrices.end(), {&change.a, &change.b});
+}
+
 }  // namespace
 
 OpTraits traits(const Embed& op) {
   OpTraits all = {.writes = {op.out}, .state = StateUse::none(), .tables = {&op.table}};
   if (op.positions) all.tables.push_back(&*op.positions);
+  if (op.types) all.tables.push_back(&*op.types);
+  for (const LowRank& change : op.adapters) all.tables.insert(all.tables.end(), {&change.a, &change.b});
   return all;
 }
 
@@ -24,8 +31,8 @@ OpTraits traits(const Linear& op) {
   for (const Projection& projection : op.projections) {
     if (projection.add) all.reads.push_back(projection.out);
     all.writes.push_back(projection.out);
-    all.matrices.push_back(&projection.product.weight);
-    if (projection.up) all.matrices.push_back(&projection.up->weight);
+    add_matrices(projection.product, all);
+    if (projection.up) add_matrices(*projection.up, all);
   }
   return all;
 }

@@ -50,7 +50,17 @@ struct Rotation {
   bool operator==(const Rotation&) const = default;
 };
 
-// out = scale * table[token] + positions[position]
+// A LoRA adapter's change to one matrix: scale * b a, times the scale that the token's span gives the adapter.
+struct LowRank {
+  int adapter = 0;  // an index into Program::adapters
+  Tensor a;         // {inputs, rank}; for a table, {rank, tokens}
+  Tensor b;         // {rank, outputs}
+  float scale = 1;
+
+  int rank() const { return static_cast<int>(b.columns()); }
+};
+
+// out = scale * (table + adapters)[token] + positions[position] + types[0 or 1]
 struct Embed {
   Tensor table;
   int first_column = 0;  // `out` takes the table's columns from here on
@@ -58,6 +68,8 @@ struct Embed {
   std::optional<Tensor> positions;
   Value out;
   std::optional<Rotation> rotation;  // of the table's rows, which is undone: signs * T row. It reorders no heads
+  std::optional<Tensor> types;       // from Span::second_text on, its second row is taken, if it has one
+  std::vector<LowRank> adapters;
 };
 
 // Rows of a table, chosen by hashes of the n-grams that end at a token, side by side and times `scale`. A sequence's
@@ -80,13 +92,14 @@ struct EmbedNgrams {
   int64_t row_of(const Head& head, std::span<const Token> newest_first) const;
 };
 
-// A matmul with its epilogue: activation(scale * weight rotation(x) + bias)
+// A matmul with its epilogue: activation(scale * (weight rotation(x) + adapters x) + bias)
 struct Product {
   Tensor weight;
   float scale = 1;
   VectorId bias;
   Activation activation;
   std::optional<Rotation> rotation;
+  std::vector<LowRank> adapters;
 };
 
 // out = product, times `up` if there is one; or that added to `out`.
@@ -225,6 +238,7 @@ struct Attention {
     int first_position = 0;
     int window = 0;        // if not 0, a query at p sees nothing before p - window + 1, in any kind of cache
     bool chunked = false;  // a window begins at the last multiple of its length, and does not slide
+    int ahead = 0;         // if not 0, it sees nothing after p + ahead
 
     bool operator==(const Mask&) const = default;
   };

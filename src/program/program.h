@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,7 @@ struct KvCache {
   // every `stride` positions stores one. An Indexer's cache has values 0 wide, in its keys.
   int stride = 0;
 
+  bool operator==(const KvCache&) const = default;
   bool is_sparse() const { return stride > 0; }
   bool stores(int position) const { return stride == 0 || (position + 1) % stride == 0; }
   // Of a sparse cache.
@@ -61,6 +63,30 @@ struct TrainedDrafter {
   std::vector<Token> tokens;    // the token of each of those logits, unless that is its index
 };
 
+enum class Pooling { kMean, kFirst, kLast };
+
+struct Program;
+
+// How the final hidden states of a text become its embedding, or its score as an answer to a query.
+struct Pooler {
+  enum class Score { kNone, kLogit, kSoftmax };
+
+  std::optional<Pooling> pooling;       // set only for an embedder or a reranker
+  std::shared_ptr<const Program> head;  // takes the pooled row as its input; may be null
+  bool normalizes = true;               // an embedding, to a length of 1
+  Score score = Score::kNone;           // a reranker's: the head's first output, or that one's share of a softmax
+
+  bool reranks() const { return score != Score::kNone; }
+  bool embeds() const { return pooling && !reranks(); }
+};
+
+// A LoRA adapter that the ops hold.
+struct LoadedAdapter {
+  std::string name;
+  float scale = 1;                      // for a request that gives none
+  std::shared_ptr<const void> storage;  // keeps its tensors alive
+};
+
 // A model as a flat list of ops, made once at load. Its tensors point into the model file, which must outlive it.
 struct Program {
   std::string family;
@@ -68,6 +94,11 @@ struct Program {
   bool context_is_fixed = false;  // later positions do not exist, as with a learned position table
 
   int window = 0;  // of the windowed caches; 0 if there are none
+  // The vocabulary's size, if this is an encoder. Each token then sees its whole text, which must be one span, and
+  // there are no logits.
+  int encoder_tokens = 0;
+  Pooler pooler;
+  std::vector<LoadedAdapter> adapters;
 
   std::vector<Op> ops;               // the last one makes `logits` from `embedding` and does nothing else
   std::vector<size_t> layer_starts;  // the index of each layer's first op, counting from the model's first layer
@@ -82,7 +113,9 @@ struct Program {
   std::vector<Rope> ropes;
   std::vector<KvCache> caches;
 
-  int vocabulary() const { return logits.width; }
+  bool is_encoder() const { return encoder_tokens > 0; }
+  int vocabulary() const { return is_encoder() ? encoder_tokens : logits.width; }
+  int embedding_width() const { return pooler.head && !pooler.reranks() ? pooler.head->logits.width : embedding.width; }
   bool can_draft() const { return mtp_head || drafter; }
   const float* vector(VectorId id) const { return id ? vectors[*id].values.data() : nullptr; }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <span>
 #include <vector>
@@ -16,6 +17,8 @@ struct Snapshot {
   int32_t slot = 0;
 };
 
+inline constexpr int kNoSecondText = std::numeric_limits<int>::max();
+
 // Consecutive tokens of one sequence. A chunk of a prompt and a decoded token differ only in `tokens`.
 struct Span {
   int position = 0;  // of the first token
@@ -24,8 +27,12 @@ struct Span {
   std::span<const int32_t> pages;  // position p lies in page pages[p / kPageTokens]
   // The same for windowed caches. Pages wholly before the first token's window are not read.
   std::span<const int32_t> window_pages;
-  int32_t slot = -1;                    // its recurrent state, read as zeros if `position` is 0
-  std::span<const Snapshot> snapshots;  // in rising order
+  int32_t slot = -1;                      // its recurrent state, read as zeros if `position` is 0
+  std::span<const Snapshot> snapshots;    // in rising order
+  int second_text = kNoSecondText;        // where the second text of a pair begins
+  std::span<const float> adapter_scales;  // one for each of Program::adapters, or none if all are 0
+
+  float scale_of(int adapter) const { return adapter_scales.empty() ? 0 : adapter_scales[adapter]; }
 };
 
 struct Copy {

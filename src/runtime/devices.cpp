@@ -85,6 +85,11 @@ Placement place(const Program& program, const DeviceOptions& device, const CpuOp
     device.warn(fmt::format("the GPU is passed over ({}), and {} used", error.what(),
                             for_cpu ? "the CPU is" : "the others are"));
   };
+  if (program.is_encoder() || !program.adapters.empty()) {
+    if (has_gpu(device))
+      pass_over(Error(program.is_encoder() ? "it cannot run encoders" : "it cannot apply LoRA adapters"), true);
+    return {make_cpu_backend(cpu)};
+  }
   try {
     std::vector<std::unique_ptr<GpuBackend>> gpus = open_gpus(device, cpu);
     for (auto gpu = gpus.begin(); gpu != gpus.end();) {

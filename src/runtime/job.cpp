@@ -39,6 +39,7 @@ void Job::abort(std::exception_ptr error) {
 void Job::submit(Request request) {
   const auto id = std::make_shared<RequestId>();
   request.owner = options_.owner;
+  request.adapter_scales = options_.adapter_scales;
   request.on_error = [this](const Error& /*error*/) { abort(std::current_exception()); };
   request.on_finish = [this, id, on_finish = std::move(request.on_finish)](const Outcome& outcome) {
     std::erase(submitted_, *id);

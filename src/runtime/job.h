@@ -16,6 +16,7 @@ struct JobOptions {
     return false;
   };  // while true, the job gives its place in the batch to others
   std::function<void()> notify = [] {};  // its stream has new events, or has ended
+  std::vector<float> adapter_scales;     // as in Request
 };
 
 // The work that one call of a front end gives the engine: any number of sequences. Only the engine thread touches it

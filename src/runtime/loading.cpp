@@ -7,6 +7,7 @@
 #include "backends/pipeline/pipeline.h"
 #include "base/error.h"
 #include "base/strings.h"
+#include "convert/peft.h"
 #include "runtime/draft_files.h"
 
 namespace quern {
@@ -50,7 +51,30 @@ Loaded start_engine(Loaded loaded, const ModelOptions& options) {
     engine.speculation.draft_backend = loaded->draft_backend.get();
   }
   loaded->engine.emplace(loaded->program, *loaded->placement.backend, engine);
+  if (const auto& head = loaded->program.pooler.head) {
+    loaded->pooler_head = make_cpu_backend({.thread_config = {1}, .isa = options.cpu.isa});
+    loaded->pooler_head->load(*head, {});
+  }
   return loaded;
+}
+
+void add_adapters(const ModelOptions& options, const gguf::File& file, Program& program) {
+  if (options.ring != nullptr && !options.adapters.empty()) fail("LoRA adapters cannot span ranks");
+  for (const auto& [name, scale] : options.adapters) {
+    const fs::path path = name;
+    try {
+      std::error_code absent;
+      const bool is_part = path.filename() == convert::kPeftConfig || path.filename() == convert::kPeftWeights;
+      Adapter adapter = is_part || fs::is_directory(path, absent)
+                            ? convert::read_peft_adapter(is_part ? path.parent_path() : path, file)
+                            : read_gguf_adapter(path, program.family);
+      adapter.name = name;
+      adapter.scale = scale;
+      add_adapter(adapter, file, program);
+    } catch (const Error& error) {
+      fail("the adapter {}: {}", name, error.what());
+    }
+  }
 }
 
 Loaded with_program(Program program) {
@@ -69,7 +93,7 @@ class Loader {
         plain_(build_model_program(options, file)) {}
 
   Loaded load() {
-    if (draft_.off || options_.engine.speculation.max_draft == 0) return without_drafter();
+    if (draft_.off || plain_.is_encoder() || options_.engine.speculation.max_draft == 0) return without_drafter();
     if (draft_.source.is_given()) return with_named_file();
     if (!draft_.kinds.empty()) return with_kind_asked_for();
     return draft_.automatic && options_.ring == nullptr ? with_any_that_works() : without_drafter();
@@ -219,7 +243,9 @@ class Loader {
 }  // namespace
 
 Program build_model_program(const ModelOptions& options, const gguf::File& file, bool with_mtp_head) {
-  return build_program(file, overrides_of(options), with_mtp_head);
+  Program program = build_program(file, overrides_of(options), with_mtp_head);
+  add_adapters(options, file, program);
+  return program;
 }
 
 Loaded load_model(const ModelOptions& options, const fs::path& path, const gguf::File& file) {

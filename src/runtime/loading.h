@@ -18,9 +18,10 @@ struct LoadedModel {
   Program program;
   Placement placement;
   std::optional<Engine> engine;
+  std::unique_ptr<Backend> pooler_head;
 };
 
-// With the options' overrides, and for their context.
+// With the options' overrides and adapters, and for their context.
 Program build_model_program(const ModelOptions& options, const gguf::File& file, bool with_mtp_head = false);
 
 // `file` is the one at `path`, and must outlive the result.

@@ -24,7 +24,9 @@ class Model {
   const Tokenizer& tokenizer() const { return tokenizer_.get(); }
   Backend& backend() { return *loaded_->placement.backend; }
   Engine& engine() { return *loaded_->engine; }
-  ModelView view() { return {file_.metadata(), loaded_->program, tokenizer(), *loaded_->engine}; }
+  ModelView view() {
+    return {file_.metadata(), loaded_->program, tokenizer(), *loaded_->engine, loaded_->pooler_head.get()};
+  }
   // The head counts as one. Under MPI, only those of this rank.
   int gpu_layers() const { return loaded_->placement.gpu_layers; }
   int context() const { return loaded_->engine->capacity().context; }

@@ -34,9 +34,15 @@ struct DraftOptions {
   bool off = false;           // take not even the named file
 };
 
+struct AdapterSource {
+  std::string path;  // a GGUF file or a PEFT folder
+  float scale = 1;
+};
+
 struct ModelOptions {
   ModelSource source;
   DraftOptions draft;
+  std::vector<AdapterSource> adapters;
   KeyOverrides overrides;
   CpuOptions cpu;
   DeviceOptions device;

@@ -12,6 +12,7 @@ struct ModelView {
   const Program& program;
   const Tokenizer& tokenizer;
   Engine& engine;
+  Backend* pooler_head = nullptr;  // loaded with Pooler::head, if the program has one
 
   // Only tokens that both the tokenizer and the weights have.
   int vocabulary() const { return std::min(tokenizer.size(), program.vocabulary()); }

@@ -1,22 +1,30 @@
-// Jobs that give one vector for each input: embeddings, and logits.
+// Jobs that give one vector for each input: embeddings, a reranker's scores, and logits.
 #pragma once
 
-#include "gguf/metadata.h"
 #include "runtime/job.h"
+#include "runtime/model_view.h"
+#include "text/encoder_input.h"
 
 namespace quern {
 
-enum class Pooling { kMean, kLast };
-
-// What the model's file names. Nothing unless it is an embedding model.
-std::optional<Pooling> pooling_of(const gguf::Metadata& metadata);
-
 struct PoolingRequest {
-  std::vector<std::vector<Token>> inputs;
+  enum Kind { kEmbedding, kScore, kLogits };
+
+  std::vector<EncoderInput> inputs;
   Pooling pooling = Pooling::kLast;
-  bool logits = false;  // in place of the final hidden state
+  Kind kind = kEmbedding;
   bool normalized = false;
 };
+
+// "mean", "cls" or "last".
+inline Pooling pooling_named(std::string_view name) {
+  return name == "mean" ? Pooling::kMean : name == "cls" ? Pooling::kFirst : Pooling::kLast;
+}
+
+// A request without inputs. `pooling` takes the place of the model's own, or for a model that has none, of the mean.
+PoolingRequest embedding_request(const Program& program, std::optional<Pooling> pooling = {});
+// Fails unless the model is a reranker.
+PoolingRequest score_request(const Program& program);
 
 struct PooledOutput {
   int index = 0;  // of the input; they may finish in any order
@@ -28,14 +36,19 @@ void normalize(std::span<float> values);
 
 class PoolingJob final : public Job {
  public:
-  PoolingJob(Engine& engine, Metrics& metrics, JobOptions options,
+  PoolingJob(const ModelView& model, Metrics& metrics, JobOptions options,
              const std::shared_ptr<EventChannel<PooledOutput>>& channel, PoolingRequest request)
-      : Job(engine, metrics, std::move(options), channel), channel_(*channel), request_(std::move(request)) {}
+      : Job(model.engine, metrics, std::move(options), channel),
+        model_(model),
+        channel_(*channel),
+        request_(std::move(request)) {}
 
  private:
   bool advance() override;
   void start(int index);
+  void finish(std::vector<float>& pooled) const;
 
+  ModelView model_;
   EventChannel<PooledOutput>& channel_;
   PoolingRequest request_;
   int started_ = 0;

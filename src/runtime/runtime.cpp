@@ -51,7 +51,7 @@ Stream<GenerationEvent> Runtime::generate(GenerationRequest request, JobOptions 
 
 Stream<PooledOutput> Runtime::pool(PoolingRequest request, JobOptions options) {
   const auto channel = std::make_shared<EventChannel<PooledOutput>>();
-  start(std::make_unique<PoolingJob>(model_.engine, metrics_, std::move(options), channel, std::move(request)));
+  start(std::make_unique<PoolingJob>(model_, metrics_, std::move(options), channel, std::move(request)));
   return Stream(channel);
 }
 

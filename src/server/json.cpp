@@ -37,7 +37,7 @@ void check_and_reserve(std::string_view text, const JsonSize& size, Reservation&
 
 }  // namespace
 
-Json parse_body(std::string_view text, Reservation& memory) {
+Json parse_body(std::string_view text, Reservation& memory, bool is_list) {
   JsonSize size = measure_json(text);
   check_and_reserve(text, size, memory);
   Json body;
@@ -46,7 +46,8 @@ Json parse_body(std::string_view text, Reservation& memory) {
   } catch (const FieldError& error) {
     throw HttpError(400, error.what());  // the body is no field
   }
-  if (!body.is_object()) throw HttpError(400, "the body must be a JSON object");
+  if (is_list ? !body.is_array() : !body.is_object())
+    throw HttpError(400, fmt::format("the body must be a JSON {}", is_list ? "array" : "object"));
   add_arguments(body, size);
   check_and_reserve(text, size, memory);
   return body;

@@ -11,8 +11,9 @@ namespace quern::server {
 
 using Json = nlohmann::ordered_json;
 
-// The object in `text`. Its limits are checked, and `memory` is grown to cover it, before anything is built.
-Json parse_body(std::string_view text, Reservation& memory);
+// The object, or the list, in `text`. Its limits are checked, and `memory` is grown to cover it, before anything is
+// built.
+Json parse_body(std::string_view text, Reservation& memory, bool is_list = false);
 
 std::string data_event(const Json& value);
 // The event takes its name from the member `type`.

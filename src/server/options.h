@@ -30,6 +30,7 @@ struct ServiceOptions {
   bool page = true;
   bool slots = true;
   bool embeddings = false;  // even from a model that is no embedder
+  bool truncate = false;    // the inputs of embeddings and reranking, unless a request says
   LogOptions log;
 
   std::optional<std::string> chat_template;  // Jinja, in place of the model's own

@@ -14,7 +14,7 @@ void Responder::start(Client client, int64_t kept_bytes, int sequences, Runtime&
   client_ = std::move(client);
   // The job keeps the responder alive until it has ended.
   const std::shared_ptr<Responder> self = shared_from_this();
-  JobOptions options = {.owner = client_.owner};
+  JobOptions options = {.owner = client_.owner, .adapter_scales = client_.adapter_scales};
   options.cancelled = [self] { return self->finished_ || self->client_.exchange->gone(); };
   options.backlogged = [self, behind = false]() mutable {
     behind = self->client_.exchange->backlog() > (behind ? kResumeBacklog : kPauseBacklog);

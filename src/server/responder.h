@@ -16,6 +16,7 @@ struct Client {
   Reservation queue_slot;
   RequestLog log;
   Owner owner = {};
+  std::vector<float> adapter_scales;
 };
 
 // Turns the stream of one job into one HTTP response. Once started, only the output thread touches it, so that

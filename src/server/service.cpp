@@ -24,6 +24,7 @@ struct Route {
   std::string_view path;
   Api api;
   RouteResult (*answer)(const ServerContext&, const Field& body);
+  bool takes_list = false;
 };
 
 // Each also answers under /v1, where llama-server's /completions and /embeddings give way to OpenAI's.
@@ -41,6 +42,9 @@ constexpr auto kPostRoutes = std::to_array<Route>({
     {"/infill", Api::kLlama, infill},
     {"/embedding", Api::kLlama, llama_embeddings},
     {"/embeddings", Api::kLlama, llama_embeddings},
+    {"/rerank", Api::kLlama, rerank},
+    {"/reranking", Api::kLlama, rerank},
+    {"/lora-adapters", Api::kLlama, set_adapter_scales, true},
     {"/tokenize", Api::kLlama, tokenize},
     {"/detokenize", Api::kLlama, detokenize},
     {"/apply-template", Api::kLlama, apply_template},
@@ -184,6 +188,7 @@ class Service final : public HttpHandler {
     if (path == "/props") return {.body = describe_properties(server_)};
     if (path == "/models") return {.body = describe_models(server_)};
     if (path.starts_with("/models/")) return {.body = describe_model(server_)};
+    if (path == "/lora-adapters") return {.body = server_.adapters.describe()};
     if (path == "/slots") return slots(request, key);
     if (path != "/metrics") throw no_route(request);
     if (!server_.options.metrics) throw HttpError(501, "metrics are off; start the server with --metrics");
@@ -199,8 +204,11 @@ class Service final : public HttpHandler {
     const jinja::Budget::Watch watch([&exchange] { return !exchange->gone(); });
     try {
       RouteResult answer = [&] {
-        const Json body = parse_body(text, client.memory);
-        client.owner = cache_owner(key, Field(&body)["cache_salt"]);
+        const Json body = parse_body(text, client.memory, route.takes_list);
+        if (!route.takes_list) {
+          client.owner = cache_owner(key, Field(&body)["cache_salt"]);
+          client.adapter_scales = server_.adapters.of_request(Field(&body)["lora"]);
+        }
         return route.answer(server_, Field(&body));
       }();
       if (!answer.responder) {

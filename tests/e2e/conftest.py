@@ -6,6 +6,7 @@ from pathlib import Path
 
 import checkpoints
 import pytest
+from checkpoints import encoders
 from programs import DEV_CACHE, quern
 from scripted_model import write_scripted_model
 from servers import Server
@@ -33,13 +34,14 @@ def model(tiny):
 
 @pytest.fixture(scope="session")
 def real(tmp_path_factory):
-    """Gives the GGUF file of a model in REAL_MODELS. The download is kept between runs, but not its conversion."""
+    """Gives the GGUF file of a model with real weights. The download is kept between runs, but not its conversion."""
     folder = tmp_path_factory.mktemp("real")
     downloads = DEV_CACHE / "models"
+    repos = checkpoints.REAL_MODELS | encoders.REAL_EMBEDDERS | encoders.REAL_RERANKERS
 
     @functools.cache
     def convert(name):
-        flags = ["-hf", checkpoints.REAL_MODELS[name], "-o", folder / f"{name}.gguf", "--outtype", "f16"]
+        flags = ["-hf", repos[name], "-o", folder / f"{name}.gguf", "--outtype", "f16"]
         return quern("convert", *flags, env={"QUERN_CACHE": str(downloads)}, check=False, timeout=1200)
 
     def find(name):

@@ -352,7 +352,7 @@ def test_an_embedder_ends_and_pools_as_its_files_say(pooling: Json, expected: in
 
 
 def test_names_a_step_of_an_embedder_that_quern_lacks(tmp_path: Path) -> None:
-    assert "pooling_mode_cls_token" in refusal(make_embedder(tmp_path / "a", {"pooling_mode_cls_token": True}))
+    assert "first token" in refusal(make_embedder(tmp_path / "a", {"pooling_mode_cls_token": True}))
     assert "models.Dense" in refusal(make_embedder(tmp_path / "b", {"pooling_mode": "mean"}, "Dense"))
 
 

@@ -173,4 +173,4 @@ def test_the_console_chats_and_ctrl_c_stops_only_the_reply(installed, model, tmp
         assert console.process.wait(60) == 0
     finally:
         console.process.kill()
-    assert json.loads((tmp_path / "chat.json").read_text())[0] == user("café 模型")
+    assert json.loads((tmp_path / "chat.json").read_text())["messages"][0] == user("café 模型")

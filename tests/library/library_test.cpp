@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cfenv>
+#include <filesystem>
 #include <future>
 #include <numeric>
 
@@ -18,7 +19,7 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
-auto fails_with(const char* text) { return ThrowsMessage<v2::Error>(HasSubstr(text)); }
+auto fails_with(const char* text) { return ThrowsMessage<v3::Error>(HasSubstr(text)); }
 
 std::string message_of(quern_error* error) {
   std::string message = quern_error_message(error);
@@ -208,7 +209,7 @@ TEST_F(Library, AnErrorCarriesItsField) {
   const auto field_of = [&](const std::string& messages, const ReplyOptions& options) -> std::string {
     try {
       model_.chat_json(messages, options);
-    } catch (const v2::Error& error) {
+    } catch (const v3::Error& error) {
       return error.field();
     }
     return "(no error)";
@@ -228,6 +229,55 @@ TEST_F(Library, EmbedsWithThePoolingThatIsNamed) {
   EXPECT_NEAR(std::inner_product(mean.begin(), mean.end(), mean.begin(), 0.0), 1, 1e-5);
   EXPECT_NE(mean, model_.embed("abc", QUERN_POOLING_LAST));
   EXPECT_EQ(model_.embed("a", QUERN_POOLING_MEAN), model_.embed("a", QUERN_POOLING_LAST));
+}
+
+TEST_F(Library, EmbedsManyTextsAsEachAlone) {
+  Model bert(tiny_bert(false), small());
+  std::vector<float> expected;
+  for (const char* text : {"abc", "a", "abcdefghijklmn"})
+    std::ranges::copy(bert.embed(text), std::back_inserter(expected));
+  const std::vector<std::string> texts = {"abc", "a", "abcdefghijklmnop"};
+  EXPECT_THAT([&] { bert.embed_all(texts); },
+              fails_with("texts[2]: the prompt has 18 tokens, but the context holds 16"));
+  EmbedOptions options;
+  options.truncate = 1;
+  EXPECT_EQ(bert.embed_all(texts, options), expected);
+  EXPECT_THAT(bert.embed_all({}), ::testing::IsEmpty());
+  EXPECT_THAT([&] { bert.complete("abc"); }, fails_with("is an encoder"));
+}
+
+TEST_F(Library, ReranksWithAReranker) {
+  Model reranker(tiny_bert(true), small());
+  const std::vector<float> scores = reranker.rerank("ab", {"cd", "efg"});
+  EXPECT_NE(scores[0], scores[1]);
+  EXPECT_EQ(reranker.rerank("ab", {"efg"}), std::vector{scores[1]});
+  EXPECT_THAT([&] { model_.rerank("ab", {"cd"}); }, fails_with("not a reranker"));
+}
+
+TEST_F(Library, EachReplyScalesTheAdapters) {
+  const std::string adapter = tiny_adapter();
+  const char* adapters = adapter.c_str();
+  LoadOptions load = small();
+  load.adapters = &adapters;
+  load.adapter_count = 1;
+  Model adapted(path_, load);
+  ReplyOptions options = at_most(20);
+  const std::string plain = model_.complete("abc", options).text;
+  EXPECT_NE(adapted.complete("abc", options).text, plain);
+  const float off = 0;
+  options.adapter_scales = &off;
+  EXPECT_EQ(adapted.complete("abc", options).text, plain);
+}
+
+TEST_F(Library, WritesAnImportanceMatrix) {
+  const LoadOptions options = small();
+  const std::string output = path_ + ".imatrix";
+  const auto write = [&](const std::string& text) {
+    return message_of(quern_write_imatrix(path_.c_str(), &options, text.c_str(), output.c_str()));
+  };
+  EXPECT_THAT(write("abc"), HasSubstr("fewer than one chunk of 200"));
+  EXPECT_EQ(write(std::string(200, 'a')), "");
+  EXPECT_GT(std::filesystem::file_size(output), 1000U);
 }
 
 TEST_F(Library, ADraftModelChangesNoText) {

@@ -1,6 +1,6 @@
 #include "library/tiny_chat_model.h"
 
-#include "support/tiny_models.h"
+#include "support/tiny_encoders.h"
 #include "text/chat/chat_template.h"
 #include "tokenizer/vocabularies.h"
 
@@ -26,6 +26,39 @@ std::string tiny_chat_model() {
   for (int64_t i = 0; i < tokens * width; ++i) head.values[i] *= i / width >= 'A' && i / width <= 'z' ? 100 : 0;
   model.write(folder / "model.gguf");
   return folder / "model.gguf";
+}
+
+std::string tiny_adapter() {
+  static const TempFolder folder;
+  recipes::Maker m(WeightType::kF32);
+  for (const auto& [key, text] :
+       {std::pair{"general.architecture", "lfm2"}, {"general.type", "adapter"}, {"adapter.type", "lora"}})
+    m.model.metadata.set(key, std::string(text));
+  m.numbers("blk.0.ffn_down.weight.lora_a", {recipes::kHidden, 2}, 0, 1);
+  m.numbers("blk.0.ffn_down.weight.lora_b", {2, recipes::kWidth}, 0, 1);
+  m.model.write(folder / "adapter.gguf");
+  return folder / "adapter.gguf";
+}
+
+std::string tiny_bert(bool reranks) {
+  static const TempFolder folder;
+  TinyModel model = make_tiny_encoder("bert");
+  std::vector<std::string> tokens = {"[UNK]", "[CLS]", "[SEP]"};
+  for (char letter = 'a'; letter <= 'z'; ++letter)
+    tokens.insert(tokens.end(), {{letter}, std::string("\u2581") + letter});
+  tokens.resize(kTinyVocabulary, "unused");
+  model.metadata.set("tokenizer.ggml.tokens", tokens);
+  model.metadata.set("tokenizer.ggml.model", std::string("bert"));
+  model.set("longest_input", uint32_t{16});
+  if (reranks) {
+    recipes::Maker m(WeightType::kF32);
+    m.matrix("cls", recipes::kWidth, recipes::kWidth);
+    m.matrix("cls.output", recipes::kWidth, 1);
+    model.tensors.merge(m.model.tensors);
+  }
+  const std::string path = folder / (reranks ? "reranker.gguf" : "embedder.gguf");
+  model.write(path);
+  return path;
 }
 
 }  // namespace quern::test

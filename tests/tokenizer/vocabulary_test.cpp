@@ -189,7 +189,7 @@ std::string error_with(const std::string& key, gguf::Value value, const std::str
 }
 
 TEST(Vocabulary, NamesWhatIsUnsupportedOrMissing) {
-  EXPECT_THAT(error_with("model", "bert"), HasSubstr("\"bert\" (tokenizer.ggml.model) is not supported"));
+  EXPECT_THAT(error_with("model", "rwkv"), HasSubstr("\"rwkv\" (tokenizer.ggml.model) is not supported"));
   EXPECT_THAT(error_with("pre", "novel"), HasSubstr("\"novel\" (tokenizer.ggml.pre) is not supported"));
   EXPECT_THAT(error_with("add_bos_token", true), HasSubstr("bos_token_id is missing"));
   for (const std::string key : {"tokenizer.ggml.model", "tokenizer.ggml.tokens", "tokenizer.ggml.merges"}) {

@@ -50,7 +50,8 @@ class CpuBackend : public Backend {
       : isa_(best_isa(options.isa)),
         threads_(resolve_threads(options.thread_config).threads),
         shared_pool_(options.pool ? options.pool : make_cpu_threads(options)),
-        pool_(*shared_pool_) {}
+        pool_(*shared_pool_),
+        input_sums_(options.input_sums) {}
 
   std::string description() const override {
     return fmt::format("CPU, {} kernels, {} thread{}", isa_.name, threads_, threads_ == 1 ? "" : "s");
@@ -64,6 +65,7 @@ class CpuBackend : public Backend {
   void load(const Program& program, const Capacity& capacity) override {
     plan_ = std::make_unique<Plan>(program, capacity, isa_.kernels(), pool_);
     plan_->workspace.allocate();
+    plan_->workspace.input_sums = input_sums_;
   }
 
   Logits run(const Step& step) override {
@@ -127,6 +129,7 @@ class CpuBackend : public Backend {
   int threads_;
   std::shared_ptr<ThreadPool> shared_pool_;
   ThreadPool& pool_;
+  InputSums* input_sums_;
   std::unique_ptr<Plan> plan_;
 };
 

@@ -10,6 +10,8 @@
 
 namespace quern {
 
+class InputSums;
+
 struct CpuOptions {
   ThreadConfig thread_config;  // with 0 or fewer threads, one for each of its cores that this process may use
   std::optional<ThreadConfig> batch_thread_config;  // for steps of more than one token, if they have their own
@@ -17,6 +19,7 @@ struct CpuOptions {
   // If set, the back end starts no threads of its own. Back ends that take turns should share them, or the idle
   // threads of one would spin on the cores that the other needs.
   std::shared_ptr<ThreadPool> pool;
+  InputSums* input_sums = nullptr;  // if set, it gets the inputs of every matmul
 };
 
 // Fills in the default thread count, and keeps only the CPUs that this process may use. Fails if that leaves none.

@@ -279,19 +279,23 @@ void Matmul::sum_by_tiles(const Job& job, const MacroTile& macro_tile, const Pas
 void Matmul::finish(const Job& job, const MacroTile& macro_tile, float* sums, float* second_sums) const {
   const int first_row = macro_tile.first_band * kernels_.band_rows;
   const int rows = std::min(macro_tile.bands * kernels_.band_rows, job.first.matrix->rows - first_row);
-  const auto complete = [&](const MatmulOperand& operand, float* row) {
+  // The last of the operand's steps writes to `to`, which spares a copy.
+  const auto complete = [&](const MatmulOperand& operand, int token, float* row, float* to) {
+    if (operand.addends != nullptr && operand.addends[token] != nullptr)
+      kernels_.add(row, operand.addends[token] + first_row, rows, row);
     if (operand.scale != 1) kernels_.scale(row, operand.scale, rows, row);
-    if (operand.bias != nullptr) kernels_.add(row, operand.bias + first_row, rows, row);
-    if (operand.activation.kind != Activation::kNone) kernels_.activate(row, rows, operand.activation, row);
+    const bool activates = operand.activation.kind != Activation::kNone;
+    if (operand.bias != nullptr) kernels_.add(row, operand.bias + first_row, rows, activates ? row : to);
+    if (activates) kernels_.activate(row, rows, operand.activation, to);
+    if (!activates && operand.bias == nullptr && to != row) std::memcpy(to, row, rows * sizeof(float));
   };
-  for (int token = 0; token < macro_tile.tokens; ++token, sums += kSumStride, second_sums += kSumStride) {
-    float* out = job.out + (macro_tile.first_token + token) * job.out_stride + first_row;
-    complete(job.first, sums);
+  const int end = macro_tile.first_token + macro_tile.tokens;
+  for (int token = macro_tile.first_token; token < end; ++token, sums += kSumStride, second_sums += kSumStride) {
+    float* out = job.out + token * job.out_stride + first_row;
+    complete(job.first, token, sums, job.add || job.second.matrix != nullptr ? sums : out);
     if (job.second.matrix != nullptr) {
-      complete(job.second, second_sums);
+      complete(job.second, token, second_sums, second_sums);
       kernels_.multiply(sums, second_sums, rows, job.add ? sums : out);
-    } else if (!job.add) {
-      std::memcpy(out, sums, rows * sizeof(float));
     }
     if (job.add) kernels_.add(out, sums, rows, out);
   }

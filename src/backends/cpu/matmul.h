@@ -34,13 +34,14 @@ struct Input {
   void copy(int from_token, int to_token) const;
 };
 
-// activation(scale * matrix input + bias)
+// activation(scale * (matrix input + addend) + bias)
 struct MatmulOperand {
   const PackedMatrix* matrix = nullptr;
   const Input* input = nullptr;
   float scale = 1;
   const float* bias = nullptr;
   Activation activation;
+  const float* const* addends = nullptr;  // a row or null for each of the input's tokens
 };
 
 // out[token] (+)= first * second, for some of the inputs' tokens.
@@ -63,6 +64,12 @@ struct WorkDone {
     bytes += more_bytes;
     multiply_adds += more_multiply_adds;
     float_multiply_adds += of_floats ? more_multiply_adds : 0;
+  }
+  WorkDone& operator+=(const WorkDone& more) {
+    bytes += more.bytes;
+    multiply_adds += more.multiply_adds;
+    float_multiply_adds += more.float_multiply_adds;
+    return *this;
   }
 };
 

@@ -6,6 +6,7 @@
 #include "backends/cpu/kv_pages.h"
 #include "backends/cpu/matmul.h"
 #include "backends/cpu/weights.h"
+#include "program/input_sums.h"
 
 namespace quern::cpu {
 
@@ -61,6 +62,7 @@ class Workspace {
   Matmul matmul;
   std::vector<KvPages> caches;
   Batch batch;
+  InputSums* input_sums = nullptr;
 
  private:
   void set_batch(const Step& step, bool wanted_only);

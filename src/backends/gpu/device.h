@@ -66,7 +66,7 @@ class Device {
 };
 
 // A module of another build would read arguments wrongly, so the number changes whenever these headers do.
-inline constexpr int kModuleVersion = 4;
+inline constexpr int kModuleVersion = 5;
 
 // What a module's one function, `quern_gpu_module`, returns.
 struct Module {

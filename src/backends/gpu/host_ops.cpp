@@ -82,8 +82,7 @@ MemoryNeed HostOps::memory_need(const Capacity& capacity) const {
 void HostOps::load(const Capacity& capacity) {
   Capacity own = with_all_outputs(capacity);
   const MemoryNeed need = memory_need(own);
-  int64_t room = cpu_.free_memory() - need.buffers;
-  for (const Pool pool : kPools) room -= need.state_block(pool) * own.reserved_state_blocks(pool);
+  const int64_t room = cpu_.free_memory() - need.buffers - state_bytes(need, own);
   // If a copy of the weights does not fit, half of the room is left for the file's pages.
   if (need.weights > room) own.copied_weight_bytes = std::clamp<int64_t>(room / 2, 0, own.copied_weight_bytes);
   cpu_.load(program_, own);

@@ -49,8 +49,9 @@ class Needs {
     limit(std::max(key_width, value_width), kMaxHeadWidth, "attention heads of over {} features");
   }
   void check(const Product& product) {
-    const auto& [weight, scale, bias, activation, rotation] = product;
+    const auto& [weight, scale, bias, activation, rotation, adapters] = product;
     check(rotation);
+    lacks(!adapters.empty(), "LoRA adapters");
   }
   void check(const Projection& projection) {
     const auto& [product, up, first_input, add, out] = projection;
@@ -75,8 +76,10 @@ class Needs {
   }
 
   void check(const Embed& op) {
-    const auto& [table, first_column, scale, positions, out, rotation] = op;
+    const auto& [table, first_column, scale, positions, out, rotation, types, adapters] = op;
     check(rotation);
+    lacks(program_.is_encoder(), "encoders");
+    lacks(!adapters.empty(), "LoRA adapters");
   }
   void check(const Linear& op) {
     const auto& [in, norm, projections] = op;

@@ -63,8 +63,8 @@ class ReferenceBackend : public Backend {
  private:
   // Only the output head is ever skipped, so that the shortcuts of other back ends are checked against a full pass.
   void run_span(const Step& step, const Pass& pass, const Span& span, size_t first_row) {
-    // A block's tokens see one another, so they go through each op together.
-    const int together = step.fills_masks ? span.tokens : 1;
+    // The tokens of a block or of an encoder's text see one another, so they go through each op together.
+    const int together = step.fills_masks || program_->is_encoder() ? span.tokens : 1;
     for (int first = 0; first < span.tokens; first += together) {
       std::deque<reference::TokenPass> tokens;
       for (int index = first; index < first + together; ++index) {

@@ -92,7 +92,7 @@ bool TokenPass::sees(const Attention& op, int position) const {
     if (window == 0) continue;
     if (op.mask.chunked ? position / window < position_ / window : position_ - position >= window) return false;
   }
-  if (position < op.mask.first_position) return false;
+  if (position < op.mask.first_position || (op.mask.ahead > 0 && position - position_ > op.mask.ahead)) return false;
   return op.mask.reach == Attention::Reach::kSpanEnd || position < position_ ||
          (position == position_ && op.mask.reach == Attention::Reach::kItself);
 }

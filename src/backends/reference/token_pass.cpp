@@ -80,8 +80,14 @@ std::span<double> TokenPass::own_state() {
   return state;
 }
 
+void TokenPass::add_change(const LowRank& change, const Row& hidden, Row& sum) const {
+  const Row more = multiply(change.b, hidden);
+  for (size_t i = 0; i < sum.size(); ++i) sum[i] += more[i] * change.scale * span_.scale_of(change.adapter);
+}
+
 void TokenPass::run(const Embed& op) {
   Row row = decode_row(op.table, token_);
+  for (const LowRank& change : op.adapters) add_change(change, decode_row(change.a, token_), row);
   if (op.rotation) {
     const auto used = std::span(row).subspan(op.first_column, op.out.width);
     hadamard(used, op.rotation->block);
@@ -91,6 +97,8 @@ void TokenPass::run(const Embed& op) {
   if (op.positions) x = decode_row(*op.positions, position_);
   for (int i = 0; i < op.out.width; ++i) x[i] += op.scale * row[op.first_column + i];
   write(op.out, x);
+  if (op.types)
+    write(op.out, decode_row(*op.types, position_ < span_.second_text || op.types->rows() == 1 ? 0 : 1), true);
 }
 
 void TokenPass::run(const EmbedNgrams& op) {
@@ -109,6 +117,7 @@ Row TokenPass::apply(const Product& product, std::span<const double> x) const {
   x = x.first(product.weight.columns());
   Row y = product.rotation ? multiply(product.weight, rotated(x, *product.rotation, program_))
                            : multiply(product.weight, x);
+  for (const LowRank& change : product.adapters) add_change(change, multiply(change.a, x), y);
   for (size_t i = 0; i < y.size(); ++i) {
     y[i] = activate(product.scale * y[i] + (product.bias ? program_.vector(product.bias)[i] : 0), product.activation);
   }

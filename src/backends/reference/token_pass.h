@@ -20,6 +20,7 @@ class TokenPass {
  private:
   Row read_normed(Value value, const std::optional<Norm>& norm) const;
   Row read_heads(Value value, int head_width, const HeadTransform& steps) const;
+  void add_change(const LowRank& change, const Row& hidden, Row& sum) const;
   Row apply(const Product& product, std::span<const double> x) const;
   Row apply(const ExpertMatrices& matrices, int expert, int rows, const Row& x) const;
   std::vector<std::pair<int, double>> route(const Row& router, const Routing& routing) const;

@@ -7,6 +7,7 @@ namespace quern::cli {
 
 void run(Arguments arguments);
 void serve(Arguments arguments);
+void embed(Arguments arguments);
 void bench(Arguments arguments);
 void batched_bench(Arguments arguments);
 void perplexity(Arguments arguments);
@@ -15,6 +16,7 @@ void check(Arguments arguments);
 void info(Arguments arguments);
 void convert(Arguments arguments);
 void quantize(Arguments arguments);
+void imatrix(Arguments arguments);
 void list(Arguments arguments);
 void remove(Arguments arguments);
 

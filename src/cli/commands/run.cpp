@@ -117,9 +117,8 @@ std::optional<ChatTemplate> choose_template(const RunFlags& run, const gguf::Met
 
 void print_embedding(Model& model, const std::string& text, std::optional<Pooling> pooling) {
   Runtime runtime(model.view());
-  PoolingRequest request = {.pooling = pooling.value_or(pooling_of(model.file().metadata()).value_or(Pooling::kMean)),
-                            .normalized = true};
-  request.inputs.push_back(model.tokenizer().encode(text));
+  PoolingRequest request = embedding_request(model.program(), pooling);
+  request.inputs.push_back({model.tokenizer().encode(text)});
   print(fmt::format("[{}]\n", fmt::join(runtime.pool(std::move(request)).next()->values, ",")));
 }
 
@@ -183,6 +182,7 @@ void run(Arguments arguments) {
   Ranks ranks(options);
   Model model(options);
   note(model.description());
+  if (!run.embedding) require_logits(model.program());
   if (run.awaits_pipe || (!run.interactive && !input_is_terminal() && (prompt || !has_question)))
     prompt = with_piped_text(run, prompt, pipe_deadline);
   if (run.embedding) print_embedding(model, *prompt, run.pooling);

@@ -34,6 +34,8 @@ struct ServeFlags {
   TlsFlags tls;
   server::ServiceOptions service;
   TemplateFlags chat_template;
+  bool adapters_start_off = false;
+  bool reranks = false;
   std::string cache_dir;
   int64_t cache_dir_bytes = kDefaultCacheDirBytes;
 };
@@ -103,6 +105,10 @@ void add_reply_flags(Flags& flags, ServeFlags& serve) {
   serve.chat_template.add_to(flags);
   add_pooling_flag(flags, serve.service.pooling);
   flags.set("--embedding, --embeddings", "give embeddings even if the model is no embedder", serve.service.embeddings);
+  flags.set("--rerank, --reranking", "fail at the start unless the model is a reranker", serve.reranks);
+  flags.set("--truncate", "cut a text to embed or rerank that is too long, unless a request says",
+            serve.service.truncate);
+  flags.set("--lora-init-without-apply", "start every LoRA adapter at the scale 0", serve.adapters_start_off);
   flags.set("--no-cache-prompt", "compute each prompt whole, unless a request says", serve.service.cache_prompt, false);
   flags.set("--no-prefill-assistant", "answer a last assistant message instead of continuing it", serve.service.prefill,
             false);
@@ -126,6 +132,7 @@ ServeFlags read_flags(Arguments arguments) {
   flags.read_environment(VariableScope::kServer);
   flags.parse(arguments);
 
+  for (AdapterSource& adapter : serve.load.model.adapters) adapter.scale = serve.adapters_start_off ? 0 : adapter.scale;
   server::ServiceOptions& service = serve.service;
   service.template_variables = serve.chat_template.variables.dump();
   service.reasoning = serve.chat_template.reasoning;
@@ -175,7 +182,8 @@ void serve(Arguments arguments) {
   Model model(options);
   note(model.description());
   serve.sampling.add_model_defaults(model, serve.service.sampling);
-  if (!serve.service.chat_template && !has_chat_template(model.file().metadata()))
+  if (serve.reranks && !model.program().pooler.reranks()) fail("--rerank was given, but this model is not a reranker");
+  if (!model.program().is_encoder() && !serve.service.chat_template && !has_chat_template(model.file().metadata()))
     serve.service.chat_template = fallback_template();
   if (serve.service.name.empty()) {
     const std::string& repo = serve.load.model.source.hub.repo;

@@ -40,9 +40,10 @@ nlohmann::ordered_json ToolFlags::read() const {
 }
 
 void add_pooling_flag(Flags& flags, std::optional<Pooling>& pooling) {
-  flags.add("--pooling TYPE", "of embeddings: mean or last (default: the model's, or mean)",
+  flags.add("--pooling TYPE", "of embeddings: mean, cls or last (default: the model's, or mean)",
             [&pooling](const std::string& text) {
-              pooling = one_of(text, {"mean", "last"}) == "mean" ? Pooling::kMean : Pooling::kLast;
+              // llama.cpp needs `rank` to use a reranker's head, which here the model's file decides.
+              if (text != "rank") pooling = pooling_named(one_of(text, {"mean", "cls", "last"}));
             });
 }
 

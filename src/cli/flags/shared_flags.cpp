@@ -34,6 +34,21 @@ void add_rope_flags(Flags& flags, KeyOverrides& overrides) {
   });
 }
 
+void add_adapter_flags(Flags& flags, std::vector<AdapterSource>& adapters) {
+  flags.add("--lora PATH,...", "LoRA adapters: GGUF files or PEFT folders; may be repeated",
+            [&adapters](const std::string& text) {
+              for (std::string& path : to_words(text)) adapters.push_back({std::move(path)});
+            });
+  flags.add("--lora-scaled PATH:SCALE,...", "the same, each with its scale", [&adapters](const std::string& text) {
+    for (const std::string& item : to_words(text)) {
+      const size_t colon = item.rfind(':');
+      if (colon == std::string::npos) fail("{} has no scale, as in adapter.gguf:0.5", item);
+      adapters.push_back({item.substr(0, colon), to_real(item.substr(colon + 1))});
+      if (std::isinf(adapters.back().scale)) fail("the scale of {} is not finite", item);
+    }
+  });
+}
+
 void add_log_flags(Flags& flags) {
   LogSettings& log = log_settings();
   flags.add("-lv, --verbosity, --log-verbosity N",
@@ -97,6 +112,7 @@ void add_load_flags(Flags& flags, LoadFlags& load) {
   load.model.warn = warn;
   flags.read_environment(VariableScope::kModel);
   add_source_flags(flags, load.model.source);
+  add_adapter_flags(flags, load.model.adapters);
   flags.heading("Engine");
   flags.add("-c, --ctx-size N",
             engine.context > 0 ? fmt::format("context in tokens (default: {})", engine.context)

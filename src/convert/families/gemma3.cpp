@@ -55,7 +55,10 @@ void plan_gemma3(const Json& given, Plan& plan) {
   const Json config = given.with_defaults(kDefaultSettings);
   config["hidden_activation"].otherwise(config["hidden_act"]).require_text("gelu_pytorch_tanh");
   config["attention_bias"].require_flag(false);
-  config["use_bidirectional_attention"].require_flag(false);
+  if (config["use_bidirectional_attention"].flag_or(false)) {
+    plan.rename_architecture("gemma-embedding");
+    plan.set("attention.causal", false);
+  }
   if (const Json cap = config["attn_logit_softcapping"]) cap.reject("is not supported");
   if (const Json cap = config["final_logit_softcapping"]) plan.set("final_logit_softcapping", cap.positive());
   const Heads heads = read_heads(config);

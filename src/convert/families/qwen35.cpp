@@ -5,6 +5,7 @@
 
 #include "convert/experts.h"
 #include "convert/families.h"
+#include "convert/orders.h"
 #include "convert/rope.h"
 
 namespace quern::convert {
@@ -17,15 +18,8 @@ struct DeltaNet {
   int64_t taps;
   bool is_next;  // Qwen3-Next's, whose input matrices are fused, and whose heads GGUF leaves in their order
 
-  // Transformers groups the value heads by key head; GGUF interleaves them. The value heads have `each` entries, and
-  // follow `start` others.
   Order value_order(int64_t each, int64_t start = 0) const {
-    if (is_next) return {};
-    return [*this, each, start](int64_t at) {
-      if (at < start) return at;
-      const int64_t head = (at - start) / each;
-      return start + (head % key_heads * (value_heads / key_heads) + head / key_heads) * each + (at - start) % each;
-    };
+    return is_next ? Order() : interleaved_values(key_heads, value_heads, each, start);
   }
 };
 

@@ -1,10 +1,29 @@
 #include "models/blocks/attention.h"
 
 #include <cmath>
+#include <utility>
 
 #include "base/error.h"
 
 namespace quern::models {
+namespace {
+
+// An encoder's keys and values are of no use once their layer is done, so the layers share one cache.
+Value attend_both_ways(const Builder& layer, Heads heads, const Qkv& qkv) {
+  Program& program = layer.program();
+  heads.mask.reach = Attention::Reach::kSpanEnd;
+  if (std::exchange(heads.cache.windowed, false)) {
+    if (program.window < 2) layer.keys().reject("attention.sliding_window", "it must be at least 2");
+    heads.mask.ahead = program.window / 2;
+    heads.mask.window = heads.mask.ahead + 1;
+  }
+  if (program.caches.empty() || program.caches.back() != heads.cache) program.caches.push_back(heads.cache);
+  const int cache = static_cast<int>(program.caches.size()) - 1;
+  layer.add(StoreKv{cache, qkv.keys, qkv.values, heads.key_transform, heads.value_transform});
+  return attend(layer, heads, qkv.queries, cache);
+}
+
+}  // namespace
 
 float inverse_root(int width) { return static_cast<float>(1 / std::sqrt(static_cast<double>(width))); }
 
@@ -75,6 +94,7 @@ Value attend(const Builder& layer, const Heads& heads, Value queries, int cache)
 }
 
 Value attend(const Builder& layer, const Heads& heads, const Qkv& qkv) {
+  if (layer.program().is_encoder()) return attend_both_ways(layer, heads, qkv);
   return attend(layer, heads, qkv.queries, store_kv(layer, heads, qkv.keys, qkv.values));
 }
 

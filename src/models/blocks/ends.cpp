@@ -28,6 +28,11 @@ void add_head(const Builder& model, Value x, const std::optional<Norm>& norm, Ac
   program.embedding = model.value(x.width);
   model.add(Elementwise{.in = x, .norm = norm, .out = program.embedding});
 
+  if (program.is_encoder()) {
+    program.logits = model.value(1);
+    return model.add(
+        Elementwise{.in = program.embedding.slice(0, 1), .out = program.logits});  // a head, which never runs
+  }
   const Tensor matrix = model.token_matrix(model.has("output.weight") ? "output" : "token_embd", x.width);
   const Product product = {matrix, model.scalar("output.scale"),
                            model.vector_if_present("output.bias", model.vocabulary()), activation,

@@ -14,6 +14,7 @@ float root_of_width(const Builder& model);
 // The soft cap that the key `final_logit_softcapping` states, if any.
 Activation read_logit_cap(const Builder& model, float fallback = 0);
 // logits = activation(scale * output(norm(x))). The embedding table stands in for an output matrix that the file lacks.
+// An encoder ends with norm(x).
 void add_head(const Builder& model, Value x, const std::optional<Norm>& norm, Activation activation = {},
               float scale = 1);
 

@@ -25,5 +25,7 @@ void build(const Builder& model) {
 }  // namespace
 
 const Family kGemma3 = {"gemma3", build, 1e-6F};
+const Family kGemmaEmbedding = {
+    .name = "gemma-embedding", .build = build, .default_epsilon = 1e-6F, .is_encoder = true};
 
 }  // namespace quern::models

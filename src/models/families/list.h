@@ -12,6 +12,7 @@ struct Family {
   std::optional<float> default_epsilon;  // set only if all of the family's models agree on it
   // Adds the layer of an MTP head, in place on x.
   void (*add_mtp_layer)(const Builder& layer, Value x) = nullptr;
+  bool is_encoder = false;
 };
 
 // clang-format off
@@ -20,6 +21,7 @@ struct Family {
   EACH(kArcee) \
   EACH(kBailingMoe) \
   EACH(kBailingMoe2) \
+  EACH(kBert) \
   EACH(kChatGlm) \
   EACH(kCohere2) \
   EACH(kCommandR) \
@@ -39,6 +41,7 @@ struct Family {
   EACH(kGemma2) \
   EACH(kGemma3) \
   EACH(kGemma4) \
+  EACH(kGemmaEmbedding) \
   EACH(kGlm4) \
   EACH(kGlm4Moe) \
   EACH(kGlm5Next) \
@@ -69,10 +72,12 @@ struct Family {
   EACH(kMiniMaxM2) \
   EACH(kMistral3) \
   EACH(kMistral4) \
+  EACH(kModernBert) \
   EACH(kMuseGlimmer) \
   EACH(kNemotron) \
   EACH(kNemotronH) \
   EACH(kNemotronHMoe) \
+  EACH(kNomicBert) \
   EACH(kOlmo) \
   EACH(kOlmo2) \
   EACH(kOlmoe) \

@@ -48,7 +48,7 @@ std::string describe_models(const ServerContext& server) {
   const Json listed = {{"name", server.options.name},
                        {"model", server.options.name},
                        {"type", "model"},
-                       {"capabilities", Json::array({"completion"})},
+                       {"capabilities", Json::array({server.model.program.is_encoder() ? "embedding" : "completion"})},
                        {"details", {{"format", "gguf"}, {"family", server.model.program.family}}}};
   return to_text({{"object", "list"}, {"data", Json::array({model_json(server)})}, {"models", Json::array({listed})}});
 }
@@ -85,6 +85,11 @@ std::string describe_properties(const ServerContext& server) {
                   {"eos_token", text_of(tokenizer.eos())},
                   {"build_info", std::string("quern-") + kQuernVersion},
                   {"is_sleeping", false}});
+}
+
+RouteResult set_adapter_scales(const ServerContext& server, const Field& body) {
+  server.adapters.set_defaults(body);
+  return {.body = R"({"success":true})"};
 }
 
 RouteResult tokenize(const ServerContext& server, const Field& body) {

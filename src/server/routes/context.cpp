@@ -12,9 +12,14 @@ ServerContext::ServerContext(const ServedModel& served, ServiceOptions given)
       context(model.engine.capacity().context),
       sequences(model.engine.capacity().sequences),
       started(std::time(nullptr)),
-      template_variables(Json::parse(options.template_variables)) {
+      template_variables(Json::parse(options.template_variables)),
+      adapters(model.program.adapters) {
   const Sampler checks_defaults(options.sampling, model.program.vocabulary());
   infill = InfillPrompts::of(model.metadata, model.tokenizer, options.infill_suffix_first);
+  if (model.program.is_encoder()) {
+    why_no_chat = "this model is an encoder, and cannot chat";
+    return;
+  }
   if (options.chat_template) {
     template_source = *options.chat_template;
     prompts.emplace(ChatTemplate::from_metadata(model.metadata, template_source), model.tokenizer);

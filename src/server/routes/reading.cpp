@@ -38,9 +38,6 @@ void read_reasoning(const ServerContext& server, const Field& body, PromptOption
 // llama-server's fields that would change a reply, and that Quern cannot honour. Front ends send many of them with the
 // value that turns them off.
 void reject_unsupported(const Field& body) {
-  for (const Field& adapter : body["lora"].items()) {
-    if (adapter["scale"].real_or(0) != 0) adapter.reject("names an adapter, but LoRA is not supported");
-  }
   if (body["grammar_lazy"].flag_or(false))
     body["grammar_lazy"].reject("is not supported; a grammar binds from the start");
   if (body["reasoning_control"].flag_or(false)) body["reasoning_control"].reject("is not supported");
@@ -79,6 +76,7 @@ void check_fits(const ServerContext& server, const std::string& path, std::span<
 }
 
 Completion read_generation(const ServerContext& server, const Field& body) {
+  require_logits(server.model.program);
   reject_unsupported(body);
   Completion completion;
   completion.sampling = read_sampling(server, body);
@@ -163,12 +161,14 @@ std::vector<Token> read_tokens(const ServerContext& server, const Field& field, 
   return tokens;
 }
 
-std::vector<std::vector<Token>> read_prompts(const ServerContext& server, const Field& field, size_t max) {
+std::vector<std::vector<Token>> read_prompts(const ServerContext& server, const Field& field, size_t max,
+                                             std::optional<int> limit) {
   const bool several =
       field.is_array() && !field.json().empty() && std::ranges::none_of(field.json(), &Json::is_number);
   std::vector<std::vector<Token>> prompts;
   for (const Field& each : several ? field.items(max) : std::vector{field}) {
-    prompts.push_back(read_tokens(server, each, {}, TextUse::kPrompt));
+    prompts.push_back(read_tokens(server, each, {}, limit ? TextUse::kTokensOnly : TextUse::kPrompt));
+    if (limit) truncate(prompts.back(), *limit, server.model.tokenizer);
     check_fits(server, each.path(), prompts.back());
   }
   return prompts;

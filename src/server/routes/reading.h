@@ -31,8 +31,9 @@ Token read_token(const ServerContext& server, const Field& field);
 // gets the model's BOS.
 std::vector<Token> read_tokens(const ServerContext& server, const Field& field, EncodeOptions options,
                                TextUse use = TextUse::kTokensOnly);
-// One of those or an array of them, each of which must fit the context.
-std::vector<std::vector<Token>> read_prompts(const ServerContext& server, const Field& field, size_t max);
+// One of those or an array of them, each of which must fit the context, or is cut to `limit` tokens.
+std::vector<std::vector<Token>> read_prompts(const ServerContext& server, const Field& field, size_t max,
+                                             std::optional<int> limit = {});
 
 // A conversation in the form that PromptBuilder takes.
 struct Chat {

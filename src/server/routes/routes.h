@@ -24,6 +24,8 @@ RouteResult messages(const ServerContext& server, const Field& body);
 RouteResult count_tokens(const ServerContext& server, const Field& body);
 RouteResult openai_embeddings(const ServerContext& server, const Field& body);
 RouteResult llama_embeddings(const ServerContext& server, const Field& body);
+RouteResult rerank(const ServerContext& server, const Field& body);
+RouteResult set_adapter_scales(const ServerContext& server, const Field& body);
 RouteResult tokenize(const ServerContext& server, const Field& body);
 RouteResult detokenize(const ServerContext& server, const Field& body);
 

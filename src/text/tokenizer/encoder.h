@@ -30,4 +30,10 @@ std::unique_ptr<Encoder> make_sentence_piece_encoder(const gguf::Metadata& metad
 std::unique_ptr<Encoder> make_line_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
                                            const PreTokenizer& pre);
 
+// The model `bert`: words cut into the longest pieces that there are.
+std::unique_ptr<Encoder> make_word_piece_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary);
+
+// The model `t5`: the cut whose pieces have the highest sum of scores.
+std::unique_ptr<Encoder> make_unigram_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary);
+
 }  // namespace quern::tokenizer

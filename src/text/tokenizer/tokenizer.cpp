@@ -25,8 +25,8 @@ using Level = tokenizer::SpecialTokens::Level;
 // Encoders count in 32 bits, and normalization can triple a text's length.
 constexpr size_t kLongestText = size_t{1} << 30;
 
-// BPE over bytes, SentencePiece, and BPE over characters.
-enum class Model { kGpt2, kLlama, kGemma4 };
+// BPE over bytes, SentencePiece's BPE, BPE over characters, WordPiece and Unigram.
+enum class Model { kGpt2, kLlama, kGemma4, kBert, kT5 };
 
 Model find_model(const gguf::Metadata& metadata) {
   const auto name = metadata.text("tokenizer.ggml.model");
@@ -34,11 +34,13 @@ Model find_model(const gguf::Metadata& metadata) {
   // Ollama's files name Gemma 4's tokenizer in the second key.
   if (name == "gemma4" || metadata.text("tokenizer.ggml.pre") == "gemma4") return Model::kGemma4;
   if (name == "llama") return Model::kLlama;
+  if (name == "bert") return Model::kBert;
+  if (name == "t5") return Model::kT5;
   if (name == "gpt2") {
     const PreTokenizer* pre = tokenizer::pre_tokenizer_named(metadata.text("tokenizer.ggml.pre").value_or(""));
     return pre != nullptr && pre->has(PreTokenizer::kCharacters) ? Model::kGemma4 : Model::kGpt2;
   }
-  fail("the tokenizer {} (tokenizer.ggml.model) is not supported; gpt2, llama and gemma4 are",
+  fail("the tokenizer {} (tokenizer.ggml.model) is not supported; gpt2, llama, gemma4, bert and t5 are",
        gguf::describe(std::string(*name)));
 }
 
@@ -57,7 +59,8 @@ SpacePrefix read_space_prefix(const gguf::Metadata& metadata, Model model) {
          gguf::describe(std::string(*scheme)));
   }
   const auto wanted = metadata.flag("tokenizer.ggml.add_space_prefix");
-  if (scheme == "never" || !wanted.value_or(model == Model::kLlama || scheme)) return SpacePrefix::kNone;
+  if (scheme == "never" || !wanted.value_or(model == Model::kLlama || model == Model::kBert || scheme))
+    return SpacePrefix::kNone;
   if (scheme) return scheme == "first" ? SpacePrefix::kFirstWithout : SpacePrefix::kEachWithout;
   if (metadata.text("tokenizer.ggml.model") != "gpt2") return SpacePrefix::kEach;
   // Converters copy the setting from any checkpoint, but of the tokenizers of this model only GPT-2's obeys it.
@@ -101,6 +104,10 @@ struct Tokenizer::Parts {
     if (model == Model::kLlama) {
       encoder = tokenizer::make_sentence_piece_encoder(metadata, vocabulary);
       adds_bos = wants_bos.value_or(bos.has_value());
+    } else if (model == Model::kBert || model == Model::kT5) {
+      encoder = (model == Model::kBert ? tokenizer::make_word_piece_encoder : tokenizer::make_unigram_encoder)(
+          metadata, vocabulary);
+      adds_bos = model == Model::kBert || wants_bos.value_or(false);
     } else {
       const PreTokenizer& pre = tokenizer::find_pre_tokenizer(metadata, vocabulary);
       encoder = (model == Model::kGpt2 ? tokenizer::make_byte_encoder : tokenizer::make_line_encoder)(metadata,
@@ -110,7 +117,7 @@ struct Tokenizer::Parts {
       normalize = pre.normalize;
     }
     nfc = metadata.flag("tokenizer.ggml.normalizer.nfc").value_or(nfc);
-    adds_eos = metadata.flag("tokenizer.ggml.add_eos_token").value_or(false);
+    adds_eos = model == Model::kBert || metadata.flag("tokenizer.ggml.add_eos_token").value_or(model == Model::kT5);
     if (adds_bos && !bos) fail("texts must start with a BOS token, but tokenizer.ggml.bos_token_id is missing");
     if (adds_eos && !eos) fail("texts must end with an EOS token, but tokenizer.ggml.eos_token_id is missing");
   }
@@ -118,8 +125,12 @@ struct Tokenizer::Parts {
   void find_boundary_tokens(const gguf::Metadata& metadata, Model model) {
     bos = vocabulary.named(metadata, "bos");
     eos = vocabulary.named(metadata, "eos");
-    if (!bos && model != Model::kGpt2) bos = find(model == Model::kLlama ? "<s>" : "<bos>");
-    if (!eos && model != Model::kGpt2) eos = find(model == Model::kLlama ? "</s>" : "<eos>");
+    if (model == Model::kBert) {
+      if (!bos || vocabulary.named(metadata, "cls")) bos = vocabulary.required(metadata, "cls", "[CLS]");
+      if (!eos || vocabulary.named(metadata, "seperator")) eos = vocabulary.required(metadata, "seperator", "[SEP]");
+    }
+    if (!bos && model != Model::kGpt2) bos = find(model == Model::kGemma4 ? "<bos>" : "<s>");
+    if (!eos && model != Model::kGpt2) eos = find(model == Model::kGemma4 ? "<eos>" : "</s>");
 
     endings = tokenizer::mark_endings(metadata, vocabulary);
     if (eos) endings.push_back(*eos);
@@ -254,6 +265,7 @@ int Tokenizer::size() const { return parts_->vocabulary.size(); }
 std::optional<Token> Tokenizer::bos() const { return parts_->bos; }
 std::optional<Token> Tokenizer::eos() const { return parts_->eos; }
 bool Tokenizer::adds_bos() const { return parts_->adds_bos; }
+bool Tokenizer::adds_eos() const { return parts_->adds_eos; }
 std::span<const Token> Tokenizer::suppressed() const { return parts_->suppressed; }
 
 bool Tokenizer::is_control(Token token) const {

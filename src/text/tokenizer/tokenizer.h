@@ -54,6 +54,7 @@ class Tokenizer {
   std::optional<Token> bos() const;
   std::optional<Token> eos() const;
   bool adds_bos() const;
+  bool adds_eos() const;
   bool is_control(Token token) const;
   bool ends_generation(Token token) const;
   // Tokens that the model must never be allowed to choose.

@@ -15,6 +15,11 @@ constexpr std::string_view kKnown[] = {
     // These concern pairs of texts, padded batches, and Transformers' optional tidying of decoded text.
     "token_type_count", "add_sep_token", "add_seperator_token", "add_padding_token", "clean_spaces"};
 
+bool is_read_by(std::string_view model, std::string_view key) {
+  if (model == "bert") return key == "normalizer.lowercase" || key == "normalizer.strip_accents";
+  return model == "t5" && (key == "precompiled_charsmap" || key == "remove_extra_whitespaces");
+}
+
 }  // namespace
 
 void refuse_unused(const gguf::Metadata& metadata) {
@@ -22,6 +27,7 @@ void refuse_unused(const gguf::Metadata& metadata) {
     if (!name.starts_with(kPrefix) || gguf::is_off(value)) continue;
     const std::string_view key = std::string_view(name).substr(kPrefix.size());
     if (key.ends_with("_token_id") || key.ends_with("_token_ids") || std::ranges::count(kKnown, key) > 0) continue;
+    if (is_read_by(metadata.text("tokenizer.ggml.model").value_or(""), key)) continue;
     fail("key {} is {}, but Quern does not support it, and without it the tokens could be wrong", name,
          gguf::describe(value));
   }

@@ -170,6 +170,18 @@ std::optional<Token> Vocabulary::named(const gguf::Metadata& metadata, std::stri
   return id;
 }
 
+Token Vocabulary::required(const gguf::Metadata& metadata, std::string_view name, std::string_view text) const {
+  const Token token = named(metadata, name).value_or(find(text));
+  if (token == kNoToken) fail("the vocabulary has no {}, and tokenizer.ggml.{}_token_id is missing", text, name);
+  return token;
+}
+
+size_t Vocabulary::longest_piece() const {
+  size_t longest = 0;
+  for (Token token = 0; token < size(); ++token) longest = std::max(longest, is_text(token) ? piece(token).size() : 0);
+  return longest;
+}
+
 std::vector<Token> Vocabulary::listed(const gguf::Metadata& metadata, std::string_view key) const {
   std::vector<Token> tokens;
   for (const int64_t id : metadata.integers(key).value_or(std::vector<int64_t>())) {

@@ -53,6 +53,12 @@ class Vocabulary {
   // The token that the key `tokenizer.ggml.<name>_token_id` names.
   std::optional<Token> named(const gguf::Metadata& metadata, std::string_view name) const;
 
+  // The same, or else the token `text`. Fails if there is neither.
+  Token required(const gguf::Metadata& metadata, std::string_view name, std::string_view text) const;
+
+  // In bytes, of the tokens that ordinary text may have.
+  size_t longest_piece() const;
+
   // The tokens under a key that holds a list. Converters copy such lists whole, so ids of no token are dropped.
   std::vector<Token> listed(const gguf::Metadata& metadata, std::string_view key) const;
 

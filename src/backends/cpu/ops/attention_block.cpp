@@ -54,9 +54,10 @@ Range BlockAttention::visible(const Span& span, int first_token, int last_token)
   for (const int window : {mask.window, cache_.windowed ? work_.program.window : 0}) {
     if (window > 0) begin = std::max(begin, mask.chunked ? first / window * window : first - window + 1);
   }
-  const int end = mask.reach == Attention::Reach::kSpanEnd  ? span.position + span.tokens
-                  : mask.reach == Attention::Reach::kItself ? last + 1
-                                                            : last;
+  int end = mask.reach == Attention::Reach::kSpanEnd  ? span.position + span.tokens
+            : mask.reach == Attention::Reach::kItself ? last + 1
+                                                      : last;
+  if (mask.ahead > 0) end = std::min(end, last + mask.ahead + 1);
   return {std::min(begin, end), end};
 }
 

@@ -56,15 +56,15 @@ class ExpertsStage : public Stage {
     sort_choices();
     work_.pool.for_each(batch_.rows(),
                         [&](int64_t row, int thread) { hand_out(row, work_.scratch.own<float>(thread)); });
-    const WorkDone first = multiply(first_, second_ ? &*second_ : nullptr);
+    WorkDone done = multiply(first_, second_ ? &*second_ : nullptr);
+    if (work_.input_sums != nullptr) record_inputs();
     work_.pool.for_each(places, [&](int64_t place, int thread) {
       down_.input.set(
           place, work_.rotated(op_.down.rotation, results()[place], op_.hidden(), work_.scratch.own<float>(thread)));
     });
-    const WorkDone second = multiply(down_, nullptr);
+    done += multiply(down_, nullptr);
     work_.pool.for_each(batch_.rows(), [&](int64_t row, int /*thread*/) { gather(row); });
-    return {first.bytes + second.bytes, first.multiply_adds + second.multiply_adds,
-            first.float_multiply_adds + second.float_multiply_adds};
+    return done;
   }
 
  private:
@@ -167,6 +167,25 @@ class ExpertsStage : public Stage {
         } else {
           side->input.copy(first, choice.place);
         }
+      }
+    }
+  }
+
+  // Once the hidden features are known.
+  void record_inputs() const {
+    const int width = op_.in.width;
+    std::vector<float> spare(2 * width + std::max(width, op_.hidden()));
+    const auto record = [&](const Side& side, int expert, const float* x) {
+      work_.input_sums->add(side.matrices[expert]->source,
+                            work_.rotated(side.source.rotation, x, side.input.columns, &spare[2 * width]));
+    };
+    for (int row = 0; row < batch_.rows(); ++row) {
+      const float* x = work_.normalized(op_.norm, work_.buffers[op_.in][row], width, spare.data());
+      for (const Choice& choice : choices(row)) {
+        kernels_.scale(x, op_.routing.weights_input ? choice.weight : 1, width, &spare[width]);
+        record(first_, choice.expert, &spare[width]);
+        if (second_) record(*second_, choice.expert, &spare[width]);
+        record(down_, choice.expert, results()[choice.place]);
       }
     }
   }

@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "backends/cpu/ops/low_rank.h"
 #include "backends/cpu/ops/stage.h"
 
 namespace quern::cpu {
@@ -9,7 +10,7 @@ namespace {
 
 class LinearStage : public Stage {
  public:
-  LinearStage(const Linear& op, Workspace& workspace) : Stage(workspace), op_(op) {
+  LinearStage(const Linear& op, Workspace& workspace) : Stage(workspace), op_(op), adapters_(workspace) {
     for (const Projection& projection : op.projections) {
       Job& job = jobs_.emplace_back();
       job.first = bind(projection.product, projection.first_input);
@@ -38,13 +39,15 @@ class LinearStage : public Stage {
         source.input.set(row,
                          work_.rotated(source.rotation, x + source.first, source.input.columns, spare + op_.in.width));
     });
+    if (work_.input_sums != nullptr) record_inputs();
     for (size_t i = 0; i < jobs_.size(); ++i) {
       const Rows out = work_.buffers[op_.projections[i].out];
       jobs_[i].tokens = batch_.rows();
       jobs_[i].out = out.data;
       jobs_[i].out_stride = out.stride;
     }
-    return work_.matmul.run(jobs_);
+    WorkDone done = adapters_.run();
+    return done += work_.matmul.run(jobs_);
   }
 
  private:
@@ -56,21 +59,51 @@ class LinearStage : public Stage {
     int64_t offset;
   };
 
-  MatmulOperand bind(const Product& product, int first_input) {
-    const PackedMatrix* matrix = work_.weights.find(product.weight);
-    const Input needed(kernels_.of(matrix->type), *matrix);
+  const Input* input_for(const Tensor& weight, int first, const std::optional<Rotation>& rotation) {
+    const Input needed(kernels_.of(weight.type), *work_.weights.find(weight));
     auto source = std::ranges::find_if(sources_, [&](const Source& known) {
-      return known.first == first_input && known.rotation == product.rotation && known.input.serves(needed);
+      return known.first == first && known.rotation == rotation && known.input.serves(needed);
     });
-    if (source == sources_.end())
-      source = sources_.insert(source, {needed, first_input, product.rotation,
-                                        shared_.add<uint8_t>(needed.bytes(work_.capacity.step_tokens))});
-    return {matrix, &source->input, product.scale, work_.program.vector(product.bias), product.activation};
+    if (source == sources_.end()) {
+      source = sources_.insert(
+          source, {needed, first, rotation, shared_.add<uint8_t>(needed.bytes(work_.capacity.step_tokens))});
+    }
+    return &source->input;
+  }
+
+  MatmulOperand bind(const Product& product, int first_input) {
+    MatmulOperand operand = {work_.weights.find(product.weight),
+                             input_for(product.weight, first_input, product.rotation), product.scale,
+                             work_.program.vector(product.bias), product.activation};
+    if (product.adapters.empty()) return operand;
+    std::vector<const Input*> inputs;
+    inputs.reserve(product.adapters.size());
+    for (const LowRank& change : product.adapters) inputs.push_back(input_for(change.a, first_input, {}));
+    const bool is_head = &op_ == std::get_if<Linear>(&work_.program.ops.back());
+    operand.addends =
+        adapters_.add(product, inputs, is_head ? work_.capacity.step_outputs : work_.capacity.step_tokens, shared_);
+    return operand;
+  }
+
+  void record_inputs() const {
+    float* spare = work_.scratch.own<float>(0);
+    for (int row = 0; row < batch_.rows(); ++row) {
+      const float* x = work_.normalized(op_.norm, work_.buffers[op_.in][row], op_.in.width, spare);
+      const auto record = [&](const Product& product, int first) {
+        work_.input_sums->add(
+            product.weight, work_.rotated(product.rotation, x + first, product.weight.columns(), spare + op_.in.width));
+      };
+      for (const Projection& projection : op_.projections) {
+        record(projection.product, projection.first_input);
+        if (projection.up) record(*projection.up, projection.first_input);
+      }
+    }
   }
 
   const Linear& op_;
   std::list<Source> sources_;
   std::vector<Job> jobs_;
+  LowRankProducts adapters_;
   Offsets shared_;
 };
 

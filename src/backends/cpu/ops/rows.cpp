@@ -15,6 +15,7 @@ class EmbedStage : public Stage {
     own.add<float>(op.table.columns());
     row_offset_ = own.add<uint8_t>(packed_ != nullptr ? packed_->band_bytes() / packed_->band_rows : 0);
     work_.scratch.reserve_own(own.end);
+    for (const LowRank& change : op.adapters) work_.scratch.reserve_own(2 * sizeof(float) * change.rank());
   }
 
   std::string name() const override { return "embed"; }
@@ -33,15 +34,32 @@ class EmbedStage : public Stage {
         kernels_.hadamard(out, width, op_.rotation->block);
         if (op_.rotation->signs) kernels_.multiply(out, work_.program.vector(op_.rotation->signs), width, out);
       }
-      if (!op_.positions) return;
-      decode_weights(op_.positions->type, op_.positions->row(batch_.positions[row]),
-                     {floats, static_cast<size_t>(width)});
-      kernels_.add(out, floats, width, out);
+      const Span& span = batch_.spans[batch_.span_of_row[row]];
+      const int position = batch_.positions[row];
+      for (const LowRank& change : op_.adapters)
+        add_change(change, span.scale_of(change.adapter), batch_.tokens[row], floats, out);
+      if (op_.positions) add_row(*op_.positions, position, floats, out);
+      if (op_.types) add_row(*op_.types, position >= span.second_text && op_.types->rows() > 1 ? 1 : 0, floats, out);
     });
     return {};
   }
 
  private:
+  void add_row(const Tensor& table, int row, float* spare, float* out) const {
+    decode_weights(table.type, table.row(row), {spare, static_cast<size_t>(op_.out.width)});
+    kernels_.add(out, spare, op_.out.width, out);
+  }
+
+  void add_change(const LowRank& change, float scale, Token token, float* spare, float* out) const {
+    if (scale == 0) return;
+    const size_t rank = change.rank();
+    decode_weights(change.a.type, change.a.row(token), {spare, rank});
+    for (int i = 0; i < op_.out.width; ++i) {
+      decode_weights(change.b.type, change.b.row(op_.first_column + i), {spare + rank, rank});
+      out[i] += op_.scale * scale * change.scale * kernels_.dot(spare, spare + rank, change.rank());
+    }
+  }
+
   // A table that is also the output matrix is read from its packed copy, so that the file's pages stay out of memory.
   const uint8_t* table_row(Token token, int thread) const {
     if (packed_ == nullptr || !packed_->resident) return op_.table.row(token);
