@@ -16,7 +16,7 @@ function(quern_layer name)
   target_include_directories(quern_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(quern_${name} PUBLIC ${ARGN})
   # The fuzzers are guided by these layers' branches.
-  if(QUERN_FUZZERS AND name MATCHES "^(gguf|models|text|engine|convert)$")
+  if(QUERN_FUZZERS AND name MATCHES "^(gguf|pictures|models|text|engine|convert)$")
     target_compile_options(quern_${name} PRIVATE -fsanitize=fuzzer-no-link)
   endif()
   if((QUERN_SANITIZE OR QUERN_SANITIZE_THREADS) AND name MATCHES "^(formats|backends)$")

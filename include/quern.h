@@ -29,7 +29,15 @@ typedef struct quern_load_options {
   const char* draft_model; /* a smaller model with the same tokens, named as for quern_load; changes only the speed */
   const char* const* adapters; /* LoRA adapters: GGUF files or PEFT folders */
   size_t adapter_count;
+  const char*
+      projector; /* for pictures: a GGUF file or a folder of safetensors; NULL for the model's own, "" for none */
 } quern_load_options;
+
+/* A JPEG, PNG or WebP file. */
+typedef struct quern_picture {
+  const void* data;
+  size_t size;
+} quern_picture;
 
 /* Takes one whole call of a tool, as quern_on_text takes text. `arguments` is a JSON object. */
 typedef int (*quern_on_tool_call)(void* user, const char* id, const char* name, const char* arguments);
@@ -56,6 +64,9 @@ typedef struct quern_reply_options {
   int64_t reasoning_budget;        /* the most tokens of reasoning; 0 for no limit */
   /* For any reply: a scale for each of the model's adapters, or NULL for 1. */
   const float* adapter_scales;
+  /* Only for chats: these go before the text of the last message. */
+  const quern_picture* pictures;
+  size_t picture_count;
 } quern_reply_options;
 
 typedef struct quern_embed_options {
@@ -129,7 +140,7 @@ quern_error* quern_chat(quern_model* model, const quern_message* messages, size_
                         const quern_reply_options* options, quern_on_text on_text, void* user, quern_outcome* outcome);
 
 /* quern_chat for a JSON array of messages, as in OpenAI's chat completions. They may hold reasoning, tool calls and
- * their results. */
+ * their results, and pictures as data URIs. */
 quern_error* quern_chat_json(quern_model* model, const char* messages, const quern_reply_options* options,
                              quern_on_text on_text, void* user, quern_outcome* outcome);
 

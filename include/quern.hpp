@@ -13,7 +13,7 @@
 #include "quern.h"
 
 namespace quern {
-inline namespace v3 {
+inline namespace v4 {
 
 class Error : public std::runtime_error {
  public:
@@ -203,5 +203,5 @@ class Model {
   std::unique_ptr<quern_model, void (*)(quern_model*)> handle_{nullptr, quern_free};
 };
 
-}  // namespace v3
+}  // namespace v4
 }  // namespace quern

@@ -13,7 +13,7 @@ ROWS = [
     ["base"],
     ["formats"],
     ["gguf"],
-    ["program"],
+    ["program", "pictures"],
     ["models", "text", "backends", "quantize"],
     ["convert"],
     ["engine", "hub"],

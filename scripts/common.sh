@@ -10,8 +10,8 @@ export VENV=$QUERN_DEV_CACHE/venv
 COMPILERS=(clang++-{19,22,21,20,18,17,16} g++-{15,14,13,12})
 
 # shellcheck disable=SC2034  # the scripts that source this use it
-LIBRARIES=(libboost-dev libcurl4-openssl-dev libedit-dev libfmt-dev libhwloc-dev libpcre2-dev libprotozero-dev
-  libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev)
+LIBRARIES=(libboost-dev libcurl4-openssl-dev libedit-dev libfmt-dev libhwloc-dev libpcre2-dev libpng-dev
+  libprotozero-dev libssl-dev libturbojpeg0-dev libutf8proc-dev libwebp-dev libxxhash-dev nlohmann-json3-dev)
 
 cores() { nproc 2>/dev/null || sysctl -n hw.ncpu; }
 

@@ -90,8 +90,8 @@ install_with_homebrew() {
   fi
   local installed missing='' formula
   installed=$(brew list --formula -1)
-  for formula in boost cmake esbuild fmt hwloc libedit llvm ninja nlohmann-json node openssl@3 pcre2 pkgconf protozero \
-    utf8proc xxhash; do
+  for formula in boost cmake esbuild fmt hwloc jpeg-turbo libedit libpng llvm ninja nlohmann-json node openssl@3 pcre2 \
+    pkgconf protozero utf8proc webp xxhash; do
     grep -qx "$formula" <<<"$installed" || missing+=" $formula"
   done
   # shellcheck disable=SC2086  # the bash of macOS cannot expand an empty array

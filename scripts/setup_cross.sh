@@ -15,7 +15,7 @@ case $system in
     exit 1
     ;;
 esac
-libraries+=(fmtlib hwloc openssl pcre2 utf8proc)
+libraries+=(fmtlib hwloc libjpeg-turbo libwebp openssl pcre2 utf8proc zlib libpng1.6)
 
 root=$QUERN_DEV_CACHE/$system
 work=$root/work
@@ -92,6 +92,22 @@ with_configure() {
 build_fmtlib() { with_cmake -DFMT_TEST=OFF -DFMT_DOC=OFF; }
 build_utf8proc() { with_cmake; }
 build_pcre2() { with_cmake -DPCRE2_SUPPORT_JIT=ON -DPCRE2_BUILD_TESTS=OFF -DPCRE2_BUILD_PCRE2GREP=OFF; }
+
+build_libjpeg-turbo() { with_cmake -DENABLE_SHARED=OFF -DWITH_SIMD=OFF; }
+
+build_libwebp() {
+  with_cmake -DWEBP_BUILD_{ANIM_UTILS,CWEBP,DWEBP,EXTRAS,GIF2WEBP,IMG2WEBP,LIBWEBPMUX,VWEBP,WEBPINFO,WEBPMUX}=OFF
+}
+
+build_zlib() {
+  ./configure --static --prefix=/usr --uname=other
+  make -j "$jobs" libz.a AR="$AR" ARFLAGS=rc
+  make install DESTDIR="$root"
+}
+
+build_libpng1.6() {
+  with_cmake -DPNG_SHARED=OFF -DPNG_EXECUTABLES=OFF -DPNG_TESTS=OFF -DPNG_HARDWARE_OPTIMIZATIONS=OFF -DAWK=OFF
+}
 
 # With Windows' own TLS, which knows the certificates that the user trusts.
 build_curl() {

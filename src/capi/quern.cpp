@@ -106,6 +106,8 @@ ModelOptions model_options(std::string_view name, const quern_load_options& give
   if (given.threads < 0) fail("threads must be 0 or more, not {}", given.threads);
   ModelOptions options = {.source = source_named(name), .draft = {.automatic = true}};
   if (given.draft_model != nullptr) options.draft.source = source_named(given.draft_model);
+  if (given.projector != nullptr) options.projector.path = given.projector;
+  if (given.projector == nullptr) options.projector.search = ProjectorOptions::Search::kIfFree;
   options.cpu.thread_config.threads = given.threads;
   options.engine.context = given.context;
   options.engine.sequences = given.sequences != 0 ? given.sequences : kDefaultSequences;
@@ -151,9 +153,22 @@ GenerationRequest request_for(const quern_reply_options& options) {
   return request;
 }
 
-GenerationRequest chat_request(const quern_model& model, const nlohmann::ordered_json& messages,
+void add_pictures(const quern_reply_options& options, nlohmann::ordered_json& messages) {
+  if (options.picture_count == 0) return;
+  const std::vector<Field> all = Field(&messages, "messages").items();
+  if (all.empty() || all.back()["role"].text() != "user" || !all.back()["content"].is_text())
+    throw FieldError("pictures", "pictures go with the last message, which must be a text from the user");
+  auto parts = nlohmann::ordered_json::array();
+  for (const auto& [data, size] : std::span(required(options.pictures, "pictures"), options.picture_count))
+    parts.push_back(chat::picture_part("", {static_cast<const char*>(required(data, "a picture's data")), size}));
+  parts.push_back({{"type", "text"}, {"text", all.back()["content"].text()}});
+  messages.back()["content"] = std::move(parts);
+}
+
+GenerationRequest chat_request(quern_model& model, nlohmann::ordered_json messages,
                                const quern_reply_options& options) {
   if (!model.prompts) throw Error(model.why_no_chat);
+  add_pictures(options, messages);
   if (options.tools != nullptr) required(options.on_tool_call, "on_tool_call");
   const auto tools = parse_json(options.tools != nullptr ? options.tools : "null", "tools");
   const auto variables =
@@ -165,7 +180,7 @@ GenerationRequest chat_request(const quern_model& model, const nlohmann::ordered
   if (options.reasoning_budget > 0) prompt.reasoning.budget = std::min<int64_t>(options.reasoning_budget, INT32_MAX);
   if (options.tool_choice != nullptr) prompt.choose_tool(options.tool_choice);
   GenerationRequest request = request_for(options);
-  request.set_chat(model.prompts->build(messages, prompt));
+  request.set_chat(PromptPictures(model.model.view()).render(*model.prompts, messages, prompt));
   return request;
 }
 
@@ -290,8 +305,9 @@ quern_error* quern_complete(quern_model* model, const char* prompt, const quern_
                             quern_on_text on_text, void* user, quern_outcome* outcome) {
   return attempt([&] {
     const quern_reply_options given = read_options(options);
-    if (given.tools != nullptr || given.tool_choice != nullptr || given.template_variables != nullptr)
-      quern::fail("tools, tool_choice and template_variables are only for chats");
+    if (given.tools != nullptr || given.tool_choice != nullptr || given.template_variables != nullptr ||
+        given.picture_count != 0)
+      quern::fail("tools, tool_choice, pictures and template_variables are only for chats");
     quern::GenerationRequest request = request_for(given);
     request.prompts.push_back({required(model, "model")->model.tokenizer().encode(required(prompt, "prompt"))});
     request.grammar = read_grammar(given);
@@ -308,7 +324,7 @@ quern_error* quern_chat(quern_model* model, const quern_message* messages, size_
       list.push_back(
           {{"role", required(role, "a message's role")}, {"content", required(content, "a message's content")}});
     const quern_reply_options given = read_options(options);
-    generate(*model, chat_request(*model, list, given), given, on_text, user, outcome);
+    generate(*model, chat_request(*model, std::move(list), given), given, on_text, user, outcome);
   });
 }
 

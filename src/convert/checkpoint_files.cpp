@@ -55,6 +55,12 @@ Names embedder_files(const Names& files) {
   return found;
 }
 
+Names processor_files(const Names& files) {
+  Names found = {kPreprocessorFile, kProcessorFile};
+  std::erase_if(found, [&](const std::string& name) { return !contains(files, name); });
+  return found;
+}
+
 // Repositories often hold a second copy of the weights under other names, so those that Transformers reads come first.
 Names weight_files(const Names& files, const std::filesystem::path& folder) {
   if (contains(files, kWhole)) return {kWhole};

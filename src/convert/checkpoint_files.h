@@ -7,6 +7,8 @@
 
 namespace quern::convert {
 
+inline constexpr const char* kPreprocessorFile = "preprocessor_config.json";
+inline constexpr const char* kProcessorFile = "processor_config.json";
 inline constexpr const char* kPoolingFile = "1_Pooling/config.json";
 inline constexpr const char* kSentenceFile = "sentence_bert_config.json";
 inline constexpr const char* kPromptsFile = "config_sentence_transformers.json";
@@ -22,6 +24,9 @@ Names description_files(const Names& files);
 
 // Those that only Sentence Transformers reads, beyond the description: the longest input, and the dense layers.
 Names embedder_files(const Names& files);
+
+// Those that say how pictures are prepared.
+Names processor_files(const Names& files);
 
 // Those of `files` that hold the weights. Reads the index of a sharded checkpoint, a description file, from `folder`.
 Names weight_files(const Names& files, const std::filesystem::path& folder);

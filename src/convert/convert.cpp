@@ -6,6 +6,7 @@
 #include "base/os/overwrite.h"
 #include "convert/checkpoint_files.h"
 #include "convert/families.h"
+#include "convert/projector.h"
 #include "convert/sentence_modules.h"
 #include "convert/tokenizer.h"
 #include "convert/unused.h"
@@ -39,8 +40,8 @@ const Family& family_of(const Json& config) {
     fail("the checkpoint is already quantized ({}); use the original model or a GGUF of it",
          quantization["quant_method"].text_or("by an unnamed method"));
   }
-  // Mistral's wrapper for images holds a language model of any of its families.
-  const bool is_wrapper = config["model_type"].text() == "mistral3";
+  // These wrappers for pictures hold a language model of any of several families.
+  const bool is_wrapper = contains({"idefics3", "lfm2_vl", "mistral3", "smolvlm"}, config["model_type"].text());
   const std::string model_type = (is_wrapper ? text_config(config) : config)["model_type"].text();
   Names known;
   for (const Family& family : kFamilies) {
@@ -48,6 +49,23 @@ const Family& family_of(const Json& config) {
     known.emplace_back(family.model_type);
   }
   fail("cannot convert a model of type \"{}\"; the supported types are {}", model_type, joined(known));
+}
+
+// Also fails if `output` would overwrite a file of the checkpoint.
+void open_weights(const std::filesystem::path& folder, const std::filesystem::path& output, Safetensors& weights) {
+  const Names files = files_in(folder);
+  const Names shards = weight_files(files, folder);
+  if (shards.empty()) fail("{} has no .safetensors file", folder.string());
+  for (const Names& inputs : {description_files(files), embedder_files(files), processor_files(files), shards}) {
+    for (const std::string& input : inputs) check_distinct(output, folder / input);
+  }
+  for (const std::string& shard : shards) weights.add_file(folder / shard);
+}
+
+void write(Plan& plan, const std::filesystem::path& output, const quantize::Mix& mix, std::string_view what) {
+  const quantize::Quantizer quantizer(plan.metadata(), plan.tensors(),
+                                      {.mix = mix, .quantized = quantize::QuantizeOptions::Quantized::kKeep});
+  quantizer.write(output, fmt::format("Converting {} to {}", what, mix.name), default_threads());
 }
 
 }  // namespace
@@ -69,16 +87,10 @@ void check_convertible(const std::filesystem::path& folder) {
 
 void convert_checkpoint(const std::filesystem::path& folder, const std::filesystem::path& output,
                         const quantize::Mix& mix, std::string_view name) {
-  const Names files = files_in(folder);
   const Json config = read_config(folder);
   const Family& family = family_of(config);
-  const Names shards = weight_files(files, folder);
-  if (shards.empty()) fail("{} has no .safetensors file", folder.string());
-  for (const Names& inputs : {description_files(files), embedder_files(files), shards}) {
-    for (const std::string& input : inputs) check_distinct(output, folder / input);
-  }
   Safetensors weights;
-  for (const std::string& shard : shards) weights.add_file(folder / shard);
+  open_weights(folder, output, weights);
   const SentenceModules modules(folder);
   modules.add_weights(weights);
 
@@ -92,9 +104,29 @@ void convert_checkpoint(const std::filesystem::path& folder, const std::filesyst
   if (family.architecture == "qwen3" && lower_case(name).find("reranker") != std::string::npos)
     add_qwen3_reranker_head(plan);
   refuse_unused(config["text_config"].otherwise(config), plan);
-  const quantize::Quantizer quantizer(plan.metadata(), plan.tensors(),
-                                      {.mix = mix, .quantized = quantize::QuantizeOptions::Quantized::kKeep});
-  quantizer.write(output, fmt::format("Converting {} to {}", name, mix.name), default_threads());
+  write(plan, output, mix, name);
+}
+
+bool has_projector(const std::filesystem::path& folder) { return has_vision_tower(read_config(folder)); }
+
+quantize::Mix projector_type(const quantize::Mix& mix) {
+  return quantize::is_quantized(mix.type) ? conversion_type(kDefaultConversion) : mix;
+}
+
+void convert_projector(const std::filesystem::path& folder, const std::filesystem::path& output,
+                       const quantize::Mix& mix, std::string_view name) {
+  const Json config = read_config(folder);
+  const Json processor = Json::read_optional(folder / kProcessorFile)["image_processor"].otherwise(
+      Json::read_optional(folder / kPreprocessorFile));
+  if (has_vision_tower(config) && !processor)
+    fail("{} has no {}, which says how pictures are prepared", folder.string(), kPreprocessorFile);
+  Safetensors weights;
+  open_weights(folder, output, weights);
+  Plan plan(weights, "clip", mix.type);
+  plan_projector(config, processor, plan);
+  plan.metadata().set("general.name", std::string(name));
+  refuse_unused_tensors(plan);
+  write(plan, output, mix, fmt::format("the projector of {}", name));
 }
 
 }  // namespace quern::convert

@@ -21,4 +21,12 @@ void check_convertible(const std::filesystem::path& folder);
 void convert_checkpoint(const std::filesystem::path& folder, const std::filesystem::path& output,
                         const quantize::Mix& mix, std::string_view name);
 
+// Whether the checkpoint has a vision tower that can be converted. Needs no weights.
+bool has_projector(const std::filesystem::path& folder);
+// The same as `convert_checkpoint` for that, which makes llama.cpp's mmproj file.
+void convert_projector(const std::filesystem::path& folder, const std::filesystem::path& output,
+                       const quantize::Mix& mix, std::string_view name);
+// The mix for the projector of a model in `mix`. A tower is small and sensitive, so it never gets fewer than 8 bits.
+quantize::Mix projector_type(const quantize::Mix& mix);
+
 }  // namespace quern::convert

@@ -1,6 +1,7 @@
 // WordPiece and Unigram, from tokenizer.json.
 #include "base/error.h"
 #include "convert/vocabulary.h"
+#include "text/base64.h"
 
 namespace quern::convert {
 namespace {

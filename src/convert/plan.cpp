@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "base/error.h"
 #include "base/strings.h"
@@ -23,8 +24,8 @@ Plan::StoredShape without_ones(Plan::StoredShape shape) {
 
 // A base model is saved without the wrapper that holds its head, and a multimodal one with an extra wrapper.
 std::string find_model(const Safetensors& weights) {
-  for (const char* start : {"model.language_model.", "language_model.model.", "language_model.", "model.",
-                            "transformer.", "backbone.", "bert.", "roberta."}) {
+  for (const char* start : {"model.language_model.", "model.text_model.", "language_model.model.", "language_model.",
+                            "model.", "transformer.", "backbone.", "bert.", "roberta."}) {
     const auto next = weights.tensors().lower_bound(start);
     if (next != weights.tensors().end() && next->first.starts_with(start)) return start;
   }
@@ -42,7 +43,7 @@ int64_t mxfp4_blocks(const std::string& source, int64_t columns) {
 Plan::Plan(const Safetensors& weights, std::string architecture, WeightType type)
     : weights_(weights), architecture_(std::move(architecture)), type_(type), model_(find_model(weights)) {
   metadata_.set("general.architecture", architecture_);
-  const bool has_towers = model_.find("language_model.") != std::string::npos;
+  const bool has_towers = model_.find("language_model.") != std::string::npos || model_ == "model.text_model.";
   for (const auto& [name, tensor] : weights_.tensors()) {
     if (!has_towers || name.starts_with(model_) || name.starts_with("score.")) unused_.insert(name);
   }
@@ -191,6 +192,21 @@ void Plan::add_values(const std::string& name, std::vector<float> values) {
   tensors_.push_back({name, WeightType::kF32, shape, [values = std::move(values)](const gguf::ByteSink& sink) {
                         sink({reinterpret_cast<const uint8_t*>(values.data()), values.size() * sizeof(float)});
                       }});
+}
+
+void Plan::add_bound(const std::string& name, const std::string& source) {
+  const StoredTensor& stored = take(source, {1});
+  constexpr float kLargest = std::numeric_limits<float>::max();
+  float bound = 0;
+  decode_weights(*stored.type, stored.bytes.data(), {&bound, 1});
+  add_values(name, {std::clamp(bound, -kLargest, kLargest)});
+}
+
+void Plan::account_for(std::string_view start) {
+  unused_.clear();
+  for (const auto& [name, tensor] : weights_.tensors()) {
+    if (name.starts_with(start)) unused_.insert(name);
+  }
 }
 
 void Plan::ignore_starting(std::string_view start) {

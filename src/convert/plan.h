@@ -73,9 +73,13 @@ class Plan {
   // One tensor from matrices of one size.
   void add_stack(const std::string& name, std::vector<Slice> slices, const Transform& transform = {});
   void add_values(const std::string& name, std::vector<float> values);
+  // One number, which may be infinite.
+  void add_bound(const std::string& name, const std::string& source);
   // Gives the tensor added last another shape with the same number of weights.
   void reshape_last(const Shape& shape) { tensors_.back().shape = shape; }
 
+  // Makes the stored tensors with this start the ones that must be used, in place of the language model's.
+  void account_for(std::string_view start);
   // Mark stored tensors as ones that the model has no use for.
   void ignore_starting(std::string_view start);
   void ignore_ending(std::string_view end);

@@ -1,6 +1,4 @@
 // tiktoken.model has a line for each token: its bytes in Base64, a space, and its rank, which is also its id.
-#include <openssl/evp.h>
-
 #include <algorithm>
 #include <unordered_map>
 
@@ -8,6 +6,7 @@
 #include "base/os/mapped_file.h"
 #include "base/strings.h"
 #include "convert/vocabulary.h"
+#include "text/base64.h"
 #include "text/tokenizer/spelling.h"
 
 namespace quern::convert {
@@ -61,16 +60,6 @@ std::vector<std::string_view> parts_before(std::string_view token, const Ranks& 
 }
 
 }  // namespace
-
-std::string from_base64(std::string_view text) {
-  std::string bytes(text.size(), '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                   reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
-  // OpenSSL decodes each `=` of the padding to a zero byte.
-  const int padding = text.ends_with("==") ? 2 : text.ends_with('=') ? 1 : 0;
-  bytes.resize(std::max(size - padding, 0));
-  return bytes;
-}
 
 Vocabulary read_tiktoken(const std::filesystem::path& path) {
   const std::vector<std::string> tokens = read_tokens(path);

@@ -34,7 +34,8 @@ constexpr std::string_view kHarmlessNames[] = {
     "num_global_key_value_heads", "use_double_wide_mlp", "block_multiple_of", "block_ffn_dim_multiplier", "topk_group",
     "num_experts", "top_k_experts", "moe_intermediate_size", "expert_intermediate_size",
     // Transformers passes over these.
-    "block_norm_eps", "chunk_size_feed_forward", "output_router_logits", "output_hidden_states"};
+    "perceiver_config", "pixel_shuffle_factor", "block_norm_eps", "chunk_size_feed_forward", "output_router_logits",
+    "output_hidden_states"};
 
 // Tools leave all sorts of notes in config.json. Those that are not numbers are told from settings by these.
 constexpr std::string_view kArithmeticWords[] = {
@@ -76,6 +77,10 @@ void refuse_unused(const Json& config, Plan& plan) {
   for (int64_t draft = 0; draft < drafts && !plan.unused().empty(); ++draft) {
     plan.ignore_starting(fmt::format("{}layers.{}.", plan.model(), config["num_hidden_layers"].count() + draft));
   }
+  refuse_unused_tensors(plan);
+}
+
+void refuse_unused_tensors(const Plan& plan) {
   if (!plan.unused().empty()) {
     fail("config.json does not call for {} tensor(s), such as {}, and without them the results could be wrong",
          plan.unused().size(), *plan.unused().begin());

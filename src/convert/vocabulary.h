@@ -39,9 +39,6 @@ struct Vocabulary {
   gguf::Metadata keys;  // that only its scheme has
 };
 
-// Empty unless `text` is Base64.
-std::string from_base64(std::string_view text);
-
 // A stage of tokenizer.json is nothing, one step, or a sequence of steps.
 std::vector<Json> steps_of(const Json& stage);
 

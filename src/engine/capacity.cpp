@@ -32,9 +32,12 @@ Capacity capacity_for(int64_t context, const Program& program, const EngineOptio
   const int drafted = options.speculation.step_tokens(program, options.sequences);
   const int64_t sequences = options.sequences;
   const int64_t snapshots = kinds.rewindable() ? 0 : options.snapshots;
-  // An encoder's longest text must fit one step, and a step of shorter ones must fit the pool.
-  const int64_t step_tokens =
-      program.is_encoder() ? std::max<int64_t>(options.step_tokens, context) : options.step_tokens;
+  // An encoder's longest text must fit one step, and a step of shorter ones must fit the pool. So must a whole tile,
+  // beside the sequences that decode.
+  const int64_t whole = program.is_encoder()            ? context
+                        : program.whole_tile_tokens > 0 ? program.whole_tile_tokens + sequences
+                                                        : 0;
+  const int64_t step_tokens = std::max<int64_t>(options.step_tokens, whole);
   const int64_t pool_tokens = std::max({context, options.pool_tokens, program.is_encoder() ? step_tokens : 0});
   if (pool_tokens > kMaxPositions) fail("a context of {} tokens is more than can be held", pool_tokens);
   Capacity capacity;
@@ -104,7 +107,7 @@ Capacity plan_capacity(const Program& program, const Backend& backend, const Eng
   }
 
   const bool automatic = options.context == 0;
-  const int64_t free = backend.free_memory();
+  const int64_t free = backend.free_memory() - options.reserved_bytes;
   int64_t context = automatic ? std::min(program.trained_context, kMaxPositions) : options.context;
   // llama-server divides its context among the slots, so its users give encoders more than one text can have.
   if (program.context_is_fixed) context = std::min(context, program.trained_context);

@@ -162,6 +162,7 @@ void Engine::append_token(Sequence& sequence, Sample sampled) {
   sequence.sampler.accept();
   if (request.mask) request.mask->accept(sampled.token);
   sequence.tokens.push_back(sampled.token);
+  if (!sequence.tiles.empty()) sequence.keys_with_tiles.push_back(sampled.token);
   ++sequence.outcome.generated_tokens;
   if (request.on_logprobs) request.on_logprobs(std::move(sampled.logprobs));
   if (request.on_token && !request.on_token(sampled.token)) sequence.end(Finish::kStopped);

@@ -82,6 +82,9 @@ RequestId Engine::submit(Request request) {
   Sequence sequence = {next_id_, std::move(request), std::move(sampler), std::move(tokens), first_output};
   sequence.submitter = submitter;
   sequence.is_one_span = program_.is_encoder();
+  sequence.tiles = place_tiles(sequence.request.tiles, first_output);
+  if (!sequence.tiles.empty()) sequence.keys_with_tiles = with_tile_digests(sequence.tokens, sequence.request.tiles);
+  sequence.takes_whole_tiles = program_.whole_tile_tokens > 0;
   sequence.drafting = speculator_->start(sequence.request.owner);
   scheduler_.enqueue(std::move(sequence));
   return next_id_++;
@@ -116,7 +119,7 @@ void Engine::launch(std::vector<Sequence*> members) {
 
 EngineStats Engine::stats() const {
   EngineStats stats = {static_cast<int>(scheduler_.running().size()), static_cast<int>(scheduler_.waiting().size()), 0,
-                       store_.bytes_in_use()};
+                       store_.bytes_in_use(), tiles_.encoded()};
   for (const Sequence& sequence : scheduler_.running()) stats.tokens += sequence.state.length;
   return stats;
 }
@@ -132,12 +135,39 @@ std::vector<SequenceStatus> Engine::running() const {
   return list;
 }
 
+// Gets the features of the tile that the sequence's next `tokens` reach, if any. False if that has ended the sequence.
+bool Engine::load_tile(Sequence& sequence, int tokens) {
+  const Tile* next = sequence.next_tile();
+  if (next == nullptr || next->position >= sequence.state.length + tokens) {
+    sequence.features.reset();
+    return true;
+  }
+  if (sequence.tile_cut_at(sequence.state.length) != nullptr) return true;
+  const Request& request = sequence.request;
+  const size_t index = next - sequence.tiles.data();
+  try {
+    sequence.features = tiles_.features(sequence.submitter, request.tiles[index], request.reuse_limit > next->position);
+  } catch (const Error& error) {
+    sequence.end(Finish::kFailed);
+    if (!request.on_error) throw;
+    request.on_error(error);
+    return false;
+  }
+  sequence.tiles[index].features = sequence.features->data();
+  sequence.tiles[index].stride = std::ssize(*sequence.features) / next->tokens();
+  return true;
+}
+
 std::vector<Sequence*> Engine::build_step() {
   std::list<Sequence>& running = scheduler_.running();
   // A step yields either logits or embeddings, so requests for the two take turns.
   if (std::ranges::any_of(running, [&](const Sequence& each) { return each.request.embeddings != step_.embeddings; }))
     step_.embeddings = !step_.embeddings;
-  const std::vector<Work> granted = scheduler_.assign_work(step_.embeddings, backend_.depth());
+  std::vector<Work> granted = scheduler_.assign_work(step_.embeddings, backend_.depth());
+  for (auto work = granted.begin(); Sequence & sequence : running) {
+    if (work->tokens > 0 && !load_tile(sequence, work->tokens)) *work = {};
+    ++work;
+  }
   step_.copies.clear();
   step_.tokens.clear();
   step_.spans.clear();
@@ -160,7 +190,8 @@ std::vector<Sequence*> Engine::build_step() {
                                         state.slot,
                                         {},
                                         sequence->request.second_text,
-                                        sequence->request.adapter_scales});
+                                        sequence->request.adapter_scales,
+                                        sequence->tiles});
   }
   // Neighbours with the same adapters share their matmuls.
   if (!program_.adapters.empty())
@@ -221,7 +252,7 @@ void Engine::reserve_snapshots(Sequence& sequence, Span& span) {
 void Engine::after_launch(Sequence& sequence, const Span& span) {
   ++sequence.pending_steps;
   for (const auto [tokens, slot] : sequence.snapshots)
-    cache_.keep(sequence.request.owner, sequence.tokens, store_.snapshot(sequence.state, span.position + tokens, slot));
+    cache_.keep(sequence.request.owner, sequence.keys(), store_.snapshot(sequence.state, span.position + tokens, slot));
   // After a draft, the window slides only once it is known where the sequence ends.
   if (sequence.drafting.draft.empty()) store_.slide(sequence.state);
   if (sequence.state.length == sequence.length() && sequence.first_output == sequence.length()) sequence.done = true;

@@ -34,7 +34,8 @@ struct EngineOptions {
   int snapshots = 4;
   int64_t cache_bytes = 0;
   SpeculationOptions speculation;
-  bool repack = true;  // if false, or as far as a copy would not fit, weights are read from the file's pages
+  int64_t reserved_bytes = 0;  // of the back end's free memory, for what runs beside the engine
+  bool repack = true;          // if false, or as far as a copy would not fit, weights are read from the file's pages
   ThreadConfig sampling_threads = {1};             // that share the rows of a large batch
   std::function<double()> clock = steady_seconds;  // times steps, for the sizes of prefill chunks and drafts
 };
@@ -60,8 +61,9 @@ struct DraftCounts {
 struct EngineStats {
   int running = 0;
   int waiting = 0;
-  int64_t tokens = 0;        // in the running sequences
-  int64_t cached_bytes = 0;  // of all pages and slots in use, by running sequences and the prefix cache
+  int64_t tokens = 0;         // in the running sequences
+  int64_t cached_bytes = 0;   // of all pages and slots in use, by running sequences and the prefix cache
+  int64_t encoded_tiles = 0;  // since the engine started
 };
 
 // What an engine with these options would ask of its back end. Fails if the model cannot do it or memory is short.
@@ -107,6 +109,7 @@ class Engine {
   void clear_cache() {
     cache_.clear();
     scores_.clear();
+    tiles_.clear();
   }
   void shorten_cached(const Owner& owner, std::span<const Token> tokens, int length) {
     cache_.shorten(owner, tokens, length);
@@ -142,6 +145,7 @@ class Engine {
   bool accepts(Sequence& sequence, int index);
   void roll_back(Sequence& sequence, const Span& span);
 
+  bool load_tile(Sequence& sequence, int tokens);
   std::vector<Sequence*> build_step();
   void request_top_k(std::span<Sequence* const> members);
   std::optional<int32_t> take_snapshot_slot();
@@ -168,6 +172,7 @@ class Engine {
   PrefixCache cache_;
   CacheFile cache_file_;
   ScoreCache scores_;
+  TileCache tiles_;
   Scheduler scheduler_;
   std::function<double()> clock_;
   std::optional<ThreadPool> sampling_pool_;

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "engine/logprobs.h"
 #include "engine/owner.h"
+#include "engine/prompt_tiles.h"
 #include "engine/sampler.h"
 #include "program/step.h"
 
@@ -51,6 +52,7 @@ struct Request {
   std::shared_ptr<SamplerState> sampler_state;  // for a reply that may go on in a later request; may be null
   int second_text = kNoSecondText;              // where the prompt's second text begins, if it is a pair
   std::vector<float> adapter_scales;            // one for each of the program's LoRA adapters; none for their own
+  std::vector<PromptTile> tiles;                // in order; the program must take pictures
 
   std::function<void(int position, std::span<const float> logits)> on_logits;
   std::function<Token(std::span<const float> logits)> choose;  // if set, it stands in for the sampler and the mask

@@ -15,6 +15,23 @@ constexpr int kTokensWorthWaitingFor = 32;
 // Sparse snapshots take about as much memory as the pages between them, but lie no further apart than this.
 constexpr int64_t kMaxPagesBetweenSnapshots = 8;
 
+// What a sequence could run next. A span reaches one tile at the most, so that other requests go on between the
+// encodings of two.
+Work next_work(const Sequence& sequence) {
+  const int first = sequence.state.length;
+  int end = sequence.length();
+  bool indivisible = sequence.is_one_span;
+  if (const Tile* tile = sequence.next_tile()) {
+    indivisible = sequence.takes_whole_tiles && tile->position == first;
+    if (sequence.takes_whole_tiles) {
+      end = indivisible ? tile->end() : tile->position;
+    } else if (tile != &sequence.tiles.back()) {
+      end = tile[1].position;
+    }
+  }
+  return {end - first, std::clamp(end - sequence.first_output, 0, end - first), indivisible};
+}
+
 }  // namespace
 
 void Scheduler::cancel(RequestId id) {
@@ -29,40 +46,37 @@ void Scheduler::admit() {
   for (auto next = waiting_.begin(); next != waiting_.end() && free_slots > 0; --free_slots) {
     const auto sequence = next++;
     if (waits_for_scores(*sequence)) continue;
-    const Owner& owner = sequence->request.owner;
-    const std::span<const Token> reusable = sequence->reusable();
-    const PrefixCache::Match match = cache_.match(owner, reusable);
-    int start = match.resumable;
-    const Sequence* source = best_running_prefix(*sequence, start);
+    const auto [start, source, seen] = best_start(*sequence, sequence->reusable());
     if (waits_for_shared_prefix(*sequence, start)) continue;
 
-    sequence->state = source != nullptr ? store_.fork(source->state, start) : cache_.resume(owner, reusable);
+    sequence->state = source != nullptr ? store_.fork(source->state, start)
+                                        : cache_.resume(sequence->request.owner, sequence->keys().first(start));
     if (!pages_suffice_for(*sequence)) return store_.release(sequence->state);
     if (!std::exchange(sequence->started, true)) sequence->outcome.cached_tokens = start;
     if (start == sequence->length()) sequence->done = true;
-    plan_snapshots_of(*sequence, match.common);
+    plan_snapshots_of(*sequence, seen);
     running_.splice(running_.end(), waiting_, sequence);
   }
 }
 
-// The running sequence that has the longest prefix of `sequence`, if that is longer than `length`, which is then
-// updated.
-const Sequence* Scheduler::best_running_prefix(const Sequence& sequence, int& length) const {
-  const Sequence* best = nullptr;
+// The longest prefix of `keys` that the cache or a running sequence has. It never ends within a tile, whose tokens may
+// see one another, and whose first keys hold only a part of its digest.
+Scheduler::Start Scheduler::best_start(const Sequence& sequence, std::span<const Token> keys) const {
+  const PrefixCache::Match match = cache_.match(sequence.request.owner, keys);
+  Start best = {match.resumable, nullptr, match.common};
   for (const Sequence& other : running_) {
     if (other.request.owner != sequence.request.owner || other.invalid) continue;
-    const int point = store_.resume_point(other.state, common_prefix_length(other.tokens, sequence.reusable()));
-    if (point <= length) continue;
-    best = &other;
-    length = point;
+    const int point = store_.resume_point(other.state, common_prefix_length(other.keys(), keys));
+    if (point > best.length) best = {point, &other, match.common};
   }
-  return best;
+  const Tile* tile = sequence.tile_cut_at(best.length);
+  return tile == nullptr ? best : best_start(sequence, keys.first(tile->position));
 }
 
 bool Scheduler::waits_for_shared_prefix(const Sequence& sequence, int resumable) {
   for (Sequence& other : running_) {
     if (other.request.owner != sequence.request.owner) continue;
-    const int common = common_prefix_length(other.tokens, sequence.reusable());
+    const int common = common_prefix_length(other.keys(), sequence.reusable());
     if (other.done || common <= other.state.length || common - resumable < kTokensWorthWaitingFor) continue;
     ask_for_snapshot(other, common);
     return true;
@@ -132,6 +146,7 @@ void Scheduler::plan_snapshots_of(Sequence& sequence, int seen) {
       snapshot_bytes / std::max<int64_t>(store_.state_block_bytes(Pool::kPages), 1), 1, kMaxPagesBetweenSnapshots);
   sequence.snapshots_due = plan_snapshots({sequence.prompt_length(), sequence.state.length, seen, request.boundaries},
                                           static_cast<int>(pages) * kPageTokens);
+  std::erase_if(sequence.snapshots_due, [&](int length) { return sequence.tile_cut_at(length) != nullptr; });
 }
 
 std::vector<Work> Scheduler::assign_work(bool embeddings, int pipeline_depth) const {
@@ -140,18 +155,20 @@ std::vector<Work> Scheduler::assign_work(bool embeddings, int pipeline_depth) co
   int decode_slots = ceil_div(streams, pipeline_depth);
   std::vector<Work> pending;
   pending.reserve(running_.size());
+  int largest_whole = 0;
   for (const Sequence& sequence : running_) {
     const int left = sequence.length() - sequence.state.length;  // negative while a draft is being verified
     const bool takes_part = left > 0 && !sequence.done && sequence.request.embeddings == embeddings &&
                             (!sequence.is_decoding() || decode_slots-- > 0);
-    const int outputs = std::min(left, sequence.length() - sequence.first_output);
-    pending.push_back(takes_part ? Work{left, outputs, sequence.is_one_span} : Work{});
+    const Work& work = pending.emplace_back(takes_part ? next_work(sequence) : Work{});
+    if (work.indivisible) largest_whole = std::max(largest_whole, work.tokens);
   }
   // A pipeline needs several chunks to fill it, and its steps overlap, so their times say little.
   const int prefill = pipeline_depth > 1 ? PrefillBudget::kDefaultTokens
                       : streams > 0      ? prefill_budget_.tokens()
                                          : capacity_.step_tokens;
-  return divide_budget(pending, {std::min(capacity_.step_tokens, streams + prefill), capacity_.step_outputs});
+  return divide_budget(
+      pending, {std::min(capacity_.step_tokens, streams + std::max(prefill, largest_whole)), capacity_.step_outputs});
 }
 
 bool Scheduler::evict_or_preempt(const Sequence& sequence, int tokens) {
@@ -169,7 +186,7 @@ bool Scheduler::evict_or_preempt(const Sequence& sequence, int tokens) {
 // Its state goes to the prefix cache, so it recomputes only what is evicted before it runs again.
 void Scheduler::preempt_youngest() {
   Sequence& youngest = running_.back();
-  cache_.keep(youngest.request.owner, youngest.tokens, std::exchange(youngest.state, {}));
+  cache_.keep(youngest.request.owner, youngest.keys(), std::exchange(youngest.state, {}));
   waiting_.splice(waiting_.begin(), running_, --running_.end());
 }
 
@@ -184,7 +201,7 @@ void Scheduler::cache_or_release(Sequence& sequence) {
     if (!store_.kinds().rewindable()) return store_.release(state);
     store_.cut(state, sequence.prompt_length());
   }
-  cache_.keep(request.owner, sequence.tokens, std::move(state));
+  cache_.keep(request.owner, sequence.keys(), std::move(state));
 }
 
 void Scheduler::retire() {

@@ -39,7 +39,14 @@ class Scheduler {
   }
 
  private:
-  const Sequence* best_running_prefix(const Sequence& sequence, int& length) const;
+  // Where a sequence can start from.
+  struct Start {
+    int length;
+    const Sequence* source;  // null for the prefix cache
+    int seen;                // as PrefixCache::Match::common
+  };
+
+  Start best_start(const Sequence& sequence, std::span<const Token> keys) const;
   bool waits_for_shared_prefix(const Sequence& sequence, int resumable);
   bool waits_for_scores(Sequence& sequence);
   void ask_for_snapshot(Sequence& sequence, int length) const;

@@ -27,7 +27,11 @@ struct Sequence {
   bool scores_sent = false;           // those that came from there
   int progress = -1;                  // the most that `on_progress` has been told
   Owner submitter = {};               // the request's owner, before its adapters' scales were mixed in
-  bool is_one_span = false;           // all its tokens must be in one step
+  std::vector<Tile> tiles;
+  std::vector<Token> keys_with_tiles;  // empty if there are none
+  TileFeatures features;               // of the tile that is being read
+  bool takes_whole_tiles = false;
+  bool is_one_span = false;  // all its tokens must be in one step
   bool started = false;
   bool done = false;
   bool invalid = false;  // a step failed, so the state lacks tokens that it counts as computed
@@ -43,10 +47,22 @@ struct Sequence {
   int prompt_length() const { return length() - outcome.generated_tokens; }
   bool is_scoring() const { return request.on_prompt_logprobs && first_output < prompt_length(); }
   bool is_decoding() const { return outcome.generated_tokens > 0; }
-  // The tokens whose state may come from the prefix cache or another sequence. A preempted sequence reuses its cached
+  // What the prefix cache knows the tokens by.
+  std::span<const Token> keys() const { return tiles.empty() ? tokens : keys_with_tiles; }
+  // The tile that a state of `count` tokens would end in the middle of, if any.
+  const Tile* tile_cut_at(int count) const {
+    const Tile* tile = tile_at(tiles, count);
+    return tile != nullptr && tile->position < count ? tile : nullptr;
+  }
+  // The first tile that is not yet wholly computed, if any.
+  const Tile* next_tile() const {
+    const auto next = std::ranges::upper_bound(tiles, state.length, {}, &Tile::end);
+    return next == tiles.end() ? nullptr : &*next;
+  }
+  // The keys whose state may come from the prefix cache or another sequence. A preempted sequence reuses its cached
   // tokens, ignoring `reuse_limit`.
   std::span<const Token> reusable() const {
-    return std::span(tokens).first(started ? first_output : std::clamp(request.reuse_limit, 0, first_output));
+    return keys().first(started ? first_output : std::clamp(request.reuse_limit, 0, first_output));
   }
 };
 

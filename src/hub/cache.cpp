@@ -18,6 +18,11 @@ fs::path cache_folder() {
   fail("there is nowhere to keep models: set QUERN_CACHE or {}", kHomeVariable);
 }
 
+std::string converted_type(const fs::path& file) {
+  const std::string stem = file.stem().string();
+  return stem.substr(stem.rfind('-') + 1);
+}
+
 void make_folder(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);

@@ -2,8 +2,8 @@
 //     listing               the hash, size and path of each of the repository's files
 //     files/PATH            whole downloads that matched their hashes, or links to such files in the shared cache
 //     partial/HASH          downloads in progress
-//     converted/TYPE.gguf   made from the safetensors in files/
-//   folders/NAME-ID/STATE-TYPE.gguf   made from a local folder
+//     converted/TYPE.gguf   made from the safetensors in files/, as is mmproj-TYPE.gguf
+//   folders/NAME-ID/STATE-TYPE.gguf   made from a local folder, as is STATE-mmproj-SETTINGS-TYPE.gguf
 #pragma once
 
 #include <filesystem>
@@ -17,6 +17,9 @@ namespace quern::hub {
 
 // $QUERN_CACHE, or else quern in the user's cache folder.
 std::filesystem::path cache_folder();
+
+// The TYPE in the name of a converted file.
+std::string converted_type(const std::filesystem::path& file);
 
 void make_folder(const std::filesystem::path& folder);
 

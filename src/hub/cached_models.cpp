@@ -83,8 +83,9 @@ int64_t remove_cached_model(const std::string& name) {
   const std::string which = model.file.empty() ? model.quant : model.file;
   const Names paths = files_under(folder);
   const Names models = whole_models(paths);
-  // Drafters go with the last model that they could serve.
-  Names files = models.size() == 1 ? drafter_files(paths) : Names();
+  // Drafters and projectors go with the last model that they could serve.
+  Names files;
+  if (models.size() == 1) std::ranges::copy(projector_files(paths), std::back_inserter(files = drafter_files(paths)));
   files.push_back(choose_model(models, which, found->first));
   for (const std::string& file : files) {
     for (const std::string& part : parts_of(file)) {

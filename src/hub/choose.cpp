@@ -90,6 +90,8 @@ std::string_view draft_mark_of(std::string_view path) {
   return mark != std::end(kOtherDraftMarks) ? *mark : "";
 }
 
+bool is_projector(std::string_view path) { return upper_case(name_of(path)).find("MMPROJ") != kNone; }
+
 // The GGUF files that pass `is_wanted`, each split one by its first part. Image projectors and quantization statistics
 // never do.
 template <class Predicate>
@@ -97,7 +99,7 @@ Names weight_files(const Names& paths, const Predicate& is_wanted) {
   Names files;
   for (const std::string& path : paths) {
     const std::string name = upper_case(name_of(path));
-    const bool companion = name.find("MMPROJ") != kNone || (name.find("IMATRIX") != kNone && quant_of(path) == path);
+    const bool companion = is_projector(path) || (name.find("IMATRIX") != kNone && quant_of(path) == path);
     const Split split = split_of(path);
     const std::string first = split.parts > 0 ? split.part(1) : path;
     if (is_gguf(path) && !companion && is_wanted(path) && !contains(files, first)) files.push_back(first);
@@ -144,6 +146,12 @@ Names drafter_files(const Names& paths) {
   return drafter_files(paths, marks);
 }
 
+Names projector_files(const Names& paths) {
+  Names projectors = paths;
+  std::erase_if(projectors, [](const std::string& path) { return !is_gguf(path) || !is_projector(path); });
+  return projectors;
+}
+
 Names whole_files(Names files, const Names& paths) {
   std::erase_if(files, [&](const std::string& file) {
     return !std::ranges::all_of(parts_of(file), [&](const std::string& part) { return contains(paths, part); });
@@ -151,14 +159,14 @@ Names whole_files(Names files, const Names& paths) {
   return files;
 }
 
-std::optional<std::string> nearest_drafter(const Names& drafters, const std::string& model) {
-  const auto distance = [&](const std::string& drafter) {
-    return std::tuple(-std::ssize(folder_of(drafter)), quant_of(drafter) != quant_of(model),
-                      std::abs(bits_of(drafter) - bits_of(model)), drafter.size());
+std::optional<std::string> nearest_companion(const Names& companions, const std::string& model) {
+  const auto distance = [&](const std::string& companion) {
+    return std::tuple(-std::ssize(folder_of(companion)), quant_of(companion) != quant_of(model),
+                      std::abs(bits_of(companion) - bits_of(model)), companion.size());
   };
   std::optional<std::string> best;
-  for (const std::string& drafter : drafters) {
-    if (model.starts_with(folder_of(drafter)) && (!best || distance(drafter) < distance(*best))) best = drafter;
+  for (const std::string& companion : companions) {
+    if (model.starts_with(folder_of(companion)) && (!best || distance(companion) < distance(*best))) best = companion;
   }
   return best;
 }

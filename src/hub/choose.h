@@ -20,13 +20,16 @@ Names drafter_files(const Names& paths, const Names& marks);
 // With any mark at all.
 Names drafter_files(const Names& paths);
 
+// And for the projectors, which let a model take pictures.
+Names projector_files(const Names& paths);
+
 // Those of `files` whose parts are all among `paths`.
 Names whole_files(Names files, const Names& paths);
 inline Names whole_models(const Names& paths) { return whole_files(model_files(paths), paths); }
 
-// The one of `drafters` that suits a model best, as llama.cpp sees it: in its folder or the nearest one above, and of
-// the nearest weight type.
-std::optional<std::string> nearest_drafter(const Names& drafters, const std::string& model);
+// The one of `companions`, drafters or projectors, that suits a model best, as llama.cpp sees it: in its folder or the
+// nearest one above, and of the nearest weight type.
+std::optional<std::string> nearest_companion(const Names& companions, const std::string& model);
 
 // The one of `models` whose name holds `quant` as a word. With no `quant`, the default.
 std::optional<std::string> find_model(const Names& models, std::string_view quant);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -35,6 +36,15 @@ std::string repo_of(const std::filesystem::path& path, const Request& request);
 // there is none. It goes by what the caches know, and asks the hub only if that shows none and `may_ask` is set.
 std::string find_drafter(const Request& request, const std::filesystem::path& model, std::string_view mark,
                          bool may_ask);
+
+// The projector that comes with `model`, which is what `path` or `request` resolved to; it is downloaded or converted
+// if need be. There is none for a GGUF file that was named by its path.
+std::optional<std::filesystem::path> resolve_projector(const std::filesystem::path& path, const Request& request,
+                                                       const std::filesystem::path& model);
+// The same for a repository's model, by `resolve_repo`.
+std::optional<std::filesystem::path> resolve_repo_projector(const Request& request, const std::filesystem::path& model);
+// The projector of a checkpoint in a folder, converted into the cache to suit a model of this type.
+std::filesystem::path convert_projector_into_cache(const std::filesystem::path& folder, std::string_view type);
 
 // Downloads the repository's safetensors checkpoint and returns its folder.
 std::filesystem::path fetch_checkpoint(const Request& request);

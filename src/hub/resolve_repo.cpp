@@ -144,6 +144,7 @@ void download_checkpoint(const ParsedRequest& wanted, const Remote& remote, cons
   download_missing(wanted, remote, cache, convert::description_files(paths));
   convert::check_convertible(cache.files());
   download_missing(wanted, remote, cache, convert::embedder_files(paths));
+  download_missing(wanted, remote, cache, convert::processor_files(paths));
   download_missing(wanted, remote, cache, convert::weight_files(paths, cache.files()));
 }
 
@@ -195,6 +196,35 @@ Names smaller_drafters(const Listing& listing, const std::string& model, const N
   return drafters;
 }
 
+std::string name_in_repo(const fs::path& model, const CachedRepo& cache, const SharedRepo& shared) {
+  for (const fs::path& folder : {cache.files(), shared.snapshot()}) {
+    if (std::string inside = model.lexically_relative(folder).generic_string(); stays_inside(inside)) return inside;
+  }
+  return model.filename().string();
+}
+
+// A checkpoint that an earlier release downloaded lacks these small files.
+void download_processor(const ParsedRequest& wanted, const CachedRepo& cache) {
+  const Names settings = convert::processor_files(paths_of(cache.listing()));
+  if (cache.has_all(settings)) return;
+  if (wanted.offline) fail("offline mode is on, and {} is not in the cache", joined(settings));
+  download_missing(wanted, Remote(wanted.repo, wanted.token), cache, settings);
+}
+
+std::optional<fs::path> converted_projector(const ParsedRequest& wanted, const CachedRepo& cache,
+                                            const fs::path& model) {
+  const quantize::Mix mix = convert::projector_type(convert::conversion_type(converted_type(model)));
+  const fs::path output = cache.converted(fmt::format("mmproj-{}", mix.name));
+  std::error_code absent;
+  if (fs::exists(output, absent)) return output;
+  if (!has_checkpoint(cache) || !convert::has_projector(cache.files())) return std::nullopt;
+  const FolderLock lock(cache.folder());
+  download_processor(wanted, cache);
+  if (!fs::exists(output, absent))
+    convert::convert_projector(cache.files(), output, mix, fs::path(wanted.repo).filename().string());
+  return output;
+}
+
 // After a failure, only weights are worth keeping.
 fs::path under_lock(const ParsedRequest& wanted, fs::path (*prepare)(const ParsedRequest&, CachedRepo&)) {
   FolderLock lock(CachedRepo(wanted.repo).folder());
@@ -224,27 +254,47 @@ std::string find_drafter(const Request& request, const fs::path& model, std::str
   const CachedRepo cache(wanted.repo);
   const SharedRepo shared(wanted.repo);
   const Names marks = {std::string(mark)};
-  std::string name = model.filename().string();
-  for (const fs::path& folder : {cache.files(), shared.snapshot()}) {
-    const std::string inside = model.lexically_relative(folder).generic_string();
-    if (stays_inside(inside)) name = inside;
-  }
+  const std::string name = name_in_repo(model, cache, shared);
 
   // One that is at hand spares a download, whatever its weight type.
   const auto among = [&](const Names& paths) {
-    return nearest_drafter(whole_files(drafter_files(paths, marks), paths), name);
+    return nearest_companion(whole_files(drafter_files(paths, marks), paths), name);
   };
   const Names listed = smaller_drafters(cache.listing(), name, marks);
-  std::optional<std::string> found = nearest_drafter(whole_files(listed, cached_paths(cache)), name);
-  if (!found) found = wanted.offline ? among(shared.paths()) : nearest_drafter(listed, name);
+  std::optional<std::string> found = nearest_companion(whole_files(listed, cached_paths(cache)), name);
+  if (!found) found = wanted.offline ? among(shared.paths()) : nearest_companion(listed, name);
   if (!found && may_ask && !wanted.offline) found = among(paths_of(Remote(wanted.repo, wanted.token).list()));
   return found.value_or("");
+}
+
+std::optional<fs::path> resolve_repo_projector(const Request& request, const fs::path& model) {
+  const ParsedRequest wanted = parse_request(request);
+  const CachedRepo cache(wanted.repo);
+  const SharedRepo shared(wanted.repo);
+  if (model == cache.converted(converted_type(model))) return converted_projector(wanted, cache, model);
+  // As `find_offline` leaves it.
+  if (model.parent_path().parent_path() == cache_folder() / "folders")
+    return resolve_projector(shared.snapshot(), {}, model);
+
+  // One that is at hand spares a download, whatever its weight type.
+  const std::string name = name_in_repo(model, cache, shared);
+  std::optional<std::string> file = nearest_companion(projector_files(cached_paths(cache)), name);
+  if (!file)
+    file = nearest_companion(projector_files(wanted.offline ? shared.paths() : paths_of(cache.listing())), name);
+  if (!file) return std::nullopt;
+  return resolve_repo({wanted.repo, *file, wanted.token, wanted.offline});
 }
 
 fs::path fetch_checkpoint(const Request& request) {
   const ParsedRequest wanted = parse_request(request);
   const CachedRepo cache(wanted.repo);
-  if (has_checkpoint(cache)) return cache.files();
+  if (has_checkpoint(cache)) {
+    if (!wanted.offline && convert::has_projector(cache.files())) {
+      const FolderLock lock(cache.folder());
+      download_processor(wanted, cache);
+    }
+    return cache.files();
+  }
   if (const SharedRepo shared(wanted.repo); wanted.offline && convert::has_safetensors(shared.paths()))
     return shared.snapshot();
   require_network(wanted, cache);

@@ -77,12 +77,18 @@ Builder Builder::into(Program& other) const {
   return builder;
 }
 
+Builder Builder::within(std::string prefix) const {
+  Builder builder = *this;
+  builder.prefix_ = std::move(prefix);
+  return builder;
+}
+
 int Builder::size(std::string_view key, Range range, std::optional<int> fallback) const {
   return keys_->layer_size(key, std::max(index_, 0), range, fallback);
 }
 
 std::string Builder::whole_name(std::string_view name) const {
-  return index_ < 0 ? std::string(name) : fmt::format("blk.{}.{}", index_, name);
+  return index_ < 0 ? fmt::format("{}{}", prefix_, name) : fmt::format("{}blk.{}.{}", prefix_, index_, name);
 }
 
 bool Builder::has(std::string_view name) const { return file_->find(whole_name(name)) != nullptr; }

@@ -34,6 +34,8 @@ class Builder {
   Builder model() const { return layer(-1); }
   // One that appends to another program.
   Builder into(Program& other) const;
+  // One whose tensors' names have this before them, even before a layer's own prefix.
+  Builder within(std::string prefix) const;
   int index() const { return index_; }
   // This layer's value of a key that may hold one for each layer.
   int size(std::string_view key, Range range, std::optional<int> fallback = {}) const;
@@ -108,6 +110,7 @@ class Builder {
   Program* program_;
   std::shared_ptr<std::set<const Tensor*>> used_ = std::make_shared<std::set<const Tensor*>>();
   std::shared_ptr<Rotations> rotations_;
+  std::string prefix_;
   int index_ = -1;  // of the layer; -1 for the model as a whole
   int layers_;
   int width_;

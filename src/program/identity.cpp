@@ -39,6 +39,15 @@ class Walk {
     add(list.size());
     for (const T& item : list) add(item);
   }
+  // What only pictures need does not count, here and below. It changes no state of text, and a picture's state is kept
+  // under a digest that covers its projector.
+  void add(const std::vector<Op>& ops) {
+    const auto counts = [](const Op& op) { return !std::holds_alternative<Splice>(op); };
+    add(static_cast<size_t>(std::ranges::count_if(ops, counts)));
+    for (const Op& op : ops) {
+      if (counts(op)) add(op);
+    }
+  }
   void add(const Op& op) {
     add(op.index());
     std::visit([this](const auto& known) { this->add(known); }, op);
@@ -100,7 +109,7 @@ class Walk {
   }
   void add(const Attention& op) {
     const auto& [cache, queries, query_transform, scale, out, mask, position_scale, score_cap, sinks, token_sinks,
-                 continues, log_totals, selection, distance_bias, result_rope] = op;
+                 continues, log_totals, selection, distance_bias, result_rope, sees_whole_tiles] = op;
     fields(cache, queries, query_transform, scale, out);
     add_if(mask != Attention::Mask{}, "mask", mask);
     add_if("position_scale", position_scale);
@@ -117,6 +126,11 @@ class Walk {
     const auto& [growth, period, offset, smooth] = scale;
     fields(growth, period, offset);
     add_if(smooth, "smooth", smooth);
+  }
+  void add(const Elementwise& op) {
+    const auto& [in, norm, norm_width, gate, gate_activation, plus, scale, out, bounds] = op;
+    fields(in, norm, norm_width, gate, gate_activation, plus, scale, out);
+    add_if("bounds", bounds);
   }
   void add(const Blend& op) {
     const auto& [candidates, norm, out, averages_normed] = op;
@@ -158,7 +172,7 @@ class Walk {
     fields(up, down, adds, out);
   }
   void add(const Rope& rope) {
-    const auto& [pairing, turns_per_position, magnitude, offset, lag] = rope;
+    const auto& [pairing, turns_per_position, magnitude, offset, lag, axes] = rope;
     fields(pairing, turns_per_position, magnitude);
     add_if(offset != 0, "offset", offset);
     add_if(lag != 0, "lag", lag);
@@ -179,7 +193,8 @@ class Walk {
   QUERN_FIELDS(Activation, kind, limit)
   QUERN_FIELDS(Projection, product, up, first_input, adds, out)
   QUERN_FIELDS(Linear, in, norm, projections)
-  QUERN_FIELDS(Elementwise, in, norm, norm_width, gate, gate_activation, plus, scale, out)
+  QUERN_FIELDS(Bounds, low, high)
+  QUERN_FIELDS(Splice, out, first_feature, adds)
   QUERN_FIELDS(StoreKv, cache, keys, values, key_transform, value_transform)
   QUERN_FIELDS(Rotation, block, signs, head_width, key_heads)
   QUERN_FIELDS(SelectiveScan, state_width, values, b, c, step, step_bias, rates, skip, gate, out)

@@ -97,6 +97,8 @@ OpTraits traits(const Indexer& op) {
   return {present({op.queries, op.weights}), {op.out}, StateUse::reads_kv(op.cache)};
 }
 
+OpTraits traits(const Splice& op) { return {{op.out}, {op.out}, StateUse::none()}; }
+
 std::vector<Value> values_of(const Op& op) {
   OpTraits all = traits_of(op);
   all.reads.insert(all.reads.end(), all.writes.begin(), all.writes.end());

@@ -58,6 +58,7 @@ OpTraits traits(const MixStreams& op);
 OpTraits traits(const Similarity& op);
 OpTraits traits(const PoolBlocks& op);
 OpTraits traits(const Indexer& op);
+OpTraits traits(const Splice& op);
 
 // Only an exact overload counts, so an op that derives from another does not inherit its traits.
 template <class SomeOp>

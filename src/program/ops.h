@@ -118,7 +118,20 @@ struct Linear {
   std::vector<Projection> projections;
 };
 
-// out = scale * (norm(in) * gate_activation(gate) + plus). `out` may be any of the inputs.
+// In the rows of a picture's tokens, out = the tile's features from `first_feature` on; or that added to `out`. The
+// rows of text stay as they are.
+struct Splice {
+  Value out;
+  int first_feature = 0;
+  bool add = false;
+};
+
+struct Bounds {
+  float low = 0;
+  float high = 0;
+};
+
+// out = scale * (norm(in) * gate_activation(gate) + plus), clamped to any bounds. `out` may be any of the inputs.
 struct Elementwise {
   Value in;
   std::optional<Norm> norm;
@@ -128,6 +141,7 @@ struct Elementwise {
   std::optional<Value> plus;
   float scale = 1;
   Value out;
+  std::optional<Bounds> bounds;
 };
 
 // Attention over residuals, as in Kimi K3: out = the average of the candidates y, weighted by the softmax of their
@@ -261,6 +275,7 @@ struct Attention {
   std::optional<Selection> selection;         // without one, a query sees every entry of a sparse cache
   std::optional<DistanceBias> distance_bias;  // not with a sparse cache
   std::optional<int> result_rope;             // turns each head of the result
+  bool sees_whole_tiles = false;  // a picture's token also sees the later ones of its tile, which share its span
 };
 
 // A depthwise convolution: out = out_gate * activation(conv(in * in_gate) + bias). A sequence's state is its last
@@ -370,6 +385,6 @@ struct Experts {
 };
 
 using Op = std::variant<Embed, Linear, Elementwise, Blend, StoreKv, Attention, CausalConv1d, DeltaRule, Experts,
-                        SelectiveScan, EmbedNgrams, MixStreams, Similarity, PoolBlocks, Indexer>;
+                        SelectiveScan, EmbedNgrams, MixStreams, Similarity, PoolBlocks, Indexer, Splice>;
 
 }  // namespace quern

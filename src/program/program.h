@@ -97,6 +97,7 @@ struct Program {
   // The vocabulary's size, if this is an encoder. Each token then sees its whole text, which must be one span, and
   // there are no logits.
   int encoder_tokens = 0;
+  int whole_tile_tokens = 0;  // the most in a tile, if a step must take each one whole
   Pooler pooler;
   std::vector<LoadedAdapter> adapters;
 

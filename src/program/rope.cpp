@@ -1,15 +1,12 @@
 #include "program/rope.h"
 
-#include <algorithm>
-
 #include "base/same_math.h"
 
 namespace quern {
 
-void Rope::angles(int64_t position, float* cos, float* sin) const {
-  position = std::max<int64_t>(position - lag, 0);
+void Rope::angles(int position, const Coordinates& coordinates, float* cos, float* sin) const {
   for (int pair = 0; pair < pairs(); ++pair) {
-    const auto angle = same_math::cos_sin_turns(static_cast<double>(position) * turns_per_position[pair]);
+    const auto angle = same_math::cos_sin_turns(position_for(pair, position, coordinates) * turns_per_position[pair]);
     cos[pair] = static_cast<float>(angle.cos * magnitude);
     sin[pair] = static_cast<float>(angle.sin * magnitude);
   }

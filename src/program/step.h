@@ -8,6 +8,7 @@
 
 #include "base/token.h"
 #include "program/pools.h"
+#include "program/tile.h"
 
 namespace quern {
 
@@ -31,6 +32,7 @@ struct Span {
   std::span<const Snapshot> snapshots;    // in rising order
   int second_text = kNoSecondText;        // where the second text of a pair begins
   std::span<const float> adapter_scales;  // one for each of Program::adapters, or none if all are 0
+  std::span<const Tile> tiles;            // those of the whole sequence
 
   float scale_of(int adapter) const { return adapter_scales.empty() ? 0 : adapter_scales[adapter]; }
 };

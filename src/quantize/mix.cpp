@@ -55,9 +55,10 @@ Names mix_names() {
 bool is_quantizable(std::string_view name, const Shape& shape) {
   if (rank(shape) < 2 || !name.ends_with("weight")) return false;
   constexpr std::string_view kKept[] = {
-      "_norm.weight",         "ffn_gate_inp.weight", "ffn_gate_tid2eid", "position_embd", "conv.weight", "_conv1d",
-      "per_layer_model_proj", "_clip.weight",        "_res_query",       "attn_rel_bias", ".loop_",      "_ape.weight"};
-  if (name.starts_with("cls.") || name == "token_types.weight") return false;
+      "_norm.weight", "ffn_gate_inp.weight",  "ffn_gate_tid2eid", "position_embd", "patch_embd",    "conv.weight",
+      "_conv1d",      "per_layer_model_proj", "_clip.weight",     "_res_query",    "attn_rel_bias", ".loop_",
+      "_ape.weight"};
+  if (name.starts_with("cls.") || name == "token_types.weight" || name == "mm.input_projection.weight") return false;
   return std::ranges::none_of(kKept, [&](std::string_view part) { return has(name, part); });
 }
 

@@ -5,8 +5,8 @@
 
 namespace quern {
 
-void GenerationRequest::set_chat(ChatPrompt chat) {
-  prompts.assign(1, {std::move(chat.tokens), std::move(chat.boundaries)});
+void GenerationRequest::set_chat(RenderedChat chat) {
+  prompts.assign(1, {std::move(chat.tokens), std::move(chat.boundaries), std::move(chat.tiles)});
   format = std::move(chat.format);
   grammar = std::move(chat.grammar);
   rules = std::move(chat.rules);
@@ -45,6 +45,7 @@ void GenerationJob::run(Choice& choice) {
   request.sampling.seed += choice.index % request_.choices;
   request.sampler_state = choice.sampler_state;
   request.boundaries = prompt_of(choice.index).boundaries;
+  request.tiles = prompt_of(choice.index).tiles;
   request.max_tokens = request_.max_tokens < 0 ? -1 : request_.max_tokens - choice.generated();
   if (!request_.use_cache && !choice.resumed) request.reuse_limit = 0;
   if (request_.top_logprobs) {

@@ -5,14 +5,15 @@
 
 #include "runtime/job.h"
 #include "runtime/line_limits.h"
+#include "runtime/prompt_pictures.h"
 #include "runtime/reply.h"
-#include "text/chat/conversation.h"
 
 namespace quern {
 
 struct Prompt {
   std::vector<Token> tokens;
   std::vector<int> boundaries;
+  std::vector<PromptTile> tiles;
 };
 
 struct GenerationRequest {
@@ -38,7 +39,7 @@ struct GenerationRequest {
   bool single_call = false;     // the reply ends with its first tool call
 
   // Takes the prompt, the reply's format and what binds it from a rendered conversation.
-  void set_chat(ChatPrompt chat);
+  void set_chat(RenderedChat chat);
 };
 
 class GenerationJob final : public Job {

@@ -7,6 +7,7 @@
 #include "backends/pipeline/pipeline.h"
 #include "base/error.h"
 #include "base/strings.h"
+#include "convert/convert.h"
 #include "convert/peft.h"
 #include "runtime/draft_files.h"
 
@@ -45,6 +46,7 @@ Placement make_backend(const Program& program, const ModelOptions& options) {
 Loaded start_engine(Loaded loaded, const ModelOptions& options) {
   if (loaded->placement.backend == nullptr) loaded->placement = make_backend(loaded->program, options);
   EngineOptions engine = options.engine;
+  if (loaded->placement.gpu_layers > 0) engine.reserved_bytes = 0;  // that is the host's memory
   engine.sampling_threads = resolve_threads(options.cpu.thread_config);
   if (loaded->draft_program) {
     engine.speculation.draft_program = &*loaded->draft_program;
@@ -77,6 +79,19 @@ void add_adapters(const ModelOptions& options, const gguf::File& file, Program& 
   }
 }
 
+void naming_projector(const fs::path& path, const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    fail("the projector {}: {}", path.string(), error.what());
+  }
+}
+
+// For back ends that take turns on the engine's thread.
+void share_threads(ModelOptions& options) {
+  if (options.cpu.pool == nullptr) options.cpu.pool = make_cpu_threads(options.cpu);
+}
+
 Loaded with_program(Program program) {
   auto loaded = std::make_unique<LoadedModel>();
   loaded->program = std::move(program);
@@ -85,12 +100,13 @@ Loaded with_program(Program program) {
 
 class Loader {
  public:
-  Loader(const ModelOptions& options, const fs::path& path, const gguf::File& file)
-      : options_(options),
-        draft_(options.draft),
-        path_(path),
-        file_(file),
-        plain_(build_model_program(options, file)) {}
+  Loader(const ModelOptions& options, const fs::path& path, const gguf::File& file, const Vision* vision = nullptr)
+      : options_(options), draft_(options.draft), path_(path), file_(file), vision_(vision), plain_(build(false)) {}
+
+  // What pictures would move from the GPU to the CPU, if anything.
+  std::optional<std::string> lost_from_gpu() const {
+    return runs_on_gpu() ? missing_beyond(plain_, build_model_program(options_, file_)) : std::nullopt;
+  }
 
   Loaded load() {
     if (draft_.off || plain_.is_encoder() || options_.engine.speculation.max_draft == 0) return without_drafter();
@@ -100,6 +116,13 @@ class Loader {
   }
 
  private:
+  Program build(bool with_mtp_head) const {
+    Program program = build_model_program(options_, file_, with_mtp_head);
+    if (vision_ != nullptr)
+      naming_projector(vision_->path(), [&] { add_picture_inputs(vision_->model(), file_.metadata(), program); });
+    return program;
+  }
+
   Loaded without_drafter() { return start_engine(with_program(std::move(plain_)), options_); }
 
   Loaded with_named_file() const {
@@ -113,7 +136,7 @@ class Loader {
       fail("the draft model: {}", error.what());
     }
     if (loaded->draft_program) {
-      options.cpu.pool = make_cpu_threads(options.cpu);
+      share_threads(options);
       loaded->draft_backend = make_cpu_backend(options.cpu);
     }
     return start_engine(std::move(loaded), options);
@@ -181,7 +204,7 @@ class Loader {
   // Each gives null if there is none.
   Loaded open_own_head() const {
     if (!has_mtp_tensors(file_)) return nullptr;
-    Program program = build_model_program(options_, file_, true);
+    Program program = build(true);
     return program.mtp_head ? with_program(std::move(program)) : nullptr;
   }
 
@@ -216,9 +239,14 @@ class Loader {
     return loaded;
   }
 
-  std::set<std::string> missing_on_gpu(const Program& program) const {
-    return gpu::missing_features(program,
-                                 {.key_type = options_.engine.key_type, .value_type = options_.engine.value_type});
+  // A feature that the GPU lacks for `program`, and not for `other`.
+  std::optional<std::string> missing_beyond(const Program& program, const Program& other) const {
+    const Capacity types = {.key_type = options_.engine.key_type, .value_type = options_.engine.value_type};
+    const std::set<std::string> known = gpu::missing_features(other, types);
+    for (const std::string& feature : gpu::missing_features(program, types)) {
+      if (!known.contains(feature)) return feature;
+    }
+    return std::nullopt;
   }
   bool runs_on_gpu() const { return !gpu::lacks_dense_ops(plain_) && has_gpu(options_.device); }
 
@@ -227,18 +255,42 @@ class Loader {
     for (size_t op = program.drafter ? program.drafter->first_op : program.ops.size(); op < program.ops.size(); ++op) {
       if (auto* attention = std::get_if<Attention>(&program.ops[op])) attention->mask.first_position = 0;
     }
-    const std::set<std::string> on_cpu = missing_on_gpu(plain_);
-    for (const std::string& feature : missing_on_gpu(program)) {
-      if (!on_cpu.contains(feature)) fail("it needs {}, which the GPU lacks; with --device none it runs", feature);
-    }
+    if (const auto feature = missing_beyond(program, plain_))
+      fail("it needs {}, which the GPU lacks; with --device none it runs", *feature);
   }
 
   const ModelOptions& options_;
   const DraftOptions& draft_;
   const fs::path& path_;
   const gguf::File& file_;
+  const Vision* vision_;
   Program plain_;  // without a drafter
 };
+
+std::optional<fs::path> find_projector(const ModelOptions& options, const fs::path& model) {
+  const fs::path path = options.projector.path;
+  if (path.empty()) return hub::resolve_projector(options.source.path, options.source.hub, model);
+  std::error_code absent;
+  return fs::is_directory(path, absent) ? hub::convert_projector_into_cache(path, convert::kDefaultConversion) : path;
+}
+
+// Null if the model has no projector.
+Loaded load_with_projector(ModelOptions options, const fs::path& path, const gguf::File& file, bool is_wanted) {
+  const std::optional<fs::path> projector = find_projector(options, path);
+  if (!projector) return nullptr;
+  share_threads(options);
+  std::unique_ptr<Vision> vision;
+  naming_projector(*projector,
+                   [&] { vision = std::make_unique<Vision>(*projector, options.projector.limits, options.cpu); });
+  options.engine.reserved_bytes = vision->working_bytes();
+  Loader loader(options, path, file, vision.get());
+  if (const auto feature = is_wanted ? std::nullopt : loader.lost_from_gpu())
+    fail("the GPU lacks {}; with --mmproj-auto, attention runs on the CPU for their sake", *feature);
+  naming_projector(*projector, [&] { vision->load(); });
+  Loaded loaded = loader.load();
+  loaded->vision = std::move(vision);
+  return loaded;
+}
 
 }  // namespace
 
@@ -252,7 +304,25 @@ Loaded load_model(const ModelOptions& options, const fs::path& path, const gguf:
   if (const DraftKind kind = draft_kind_of(file); kind != DraftKind::kModel)
     fail("{} is {}, not a model; give it with -md, beside the model that it drafts for", path.string(),
          names_of(kind).noun);
-  return Loader(options, path, file).load();
+  if (is_projector(file))
+    fail("{} is a projector, not a model; give it with --mmproj, beside its model", path.string());
+
+  using Search = ProjectorOptions::Search;
+  const bool is_wanted = !options.projector.path.empty() || options.projector.search == Search::kAlways;
+  if (is_wanted && options.ring != nullptr) fail("pictures cannot span ranks");
+  std::string why_not;
+  if (is_wanted || (options.projector.search == Search::kIfFree && options.ring == nullptr)) {
+    try {
+      if (Loaded loaded = load_with_projector(options, path, file, is_wanted)) return loaded;
+    } catch (const Error& error) {
+      if (is_wanted) throw;
+      why_not = error.what();
+    }
+  }
+  // That is told only once the model runs, since the fault may be the model's own.
+  Loaded loaded = Loader(options, path, file).load();
+  if (!why_not.empty()) options.warn("pictures are left out: " + why_not);
+  return loaded;
 }
 
 void serve_layers(const ModelOptions& options) {

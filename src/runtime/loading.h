@@ -6,11 +6,13 @@
 #include <optional>
 
 #include "runtime/model_options.h"
+#include "runtime/vision.h"
 
 namespace quern {
 
 // An engine, with all that it depends on but the model's file.
 struct LoadedModel {
+  std::unique_ptr<Vision> vision;
   std::filesystem::path draft_path;  // empty unless a file of its own drafts
   std::unique_ptr<gguf::File> draft_file;
   std::optional<Program> draft_program;  // of a draft model

@@ -12,6 +12,7 @@ struct Metrics {
   int64_t prompt_tokens = 0;  // that were computed
   int64_t cached_tokens = 0;
   int64_t generated_tokens = 0;
+  int64_t encoded_tiles = 0;
   double prompt_seconds = 0;
   double generation_seconds = 0;
   int64_t longest_sequence = 0;

@@ -33,11 +33,19 @@ void Model::check_fits(std::span<const Token> prompt) const {
     fail("the prompt has {} tokens, but the context holds {}", prompt.size(), context());
 }
 
+int64_t Model::memory_limit() const {
+  const Vision* vision = loaded_->vision.get();
+  return loaded_->engine->memory_limit() +
+         (vision != nullptr ? vision->weight_bytes() + vision->working_bytes() + TileCache::kMaxBytes : 0);
+}
+
 std::string Model::description() const {
   const bool mapped = loaded_->engine->capacity().copied_weight_bytes != Capacity().copied_weight_bytes;
   const std::string drafter = loaded_->draft_path.filename().string();
-  return fmt::format("{}: {}, context {}, {}{}{}", path_.string(), program().family, context(), backend().description(),
-                     mapped ? ", weights read from the file" : "", drafter.empty() ? "" : ", drafts by " + drafter);
+  return fmt::format("{}: {}, context {}, {}{}{}{}", path_.string(), program().family, context(),
+                     backend().description(), mapped ? ", weights read from the file" : "",
+                     drafter.empty() ? "" : ", drafts by " + drafter,
+                     loaded_->vision ? ", pictures by " + loaded_->vision->path().filename().string() : "");
 }
 
 }  // namespace quern

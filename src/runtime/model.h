@@ -25,8 +25,11 @@ class Model {
   Backend& backend() { return *loaded_->placement.backend; }
   Engine& engine() { return *loaded_->engine; }
   ModelView view() {
-    return {file_.metadata(), loaded_->program, tokenizer(), *loaded_->engine, loaded_->pooler_head.get()};
+    return {file_.metadata(), loaded_->program,           tokenizer(),
+            *loaded_->engine, loaded_->pooler_head.get(), loaded_->vision.get()};
   }
+  // The most that the engine and any projector take.
+  int64_t memory_limit() const;
   // The head counts as one. Under MPI, only those of this rank.
   int gpu_layers() const { return loaded_->placement.gpu_layers; }
   int context() const { return loaded_->engine->capacity().context; }
@@ -34,7 +37,7 @@ class Model {
   // Fails, with both numbers, if `prompt` is longer than the context.
   void check_fits(std::span<const Token> prompt) const;
 
-  // One line: the file, its family, the context, the kernels and any drafter.
+  // One line: the file, its family, the context, the kernels, and any drafter and projector.
   std::string description() const;
 
  private:

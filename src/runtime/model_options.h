@@ -10,6 +10,7 @@
 #include "engine/engine.h"
 #include "hub/resolve.h"
 #include "models/drafters/drafters.h"
+#include "models/vision/vision_model.h"
 #include "runtime/devices.h"
 
 namespace quern {
@@ -39,9 +40,23 @@ struct AdapterSource {
   float scale = 1;
 };
 
+// What lets a model take pictures.
+struct ProjectorOptions {
+  enum class Search {
+    kNone,
+    kIfFree,  // the one that comes with the model, if it fits and keeps the model on its GPU
+    kAlways,
+  };
+
+  std::string path;  // a GGUF file, or a checkpoint's folder; it comes before any search
+  Search search = Search::kNone;
+  PictureTokenLimits limits;
+};
+
 struct ModelOptions {
   ModelSource source;
   DraftOptions draft;
+  ProjectorOptions projector;
   std::vector<AdapterSource> adapters;
   KeyOverrides overrides;
   CpuOptions cpu;

@@ -86,6 +86,7 @@ void Runtime::read_engine_metrics() {
   metrics_.tokens_in_use = stats.tokens;
   metrics_.pool_tokens = int64_t{model_.engine.store().max_blocks(Pool::kPages)} * kPageTokens;
   metrics_.cached_bytes = stats.cached_bytes;
+  metrics_.encoded_tiles = stats.encoded_tiles;
   metrics_.sequences = model_.engine.running();
   metrics_.drafts = model_.engine.draft_counts();
   metrics_.paused = std::ranges::count_if(jobs_, &Job::paused);

@@ -29,8 +29,9 @@ struct ServiceOptions {
   bool metrics = false;
   bool page = true;
   bool slots = true;
-  bool embeddings = false;  // even from a model that is no embedder
-  bool truncate = false;    // the inputs of embeddings and reranking, unless a request says
+  bool embeddings = false;   // even from a model that is no embedder
+  bool truncate = false;     // the inputs of embeddings and reranking, unless a request says
+  std::string media_folder;  // whose files a request may name as pictures; empty for none
   LogOptions log;
 
   std::optional<std::string> chat_template;  // Jinja, in place of the model's own

@@ -123,6 +123,8 @@ class Service final : public HttpHandler {
                                  body = std::move(request.body)] { prepare(route, key, body, std::move(*client)); });
   }
 
+  bool takes_pictures() const override { return server_.model.vision != nullptr; }
+
   HttpResponse refuse(const HttpRequest& head, int status, const std::string& reason) override {
     return reject(head, {status, reason});
   }

@@ -80,7 +80,7 @@ std::string clean_utf8(std::string_view text, std::string_view name) {
   return with_line_feeds(text);
 }
 
-std::string read_to_end(std::FILE* file, std::string_view name) {
+std::string read_to_end(std::FILE* file, std::string_view name, size_t max_bytes) {
   constexpr size_t kChunk = 1 << 16;
   std::string bytes;
   while (std::feof(file) == 0) {
@@ -89,8 +89,9 @@ std::string read_to_end(std::FILE* file, std::string_view name) {
     const size_t count = std::fread(&bytes[size], 1, kChunk, file);
     if (std::ferror(file) != 0) fail("cannot read {}: {}", name, std::strerror(errno));
     bytes.resize(size + count);
+    if (bytes.size() > max_bytes) fail("{} is larger than the limit of {} bytes", name, max_bytes);
   }
-  return decode_text(bytes, name);
+  return bytes;
 }
 
 struct CloseFile {
@@ -106,13 +107,18 @@ std::string decode_text(std::string_view bytes, std::string_view name) {
   return clean_utf8(bytes, name);
 }
 
-std::string read_text_file(const std::filesystem::path& path) {
+std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
   const std::string name = path.string();
   const std::unique_ptr<std::FILE, CloseFile> file(std::fopen(name.c_str(), "rb"));
   if (!file) fail("cannot open {}: {}", name, std::strerror(errno));
-  return read_to_end(file.get(), name);
+  return read_to_end(file.get(), name, max_bytes);
 }
 
-std::string read_standard_input() { return read_to_end(stdin, "standard input"); }
+std::string read_text_file(const std::filesystem::path& path) { return decode_text(read_file(path), path.string()); }
+
+std::string read_standard_input() {
+  constexpr std::string_view kName = "standard input";
+  return decode_text(read_to_end(stdin, kName, std::string::npos), kName);
+}
 
 }  // namespace quern

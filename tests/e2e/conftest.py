@@ -6,7 +6,7 @@ from pathlib import Path
 
 import checkpoints
 import pytest
-from checkpoints import encoders
+from checkpoints import encoders, vision
 from programs import DEV_CACHE, quern
 from scripted_model import write_scripted_model
 from servers import Server
@@ -37,17 +37,17 @@ def real(tmp_path_factory):
     """Gives the GGUF file of a model with real weights. The download is kept between runs, but not its conversion."""
     folder = tmp_path_factory.mktemp("real")
     downloads = DEV_CACHE / "models"
-    repos = checkpoints.REAL_MODELS | encoders.REAL_EMBEDDERS | encoders.REAL_RERANKERS
+    repos = checkpoints.REAL_MODELS | encoders.REAL_EMBEDDERS | encoders.REAL_RERANKERS | vision.REAL_VISION_MODELS
 
     @functools.cache
-    def convert(name):
-        flags = ["-hf", repos[name], "-o", folder / f"{name}.gguf", "--outtype", "f16"]
+    def convert(name, *more):
+        flags = ["-hf", repos[name], "-o", folder / f"{name}{''.join(more)}.gguf", "--outtype", "f16", *more]
         return quern("convert", *flags, env={"QUERN_CACHE": str(downloads)}, check=False, timeout=1200)
 
-    def find(name):
+    def find(name, *flags):
         if os.environ.get("QUERN_SKIP_REAL_MODELS") == "1":
             pytest.skip("QUERN_SKIP_REAL_MODELS is set")
-        done = convert(name)
+        done = convert(name, *flags)
         assert done.returncode == 0, f"{done.stderr}With no network, QUERN_SKIP_REAL_MODELS=1 skips these tests."
         return Path(done.stdout.strip())
 

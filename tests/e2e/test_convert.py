@@ -400,7 +400,7 @@ def test_text_is_prepared_as_tokenizer_json_says(name: str, changes: Json, tmp_p
 @pytest.mark.parametrize(
     ("name", "settings", "complaint"),
     [
-        ("llama2", {"model_type": "bert"}, 'type "bert"'),
+        ("llama2", {"model_type": "t5"}, 'type "t5"'),
         ("llama2", {"hidden_size": None}, "hidden_size is missing"),
         ("llama2", {"hidden_size": "128"}, "hidden_size must be a whole number"),
         ("llama2", {"num_attention_heads": 0}, "num_attention_heads is 0"),
@@ -466,7 +466,7 @@ def test_names_a_bad_setting(name: str, settings: Json, complaint: str, tmp_path
         ("qwen2", "config.json", None, "no config.json"),
         ("qwen2", "config.json", 40, "config.json is not valid JSON"),
         ("qwen2", "tokenizer.json", None, "no tokenizer.json"),
-        ("qwen2", "tokenizer.json", b'{"model": {"type": "WordPiece"}}', "only BPE"),
+        ("qwen2", "tokenizer.json", b'{"model": {"type": "WordLevel"}}', "only BPE"),
         ("llama2", "tokenizer.model", 1001, "tokenizer.model: it is cut off"),
         ("kimi-linear", "tiktoken.model", b"AA== 0\n!! 1\n", "tiktoken.model: line 2"),
     ],

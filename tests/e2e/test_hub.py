@@ -298,8 +298,8 @@ def test_checks_the_hash_of_small_files_too(checkpoint_hub: Hub) -> None:
 def test_downloads_no_weights_that_cannot_be_converted(checkpoint_hub: Hub) -> None:
     hub = checkpoint_hub
     assert "cannot be converted to IQ2_XS" in quern_error("info", "-hf", f"{REPO}:IQ2_XS")
-    hub.files["config.json"] = json.dumps({"model_type": "bert"}).encode()
-    assert 'type "bert"' in quern_error("info", "-hf", REPO)
+    hub.files["config.json"] = json.dumps({"model_type": "t5"}).encode()
+    assert 'type "t5"' in quern_error("info", "-hf", REPO)
     assert not any(name.endswith(".safetensors") for name in hub.downloads())
 
 
@@ -389,7 +389,7 @@ def test_offline_the_default_is_a_model_that_is_held(hub: Hub, model: bytes) -> 
 
 def test_a_failure_leaves_nothing(checkpoint_hub: Hub, cache: Path) -> None:
     hub = checkpoint_hub
-    hub.files["config.json"] = json.dumps({"model_type": "bert"}).encode()
+    hub.files["config.json"] = json.dumps({"model_type": "t5"}).encode()
     quern_error("info", "-hf", REPO)
     quern_error("convert", REPO)
     quern_error("info", "-hf", "mill/pebble")

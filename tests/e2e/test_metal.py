@@ -86,6 +86,7 @@ def test_every_selector_and_class_is_in_apples_headers(tmp_path):
     module = ROOT / "src/backends/gpu/shaders/module"
     code = "".join(path.read_text() for path in [module / "objc.h", *module.glob("metal_*")])
     names = set(re.findall(r'"([A-Za-z][A-Za-z0-9:]*)"', code))
+    names -= {path.stem for path in module.parent.glob("*.slang")}
     assert len(names) > 30
     assert [name for name in names if not re.search(rf'"{name}"|_CLS\({name}\)| {name}\(\);', headers)] == []
 

@@ -19,7 +19,7 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
-auto fails_with(const char* text) { return ThrowsMessage<v3::Error>(HasSubstr(text)); }
+auto fails_with(const char* text) { return ThrowsMessage<v4::Error>(HasSubstr(text)); }
 
 std::string message_of(quern_error* error) {
   std::string message = quern_error_message(error);
@@ -209,7 +209,7 @@ TEST_F(Library, AnErrorCarriesItsField) {
   const auto field_of = [&](const std::string& messages, const ReplyOptions& options) -> std::string {
     try {
       model_.chat_json(messages, options);
-    } catch (const v3::Error& error) {
+    } catch (const v4::Error& error) {
       return error.field();
     }
     return "(no error)";

@@ -70,13 +70,15 @@ void Workspace::set_batch(const Step& step, bool wanted_only) {
 }
 
 void Workspace::fill_angles(int row) {
+  const int position = batch.positions[row];
+  const Coordinates coordinates = coordinates_of(batch.spans[batch.span_of_row[row]].tiles, position);
   for (size_t i = 0; i < program.ropes.size(); ++i) {
     const Rope& rope = program.ropes[i];
     const int pairs = rope.pairs();
     float* cos = angles_.floats() + static_cast<int64_t>(row) * angle_stride_ + angle_offsets_[i];
     float* sin = cos + 2 * pairs;
     // Spreading starts from the second halves, so it overwrites nothing that is still to be read.
-    rope.angles(batch.positions[row], cos + pairs, sin + pairs);
+    rope.angles(position, coordinates, cos + pairs, sin + pairs);
     const bool adjacent = rope.pairing == Rope::Pairing::kAdjacent;
     for (int pair = 0; pair < pairs; ++pair) {
       const int first = adjacent ? 2 * pair : pair;

@@ -12,6 +12,9 @@ namespace {
 
 static_assert(kPagePositions == kPageTokens);
 
+// Keeps the rows aligned.
+constexpr int kFactorFloats = 4;
+
 // In units of 2^-64, so that whole turns overflow away. Not every GPU has doubles.
 std::vector<uint64_t> fixed_turns(const Rope& rope) {
   std::vector<uint64_t> fixed(rope.pairs());
@@ -95,6 +98,8 @@ void Plan::plan_host_rows() {
   for (size_t op = 0; op < program.ops.size(); ++op) {
     const auto* embed = std::get_if<Embed>(&program.ops[op]);
     if (embed != nullptr && !is_tied(*embed)) host.embed_columns[op] = add(embed->out);
+    if (const auto* splice = std::get_if<Splice>(&program.ops[op]))
+      host.splice_columns[op] = add({.width = splice->out.width + kFactorFloats});
   }
   if (program.input) host.input_column = add(*program.input);
   if (const auto previous = passes[Passes::kDraft].previous) host.draft_column = add(*previous);

@@ -55,6 +55,8 @@ class Plan {
   struct HostRows {
     Rows rows;
     std::map<size_t, int> embed_columns;  // by op
+    // Likewise. A Splice has what to add, and then the factor for what was there.
+    std::map<size_t, int> splice_columns;
     int input_column = 0;
     int draft_column = 0;
   };

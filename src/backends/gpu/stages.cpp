@@ -26,6 +26,17 @@ Stage stage_of(const Embed& op, int /*max_rows*/, Plan& plan) {
   };
 }
 
+Stage stage_of(const Splice& op, int /*max_rows*/, Plan& plan) {
+  const int column = plan.host.splice_columns.at(plan.stages.size());
+  return over_rows(Kernel::kElementwise, ElementwiseArgs{.in = plan.rows_of(op.out),
+                                                         .width = op.out.width,
+                                                         .gate = plan.host_rows_from(column + op.out.width),
+                                                         .gate_run = op.out.width,
+                                                         .plus = plan.host_rows_from(column),
+                                                         .scale = 1,
+                                                         .out = plan.rows_of(op.out)});
+}
+
 Stage stage_of(const Elementwise& op, int /*max_rows*/, Plan& plan) {
   const int width = op.norm_width > 0 ? op.norm_width : op.in.width;
   return over_rows(Kernel::kElementwise,

@@ -164,6 +164,20 @@ void StepTables::fill_host_rows(const Step& step, size_t first_op) {
       if (op.positions) add_row(*op.positions, info.position, 0, 1, sum);
     }
   });
+  for (const auto& [index, column] : plan_.host.splice_columns) {
+    const auto& op = std::get<Splice>(program.ops[index]);
+    float* out = host_rows_.at<float>() + column;
+    for (const Span& span : step.spans) {
+      const int end = span.position + span.tokens;
+      const int first = end - (index >= plan_.first_stateless ? span.outputs : span.tokens);
+      for (int position = first; index >= first_op && position < end; ++position, out += plan_.host.rows.stride) {
+        const Tile* tile = tile_at(span.tiles, position);
+        std::fill_n(out, op.out.width, 0.0F);
+        if (tile != nullptr) std::copy_n(tile->features_at(position) + op.first_feature, op.out.width, out);
+        out[op.out.width] = tile == nullptr || op.add ? 1 : 0;
+      }
+    }
+  }
 }
 
 }  // namespace quern::gpu

@@ -40,7 +40,8 @@ class Needs {
   }
   void check(const Rotation& /*rotation*/) { lacks(true, "rotated weights"); }
   void check(const Rope& rope) {
-    const auto& [pairing, turns_per_position, magnitude, offset, lag] = rope;
+    const auto& [pairing, turns_per_position, magnitude, offset, lag, axes] = rope;
+    lacks(!axes.empty(), "M-RoPE, for pictures");
     lacks(lag != 0, "RoPE at a block's first position");
   }
   void check(const KvCache& cache) {
@@ -87,7 +88,8 @@ class Needs {
     check(projections);
   }
   void check(const Elementwise& op) {
-    const auto& [in, norm, norm_width, gate, gate_activation, plus, scale, out] = op;
+    const auto& [in, norm, norm_width, gate, gate_activation, plus, scale, out, bounds] = op;
+    lacks(bounds.has_value(), "clamping");
     check(norm);
   }
   void check(const Blend& op) {
@@ -103,7 +105,8 @@ class Needs {
   }
   void check(const Attention& op) {
     const auto& [cache, queries, query_transform, scale, out, mask, position_scale, score_cap, sinks, token_sinks,
-                 continues, log_totals, selection, distance_bias, result_rope] = op;
+                 continues, log_totals, selection, distance_bias, result_rope, sees_whole_tiles] = op;
+    lacks(sees_whole_tiles, "attention in both directions, for pictures");
     check(query_transform);
     lacks(mask.chunked, "chunked attention");
     lacks(mask != Attention::Mask{}, "attention with a drafter's mask");
@@ -133,6 +136,7 @@ class Needs {
     const auto& [state_width, values, b, c, step, step_bias, rates, skip, gate, out] = op;
     limit(state_width, kMaxStateRows, "a selective scan with states of over {} features");
   }
+  void check(const Splice& /*op*/) {}
   void check(const EmbedNgrams& /*op*/) { lacks(true, "n-gram embeddings"); }
   void check(const MixStreams& /*op*/) { lacks(true, "hyper-connections"); }
   void check(const Similarity& /*op*/) { lacks(true, "the gates of n-gram embeddings"); }

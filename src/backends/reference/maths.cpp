@@ -104,12 +104,12 @@ void normalize(std::span<double> x, const Norm& norm, const Program& program, in
   }
 }
 
-void rotate(std::span<double> x, const Rope& rope, int position) {
+void rotate(std::span<double> x, const Rope& rope, int position, const Coordinates& coordinates) {
   x = x.subspan(rope.offset);
-  position = std::max(position - rope.lag, 0);
   const bool adjacent = rope.pairing == Rope::Pairing::kAdjacent;
   for (int pair = 0; pair < rope.pairs(); ++pair) {
-    const auto [cos, sin] = same_math::cos_sin_turns(position * rope.turns_per_position[pair]);
+    const auto [cos, sin] =
+        same_math::cos_sin_turns(rope.position_for(pair, position, coordinates) * rope.turns_per_position[pair]);
     double& first = x[adjacent ? 2 * pair : pair];
     double& second = x[adjacent ? 2 * pair + 1 : pair + rope.pairs()];
     const double turned = (first * cos - second * sin) * rope.magnitude;

@@ -24,7 +24,7 @@ Row softmax(Row scores);
 
 // Each of these works in place on one run of features.
 void normalize(std::span<double> x, const Norm& norm, const Program& program, int run = 0);
-void rotate(std::span<double> x, const Rope& rope, int position);
+void rotate(std::span<double> x, const Rope& rope, int position, const Coordinates& coordinates);
 // The orthonormal Walsh-Hadamard transform of each `block` features, which is its own inverse.
 void hadamard(std::span<double> x, int block);
 // Loses what caching `x` as `type` would lose. Q4_0 is rounded between two transforms of `hadamard_block`.

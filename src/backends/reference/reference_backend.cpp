@@ -63,8 +63,9 @@ class ReferenceBackend : public Backend {
  private:
   // Only the output head is ever skipped, so that the shortcuts of other back ends are checked against a full pass.
   void run_span(const Step& step, const Pass& pass, const Span& span, size_t first_row) {
-    // The tokens of a block or of an encoder's text see one another, so they go through each op together.
-    const int together = step.fills_masks || program_->is_encoder() ? span.tokens : 1;
+    // The tokens of a block, a tile or an encoder's text may see one another, so they go through each op together.
+    const bool in_whole_tile = program_->whole_tile_tokens > 0 && tile_at(span.tiles, span.position) != nullptr;
+    const int together = step.fills_masks || program_->is_encoder() || in_whole_tile ? span.tokens : 1;
     for (int first = 0; first < span.tokens; first += together) {
       std::deque<reference::TokenPass> tokens;
       for (int index = first; index < first + together; ++index) {

@@ -93,6 +93,8 @@ bool TokenPass::sees(const Attention& op, int position) const {
     if (op.mask.chunked ? position / window < position_ / window : position_ - position >= window) return false;
   }
   if (position < op.mask.first_position || (op.mask.ahead > 0 && position - position_ > op.mask.ahead)) return false;
+  const Tile* own_tile = tile_at(span_.tiles, position_);
+  if (op.sees_whole_tiles && own_tile != nullptr && own_tile == tile_at(span_.tiles, position)) return true;
   return op.mask.reach == Attention::Reach::kSpanEnd || position < position_ ||
          (position == position_ && op.mask.reach == Attention::Reach::kItself);
 }
@@ -143,7 +145,7 @@ void TokenPass::run(const Attention& op) {
       const double* value = &seen[t][cache.heads * cache.key_width + cache_head * cache.value_width];
       for (int i = 0; i < cache.value_width; ++i) result[i] += weights[t] * value[i];
     }
-    if (op.result_rope) rotate(result, program_.ropes[*op.result_rope], position_);
+    if (op.result_rope) rotate(result, program_.ropes[*op.result_rope], position_, coordinates_);
   }
   write(op.out, out);
 }

@@ -68,7 +68,7 @@ Row TokenPass::read_heads(Value value, int head_width, const HeadTransform& step
   for (int head = 0; head < value.width / head_width; ++head) {
     const auto features = part(x, head, head_width);
     if (steps.norm && !steps.rope_first) normalize(features, *steps.norm, program_, head);
-    if (steps.rope) rotate(features, program_.ropes[*steps.rope], position_);
+    if (steps.rope) rotate(features, program_.ropes[*steps.rope], position_, coordinates_);
     if (steps.norm && steps.rope_first) normalize(features, *steps.norm, program_, head);
   }
   return x;
@@ -141,8 +141,18 @@ void TokenPass::run(const Elementwise& op) {
     for (size_t i = 0; i < x.size(); ++i) x[i] *= activate(gate[i / (x.size() / gate.size())], op.gate_activation);
   }
   if (op.plus) std::ranges::transform(x, read(*op.plus), x.begin(), std::plus());
-  for (double& feature : x) feature *= op.scale;
+  for (double& feature : x) {
+    feature *= op.scale;
+    if (op.bounds) feature = std::clamp<double>(feature, op.bounds->low, op.bounds->high);
+  }
   write(op.out, x);
+}
+
+void TokenPass::run(const Splice& op) {
+  const Tile* tile = tile_at(span_.tiles, position_);
+  if (tile == nullptr) return;
+  const float* features = tile->features_at(position_) + op.first_feature;
+  write(op.out, {features, features + op.out.width}, op.add);
 }
 
 void TokenPass::run(const Blend& op) {

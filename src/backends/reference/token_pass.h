@@ -44,12 +44,14 @@ class TokenPass {
   void run(const Similarity& op);
   void run(const PoolBlocks& op);
   void run(const Indexer& op);
+  void run(const Splice& op);
 
   const Program& program_;
   const Capacity& capacity_;
   State& state_;
   const Span& span_;
   int position_;
+  Coordinates coordinates_ = coordinates_of(span_.tiles, position_);
   Token token_;
   size_t op_ = 0;
   std::vector<Row> buffers_;  // NaN until written

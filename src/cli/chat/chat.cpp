@@ -50,10 +50,17 @@ void Chat::replace(Messages messages) {
   messages_ = std::move(messages);
 }
 
-FinishReason Chat::send(const std::string& text) {
+void Chat::require_pictures() const {
+  if (model_.view().vision == nullptr)
+    fail("this model reads only text; if it has a projector, give that with --mmproj");
+  if (!has_template()) fail("pictures need a chat template");
+}
+
+FinishReason Chat::send(const std::string& text, Messages pictures) {
   if (has_template()) {
     Messages messages = messages_;
-    messages.push_back({{"role", "user"}, {"content", text}});
+    if (!pictures.empty()) pictures.push_back({{"type", "text"}, {"text", text}});
+    messages.push_back({{"role", "user"}, {"content", pictures.empty() ? Messages(text) : std::move(pictures)}});
     return answer(std::move(messages));
   }
   std::vector<Token> tokens = model_.tokenizer().encode(text);
@@ -100,14 +107,15 @@ FinishReason Chat::answer(Messages messages) {
 }
 
 // Renders the messages, after dropping the oldest if that is allowed and needed.
-ChatPrompt Chat::fit(Messages& messages) const {
+RenderedChat Chat::fit(Messages& messages) const {
   PromptOptions options = {.tools = &settings_.tools,
                            .variables = &settings_.variables,
                            .reasoning = settings_.reasoning,
                            .content_grammar = settings_.request.grammar,
                            .continuation = Continuation::kNone};
   options.choose_tool(settings_.tool_choice);
-  ChatPrompt prompt = settings_.prompts->build(messages, options);
+  const auto render = [&] { return PromptPictures(model_.view()).render(*settings_.prompts, messages, options); };
+  RenderedChat prompt = render();
   const int context = model_.context();
   const int turns = count_turns(messages);
   int dropped = 0;
@@ -115,7 +123,7 @@ ChatPrompt Chat::fit(Messages& messages) const {
   if (settings_.context_shift && std::ssize(prompt.tokens) > context - context / 4) {
     for (; dropped + 1 < turns && std::ssize(prompt.tokens) > context / 2; ++dropped) {
       drop_oldest_turn(messages);
-      prompt = settings_.prompts->build(messages, options);
+      prompt = render();
     }
   }
   if (dropped + 1 >= turns) model_.check_fits(prompt.tokens);

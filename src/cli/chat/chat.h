@@ -32,8 +32,11 @@ class Chat {
   // Whether the last message is the user's or a tool's.
   bool awaits_answer() const;
 
-  // Each of these prints a reply.
-  FinishReason send(const std::string& text);
+  // Fails, and says why, unless a message may have pictures.
+  void require_pictures() const;
+
+  // Each of these prints a reply. `pictures` is an array of parts, which go before the text.
+  FinishReason send(const std::string& text, nlohmann::ordered_json pictures);
   FinishReason answer() { return answer(messages_); }
   FinishReason regenerate();
   // Answers the first call that has no result. Prints a reply once every call has one.
@@ -44,7 +47,7 @@ class Chat {
 
  private:
   FinishReason answer(nlohmann::ordered_json messages);
-  ChatPrompt fit(nlohmann::ordered_json& messages) const;
+  RenderedChat fit(nlohmann::ordered_json& messages) const;
   Reply generate(GenerationRequest request, std::string_view echo = "");
 
   Model& model_;

@@ -10,6 +10,15 @@
 #include "text/text_file.h"
 
 namespace quern::cli {
+namespace {
+
+// Pictures stay as parts until there is a model to read them.
+struct AnyPicture final : chat::PictureReader {
+  std::string read(const Field& /*part*/, bool /*is_new*/) override { return ""; }
+  MarkedText restore(MarkedText rendered) override { return rendered; }
+};
+
+}  // namespace
 
 void save_chat(const std::filesystem::path& path, const nlohmann::ordered_json& messages) {
   check_same_kind(path, R"({"quern_chat":)", "a saved chat");
@@ -24,7 +33,15 @@ void save_chat(const std::filesystem::path& path, const nlohmann::ordered_json& 
 nlohmann::ordered_json load_chat(const std::filesystem::path& path) {
   const auto document = parse_json(read_text_file(path), path.string());
   return with_field(path.string(), [&] {
-    return chat::read_messages(document.is_object() ? Field(&document)["messages"].json() : document);
+    const auto& given = document.is_object() ? Field(&document)["messages"].json() : document;
+    AnyPicture unread;
+    nlohmann::ordered_json messages = chat::read_messages(given, &unread);
+    for (size_t i = 0; i < given.size(); ++i) {
+      const Field content = Field(&given[i])["content"];
+      if (content.is_array() && std::ranges::any_of(content.items(), chat::is_picture))
+        messages[i]["content"] = content.json();
+    }
+    return messages;
   });
 }
 

@@ -16,6 +16,7 @@ namespace quern::cli {
 namespace {
 
 constexpr std::string_view kHelp = R"(/read FILE   put a text file before the next message
+/image FILE  put a picture before the next message
 /regen       answer the last message again
 /tool TEXT   give the result of a tool call
 /save FILE   save the chat
@@ -42,7 +43,8 @@ std::filesystem::path path_in(std::string_view command, std::string text) {
 
 class Repl {
  public:
-  Repl(Chat& chat, const ReplOptions& options) : chat_(chat), options_(options) {
+  Repl(Chat& chat, const ReplOptions& options, nlohmann::ordered_json pictures)
+      : chat_(chat), options_(options), pictures_(std::move(pictures)) {
     if (!input_is_terminal()) return;
     editor_ = make_line_editor();
     if (!chat.has_template()) note("Each message is continued as plain text, with no memory of the earlier ones.");
@@ -57,15 +59,17 @@ class Repl {
         if (!command.empty()) {
           run_command(command, trimmed(std::string_view(input).substr(command.size() + 1)));
         } else if (!input.empty()) {
-          after_reply(chat_.send(attached_ + decode_text(input, "the message")));
-          attached_.clear();
+          after_reply(chat_.send(attached_ + decode_text(input, "the message"), pictures_));
+          drop_attachments();
         }
       } catch (const Error& error) {
         // A mistake must not cost a person the chat. A script is better off with a failure.
         if (!editor_) throw;
         print_stderr(printable(fmt::format("[{}{}]\n", command.empty() ? "not sent: " : "", error.what())));
-        if (command.empty() && !std::exchange(attached_, {}).empty())
-          print_stderr("[the text from /read is dropped]\n");
+        if (!command.empty()) continue;
+        if (!attached_.empty()) print_stderr("[the text from /read is dropped]\n");
+        if (!pictures_.empty()) print_stderr("[the pictures are dropped]\n");
+        drop_attachments();
       }
     }
     return *status_;
@@ -104,6 +108,7 @@ class Repl {
 
   void run_command(std::string_view name, const std::string& argument) {
     if (name == "read") return attach(path_in(name, argument));
+    if (name == "image") return attach_picture(path_in(name, argument));
     if (name == "tool") return after_reply(chat_.send_tool_result(decode_text(argument, "the result")));
     if (name == "save") return save(path_in(name, argument));
     if (name == "load") return load(path_in(name, argument));
@@ -117,7 +122,7 @@ class Repl {
     if (name == "regen") after_reply(chat_.regenerate());
     if (name == "clear") {
       chat_.replace(nlohmann::ordered_json::array());
-      attached_.clear();
+      drop_attachments();
       note("[new chat]");
     }
   }
@@ -127,6 +132,17 @@ class Repl {
     if (text.empty()) fail("{} is empty", path.string());
     attached_ += text + "\n\n";
     note(fmt::format("[{} bytes will go before the next message]", text.size()));
+  }
+
+  void attach_picture(const std::filesystem::path& path) {
+    chat_.require_pictures();
+    pictures_.push_back(picture_part_of(path));
+    note("[the picture will go before the next message]");
+  }
+
+  void drop_attachments() {
+    attached_.clear();
+    pictures_.clear();
   }
 
   void save(const std::filesystem::path& path) const {
@@ -150,6 +166,7 @@ class Repl {
 
   Chat& chat_;
   ReplOptions options_;
+  nlohmann::ordered_json pictures_;     // by /image
   std::unique_ptr<LineEditor> editor_;  // at a terminal
   std::string attached_;                // by /read
   std::optional<int> status_;
@@ -157,6 +174,8 @@ class Repl {
 
 }  // namespace
 
-int run_repl(Chat& chat, const ReplOptions& options) { return Repl(chat, options).run(); }
+int run_repl(Chat& chat, const ReplOptions& options, nlohmann::ordered_json pictures) {
+  return Repl(chat, options, std::move(pictures)).run();
+}
 
 }  // namespace quern::cli

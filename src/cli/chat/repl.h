@@ -10,6 +10,6 @@ struct ReplOptions {
 };
 
 // Reads messages and slash commands from stdin, a terminal or a script, until the user leaves. Returns the exit status.
-int run_repl(Chat& chat, const ReplOptions& options);
+int run_repl(Chat& chat, const ReplOptions& options, nlohmann::ordered_json pictures);
 
 }  // namespace quern::cli

@@ -13,6 +13,7 @@ void convert(Arguments arguments) {
   std::string source;
   std::string output;
   std::string isa;
+  bool projector = false;
   hub::Request request;
   quantize::Mix type = convert::conversion_type(convert::kDefaultConversion);
   Flags flags("quern convert (FOLDER | OWNER/REPO) [flags]",
@@ -21,6 +22,7 @@ void convert(Arguments arguments) {
   flags.add("-o, --outfile FILE", "the file to write, or its folder (default: NAME-TYPE.gguf here)", output);
   flags.add("--outtype TYPE", "f16, q8_0 (default), q4_k_m or another type of quern quantize",
             [&type](const std::string& text) { type = convert::conversion_type(text); });
+  flags.set("--mmproj", "write the projector for pictures, and not the language model", projector);
   flags.add("-m, --model FOLDER", "the checkpoint's folder", source);
   flags.add("-hf, -hfr, --hf-repo NAME", "OWNER/REPO on Hugging Face", request.repo);
   flags.add("-hft, --hf-token TOKEN", "access token (default: HF_TOKEN)", request.token);
@@ -42,9 +44,11 @@ void convert(Arguments arguments) {
 
   const std::string name = (request.repo.empty() ? fs::canonical(source) : fs::path(request.repo)).filename().string();
   fs::path target = output;
-  if (output.empty() || fs::is_directory(target)) target /= fmt::format("{}-{}.gguf", name, type.name);
-  convert::convert_checkpoint(request.repo.empty() ? fs::path(source) : hub::fetch_checkpoint(request), target, type,
-                              name);
+  if (projector) type = convert::projector_type(type);
+  if (output.empty() || fs::is_directory(target))
+    target /= fmt::format("{}{}-{}.gguf", projector ? "mmproj-" : "", name, type.name);
+  const auto write = projector ? convert::convert_projector : convert::convert_checkpoint;
+  write(request.repo.empty() ? fs::path(source) : hub::fetch_checkpoint(request), target, type, name);
   print(target.string() + "\n");
 }
 

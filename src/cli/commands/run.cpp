@@ -35,6 +35,7 @@ struct RunFlags {
   ChatSettings chat;
   ReplOptions repl;
   std::string messages_file;
+  nlohmann::ordered_json pictures = nlohmann::ordered_json::array();
   std::optional<bool> converse;
   bool interactive = false;
   std::string color = "auto";
@@ -135,11 +136,15 @@ int converse(RunFlags& run, Model& model, nlohmann::ordered_json messages, const
   }
   Chat chat(model, std::move(settings));
   chat.replace(std::move(messages));
+  if (!run.pictures.empty()) chat.require_pictures();
+  if (!run.pictures.empty() && !prompt && chat.awaits_answer() && !run.interactive)
+    fail("--image needs a message to go with; give -p");
   if (prompt || chat.awaits_answer()) {
-    const FinishReason reason = prompt ? chat.send(*prompt) : chat.answer();
+    const FinishReason reason =
+        prompt ? chat.send(*prompt, std::exchange(run.pictures, nlohmann::ordered_json::array())) : chat.answer();
     if (!run.interactive || run.repl.single_turn) return reason == FinishReason::kCancelled ? kInterruptedStatus : 0;
   }
-  return run_repl(chat, run.repl);
+  return run_repl(chat, run.repl, std::move(run.pictures));
 }
 
 }  // namespace
@@ -153,6 +158,12 @@ void run(Arguments arguments) {
   add_chat_flags(flags, run);
   run.sampling.add_to(flags, run.chat.request.sampling, &run.chat.random_seed);
   add_speculation_flags(flags, run.load.model);
+  add_projector_flags(flags, run.load.model.projector);
+  flags.add("--image FILE,...", "pictures to put before the first message; may be repeated",
+            [&run](const std::string& text) {
+              for (const std::string& path : std::filesystem::exists(text) ? std::vector{text} : to_words(text))
+                run.pictures.push_back(picture_part_of(path));
+            });
   add_load_flags(flags, run.load);
   flags.read_environment(VariableScope::kReplies);
   flags.parse(arguments);
@@ -175,7 +186,8 @@ void run(Arguments arguments) {
   auto messages = run.messages_file.empty() ? nlohmann::ordered_json::array() : load_chat(run.messages_file);
   const bool has_question =
       !messages.empty() && (messages.back()["role"] == "user" || messages.back()["role"] == "tool");
-  if (run.embedding && (run.interactive || !messages.empty() || (!prompt && !run.awaits_pipe && input_is_terminal())))
+  if (run.embedding && (run.interactive || !messages.empty() || !run.pictures.empty() ||
+                        (!prompt && !run.awaits_pipe && input_is_terminal())))
     fail("--embedding takes one text, from -p, -f or a pipe");
 
   ModelOptions options = run.load.options();

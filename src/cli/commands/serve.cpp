@@ -13,6 +13,7 @@
 #include "cli/ranks.h"
 #include "cli/weights_summary.h"
 #include "engine/cache_folder.h"
+#include "pictures/decode.h"
 #include "server/service.h"
 #include "text/chat/chat_template.h"
 
@@ -128,6 +129,12 @@ ServeFlags read_flags(Arguments arguments) {
   add_reply_flags(flags, serve);
   serve.sampling.add_to(flags, serve.service.sampling, &serve.service.random_seed);
   add_speculation_flags(flags, serve.load.model);
+  add_projector_flags(flags, serve.load.model.projector);
+  flags.add("--media-path FOLDER", "let requests name its files as pictures, with file://",
+            [&serve](const std::string& text) {
+              if (!std::filesystem::is_directory(text)) fail("{} is not a folder", text);
+              serve.service.media_folder = text;
+            });
   add_load_flags(flags, serve.load);
   flags.read_environment(VariableScope::kServer);
   flags.parse(arguments);
@@ -158,8 +165,9 @@ void warn_on_failure(std::string_view consequence, const std::function<void()>& 
 }
 
 void announce(const ServeFlags& serve, Model& model, const server::HttpServer& http) {
-  const int64_t engine = model.engine().memory_limit();
-  const int64_t rest = kProgramBytes + server::service_bytes(model.tokenizer()) + http.memory_limit();
+  const int64_t engine = model.memory_limit();
+  const int64_t rest = kProgramBytes + server::service_bytes(model.tokenizer()) + http.memory_limit() +
+                       (model.view().vision != nullptr ? pictures::kDecodingBytes : 0);
   note(fmt::format("memory: at most {} MiB ({} for the weights, sequences and cache, {} for requests and the program)",
                    ceil_div(engine + rest, 1 << 20), engine >> 20, rest >> 20));
   if (!http.on_loopback() && serve.service.access.keys.empty()) {

@@ -36,9 +36,9 @@ constexpr std::string_view kForServers[] = {
     "RERANKING", "REUSE_PORT", "SLOT_",      "SSE_",      "SSL_",         "STATIC_PATH",
     "TAGS",      "TIMEOUT",    "TOOLS",      "UI",        "WEBUI"};
 constexpr std::string_view kForReplies[] = {
-    "CHAT_",       "CONTEXT_SHIFT",      "DRAFT_",    "FREQUENCY_", "JINJA",     "MIN_P",   "MMPROJ",
-    "MODEL_DRAFT", "N_GPU_LAYERS_DRAFT", "N_PREDICT", "PRESENCE_",  "REASONING", "REPEAT_", "SKIP_CHAT_",
-    "SPEC_",       "TEMPERATURE",        "THINK",     "TOP_"};
+    "CHAT_",      "IMAGE_",      "CONTEXT_SHIFT",      "DRAFT_",    "FREQUENCY_", "JINJA",     "MIN_P",
+    "MMPROJ",     "MODEL_DRAFT", "N_GPU_LAYERS_DRAFT", "N_PREDICT", "PRESENCE_",  "REASONING", "REPEAT_",
+    "SKIP_CHAT_", "SPEC_",       "TEMPERATURE",        "THINK",     "TOP_"};
 constexpr std::string_view kHarmless[] = {"BACKEND_SAMPLING", "CACHE_IDLE_",     "CACHE_REUSE", "CHECKPOINT_",
                                           "CONT_BATCHING",    "CTX_CHECKPOINTS", "DEFRAG_",     "FIT_",
                                           "LAZY_MODE",        "LOAD_MODE",       "LOG_",        "MMPROJ_AUTO",

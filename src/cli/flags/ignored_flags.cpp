@@ -11,7 +11,7 @@ constexpr const char* kIgnored[] = {
     "-cb, --cont-batching, -nocb, --no-cont-batching",
     "-bs, --backend-sampling",
     "--warmup, --no-warmup",
-    "--no-mmproj, --no-mmproj-auto, --no-mmproj-offload",
+    "--no-mmproj, --no-mmproj-auto, --mmproj-offload, --no-mmproj-offload",
     "--no-context-shift",
     "--keep N",
     "--simple-io",

@@ -104,6 +104,21 @@ void add_repack_flags(Flags& flags, bool& repack) {
   flags.set("--repack", "copy the weights as far as they fit (default)", repack);
 }
 
+void add_projector_flags(Flags& flags, ProjectorOptions& projector) {
+  using Search = ProjectorOptions::Search;
+  const auto limit = [](int& target) {
+    return [&target](const std::string& text) { target = std::max<int>(to_integer(text, -1, kMaxTileTokens), 0); };
+  };
+  projector.search = Search::kIfFree;
+  flags.heading("Pictures");
+  flags.add("-mm, --mmproj PATH", "the projector: a GGUF file or a safetensors folder (default: the model's own)",
+            projector.path);
+  flags.set("--mmproj-auto", "use the model's own even if that slows a GPU", projector.search, Search::kAlways);
+  flags.add("--no-mmproj, --no-mmproj-auto", "take no pictures", [&projector](const std::string&) { projector = {}; });
+  flags.add("--image-min-tokens N", "enlarge a picture to this many tokens", limit(projector.limits.least));
+  flags.add("--image-max-tokens N", "shrink a picture to this many tokens", limit(projector.limits.most));
+}
+
 void add_load_flags(Flags& flags, LoadFlags& load) {
   const auto cache_type = [](WeightType& target) {
     return [&target](const std::string& text) { target = to_cache_type(text); };

@@ -35,7 +35,9 @@ void add_source_flags(Flags& flags, ModelSource& source);
 // --isa and the flags of the log, which every command takes.
 void add_general_flags(Flags& flags, std::string& isa);
 void add_repack_flags(Flags& flags, bool& repack);
-// All of the above, the threads, sizes and RoPE settings, and the flags of llama.cpp that mean nothing here.
+// For a command that takes pictures. It comes before `add_load_flags`, which ignores some of the same names.
+void add_projector_flags(Flags& flags, ProjectorOptions& projector);
+// All of the above but those, the threads, sizes and RoPE settings, and the flags of llama.cpp that mean nothing here.
 void add_load_flags(Flags& flags, LoadFlags& load);
 
 WeightType to_cache_type(const std::string& text);

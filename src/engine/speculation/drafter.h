@@ -39,6 +39,7 @@ struct DraftJob {
   DraftState* drafting;
   int length;  // the most tokens
   LogitMask* mask = nullptr;
+  std::span<const Tile> tiles;
 };
 
 // Weights that guess a model's next tokens: a draft model, an MTP head or another trained drafter.

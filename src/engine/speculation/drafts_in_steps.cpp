@@ -28,8 +28,8 @@ void Engine::add_drafts(std::span<Sequence* const> members) {
     const int room = room_for_draft(sequence, step_.spans[i]);
     if (room <= 0) continue;
     owners.push_back(&sequence);
-    jobs.push_back(
-        {sequence.tokens, &sequence.sampler, &sequence.state, &sequence.drafting, room, sequence.request.mask.get()});
+    jobs.push_back({sequence.tokens, &sequence.sampler, &sequence.state, &sequence.drafting, room,
+                    sequence.request.mask.get(), sequence.tiles});
   }
   if (jobs.empty()) return;
 

@@ -9,7 +9,10 @@ namespace {
 
 // A span of `tokens` that starts `ahead` positions after the last token of the job's text.
 Span span_of(const DraftJob& job, int ahead, int tokens) {
-  return {static_cast<int>(job.text.size()) - 1 + ahead, tokens, tokens, job.state->pages, job.state->window_pages};
+  Span span = {static_cast<int>(job.text.size()) - 1 + ahead, tokens, tokens, job.state->pages,
+               job.state->window_pages};
+  span.tiles = job.tiles;
+  return span;
 }
 
 // Each pass turns a token and a hidden state into the next of each.

@@ -257,7 +257,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   bool check_body_size(uint64_t bytes) {
-    const uint64_t max = shared_.options.max_body_bytes;
+    const HttpOptions& options = shared_.options;
+    const uint64_t max = shared_.handler->takes_pictures() ? options.max_picture_body_bytes : options.max_body_bytes;
     if (bytes > max) refuse(413, fmt::format("the request's body is larger than the limit of {} bytes", max));
     return bytes <= max;
   }

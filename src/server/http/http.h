@@ -71,6 +71,7 @@ class HttpHandler {
   // whichever response the request gets.
   virtual std::optional<HttpResponse> screen(const HttpRequest& head, Headers& common) = 0;
   virtual void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) = 0;
+  virtual bool takes_pictures() const { return false; }
   // The response to a request that the server itself turns down. `head` is empty if it could not be read.
   virtual HttpResponse refuse(const HttpRequest& head, int status, const std::string& reason) = 0;
 };
@@ -83,8 +84,9 @@ struct TlsOptions {
 
 struct HttpOptions {
   std::string host = "127.0.0.1";
-  int port = 8080;  // 0 for any free one
-  int64_t max_body_bytes = 16 << 20;
+  int port = 8080;                    // 0 for any free one
+  int64_t max_body_bytes = 16 << 20;  // unless HttpHandler::takes_pictures
+  int64_t max_picture_body_bytes = 64 << 20;
   int64_t quota_bytes = 512 << 20;  // for all requests together
   int max_header_bytes = 16 << 10;
   int max_connections = 4096;

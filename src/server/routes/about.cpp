@@ -45,11 +45,12 @@ std::string describe_model(const ServerContext& server) { return to_text(model_j
 
 std::string describe_models(const ServerContext& server) {
   // Clients that take llama-server for Ollama read `models`.
-  const Json listed = {{"name", server.options.name},
-                       {"model", server.options.name},
-                       {"type", "model"},
-                       {"capabilities", Json::array({server.model.program.is_encoder() ? "embedding" : "completion"})},
-                       {"details", {{"format", "gguf"}, {"family", server.model.program.family}}}};
+  Json listed = {{"name", server.options.name},
+                 {"model", server.options.name},
+                 {"type", "model"},
+                 {"capabilities", Json::array({server.model.program.is_encoder() ? "embedding" : "completion"})},
+                 {"details", {{"format", "gguf"}, {"family", server.model.program.family}}}};
+  if (server.model.vision != nullptr) listed["capabilities"].push_back("multimodal");
   return to_text({{"object", "list"}, {"data", Json::array({model_json(server)})}, {"models", Json::array({listed})}});
 }
 
@@ -74,7 +75,8 @@ std::string describe_properties(const ServerContext& server) {
                   {"total_slots", server.sequences},
                   {"model_alias", server.options.name},
                   {"model_path", server.model.path},
-                  {"modalities", {{"vision", false}, {"audio", false}}},
+                  {"modalities", {{"vision", server.model.vision != nullptr}, {"audio", false}}},
+                  {"media_marker", kMediaMarker},
                   {"endpoint_slots", server.options.slots},
                   {"endpoint_props", false},
                   {"endpoint_metrics", server.options.metrics},

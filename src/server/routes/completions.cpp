@@ -218,9 +218,7 @@ Completion read_completion(const ServerContext& server, const Field& body) {
 }
 
 void add_prompts(const ServerContext& server, const Field& body, Completion& completion) {
-  for (std::vector<Token>& tokens : read_prompts(server, body["prompt"], kMaxInputs / completion.choices)) {
-    completion.prompts.push_back({std::move(tokens)});
-  }
+  completion.prompts = read_prompts(server, body["prompt"], kMaxInputs / completion.choices);
 }
 
 RouteResult answer_as_llama(const ServerContext& server, const Field& body, Completion completion) {

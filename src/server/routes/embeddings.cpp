@@ -1,7 +1,7 @@
 #include <fmt/core.h>
-#include <openssl/evp.h>
 
 #include "server/routes/pooled.h"
+#include "text/base64.h"
 
 namespace quern::server {
 namespace {
@@ -13,18 +13,11 @@ struct Shape {
   bool base64;
 };
 
-std::string to_base64(std::span<const float> values) {
-  std::string text((values.size_bytes() + 2) / 3 * 4, '\0');
-  // It also writes a final zero, where the string has one already.
-  EVP_EncodeBlock(reinterpret_cast<uint8_t*>(text.data()), reinterpret_cast<const uint8_t*>(values.data()),
-                  static_cast<int>(values.size_bytes()));
-  return text;
-}
-
 Json vector_json(std::vector<float> values, Shape shape) {
   values.resize(shape.dimensions);
   if (shape.normalised) normalize(values);
-  return shape.base64 ? Json(to_base64(values)) : Json(values);
+  if (!shape.base64) return values;
+  return to_base64({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
 }
 
 Shape read_shape(const ServerContext& server, const Field& body) {
@@ -54,7 +47,10 @@ PoolingRequest read_request(const ServerContext& server, const Field& body, cons
   auto prompts = read_prompts(server, input, kMaxInputs, read_truncation(server, body));
   PoolingRequest request = embedding_request(server.model.program, read_pooling(server, body));
   request.normalized = false;  // that follows the cut to `dimensions`
-  for (std::vector<Token>& tokens : prompts) request.inputs.push_back({std::move(tokens)});
+  for (Prompt& prompt : prompts) {
+    if (!prompt.tiles.empty()) throw HttpError(400, "pictures cannot be embedded");
+    request.inputs.push_back({std::move(prompt.tokens)});
+  }
   return request;
 }
 

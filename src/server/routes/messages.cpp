@@ -115,25 +115,25 @@ class MessageWriter final : public ReplyWriter {
   int block_ = 0;
 };
 
-// A string, or blocks. `is_new` is as for note_for.
-std::vector<std::string> read_texts(const Field& content, bool is_new) {
-  if (content.is_text()) return {content.text()};
-  std::vector<std::string> texts;
+constexpr std::string_view kBetweenBlocks = "\n\n";
+
+// A string, a block or an array of blocks.
+void add_blocks(const Field& content, bool is_new, chat::PartJoiner& joiner) {
+  if (content.is_text()) return joiner.add_text(content.text());
   for (const Field& block : content.is_object() ? std::vector{content} : content.items()) {
     const std::string& type = block["type"].text();
     if (type == "text") {
-      texts.push_back(block["text"].text());
+      joiner.add_text(block["text"].text());
     } else if (type == "document" && block["source"]["type"].text_or("") == "text") {
-      texts.push_back(block["source"]["data"].text());
+      joiner.add_text(block["source"]["data"].text());
     } else if (type == "search_result") {
-      std::ranges::move(read_texts(block["content"], is_new), std::back_inserter(texts));
+      add_blocks(block["content"], is_new, joiner);
     } else if (type == "tool_reference") {
-      texts.push_back(fmt::format("[the tool {} is available]", block["tool_name"].text_or("")));
+      joiner.add_text(fmt::format("[the tool {} is available]", block["tool_name"].text_or("")));
     } else {
-      texts.push_back(chat::note_for(block["type"], is_new));
+      joiner.add_other(block, is_new);
     }
   }
-  return texts;
 }
 
 // Claude Code opens with a line that differs in every request, which would keep anything after it from being reused.
@@ -144,12 +144,14 @@ std::string_view without_billing_line(std::string_view text) {
 }
 
 // Tool results become messages of their own, ahead of whatever else the user says.
-void read_message(const Field& source, bool is_last, Json& messages) {
+void read_message(const Field& source, bool is_last, Chat& chat) {
+  Json& messages = chat.messages;
   const std::string& role = source["role"].one_of({"user", "assistant", "system"});
   const Field content = source["content"];
   if (!content) content.reject("is missing");
   Json message = {{"role", role}};
-  std::string text = content.is_text() ? content.text() : "";
+  chat::PartJoiner joiner(kBetweenBlocks, role == "assistant" ? nullptr : chat.pictures.reader());
+  if (content.is_text()) joiner.add_text(content.text());
   std::string reasoning;
   bool has_results = false;
   for (const Field& block : content.is_text() ? std::vector<Field>() : content.items()) {
@@ -161,15 +163,15 @@ void read_message(const Field& source, bool is_last, Json& messages) {
       message["tool_calls"].push_back(chat::call_json(
           {block["name"].text(), block["input"] ? to_text(block["input"].json()) : "", block["id"].text()}));
     } else if (type == "tool_result") {
-      std::string result;
-      for (const std::string& each : read_texts(block["content"], false)) add_paragraph(result, each);
-      messages.push_back({{"role", "tool"}, {"tool_call_id", block["tool_use_id"].text()}, {"content", result}});
+      chat::PartJoiner result(kBetweenBlocks, chat.pictures.reader());
+      add_blocks(block["content"], false, result);
+      messages.push_back({{"role", "tool"}, {"tool_call_id", block["tool_use_id"].text()}, {"content", result.take()}});
       has_results = true;
     } else if (type != "redacted_thinking") {
-      const bool is_new = is_last && role == "user" && !has_results;
-      for (const std::string& each : read_texts(block, is_new)) add_paragraph(text, each);
+      add_blocks(block, is_last && role == "user" && !has_results, joiner);
     }
   }
+  std::string text = joiner.take();
   if (has_results && text.empty()) return;
   message["content"] = std::move(text);
   if (!reasoning.empty()) message["reasoning_content"] = std::move(reasoning);
@@ -198,12 +200,17 @@ Chat read_chat(const ServerContext& server, const Field& body) {
   if (const Field thread = body["thread"])
     thread.reject("is not supported, since messages are not stored; send the whole conversation without it");
   Chat chat(server);
+  const Field given = body["system"];
   std::string system;
-  for (const std::string& text : read_texts(body["system"], true)) add_paragraph(system, without_billing_line(text));
+  for (const Field& block : given.is_array() ? given.items() : std::vector{given}) {
+    chat::PartJoiner joiner(kBetweenBlocks, chat.pictures.reader());
+    add_blocks(block, true, joiner);
+    add_paragraph(system, without_billing_line(joiner.take()));
+  }
   if (!system.empty()) chat.messages.push_back({{"role", "system"}, {"content", std::move(system)}});
   const std::vector<Field> sources = body["messages"].items();
   if (sources.empty()) body["messages"].reject("must hold at least one message");
-  for (const Field& source : sources) read_message(source, &source == &sources.back(), chat.messages);
+  for (const Field& source : sources) read_message(source, &source == &sources.back(), chat);
   read_tools(body, chat);
 
   // In this API a model thinks only when asked to.

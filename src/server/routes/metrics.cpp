@@ -42,6 +42,7 @@ std::string describe_metrics(const Metrics& metrics) {
   add("counter", "llamacpp:spec_decode_num_draft_tokens_total", "Tokens in those drafts.", metrics.drafts.tokens);
   add("counter", "llamacpp:spec_decode_num_accepted_tokens_total", "Drafted tokens that were right.",
       metrics.drafts.accepted_tokens);
+  add("counter", "quern:picture_tiles_encoded_total", "Tiles of pictures that were encoded.", metrics.encoded_tiles);
   add("gauge", "quern:cache_bytes", "Bytes of state, in the prefix cache and in running sequences.",
       metrics.cached_bytes);
   add("gauge", "quern:requests_paused", "Requests that wait for their client to read.", metrics.paused);

@@ -48,17 +48,44 @@ void reject_unsupported(const Field& body) {
   }
 }
 
-// llama-server's forms for a prompt that may have images.
-std::string text_of_object(const Field& prompt) {
-  const Field media = prompt["multimodal_data"];
-  if (media && media.json() != Json::array()) media.reject("is not supported; this model takes only text");
-  if (!prompt["content"]) return prompt["prompt_string"].text();
-  std::string text;
+// llama-server's forms for a prompt that may have pictures, which become stand-ins if there is a reader for them.
+MarkedText text_of_object(const Field& prompt, chat::PictureReader* pictures) {
+  MarkedText text;
+  const auto add_picture = [&](const Field& part) {
+    chat::PartJoiner joiner("", pictures);
+    joiner.add_other(part, true);
+    chat::append(text, joiner.take(), true);
+  };
   for (const Field& part : prompt["content"].items()) {
-    if (part["type"].text() != "text") part["type"].reject("must be text, since this model takes nothing else");
-    text += part["text"].text();
+    part["type"].text() == "text" ? chat::append(text, part["text"].text(), false) : add_picture(part);
   }
+  if (prompt["content"]) return text;
+
+  const Field media = prompt["multimodal_data"];
+  std::string_view rest = prompt["prompt_string"].text();
+  for (const Field& data : media.items()) {
+    const size_t marker = rest.find(kMediaMarker);
+    if (pictures == nullptr) media.reject("is not supported here, where only text is read");
+    if (marker == std::string_view::npos)
+      media.reject(fmt::format("has more items than the prompt has {}", kMediaMarker));
+    text.text += rest.substr(0, marker);
+    rest.remove_prefix(marker + kMediaMarker.size());
+    const Json part = {{"type", "image_url"}, {"image_url", data.text()}};
+    add_picture(Field(&part, data.path()));
+  }
+  if (media && rest.find(kMediaMarker) != std::string_view::npos)
+    media.reject(fmt::format("has fewer items than the prompt has {}", kMediaMarker));
+  text.text += rest;
   return text;
+}
+
+Prompt read_prompt_object(const ServerContext& server, const Field& field, TextUse use) {
+  PromptPictures pictures(server.model, server.options.media_folder);
+  const MarkedText text = pictures.restore(text_of_object(field, pictures.reader()));
+  check_text(server, field.path(), text.text, use);
+  Prompt prompt = {server.model.tokenizer.encode(text)};
+  prompt.tiles = with_field(field.path(), [&] { return pictures.expand(prompt.tokens, prompt.boundaries); });
+  return prompt;
 }
 
 LineLimits read_line_limits(const Field& body) {
@@ -145,7 +172,7 @@ std::vector<Token> read_tokens(const ServerContext& server, const Field& field, 
     return server.model.tokenizer.encode(text.text(), options);
   };
   if (field.is_object()) {
-    const Json text = text_of_object(field);
+    const Json text = text_of_object(field, nullptr).text;
     return encode(Field(&text, field.path()));
   }
   if (!field.is_array()) return encode(field);
@@ -161,20 +188,23 @@ std::vector<Token> read_tokens(const ServerContext& server, const Field& field, 
   return tokens;
 }
 
-std::vector<std::vector<Token>> read_prompts(const ServerContext& server, const Field& field, size_t max,
-                                             std::optional<int> limit) {
+std::vector<Prompt> read_prompts(const ServerContext& server, const Field& field, size_t max,
+                                 std::optional<int> limit) {
   const bool several =
       field.is_array() && !field.json().empty() && std::ranges::none_of(field.json(), &Json::is_number);
-  std::vector<std::vector<Token>> prompts;
+  std::vector<Prompt> prompts;
   for (const Field& each : several ? field.items(max) : std::vector{field}) {
-    prompts.push_back(read_tokens(server, each, {}, limit ? TextUse::kTokensOnly : TextUse::kPrompt));
-    if (limit) truncate(prompts.back(), *limit, server.model.tokenizer);
-    check_fits(server, each.path(), prompts.back());
+    const TextUse use = limit ? TextUse::kTokensOnly : TextUse::kPrompt;
+    prompts.push_back(each.is_object() ? read_prompt_object(server, each, use)
+                                       : Prompt{read_tokens(server, each, {}, use)});
+    if (limit) truncate(prompts.back().tokens, *limit, server.model.tokenizer);
+    check_fits(server, each.path(), prompts.back().tokens);
   }
   return prompts;
 }
 
-Chat::Chat(const ServerContext& server, std::string source) : field(std::move(source)) {
+Chat::Chat(const ServerContext& server, std::string source)
+    : pictures(server.model, server.options.media_folder), field(std::move(source)) {
   options.continuation = server.options.prefill ? Continuation::kIfFree : Continuation::kNone;
 }
 
@@ -202,7 +232,7 @@ void read_effort(const Field& effort, PromptOptions& options) {
   options.thinking = effort.text() != "none";
 }
 
-ChatPrompt build_prompt(const ServerContext& server, const Field& body, Chat& chat, TextUse use) {
+RenderedChat build_prompt(const ServerContext& server, const Field& body, Chat& chat, TextUse use) {
   if (!server.prompts) throw HttpError(400, server.why_no_chat, chat.field);
   if (chat.messages.empty()) throw HttpError(400, chat.field + " must not be empty", chat.field);
   Json variables = server.template_variables;
@@ -216,7 +246,7 @@ ChatPrompt build_prompt(const ServerContext& server, const Field& body, Chat& ch
   options.check_text = [&](std::string_view text) { check_text(server, chat.field, text, use); };
   if (!chat.tools.empty()) options.tools = &chat.tools;
   try {
-    ChatPrompt prompt = server.prompts->build(chat.messages, options);
+    RenderedChat prompt = chat.pictures.render(*server.prompts, chat.messages, options);
     log_notes(server, prompt.notes);
     return prompt;
   } catch (const FieldError& error) {
@@ -230,7 +260,7 @@ ChatPrompt build_prompt(const ServerContext& server, const Field& body, Chat& ch
 
 RouteResult answer_chat(const ServerContext& server, const Field& body, Chat& chat, Completion completion,
                         std::unique_ptr<ReplyWriter> writer) {
-  ChatPrompt prompt = build_prompt(server, body, chat, TextUse::kPrompt);
+  RenderedChat prompt = build_prompt(server, body, chat, TextUse::kPrompt);
   check_fits(server, chat.field, prompt.tokens);
   completion.set_chat(std::move(prompt));
   completion.stream_calls = completion.stream;

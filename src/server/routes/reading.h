@@ -6,6 +6,9 @@
 
 namespace quern::server {
 
+// Where a picture goes in a prompt's text.
+inline constexpr std::string_view kMediaMarker = "<__media__>";
+
 inline constexpr int kMaxChoices = 128;
 inline constexpr int kMaxInputs = 2048;
 inline constexpr int kMaxTopLogprobs = 100;
@@ -31,9 +34,10 @@ Token read_token(const ServerContext& server, const Field& field);
 // gets the model's BOS.
 std::vector<Token> read_tokens(const ServerContext& server, const Field& field, EncodeOptions options,
                                TextUse use = TextUse::kTokensOnly);
-// One of those or an array of them, each of which must fit the context, or is cut to `limit` tokens.
-std::vector<std::vector<Token>> read_prompts(const ServerContext& server, const Field& field, size_t max,
-                                             std::optional<int> limit = {});
+// One of those or an array of them, each of which must fit the context, or is cut to `limit` tokens. An object may
+// have pictures.
+std::vector<Prompt> read_prompts(const ServerContext& server, const Field& field, size_t max,
+                                 std::optional<int> limit = {});
 
 // A conversation in the form that PromptBuilder takes.
 struct Chat {
@@ -42,6 +46,7 @@ struct Chat {
   Json messages = Json::array();
   Json tools = Json::array();
   PromptOptions options;
+  PromptPictures pictures;
   std::string field;  // that the messages came from
 
   // Takes the `description` and `strict` of `tool`.
@@ -54,7 +59,8 @@ void read_tool_choice(const Field& choice, const Field& name, PromptOptions& opt
 void read_effort(const Field& effort, PromptOptions& options);
 
 // Adds the template's variables and the reasoning budget from the flags and from `body`, and renders.
-ChatPrompt build_prompt(const ServerContext& server, const Field& body, Chat& chat, TextUse use = TextUse::kTokensOnly);
+RenderedChat build_prompt(const ServerContext& server, const Field& body, Chat& chat,
+                          TextUse use = TextUse::kTokensOnly);
 // Starts the reply to `chat`.
 RouteResult answer_chat(const ServerContext& server, const Field& body, Chat& chat, Completion completion,
                         std::unique_ptr<ReplyWriter> writer);

@@ -195,17 +195,19 @@ class ResponseWriter final : public ReplyWriter {
   int sequence_ = 0;
 };
 
-// A string, or parts. `is_new` is as for note_for.
-std::string read_text(const Field& content, bool is_new = false) {
+// A string, or parts.
+std::string read_text(const Field& content, chat::PictureReader* pictures = nullptr, bool is_new = false) {
   if (content.is_text()) return content.text();
-  std::string text;
+  chat::PartJoiner joiner("\n", pictures);
   for (const Field& part : content.items()) {
     const std::string& type = part["type"].text();
-    if (!text.empty()) text += '\n';
-    text += type.ends_with("text") || type == "refusal" ? part[type == "refusal" ? "refusal" : "text"].text()
-                                                        : chat::note_for(part["type"], is_new);
+    if (type.ends_with("text") || type == "refusal") {
+      joiner.add_text(part[type == "refusal" ? "refusal" : "text"].text());
+    } else {
+      joiner.add_other(part, is_new);
+    }
   }
-  return text;
+  return joiner.take();
 }
 
 // One turn of the model comes as several items: reasoning, a message and calls.
@@ -222,7 +224,7 @@ void append(Json& member, const std::string& text) {
   earlier += (earlier.empty() || text.empty() ? "" : "\n") + text;
 }
 
-void read_item(const Field& item, bool is_last, Json& messages) {
+void read_item(const Field& item, bool is_last, Json& messages, chat::PictureReader* pictures) {
   const std::string type = item["type"].text_or(item["id"] && !item["role"] ? "item_reference" : "message");
   if (type == "reasoning") {
     const std::string text = read_text(item["content"]);
@@ -238,7 +240,7 @@ void read_item(const Field& item, bool is_last, Json& messages) {
     const Field output = item["output"];
     messages.push_back({{"role", "tool"},
                         {"tool_call_id", item["call_id"].text()},
-                        {"content", output.is_object() ? to_text(output.json()) : read_text(output)}});
+                        {"content", output.is_object() ? to_text(output.json()) : read_text(output, pictures)}});
   } else if (type != "message") {
     return;  // a hosted tool's work, or a reference to what only OpenAI has stored
   } else if (item["role"].one_of({"system", "developer", "user", "assistant"}) == "assistant") {
@@ -246,7 +248,7 @@ void read_item(const Field& item, bool is_last, Json& messages) {
   } else {
     if (!item["content"]) item["content"].reject("is missing");
     const bool is_new = is_last && (messages.empty() || messages.back()["role"] != "tool");
-    messages.push_back({{"role", item["role"].text()}, {"content", read_text(item["content"], is_new)}});
+    messages.push_back({{"role", item["role"].text()}, {"content", read_text(item["content"], pictures, is_new)}});
   }
 }
 
@@ -273,7 +275,7 @@ Chat read_chat(const ServerContext& server, const Field& body, ResponseTools& to
     chat.messages.push_back({{"role", "user"}, {"content", input.text()}});
   } else {
     const std::vector<Field> items = input.items();
-    for (const Field& item : items) read_item(item, &item == &items.back(), chat.messages);
+    for (const Field& item : items) read_item(item, &item == &items.back(), chat.messages, chat.pictures.reader());
   }
   tools = read_response_tools(body, chat);
   read_effort(body["reasoning"]["effort"], chat.options);

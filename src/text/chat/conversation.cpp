@@ -239,7 +239,7 @@ const PromptBuilder::Parts& PromptBuilder::parts_for(const PromptOptions& option
 ChatPrompt PromptBuilder::build(const Json& messages, const PromptOptions& options) const {
   const Parts& parts = parts_for(options);
   const chat::TemplateTraits& traits = parts.traits;
-  Json history = chat::read_messages(messages);
+  Json history = chat::read_messages(messages, options.pictures);
   const Dialect& dialect = *traits.dialect;
   const Json* tools = offered_tools(options);
   Json variables = template_variables(options, traits);
@@ -260,6 +260,10 @@ ChatPrompt PromptBuilder::build(const Json& messages, const PromptOptions& optio
                                             .variables = &variables,
                                             .now = now},
                                            prompt.notes);
+  if (options.pictures != nullptr) {
+    before_reply = options.pictures->restore(std::move(before_reply));
+    text = options.pictures->restore(std::move(text));
+  }
 
   const size_t history_size = std::ranges::mismatch(text.text, before_reply.text).in1 - text.text.begin();
   const size_t literal_end = text.literal.empty() ? 0 : text.literal.back().end;

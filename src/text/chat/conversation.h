@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "text/chat/chat_template.h"
+#include "text/chat/parts.h"
 #include "text/chat/reply_guard.h"
 #include "text/chat/reply_parser.h"
 #include "text/grammar/grammar.h"
@@ -54,6 +55,8 @@ struct PromptOptions {
   Continuation continuation = Continuation::kAuto;
   std::optional<std::time_t> now;
 
+  chat::PictureReader* pictures = nullptr;  // null for a model that reads only text
+
   // If set, sees the prompt before it is tokenized, and may throw.
   std::function<void(std::string_view)> check_text;
 
@@ -91,7 +94,7 @@ class PromptBuilder {
   // Learns what the template can do by rendering a few short conversations. `tokenizer` must outlive the builder.
   PromptBuilder(ChatTemplate chat_template, const Tokenizer& tokenizer);
 
-  // Each message has a `role` (system, developer, user, assistant or tool) and `content` (text, null or text parts),
+  // Each message has a `role` (system, developer, user, assistant or tool) and `content` (text, null or parts),
   // and may have `reasoning_content`, `tool_calls`, `tool_call_id` and `name`. A FieldError names the field at fault,
   // such as `messages[2].content[0].type`.
   ChatPrompt build(const nlohmann::ordered_json& messages, const PromptOptions& options = {}) const;

@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
-#include <random>
 #include <utility>
 
 #include "base/error.h"
-#include "base/strings.h"
 #include "text/chat/call_writer.h"
 #include "text/chat/markers.h"
 #include "text/chat/messages.h"
@@ -16,8 +14,6 @@ namespace quern::chat {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-constexpr char kStandInEnd = 'z';
 
 std::string& text_of(Json& message, const char* field) { return message.at(field).get_ref<std::string&>(); }
 
@@ -48,44 +44,13 @@ Json one_call_at_a_time(Json messages) {
 
 }  // namespace
 
-void append(MarkedText& prompt, std::string_view text, bool literal) {
-  if (literal && !text.empty()) prompt.literal.push_back({prompt.text.size(), prompt.text.size() + text.size()});
-  prompt.text += text;
-}
-
-MessageFitter::MessageFitter(TemplateTraits traits) : traits_(std::move(traits)) {
-  std::random_device source;
-  for (int i = 0; i < 4; ++i) secret_ += fmt::format("q{:08x}", source());
-}
-
-// The secret, the marker in hexadecimal and a last letter: no filter of a template changes any of that.
 std::string MessageFitter::stand_in(std::string_view marker) const {
-  if (!has_tag(marker)) return std::string(marker);
-  std::string text = secret_;
-  for (const uint8_t byte : marker) text += fmt::format("{:02x}", byte);
-  return text + kStandInEnd;
+  return has_tag(marker) ? stand_ins_.hide(marker) : std::string(marker);
 }
 
 MarkedText MessageFitter::restore_markers(MarkedText rendered) const {
-  if (rendered.text.find(secret_) == std::string::npos) return rendered;
-  const std::string_view text = rendered.text;
-  MarkedText result;
-  size_t done = 0;
-  for (const auto [begin, end] : rendered.literal) {
-    append(result, text.substr(done, begin - done), false);
-    std::string_view rest = text.substr(begin, end - begin);
-    for (size_t at = rest.find(secret_); at != std::string_view::npos; at = rest.find(secret_)) {
-      append(result, rest.substr(0, at), true);
-      rest.remove_prefix(at + secret_.size());
-      std::string marker;
-      while (const std::optional<uint32_t> byte = take_hex(rest, 2)) marker += static_cast<char>(*byte);
-      if (take_prefix(rest, {&kStandInEnd, 1})) append(result, marker, false);
-    }
-    append(result, rest, true);
-    done = end;
-  }
-  append(result, text.substr(done), false);
-  return result;
+  return stand_ins_.restore(std::move(rendered),
+                            [](const std::string& marker, MarkedText& prompt) { prompt.text += marker; });
 }
 
 std::string MessageFitter::written_calls(const Json& calls) const {

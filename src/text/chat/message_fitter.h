@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "text/chat/stand_ins.h"
 #include "text/chat/template_traits.h"
-#include "text/marked_text.h"
 
 namespace quern::chat {
 
@@ -13,7 +13,7 @@ namespace quern::chat {
 // lies next to it, so a longer conversation keeps the shorter one's prefix.
 class MessageFitter {
  public:
-  explicit MessageFitter(TemplateTraits traits);
+  explicit MessageFitter(TemplateTraits traits) : traits_(std::move(traits)) {}
 
   // `messages` comes from read_messages. `tools` may be null.
   nlohmann::ordered_json fit(nlohmann::ordered_json messages, const nlohmann::ordered_json* tools) const;
@@ -21,8 +21,7 @@ class MessageFitter {
   // The last resort: what `fit` gave with the plainest traits, as one message from the user.
   static nlohmann::ordered_json as_transcript(const nlohmann::ordered_json& fitted);
 
-  // Markers that `fit` wrote into a message's text would count as outside data, so it writes stand-ins for them. This
-  // puts the markers in their place.
+  // Puts the markers that `fit` wrote in the place of their stand-ins.
   MarkedText restore_markers(MarkedText rendered) const;
 
  private:
@@ -32,10 +31,7 @@ class MessageFitter {
   void fit_tool_message(nlohmann::ordered_json& message) const;
 
   TemplateTraits traits_;
-  std::string secret_;  // random, so that no message can hold a stand-in
+  StandIns stand_ins_;
 };
-
-// Adds text to a prompt, as outside data or not.
-void append(MarkedText& prompt, std::string_view text, bool literal);
 
 }  // namespace quern::chat

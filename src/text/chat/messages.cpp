@@ -10,25 +10,25 @@
 #include "base/json_parse.h"
 #include "text/chat/markers.h"
 #include "text/grammar/json_values.h"
-#include "text/utf8.h"
 
 namespace quern::chat {
 namespace {
 
 using grammar::Json;
 
-std::string read_content(const Field& content, bool is_new) {
+std::string read_content(const Field& content, bool is_new, PictureReader* pictures) {
   if (content.is_text()) return content.text();
   if (content && !content.is_array()) content.reject("must be a string or an array of parts");
-  std::string joined;
-  for (bool first = true; const Field& part : content.items()) {
+  PartJoiner joiner("\n", pictures);
+  for (const Field& part : content.items()) {
     const std::string& type = part["type"].text();
-    if (type == "thinking" || type == "reasoning") continue;
-    if (!std::exchange(first, false)) joined += '\n';
-    const bool is_text = type == "text" || type == "input_text" || type == "output_text" || type == "refusal";
-    joined += is_text ? part[type == "refusal" ? "refusal" : "text"].text() : note_for(part["type"], is_new);
+    if (type == "text" || type == "input_text" || type == "output_text" || type == "refusal") {
+      joiner.add_text(part[type == "refusal" ? "refusal" : "text"].text());
+    } else if (type != "thinking" && type != "reasoning") {
+      joiner.add_other(part, is_new);
+    }
   }
-  return joined;
+  return joiner.take();
 }
 
 // A call that was cut off or malformed is in the history for good, so it counts as one without arguments.
@@ -44,6 +44,8 @@ Json read_arguments(const Field& arguments) {
 
 class MessageReader {
  public:
+  explicit MessageReader(PictureReader* pictures) : pictures_(pictures) {}
+
   Json read(const Field& message, size_t index, bool is_last) {
     std::string role = message["role"].text();
     if (role == "developer") role = "system";
@@ -57,7 +59,9 @@ class MessageReader {
     const bool is_new = is_last && role == "user" && !follows_result_;
     follows_result_ = role == "tool";
     const bool is_data = role == "tool" && content && !content.is_text() && !content.is_array();
-    Json result = {{"role", role}, {"content", is_data ? to_text(content.json()) : read_content(content, is_new)}};
+    PictureReader* pictures = role == "assistant" ? nullptr : pictures_;
+    Json result = {{"role", role},
+                   {"content", is_data ? to_text(content.json()) : read_content(content, is_new, pictures)}};
     if (const Field name = message["name"]) result["name"] = name.text();
     if (role == "tool") link_result(result, message["tool_call_id"]);
     if (role != "assistant") return result;
@@ -96,6 +100,7 @@ class MessageReader {
     if (const auto name = names_.find(id); name != names_.end()) result["name"] = name->second;
   }
 
+  PictureReader* pictures_;
   std::vector<std::string> calls_;  // the ids in the last assistant message
   size_t results_ = 0;              // since that message
   std::map<std::string, std::string> names_;
@@ -104,10 +109,10 @@ class MessageReader {
 
 }  // namespace
 
-Json read_messages(const Json& messages) {
+Json read_messages(const Json& messages, PictureReader* pictures) {
   const Field list(&messages, "messages");
   grammar::check_depth(list);
-  MessageReader reader;
+  MessageReader reader(pictures);
   Json result = Json::array();
   for (const Field& message : list.items())
     result.push_back(reader.read(message, result.size(), result.size() + 1 == messages.size()));
@@ -132,12 +137,6 @@ void check_tools(const Json& tools) {
     if (const Field parameters = function["parameters"]) parameters.object();
     function["strict"].flag_or(false);
   }
-}
-
-std::string note_for(const Field& type, bool is_new) {
-  const std::string name = type.text().substr(0, valid_utf8_length(std::string_view(type.text()).substr(0, 60)));
-  if (is_new) type.reject(fmt::format("is '{}', but this model reads only text", name));
-  return fmt::format("[{} left out: this model reads only text]", name);
 }
 
 Json call_json(const ToolCall& call) {

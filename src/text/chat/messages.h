@@ -6,19 +6,16 @@
 #include <string_view>
 
 #include "base/json_field.h"
+#include "text/chat/parts.h"
 #include "text/chat/reply_parser.h"
 
 namespace quern::chat {
 
 // Every message comes back with a string for `content`, and `developer` as `system`. Every call has an id and an object
 // for its arguments, and every result the id and name of its call, where there is one.
-nlohmann::ordered_json read_messages(const nlohmann::ordered_json& messages);
+nlohmann::ordered_json read_messages(const nlohmann::ordered_json& messages, PictureReader* pictures = nullptr);
 
 void check_tools(const nlohmann::ordered_json& tools);
-
-// What stands in for a part of a message that is not text. A client cannot change its history, so only a part that the
-// user has just sent is refused.
-std::string note_for(const Field& type, bool is_new);
 
 // As an item of a message's `tool_calls`.
 nlohmann::ordered_json call_json(const ToolCall& call);

@@ -57,6 +57,7 @@ Range BlockAttention::visible(const Span& span, int first_token, int last_token)
   int end = mask.reach == Attention::Reach::kSpanEnd  ? span.position + span.tokens
             : mask.reach == Attention::Reach::kItself ? last + 1
                                                       : last;
+  if (const quern::Tile* tile = op_.sees_whole_tiles ? tile_at(span.tiles, last) : nullptr) end = tile->end();
   if (mask.ahead > 0) end = std::min(end, last + mask.ahead + 1);
   return {std::min(begin, end), end};
 }

@@ -73,6 +73,31 @@ class EmbedStage : public Stage {
   int64_t row_offset_;
 };
 
+class SpliceStage : public Stage {
+ public:
+  SpliceStage(const Splice& op, Workspace& workspace) : Stage(workspace), op_(op) {}
+
+  std::string name() const override { return "splice"; }
+
+  WorkDone run() override {
+    for (int row = 0; row < batch_.rows(); ++row) {
+      const quern::Tile* tile = tile_at(batch_.spans[batch_.span_of_row[row]].tiles, batch_.positions[row]);
+      if (tile == nullptr) continue;
+      const float* features = tile->features_at(batch_.positions[row]) + op_.first_feature;
+      float* out = work_.buffers[op_.out][row];
+      if (op_.add) {
+        kernels_.add(out, features, op_.out.width, out);
+      } else {
+        std::copy_n(features, op_.out.width, out);
+      }
+    }
+    return {};
+  }
+
+ private:
+  const Splice& op_;
+};
+
 class ElementwiseStage : public Stage {
  public:
   ElementwiseStage(const Elementwise& op, Workspace& workspace) : Stage(workspace), op_(op) {
@@ -111,7 +136,11 @@ class ElementwiseStage : public Stage {
       kernels_.add(now, work_.buffers[*op_.plus][row], width, spare);
       now = spare;
     }
-    kernels_.scale(now, op_.scale, width, work_.buffers[op_.out][row]);
+    float* out = work_.buffers[op_.out][row];
+    kernels_.scale(now, op_.scale, width, out);
+    if (!op_.bounds) return;
+    const auto [low, high] = *op_.bounds;
+    for (int i = 0; i < width; ++i) out[i] = std::clamp(out[i], low, high);
   }
 
   const Elementwise& op_;
@@ -180,6 +209,9 @@ class SimilarityStage : public Stage {
 
 std::unique_ptr<Stage> make_stage(const Embed& op, Workspace& workspace) {
   return std::make_unique<EmbedStage>(op, workspace);
+}
+std::unique_ptr<Stage> make_stage(const Splice& op, Workspace& workspace) {
+  return std::make_unique<SpliceStage>(op, workspace);
 }
 std::unique_ptr<Stage> make_stage(const Elementwise& op, Workspace& workspace) {
   return std::make_unique<ElementwiseStage>(op, workspace);

@@ -46,5 +46,6 @@ std::unique_ptr<Stage> make_stage(const MixStreams& op, Workspace& workspace);
 std::unique_ptr<Stage> make_stage(const Similarity& op, Workspace& workspace);
 std::unique_ptr<Stage> make_stage(const PoolBlocks& op, Workspace& workspace);
 std::unique_ptr<Stage> make_stage(const Indexer& op, Workspace& workspace);
+std::unique_ptr<Stage> make_stage(const Splice& op, Workspace& workspace);
 
 }  // namespace quern::cpu
