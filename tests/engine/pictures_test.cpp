@@ -30,9 +30,10 @@ TEST_P(AnyPictureModel, KeepsItsBitsInAnyBatchAndTellsPicturesApart) {
                 make_cpu_backend({.thread_config = {2}}));
   runner.engine.submit({.prompt = {1}, .max_tokens = 60});
   std::array<Rows, 6> rows;
-  for (int i = 0; i < std::ssize(rows); ++i) runner.engine.submit(model.asking(rows[i], i % 2, 140 + i));
+  for (int i = 0; i < std::ssize(rows); ++i) runner.engine.submit(model.asking(rows[i], 3 + i % 2, 140 + i));
   runner.engine.run();
-  for (int i = 0; i < std::ssize(rows); ++i) EXPECT_TRUE(same_bits(rows[i], logits_alone(model, i % 2, 140 + i))) << i;
+  for (int i = 0; i < std::ssize(rows); ++i)
+    EXPECT_TRUE(same_bits(rows[i], logits_alone(model, 3 + i % 2, 140 + i))) << i;
   EXPECT_EQ(runner.engine.stats().encoded_tiles, 4);
   EXPECT_FALSE(same_bits(logits_alone(model, 0), logits_alone(model, 1)));
 }
