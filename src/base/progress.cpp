@@ -17,6 +17,8 @@ constexpr int64_t kLongJobBytes = 16 << 20;
 // Unlike fmt::print, this does not throw: a closed stderr is no reason to stop the job.
 void show(const std::string& text) { write_all(StandardStream::kError, text); }
 
+thread_local const Progress::Watch::Listener* thread_listener = nullptr;
+
 }  // namespace
 
 std::string size_text(int64_t bytes) {
@@ -30,12 +32,24 @@ std::string size_text(int64_t bytes) {
   return fmt::format("{:.1f} {}iB", size, *prefix);
 }
 
-Progress::Progress(std::string label, int64_t total_bytes)
-    : label_(std::move(label)), total_(total_bytes), on_terminal_(is_terminal(StandardStream::kError)) {
+Progress::Watch::Watch(Listener listener) : listener_(std::move(listener)) { thread_listener = &listener_; }
+
+Progress::Watch::~Watch() { thread_listener = nullptr; }
+
+std::string Progress::amount_text(double amount) const {
+  return unit_.empty() ? size_text(static_cast<int64_t>(amount))
+                       : fmt::format("{:.{}f} {}", amount, amount == static_cast<int64_t>(amount) ? 0 : 1, unit_);
+}
+
+Progress::Progress(std::string label, int64_t total, std::string unit)
+    : unit_(std::move(unit)),
+      label_(std::move(label)),
+      total_(total),
+      on_terminal_(is_terminal(StandardStream::kError)) {
   if (on_terminal_) {
     draw_bar(0);
   } else {
-    show(fmt::format("{} ({})\n", label_, size_text(total_)));
+    show(fmt::format("{} ({})\n", label_, amount_text(total_)));
   }
 }
 
@@ -43,15 +57,16 @@ Progress::~Progress() {
   if (on_terminal_) show("\n");
 }
 
-void Progress::update(int64_t done_bytes) {
-  const int64_t done = std::clamp<int64_t>(done_bytes, 0, total_);
+void Progress::update(int64_t count) {
+  const int64_t done = std::clamp<int64_t>(count, 0, total_);
+  if (thread_listener != nullptr) (*thread_listener)(label_, done, total_);
   if (first_done_ < 0 || done < first_done_) first_done_ = done;
   if (on_terminal_) {
     if (done < total_ && Clock::now() - drawn_ < kRedrawInterval) return;
     drawn_ = Clock::now();
     draw_bar(done);
-  } else if (total_ >= kLongJobBytes && done / (total_ / 4) > quarters_shown_) {
-    quarters_shown_ = done / (total_ / 4);
+  } else if (total_ >= (unit_.empty() ? kLongJobBytes : 4) && 4 * done / total_ > quarters_shown_) {
+    quarters_shown_ = 4 * done / total_;
     show(fmt::format("{}: {}%\n", label_, quarters_shown_ * 25));
   }
 }
@@ -60,10 +75,9 @@ void Progress::draw_bar(int64_t done) const {
   const double share = total_ > 0 ? static_cast<double>(done) / static_cast<double>(total_) : 1;
   const double seconds = std::chrono::duration<double>(Clock::now() - started_).count();
   std::string figures = fmt::format(" [{:<{}}] {:3}% of {}", std::string(static_cast<size_t>(share * kBarWidth), '='),
-                                    kBarWidth, static_cast<int>(share * 100), size_text(total_));
+                                    kBarWidth, static_cast<int>(share * 100), amount_text(total_));
   if (seconds > 0.5 && first_done_ >= 0) {
-    figures +=
-        fmt::format(", {}/s", size_text(static_cast<int64_t>(static_cast<double>(done - first_done_) / seconds)));
+    figures += fmt::format(", {}/s", amount_text(static_cast<double>(done - first_done_) / seconds));
   }
   // A line that wrapped could not be drawn over.
   const int columns = terminal_width(StandardStream::kError);

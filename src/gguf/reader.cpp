@@ -6,6 +6,7 @@
 #include "base/bits.h"
 #include "base/error.h"
 #include "gguf/layout.h"
+#include "gguf/ollama_names.h"
 
 namespace quern::gguf {
 namespace {
@@ -186,6 +187,11 @@ File::File(const std::filesystem::path& path, const Metadata& overrides) {
   metadata_ = add_part(path);
   const int64_t parts = metadata_.integer("split.count").value_or(1);
   if (parts > 1) open_split(path, parts);
+  translate_ollama_names(metadata_, tensors_);
+  for (const Tensor& tensor : tensors_) {
+    if (!by_name_.emplace(tensor.name, by_name_.size()).second)
+      fail("{}: tensor {} appears twice", path.string(), tensor.name);
+  }
   for (const auto& [key, value] : overrides.entries()) {
     // Nothing would ever read a key of another architecture.
     const std::string group = key.substr(0, key.find('.')) + ".";
@@ -205,12 +211,7 @@ Metadata File::add_part(const std::filesystem::path& path) {
   const MappedFile& file = *parts_.emplace_back(std::make_unique<MappedFile>(path));
   try {
     Header header = read_header(file);
-    for (Record& record : header.records) {
-      if (!by_name_.emplace(record.tensor.name, tensors_.size()).second) {
-        fail("tensor {} appears twice", record.tensor.name);
-      }
-      tensors_.push_back(std::move(record.tensor));
-    }
+    for (Record& record : header.records) tensors_.push_back(std::move(record.tensor));
     return std::move(header.metadata);
   } catch (const Error& error) {
     fail("{}: {}", path.string(), error.what());
@@ -223,7 +224,6 @@ void File::open_split(const std::filesystem::path& any_part, int64_t parts) {
       part_suffix(std::clamp<int64_t>(metadata_.integer("split.no").value_or(0), 0, parts - 1), parts);
   if (!name.ends_with(suffix)) fail("{} is one of a model's {} parts, so its name must end in {}", name, parts, suffix);
   tensors_.clear();
-  by_name_.clear();
   parts_.clear();
   for (int64_t index = 0; index < parts; ++index) {
     const std::string path = name.substr(0, name.size() - suffix.size()) + part_suffix(index, parts);

@@ -140,6 +140,7 @@ HttpReply http_get(const HttpRequest& request, const BodySink& sink) {
   libcurl().easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
   libcurl().easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
   trust_certificates(curl);
+  if (request.direct) libcurl().easy_setopt(curl, CURLOPT_PROXY, "");
   if (request.offset > 0 || request.end) {
     const std::string last = request.end ? std::to_string(*request.end - 1) : "";
     libcurl().easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-{}", request.offset, last).c_str());

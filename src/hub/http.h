@@ -14,6 +14,7 @@ struct HttpRequest {
   std::string token;           // not passed on by a redirect to another host, port or scheme
   int64_t offset = 0;          // of the first byte wanted
   std::optional<int64_t> end;  // just past the last
+  bool direct = false;         // whatever proxy the environment names
 };
 
 // The last reply, after redirects.

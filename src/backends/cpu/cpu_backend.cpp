@@ -11,6 +11,7 @@
 #include "backends/cpu/peak_rates.h"
 #include "base/error.h"
 #include "base/os/machine.h"
+#include "base/turns.h"
 #include "program/passes.h"
 
 namespace quern {
@@ -51,7 +52,9 @@ class CpuBackend : public Backend {
         threads_(resolve_threads(options.thread_config).threads),
         shared_pool_(options.pool ? options.pool : make_cpu_threads(options)),
         pool_(*shared_pool_),
-        input_sums_(options.input_sums) {}
+        input_sums_(options.input_sums),
+        turns_(options.turns),
+        free_memory_(options.free_memory) {}
 
   std::string description() const override {
     return fmt::format("CPU, {} kernels, {} thread{}", isa_.name, threads_, threads_ == 1 ? "" : "s");
@@ -60,15 +63,18 @@ class CpuBackend : public Backend {
   MemoryNeed memory_need(const Program& program, const Capacity& capacity) const override {
     return Plan(program, capacity, isa_.kernels(), pool_).workspace.memory_need();
   }
-  int64_t free_memory() const override { return available_memory(); }
+  int64_t free_memory() const override { return free_memory_ ? *free_memory_ : available_memory(); }
 
   void load(const Program& program, const Capacity& capacity) override {
+    Turns::Clock::duration loading_time{};  // an account of its own, or the first steps would have to make up for it
+    const Turns::Turn turn(turns_.get(), loading_time);
     plan_ = std::make_unique<Plan>(program, capacity, isa_.kernels(), pool_);
     plan_->workspace.allocate();
     plan_->workspace.input_sums = input_sums_;
   }
 
   Logits run(const Step& step) override {
+    const Turns::Turn turn(turns_.get(), time_used_);
     Workspace& work = plan_->workspace;
     pool_.use_config(step.tokens.size() > 1 ? 1 : 0);
     // Only for the step, since threads that the caller starts would inherit it.
@@ -130,6 +136,9 @@ class CpuBackend : public Backend {
   std::shared_ptr<ThreadPool> shared_pool_;
   ThreadPool& pool_;
   InputSums* input_sums_;
+  std::shared_ptr<Turns> turns_;
+  Turns::Clock::duration time_used_{};
+  std::optional<int64_t> free_memory_;
   std::unique_ptr<Plan> plan_;
 };
 

@@ -11,6 +11,7 @@
 namespace quern {
 
 class InputSums;
+class Turns;
 
 struct CpuOptions {
   ThreadConfig thread_config;  // with 0 or fewer threads, one for each of its cores that this process may use
@@ -19,7 +20,9 @@ struct CpuOptions {
   // If set, the back end starts no threads of its own. Back ends that take turns should share them, or the idle
   // threads of one would spin on the cores that the other needs.
   std::shared_ptr<ThreadPool> pool;
-  InputSums* input_sums = nullptr;  // if set, it gets the inputs of every matmul
+  InputSums* input_sums = nullptr;     // if set, it gets the inputs of every matmul
+  std::shared_ptr<Turns> turns;        // needed where back ends on several threads share `pool`
+  std::optional<int64_t> free_memory;  // its allowance, in place of what the machine has free
 };
 
 // Fills in the default thread count, and keeps only the CPUs that this process may use. Fails if that leaves none.
