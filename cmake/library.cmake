@@ -2,7 +2,7 @@
 file(GLOB library_sources CONFIGURE_DEPENDS src/capi/*.cpp)
 add_library(libquern SHARED ${library_sources})
 target_include_directories(libquern PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
-target_link_libraries(libquern PRIVATE quern_runtime)
+target_link_libraries(libquern PRIVATE quern_server)
 if(WIN32)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/quern.h)
   file(READ include/quern.h header)

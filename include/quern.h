@@ -19,6 +19,7 @@ extern "C" {
 typedef struct quern_error quern_error;
 typedef struct quern_model quern_model;
 typedef struct quern_cancel quern_cancel;
+typedef struct quern_requests quern_requests;
 
 typedef struct quern_load_options {
   size_t size;
@@ -102,6 +103,15 @@ typedef struct quern_outcome {
   int32_t reply_tokens;
 } quern_outcome;
 
+/* A whole response, or the next events of a streamed one. */
+typedef struct quern_response {
+  int64_t tag;     /* of its request */
+  int32_t status;  /* as in HTTP */
+  int32_t is_last; /* nothing more comes for this request */
+  const char* text;
+  size_t length;
+} quern_response;
+
 /* Takes the next whole characters of a reply, on the thread that asked for it. `text` ends in a zero byte, and lasts
  * until the callback returns. Only a chat tells reasoning from the answer. Return 0 to go on. It may call any function
  * here but quern_free. */
@@ -161,6 +171,17 @@ quern_error* quern_embed_all(quern_model* model, const char* const* texts, size_
 /* Writes a reranker's score for each document. The higher it is, the better the document answers the query. */
 quern_error* quern_rerank(quern_model* model, const char* query, const char* const* documents, size_t count,
                           const quern_embed_options* options, float* scores);
+
+/* The server's POST routes, with all their fields, and no socket. Any number of requests share a batch, and their
+ * responses arrive in one queue, which is for one thread at a time. What a request leaves out is as for `quern serve`.
+ * Freeing the queue cancels its requests, and must come before quern_free. */
+quern_error* quern_requests_new(quern_model* model, quern_requests** requests);
+void quern_requests_free(quern_requests* requests);
+/* Returns at once. `route` is a path such as "/v1/chat/completions". A fault in the JSON comes back as a response. */
+quern_error* quern_requests_add(quern_requests* requests, const char* route, const char* body, size_t length,
+                                int64_t tag);
+/* Sets `*response` to the next one, which lasts until the next call, or to NULL if none comes in that time. */
+quern_error* quern_requests_next(quern_requests* requests, int32_t milliseconds, const quern_response** response);
 
 /* Loads a model as quern_load does, runs it over `text` in chunks as long as the context (512 tokens for 0), and writes
  * an importance matrix to `path`. */

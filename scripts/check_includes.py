@@ -18,8 +18,8 @@ ROWS = [
     ["convert"],
     ["engine", "hub"],
     ["runtime"],
-    ["server", "capi"],
-    ["cli"],
+    ["server"],
+    ["cli", "capi"],
 ]
 ROW_OF = {folder: index for index, row in enumerate(ROWS) for folder in row}
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')

@@ -20,7 +20,8 @@ struct Command {
 
 constexpr auto kCommands = std::to_array<Command>({
     {"run", run, "chat with a model, or get one answer"},
-    {"serve", serve, "serve a model over HTTP, with a chat page"},
+    {"serve", serve, "serve one model or all of them over HTTP, with a chat page"},
+    {"batch", batch, "answer a file of requests, and go on where a broken run stopped"},
     {"embed", embed, "turn texts into vectors, or score them against a query"},
     {"bench", bench, "measure prompt and generation speed"},
     {"batched-bench", batched_bench, "measure speed over many sequences at once"},
@@ -31,6 +32,8 @@ constexpr auto kCommands = std::to_array<Command>({
     {"convert", convert, "turn a safetensors checkpoint into a GGUF file"},
     {"quantize", quantize, "write a GGUF model with smaller weights"},
     {"imatrix", imatrix, "measure which weights matter, for quantize"},
+    {"pull", pull, "download a model"},
+    {"ps", ps, "show the models that a server has loaded"},
     {"list", list, "show the models that have been downloaded"},
     {"rm", remove, "remove downloaded models"},
 });

@@ -13,6 +13,8 @@ class Ranks {
   // Points `options` at the other ranks. Only rank 0 returns; the others run their layers and end the process.
   explicit Ranks(ModelOptions& options);
 
+  static bool in_job();
+
   // Lets the other ranks end well. If the process ends without this, mpirun reports a failure.
   void dismiss();
 

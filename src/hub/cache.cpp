@@ -29,6 +29,15 @@ void make_folder(const fs::path& folder) {
   if (error) fail("cannot make {}: {}; QUERN_CACHE can name another folder", folder.string(), error.message());
 }
 
+std::vector<fs::path> paths_in(const fs::path& folder) {
+  std::vector<fs::path> paths;
+  std::error_code gone;
+  for (fs::directory_iterator entry(folder, gone); !gone && entry != end(entry); entry.increment(gone))
+    paths.push_back(entry->path());
+  std::ranges::sort(paths);
+  return paths;
+}
+
 Names files_under(const fs::path& folder) {
   Names paths;
   std::error_code gone;

@@ -23,7 +23,9 @@ std::string converted_type(const std::filesystem::path& file);
 
 void make_folder(const std::filesystem::path& folder);
 
-// The files at any depth, as sorted paths from `folder`. Those that another process removes meanwhile are passed over.
+// What is in a folder, sorted. What another process removes meanwhile is passed over.
+std::vector<std::filesystem::path> paths_in(const std::filesystem::path& folder);
+// The same for the files at any depth, as paths from `folder`.
 Names files_under(const std::filesystem::path& folder);
 
 // Makes a folder of the cache and keeps other writers out of it. The lock ends with the process, however that ends.

@@ -13,16 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Another process may be changing the cache, so files that vanish are passed over.
-std::vector<fs::path> paths_in(const fs::path& folder) {
-  std::vector<fs::path> paths;
-  std::error_code gone;
-  for (fs::directory_iterator entry(folder, gone); !gone && entry != end(entry); entry.increment(gone))
-    paths.push_back(entry->path());
-  std::ranges::sort(paths);
-  return paths;
-}
-
 int64_t bytes_in(const fs::path& folder) {
   int64_t bytes = 0;
   for (const std::string& path : files_under(folder)) {
@@ -32,6 +22,8 @@ int64_t bytes_in(const fs::path& folder) {
   }
   return bytes;
 }
+
+}  // namespace
 
 // Names are only ever looked up here, so none can lead out of the cache.
 std::map<std::string, fs::path> cached_folders() {
@@ -43,8 +35,6 @@ std::map<std::string, fs::path> cached_folders() {
   std::erase_if(folders, [](const auto& entry) { return bytes_in(entry.second) == 0; });
   return folders;
 }
-
-}  // namespace
 
 std::vector<CachedModel> cached_models() {
   std::vector<CachedModel> all;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,6 +16,9 @@ struct CachedModel {
   std::vector<std::string> models;  // the GGUF files that are ready
   bool has_safetensors = false;
 };
+
+// The folder of each entry, by its name.
+std::map<std::string, std::filesystem::path> cached_folders();
 
 // In the order of their names.
 std::vector<CachedModel> cached_models();

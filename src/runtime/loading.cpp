@@ -283,6 +283,7 @@ Loaded load_with_projector(ModelOptions options, const fs::path& path, const ggu
   naming_projector(*projector,
                    [&] { vision = std::make_unique<Vision>(*projector, options.projector.limits, options.cpu); });
   options.engine.reserved_bytes = vision->working_bytes();
+  if (options.cpu.free_memory) *options.cpu.free_memory -= vision->weight_bytes() + TileCache::kMaxBytes;
   Loader loader(options, path, file, vision.get());
   if (const auto feature = is_wanted ? std::nullopt : loader.lost_from_gpu())
     fail("the GPU lacks {}; with --mmproj-auto, attention runs on the CPU for their sake", *feature);
@@ -323,6 +324,31 @@ Loaded load_model(const ModelOptions& options, const fs::path& path, const gguf:
   Loaded loaded = Loader(options, path, file).load();
   if (!why_not.empty()) options.warn("pictures are left out: " + why_not);
   return loaded;
+}
+
+int64_t least_memory(ModelOptions options, const fs::path& path, const gguf::File& file) {
+  constexpr int kShortContext = 4096;
+  options.cpu.free_memory = std::numeric_limits<int64_t>::max() / 2;
+  Program program = build_model_program(options, file);
+  int64_t bytes = 0;
+  std::optional<Vision> vision;
+  try {
+    const bool searches = !options.projector.path.empty() || options.projector.search != ProjectorOptions::Search::kNone;
+    if (const auto projector = searches ? find_projector(options, path) : std::nullopt) {
+      add_picture_inputs(vision.emplace(*projector, options.projector.limits, options.cpu).model(), file.metadata(), program);
+      bytes = vision->weight_bytes() + vision->working_bytes() + TileCache::kMaxBytes;
+    }
+  } catch (const Error&) {
+    bytes = 0;  // loading reports it, or does without the projector
+  }
+  EngineOptions& engine = options.engine;
+  engine.cache_bytes = 0;
+  if (engine.context == 0) engine.context = std::min<int64_t>(program.trained_context, kShortContext);
+  const std::unique_ptr<Backend> backend = make_cpu_backend(options.cpu);
+  Capacity capacity = plan_capacity(program, *backend, engine);
+  capacity.slots = std::min(capacity.slots, engine.sequences + engine.snapshots);  // drafts take only what is left
+  const MemoryNeed need = backend->memory_need(program, capacity);
+  return bytes + need.weights + need.buffers + state_bytes(need, capacity);
 }
 
 void serve_layers(const ModelOptions& options) {

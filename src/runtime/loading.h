@@ -30,6 +30,9 @@ Program build_model_program(const ModelOptions& options, const gguf::File& file,
 std::unique_ptr<LoadedModel> load_model(const ModelOptions& options, const std::filesystem::path& path,
                                         const gguf::File& file);
 
+// What a model needs on the CPU with a copy of its weights, its projector and a short context.
+int64_t least_memory(ModelOptions options, const std::filesystem::path& path, const gguf::File& file);
+
 // For every rank of `options.ring` but the first, which makes a Model: runs its layers until it is dismissed.
 void serve_layers(const ModelOptions& options);
 

@@ -125,6 +125,13 @@ std::string_view AccessControl::check_key(const HttpRequest& request) const {
   throw HttpError(401, "the API key is missing or wrong; send it as 'Authorization: Bearer KEY' or 'X-Api-Key: KEY'");
 }
 
+void AccessControl::check_may_manage(const HttpRequest& request) const {
+  // Through a proxy on this machine, every client would seem to be on loopback.
+  const bool is_forwarded = request.header("forwarded") || request.header("x-forwarded-for") || request.header("x-real-ip");
+  if (options_.keys.empty() && (!request.from_loopback || is_forwarded))
+    throw HttpError(403, "without --api-key, only clients on the server's own machine may pull or delete models");
+}
+
 Owner cache_owner(std::string_view key, const Field& salt) {
   // A client whose variable is unset must not come to share its prompts.
   if (salt && salt.text().empty()) salt.reject("must not be empty");

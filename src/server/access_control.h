@@ -30,6 +30,8 @@ class AccessControl {
   HttpResponse preflight(const HttpRequest& request) const;
   // Gives the key that the request holds, which is empty if the server has none.
   std::string_view check_key(const HttpRequest& request) const;
+  // Throws a HttpError unless a request that has passed the other checks may also download and delete models.
+  void check_may_manage(const HttpRequest& request) const;
 
  private:
   bool is_allowed(std::string_view origin) const;

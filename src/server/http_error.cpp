@@ -42,6 +42,7 @@ Json details_of(const HttpError& error, Api api) {
 }
 
 Json body_of(const HttpError& error, Api api) {
+  if (api == Api::kOllama) return {{"error", error.message}};
   Json body = api == Api::kAnthropic ? Json{{"type", "error"}} : Json::object();
   body["error"] = details_of(error, api);
   return body;
@@ -95,6 +96,7 @@ HttpResponse HttpError::response(Api api) const {
 
 std::string HttpError::event(Api api) const {
   Json body = body_of(*this, api);
+  if (api == Api::kOllama) return json_line(body);
   if (api == Api::kResponses) {
     body.update(details_of(*this, api));
     body["type"] = "error";

@@ -8,7 +8,7 @@
 namespace quern::server {
 
 // Whose conventions a route follows.
-enum class Api { kLlama, kOpenAi, kResponses, kAnthropic };
+enum class Api { kLlama, kOpenAi, kResponses, kAnthropic, kOllama };
 
 // The status and message with which a request fails.
 struct HttpError : std::exception {

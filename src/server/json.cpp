@@ -69,6 +69,8 @@ Json parse_body(std::string_view text, Reservation& memory, bool is_list) {
   return body;
 }
 
+std::string json_line(const Json& value) { return to_text(value) + "\n"; }
+
 std::string data_event(const Json& value) { return "data: " + to_text(value) + "\n\n"; }
 
 std::string named_event(const Json& value) {

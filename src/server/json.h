@@ -15,6 +15,7 @@ using Json = nlohmann::ordered_json;
 // built.
 Json parse_body(std::string_view text, Reservation& memory, bool is_list = false);
 
+std::string json_line(const Json& value);
 std::string data_event(const Json& value);
 // The event takes its name from the member `type`.
 std::string named_event(const Json& value);

@@ -4,6 +4,8 @@
 #include <span>
 #include <string_view>
 
+#include "server/http/http.h"
+
 namespace quern::server {
 
 struct PageFile {
@@ -12,5 +14,8 @@ struct PageFile {
 };
 
 std::span<const PageFile> page_files();
+
+// Nothing if `path` is not one of those files.
+std::optional<HttpResponse> page_response(std::string_view path);
 
 }  // namespace quern::server

@@ -14,6 +14,8 @@ class ReplyWriter {
   virtual nlohmann::ordered_json whole(std::span<const Reply> replies) = 0;
 
   virtual StreamFormat stream_format() const { return kServerSentEvents; }
+  // Whether a stream gives calls in parts, and not only whole.
+  virtual bool streams_arguments() const { return true; }
   virtual std::string open(std::span<const Reply> /*replies*/) { return ""; }
   // `reply` already includes `update`, but for its logprobs.
   virtual std::string progress(int index, const Reply& reply, const GenerationOutput& update) = 0;

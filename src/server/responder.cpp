@@ -9,9 +9,10 @@ constexpr int64_t kResumeBacklog = 16 << 10;
 
 }  // namespace
 
-void Responder::start(Client client, int64_t kept_bytes, int sequences, Runtime& runtime, const PostOutput& post) {
+void Responder::start(Client& client, int64_t kept_bytes, int sequences, Runtime& runtime, const PostOutput& post) {
   reserve(client.memory, kept_bytes + initial_bytes(sequences) + 2 * kPauseBacklog);
-  client_ = std::move(client);
+  const std::shared_ptr<void> ticket = client.ticket;
+  client_ = std::exchange(client, {.ticket = ticket});  // those who hold `client` may still use the dispatcher
   // The job keeps the responder alive until it has ended.
   const std::shared_ptr<Responder> self = shared_from_this();
   JobOptions options = {.owner = client_.owner, .adapter_scales = client_.adapter_scales};

@@ -1,23 +1,12 @@
 #pragma once
 
 #include "runtime/runtime.h"
-#include "server/request_log.h"
+#include "server/client.h"
 
 namespace quern::server {
 
 // Queues work, which must not throw, for the output thread.
 using PostOutput = std::function<void(std::function<void()>)>;
-
-// One HTTP request that is being served.
-struct Client {
-  std::shared_ptr<Exchange> exchange;
-  Api api = Api::kLlama;
-  Reservation memory;
-  Reservation queue_slot;
-  RequestLog log;
-  Owner owner = {};
-  std::vector<float> adapter_scales;
-};
 
 // Turns the stream of one job into one HTTP response. Once started, only the output thread touches it, so that
 // formatting never delays a step.
@@ -25,8 +14,9 @@ class Responder : public std::enable_shared_from_this<Responder> {
  public:
   virtual ~Responder() = default;
 
-  // Fails, and starts nothing, if there is no memory for the job and for `kept_bytes` of the request.
-  void start(Client client, int64_t kept_bytes, int sequences, Runtime& runtime, const PostOutput& post);
+  // Takes `client` over. Fails, and leaves it as it is, if there is no memory for the job and for `kept_bytes` of the
+  // request.
+  void start(Client& client, int64_t kept_bytes, int sequences, Runtime& runtime, const PostOutput& post);
 
  protected:
   // What the job holds before it starts, in an engine that runs this many sequences at once.

@@ -2,146 +2,133 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <array>
-
-#include <boost/asio/post.hpp>
-#include <boost/asio/thread_pool.hpp>
-#include "base/strings.h"
+#include "server/dispatcher.h"
+#include "server/models/listings.h"
+#include "server/models/pool_routes.h"
 #include "server/page.h"
-#include "server/routes/routes.h"
-#include "text/jinja/budget.h"
+#include "server/routes/ollama.h"
 
 namespace quern::server {
 namespace {
 
-// Several, so that one enormous prompt does not hold up the others.
-constexpr int kWorkers = 4;
-// A job keeps little of its request but the tools and the grammar.
-constexpr int64_t kKeptBytesPerByte = 4;
+// The routes about models, as against those that a model answers.
+enum class Action { kTags, kRunning, kShow, kPull, kDelete, kList, kOne, kLoad, kUnload, kDownload, kWatch, kInspect };
 
-struct Route {
+struct ModelRoute {
+  std::string_view method;
   std::string_view path;
-  Api api;
-  RouteResult (*answer)(const ServerContext&, const Field& body);
-  bool takes_list = false;
+  Action action;
 };
 
-// Each also answers under /v1, where llama-server's /completions and /embeddings give way to OpenAI's.
-constexpr auto kPostRoutes = std::to_array<Route>({
-    {"/chat/completions", Api::kOpenAi, chat_completions},
-    {"/chat/completions/input_tokens", Api::kOpenAi, count_chat_tokens},
-    {"/v1/completions", Api::kOpenAi, text_completions},
-    {"/v1/embeddings", Api::kOpenAi, openai_embeddings},
-    {"/responses", Api::kResponses, responses},
-    {"/responses/input_tokens", Api::kResponses, count_response_tokens},
-    {"/messages", Api::kAnthropic, messages},
-    {"/messages/count_tokens", Api::kAnthropic, count_tokens},
-    {"/completion", Api::kLlama, llama_completion},
-    {"/completions", Api::kLlama, llama_completion},
-    {"/infill", Api::kLlama, infill},
-    {"/embedding", Api::kLlama, llama_embeddings},
-    {"/embeddings", Api::kLlama, llama_embeddings},
-    {"/rerank", Api::kLlama, rerank},
-    {"/reranking", Api::kLlama, rerank},
-    {"/lora-adapters", Api::kLlama, set_adapter_scales, true},
-    {"/tokenize", Api::kLlama, tokenize},
-    {"/detokenize", Api::kLlama, detokenize},
-    {"/apply-template", Api::kLlama, apply_template},
-});
+constexpr ModelRoute kModelRoutes[] = {
+    {"GET", "/api/tags", Action::kTags},
+    {"GET", "/api/ps", Action::kRunning},
+    {"POST", "/api/show", Action::kShow},
+    // The rest are only for a pool.
+    {"POST", "/api/pull", Action::kPull},
+    {"DELETE", "/api/delete", Action::kDelete},
+    {"GET", "/models", Action::kList},
+    {"POST", "/models", Action::kDownload},
+    {"DELETE", "/models", Action::kDelete},
+    {"POST", "/models/load", Action::kLoad},
+    {"POST", "/models/unload", Action::kUnload},
+    {"GET", "/models/sse", Action::kWatch},
+    {"GET", "/props", Action::kInspect},
+    {"GET", "/lora-adapters", Action::kInspect},
+    {"GET", "/slots", Action::kInspect},
+    {"GET", "/metrics", Action::kInspect},
+};
 
-std::string_view without_version(std::string_view path) { return path.starts_with("/v1/") ? path.substr(3) : path; }
+constexpr std::string_view kModelPrefix = "/models/";
 
-const Route* find_route(std::string_view path) {
-  for (const std::string_view spelling : {path, without_version(path)}) {
-    const auto* found = std::ranges::find(kPostRoutes, spelling, &Route::path);
-    if (found != kPostRoutes.end()) return found;
-  }
-  return nullptr;
-}
-
-std::optional<HttpResponse> page_response(std::string_view path) {
-  for (const auto& [name, text] : page_files()) {
-    if (!path.starts_with('/') || name != (path == "/" ? "index.html" : path.substr(1))) continue;
-    const char* type = name.ends_with(".html") ? "html" : name.ends_with(".css") ? "css" : "javascript";
-    // Whatever a model or a user writes, the page can neither run it nor fetch anything from elsewhere.
-    const char* policy =
-        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
-        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
-    return HttpResponse{200,
-                        std::string(text),
-                        fmt::format("text/{}; charset=utf-8", type),
-                        {{"Content-Security-Policy", policy}, {"Cache-Control", "no-cache"}}};
-  }
-  return std::nullopt;
+ModelWish wish_in_query(const HttpRequest& request) {
+  const std::optional<std::string> autoload = request.parameter("autoload");
+  return {request.parameter("model").value_or(""),
+          autoload ? std::optional(*autoload == "true" || *autoload == "1") : std::nullopt};
 }
 
 class Service final : public HttpHandler {
  public:
-  Service(const ServedModel& model, ServiceOptions options, std::string_view host, bool on_loopback)
-      : server_(model, std::move(options)),
-        access_(server_.options.access, std::string(host), on_loopback),
-        queue_slots_(server_.options.max_requests),
-        output_(1),
-        runtime_(model),
-        workers_(kWorkers) {}
+  Service(ModelService model, std::string_view host, bool on_loopback)
+      : options_(model.context.options),
+        access_(options_.access, std::string(host), on_loopback),
+        only_(model),
+        only_models_(model),
+        models_(*only_models_) {}
 
-  // Neither pool may start a job on a runtime that is stopping.
-  ~Service() override {
-    for (boost::asio::thread_pool* pool : {&workers_, &output_}) {
-      pool->stop();
-      pool->join();
-    }
-  }
+  Service(ModelPool& pool, const ServiceOptions& options, const hub::Request& hub, std::string_view host, bool on_loopback)
+      : options_(options),
+        access_(options_.access, std::string(host), on_loopback),
+        pool_(&pool),
+        pool_routes_(std::in_place, pool, hub),
+        models_(pool) {}
 
   std::optional<HttpResponse> screen(const HttpRequest& head, Headers& common) override {
     try {
       common.emplace_back("X-Content-Type-Options", "nosniff");
       access_.check_origin(head, common);
-      if (head.method == "OPTIONS" || head.method == "GET" || head.method == "HEAD") {
-        HttpResponse response = head.method == "OPTIONS" ? access_.preflight(head) : get(head);
-        log_of(head).answered(response.status);
-        return response;
-      }
-      access_.check_key(head);
-      if (head.method != "POST" || find_route(path_of(head)) == nullptr) throw no_route(head);
-      return std::nullopt;
+      std::optional<HttpResponse> response = head.method == "OPTIONS" ? access_.preflight(head) : answer_at_once(head);
+      if (response) log_of(head).answered(response->status);
+      return response;
     } catch (const HttpError& error) {
       return reject(head, error);
     }
   }
 
   void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override {
-    const Route& route = *find_route(path_of(request));
-    const auto client = std::make_shared<Client>(
-        Client{std::move(exchange), route.api, std::move(request.memory), Reservation(queue_slots_), log_of(request)});
-    if (!client->queue_slot.resize(1)) {
-      const auto reason = fmt::format("the queue is full, with {} requests", server_.options.max_requests);
-      return client->exchange->send(refuse(request, 429, reason));
+    const std::optional<Action> action = action_of(request);
+    if (action == Action::kWatch) return pool_routes_->watch(std::move(exchange));
+    Client client = {.exchange = std::move(exchange),
+                     .api = api_of(request),
+                     .memory = std::move(request.memory),
+                     .queue_slot = Reservation(queue_slots_),
+                     .log = log_of(request)};
+    if (!client.queue_slot.resize(1))
+      return client.refuse({429, fmt::format("the queue is full, with {} requests", options_.max_requests)});
+    if (!action) {
+      return dispatcher_.post(*find_route(path_of(request)), std::move(request.body), access_.check_key(request),
+                              wish_in_query(request), std::move(client));
     }
-    boost::asio::post(workers_, [this, &route, client, key = access_.check_key(request),
-                                 body = std::move(request.body)] { prepare(route, key, body, std::move(*client)); });
+    const auto shared = std::make_shared<Client>(std::move(client));
+    dispatcher_.work(shared, [this, action, shared, kept = std::make_shared<HttpRequest>(std::move(request))] {
+      act(*action, kept, shared);
+    });
   }
 
-  bool takes_pictures() const override { return server_.model.vision != nullptr; }
+  bool takes_pictures() const override { return !only_ || only_->context.model.vision != nullptr; }
+
+  void drain() override {
+    if (pool_routes_) pool_routes_->end_watches();
+  }
 
   HttpResponse refuse(const HttpRequest& head, int status, const std::string& reason) override {
     return reject(head, {status, reason});
   }
 
  private:
-  RequestLog log_of(const HttpRequest& request) const { return {server_.options.log, request}; }
+  RequestLog log_of(const HttpRequest& request) const { return {options_.log, request}; }
 
   // Empty for a path outside the prefix.
   std::string_view path_of(const HttpRequest& request) const {
     std::string_view path = request.path;
-    return take_prefix(path, server_.options.prefix) ? path : "";
+    return take_prefix(path, options_.prefix) ? path : "";
   }
 
   Api api_of(const HttpRequest& request) const {
     if (const Route* route = find_route(path_of(request))) return route->api;
+    if (path_of(request).starts_with("/api/")) return Api::kOllama;
     if (request.header("anthropic-version")) return Api::kAnthropic;
     return path_of(request).starts_with("/v1/") ? Api::kOpenAi : Api::kLlama;
+  }
+
+  std::optional<Action> action_of(const HttpRequest& request) const {
+    const std::string_view path = without_version(path_of(request));
+    const std::string_view method = request.method == "HEAD" ? "GET" : std::string_view(request.method);
+    for (const ModelRoute& route : kModelRoutes) {
+      if (route.method != method || route.path != path || (only_ && route.action >= Action::kPull)) continue;
+      if (route.action != Action::kWatch || request.method == "GET") return route.action;
+    }
+    return !only_ && method == "GET" && path.starts_with(kModelPrefix) ? std::optional(Action::kOne) : std::nullopt;
   }
 
   HttpResponse reject(const HttpRequest& head, const HttpError& error) const {
@@ -149,9 +136,26 @@ class Service final : public HttpHandler {
     return error.response(api_of(head));
   }
 
+  // Nothing for a request that may go on to a worker.
+  std::optional<HttpResponse> answer_at_once(const HttpRequest& head) const {
+    const std::string_view path = without_version(path_of(head));
+    const bool reads = head.method == "GET" || head.method == "HEAD";
+    if (reads && path == "/health") return health();
+    if (std::optional<HttpResponse> response = reads ? page(head) : std::nullopt) return response;
+    access_.check_key(head);
+    if (reads && path == "/api/version") return HttpResponse{.body = to_text({{"version", kOllamaVersion}})};
+    if (const std::optional<Action> action = action_of(head)) {
+      if (action == Action::kPull || action == Action::kDownload || action == Action::kDelete) access_.check_may_manage(head);
+      return std::nullopt;
+    }
+    if (reads && only_) return inspect(*only_, head);
+    if (head.method != "POST" || find_route(path_of(head)) == nullptr) throw no_route(head);
+    return std::nullopt;
+  }
+
   HttpResponse health() const {
     try {
-      server_.model.engine.files().check_unchanged();
+      if (only_) only_->context.model.engine.files().check_unchanged();
     } catch (const Error&) {
       // Anyone may ask, so the path is left out.
       throw HttpError(503, "the model's file has changed since it was loaded; restart the server");
@@ -159,79 +163,103 @@ class Service final : public HttpHandler {
     return {.body = R"({"status":"ok"})"};
   }
 
-  HttpResponse slots(const HttpRequest& request, std::string_view key) const {
-    if (!server_.options.slots) throw HttpError(501, "/slots is off; start the server without --no-slots");
-    const Metrics metrics = runtime_.metrics();
-    if (metrics.running >= server_.sequences && request.query.find("fail_on_no_slot") != std::string::npos)
+  HttpResponse slots(const ModelService& model, const HttpRequest& request) const {
+    if (!options_.slots) throw HttpError(501, "/slots is off; start the server without --no-slots");
+    const Metrics metrics = model.runtime.metrics();
+    if (metrics.running >= model.context.sequences && request.parameter("fail_on_no_slot"))
       throw HttpError(503, "no slot is free");
-    return {.body = describe_slots(server_, metrics.sequences, cache_owner(key, Field()))};
+    return {.body = describe_slots(model.context, metrics.sequences, cache_owner(access_.check_key(request), Field()))};
   }
 
   HttpError no_route(const HttpRequest& request) const {
-    if (find_route(path_of(request)) != nullptr) return {405, fmt::format("{} takes only POST", request.path)};
-    if (request.method == "POST" && path_of(request).starts_with("/slots/"))
+    const std::string_view path = path_of(request);
+    if (find_route(path) != nullptr) return {405, fmt::format("{} takes only POST", request.path)};
+    if (request.method == "POST" && path.starts_with("/slots/"))
       return {501, "slots cannot be saved, restored or erased; --cache-dir keeps the prefix cache between runs"};
+    if (only_ && (path == "/api/pull" || path == "/api/delete"))
+      return {501, "this server has one model; start it with none to pull and delete them"};
     return {404, fmt::format("there is no route {} {}", request.method, request.path)};
   }
 
   std::optional<HttpResponse> page(const HttpRequest& request) const {
-    if (!server_.options.page) return std::nullopt;
+    if (!options_.page) return std::nullopt;
     // The page's links are relative, so they need the final slash.
-    if (request.path == server_.options.prefix)
-      return HttpResponse{302, "", "", {{"Location", server_.options.prefix + "/"}}};
+    if (request.path == options_.prefix) return HttpResponse{302, "", "", {{"Location", options_.prefix + "/"}}};
     return page_response(path_of(request));
   }
 
-  HttpResponse get(const HttpRequest& request) const {
+  // The GET routes of a loaded model.
+  HttpResponse inspect(const ModelService& model, const HttpRequest& request) const {
     const std::string_view path = without_version(path_of(request));
-    if (path == "/health") return health();
-    if (std::optional<HttpResponse> response = page(request)) return std::move(*response);
-    const std::string_view key = access_.check_key(request);
-    if (path == "/props") return {.body = describe_properties(server_)};
-    if (path == "/models") return {.body = describe_models(server_)};
-    if (path.starts_with("/models/")) return {.body = describe_model(server_)};
-    if (path == "/lora-adapters") return {.body = server_.adapters.describe()};
-    if (path == "/slots") return slots(request, key);
+    const ServerContext& server = model.context;
+    if (path == "/props") return {.body = describe_properties(server)};
+    if (path == "/models") return {.body = describe_models(server)};
+    if (path.starts_with(kModelPrefix)) return {.body = describe_model(server)};
+    if (path == "/lora-adapters") return {.body = server.adapters.describe()};
+    if (path == "/slots") return slots(model, request);
     if (path != "/metrics") throw no_route(request);
-    if (!server_.options.metrics) throw HttpError(501, "metrics are off; start the server with --metrics");
-    return {.body = describe_metrics(runtime_.metrics()),
+    if (!options_.metrics) throw HttpError(501, "metrics are off; start the server with --metrics");
+    return {.body = describe_metrics(model.runtime.metrics()),
             .content_type = "text/plain; version=0.0.4",
-            .headers = {{"Process-Start-Time-Unix", std::to_string(server_.started)}}};
+            .headers = {{"Process-Start-Time-Unix", std::to_string(server.started)}}};
   }
 
-  void prepare(const Route& route, std::string_view key, const std::string& text, Client client) {
-    const std::shared_ptr<Exchange> exchange = client.exchange;
-    if (exchange->gone()) return;
-    const RequestLog log = client.log;
-    const jinja::Budget::Watch watch([&exchange] { return !exchange->gone(); });
-    try {
-      RouteResult answer = [&] {
-        const Json body = parse_body(text, client.memory, route.takes_list);
-        if (!route.takes_list) {
-          client.owner = cache_owner(key, Field(&body)["cache_salt"]);
-          client.adapter_scales = server_.adapters.of_request(Field(&body)["lora"]);
-        }
-        return route.answer(server_, Field(&body));
-      }();
-      if (!answer.responder) {
-        log.answered();
-        return exchange->send({.body = std::move(answer.body)});
-      }
-      answer.responder->start(std::move(client), kKeptBytesPerByte * std::ssize(text), server_.sequences, runtime_,
-                              [this](std::function<void()> work) { boost::asio::post(output_, std::move(work)); });
-    } catch (const std::exception&) {
-      const HttpError error = exchange->gone() ? HttpError::client_has_left() : HttpError::current(400);
-      log.refused(error);
-      exchange->send(error.response(route.api));
+  Json router_list() {
+    Json data = Json::array();
+    for (const std::vector<ModelStatus>& group : {models_.list(), pool_routes_->downloads()}) {
+      for (const ModelStatus& status : group) data.push_back(router_entry(status, facts_));
+    }
+    return {{"object", "list"}, {"data", std::move(data)}};
+  }
+
+  Json router_properties() const {
+    return {{"role", "router"},
+            {"max_instances", pool_->options().max_loaded},
+            {"models_autoload", pool_->options().autoload},
+            {"models_memory", pool_->options().memory},
+            {"webui", options_.page},
+            {"build_info", options_.fingerprint}};
+  }
+
+  // On a worker.
+  void act(Action action, const std::shared_ptr<HttpRequest>& request, const std::shared_ptr<Client>& client) {
+    const Json json = request->body.empty() ? Json::object() : parse_body(request->body, client->memory);
+    const Field body(&json);
+    const ModelWish wish = wish_in_query(*request);
+    const std::string name = body.either({"model", "name"}).text_or(wish.name);
+    const std::string_view path = without_version(path_of(*request));
+    const std::string success = R"({"success":true})";
+    switch (action) {
+      case Action::kTags: return client->answer(to_text(ollama_tags(models_.list(), facts_)));
+      case Action::kRunning: return client->answer(to_text(ollama_running(models_.list(), facts_)));
+      case Action::kShow:
+        return client->answer(to_text(ollama_show(models_.find(name), facts_, body["verbose"].flag_or(false))));
+      case Action::kPull: return pool_routes_->pull(name, body["stream"].flag_or(true), client);
+      case Action::kDownload: return pool_routes_->start_download(name, *client);
+      case Action::kDelete: return pool_routes_->remove(name, client);
+      case Action::kList: return client->answer(to_text(router_list()));
+      case Action::kOne:
+        return client->answer(to_text(router_entry(models_.find(percent_decoded(path.substr(kModelPrefix.size()))), facts_)));
+      case Action::kLoad: pool_->load(name); return client->answer(success);
+      case Action::kUnload: return models_.unload(name, [client, success] { client->answer(success); });
+      case Action::kWatch:
+      case Action::kInspect:
+        if (name.empty() && path == "/props") return client->answer(to_text(router_properties()));
+        dispatcher_.work_with_model(wish, client, [this, request, client] { client->answer(inspect(*client->model, *request)); });
     }
   }
 
-  ServerContext server_;
+  ServiceOptions options_;
   AccessControl access_;
-  Quota queue_slots_;
-  boost::asio::thread_pool output_;  // formats what the runtime generates
-  Runtime runtime_;
-  boost::asio::thread_pool workers_;  // parse, render and tokenize
+  Quota queue_slots_{options_.max_requests};
+  FactsCache facts_;
+  // Either these two are set, or the next two.
+  std::optional<ModelService> only_;
+  std::optional<OneModel> only_models_;
+  ModelPool* pool_ = nullptr;
+  std::optional<PoolRoutes> pool_routes_;
+  Models& models_;
+  Dispatcher dispatcher_{models_};
 };
 
 }  // namespace
@@ -240,12 +268,16 @@ int64_t service_bytes(const Tokenizer& tokenizer) {
   // A worker may hold a template's output and a grammar in the making; each token is in several tables.
   constexpr int64_t kWorkerBytes = 32 << 20;
   constexpr int64_t kTokenBytes = 256;
-  return kWorkers * kWorkerBytes + kTokenBytes * tokenizer.size() + ScoreCache::kMaxBytes;
+  return Dispatcher::kWorkers * kWorkerBytes + kTokenBytes * tokenizer.size() + ScoreCache::kMaxBytes;
 }
 
-std::unique_ptr<HttpHandler> make_service(const ServedModel& model, ServiceOptions options, std::string_view host,
-                                          bool on_loopback) {
-  return std::make_unique<Service>(model, std::move(options), host, on_loopback);
+std::unique_ptr<HttpHandler> make_service(ModelService model, std::string_view host, bool on_loopback) {
+  return std::make_unique<Service>(model, host, on_loopback);
+}
+
+std::unique_ptr<HttpHandler> make_service(ModelPool& pool, const ServiceOptions& options, const hub::Request& hub,
+                                          std::string_view host, bool on_loopback) {
+  return std::make_unique<Service>(pool, options, hub, host, on_loopback);
 }
 
 }  // namespace quern::server

@@ -1,4 +1,6 @@
 // The whole server in one process, on a back end whose steps the test can hold, count and spoil.
+#include "runtime/runtime.h"
+#include "server/routes/context.h"
 #include "server/service.h"
 
 #include <list>
@@ -78,8 +80,8 @@ struct Served {
   explicit Served(const EngineOptions& engine_options, const std::string& family = "lfm2", int max_requests = 1024)
       : model(family),
         engine(model.program(), backend, with_stopped_clock(engine_options)),
-        service(server::make_service({{metadata, model.program(), tokenizer, engine}},
-                                     {.max_requests = max_requests, .metrics = true}, "127.0.0.1", true)),
+        context({{metadata, model.program(), tokenizer, engine}}, {.max_requests = max_requests, .metrics = true}),
+        service(server::make_service({context, runtime}, "127.0.0.1", true)),
         thread([this] { http.run(service); }) {}
   ~Served() {
     backend.release();
@@ -106,6 +108,8 @@ struct Served {
   Tokenizer tokenizer{metadata};
   WatchedBackend backend;
   Engine engine;
+  server::ServerContext context;
+  Runtime runtime{context.model};
   server::HttpServer http{{.port = 0}};
   int port = http.port();
   WatchedService service;

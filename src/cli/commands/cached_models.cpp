@@ -1,4 +1,4 @@
-// `quern list` and `quern rm`.
+// `quern pull`, `quern list` and `quern rm`.
 #include "hub/cached_models.h"
 
 #include "base/error.h"
@@ -7,8 +7,26 @@
 #include "cli/console.h"
 #include "cli/flags/shared_flags.h"
 #include "hub/cache.h"
+#include "runtime/pull.h"
 
 namespace quern::cli {
+
+void pull(Arguments arguments) {
+  std::string isa;
+  std::vector<std::string> names;
+  hub::Request request;
+  Flags flags("quern pull OWNER/REPO[:QUANT]...", "Downloads models from Hugging Face, each with its projector and drafter.");
+  flags.operands(names);
+  add_hub_flags(flags, request);
+  add_general_flags(flags, isa);
+  flags.parse(arguments);
+
+  if (names.empty()) fail("no model was named, as in 'quern pull HuggingFaceTB/SmolLM2-360M-Instruct'");
+  for (const std::string& name : names) {
+    request.repo = name;
+    print(pull_model(request, warn).string() + "\n");
+  }
+}
 
 void list(Arguments arguments) {
   std::string isa;

@@ -17,6 +17,9 @@ void info(Arguments arguments);
 void convert(Arguments arguments);
 void quantize(Arguments arguments);
 void imatrix(Arguments arguments);
+void batch(Arguments arguments);
+void pull(Arguments arguments);
+void ps(Arguments arguments);
 void list(Arguments arguments);
 void remove(Arguments arguments);
 

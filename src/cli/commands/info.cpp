@@ -3,7 +3,7 @@
 #include "cli/commands/commands.h"
 #include "cli/console.h"
 #include "cli/flags/shared_flags.h"
-#include "cli/weights_summary.h"
+#include "runtime/weights_summary.h"
 
 namespace quern::cli {
 namespace {

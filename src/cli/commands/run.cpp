@@ -112,7 +112,7 @@ std::optional<ChatTemplate> choose_template(const RunFlags& run, const gguf::Met
   if (run.converse == false) return std::nullopt;
   if (const auto source = run.chat_template.read()) return ChatTemplate::from_metadata(metadata, *source);
   if (run.converse == true && !has_chat_template(metadata))
-    return ChatTemplate::from_metadata(metadata, fallback_template());
+    return ChatTemplate::from_metadata(metadata, fallback_template(metadata));
   return ChatTemplate::from_metadata(metadata);
 }
 

@@ -72,6 +72,11 @@ VariableScope scope_of(std::string_view name) {
 
 }  // namespace
 
+std::string flag_of_setting(std::string_view key) {
+  if (!take_prefix(key, kPrefix)) key.remove_prefix(std::min(key.find_first_not_of('-'), key.size()));
+  return flag_for(key);
+}
+
 std::vector<Variable> variables_for(VariableScope scope) {
   std::vector<Variable> variables;
   for (const std::string_view text : environment_entries()) {

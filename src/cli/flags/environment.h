@@ -18,6 +18,9 @@ struct Variable {
   std::vector<std::string> rivals;  // other flags that override it
 };
 
+// The flag, without dashes, that a key of a settings file stands for: ctx-size for LLAMA_ARG_CTX_SIZE or Ctx_Size.
+std::string flag_of_setting(std::string_view key);
+
 // Those that are set, in the order in which they apply.
 std::vector<Variable> variables_for(VariableScope scope);
 

@@ -159,10 +159,25 @@ std::string Flags::help() const {
   return text;
 }
 
-void Flags::parse(Arguments arguments) const {
+void Flags::apply_setting(const std::string& key, const std::string& value, const std::set<std::string>& given) const {
+  const std::string name = flag_of_setting(key);
+  const Flag* on = find(find("--" + name) != nullptr ? "--" + name : "-" + name);
+  const Flag* off = find(name.starts_with("no-") ? "--" + name.substr(3) : "--no-" + name);
+  if (on == nullptr && off == nullptr) fail("there is no such flag for a model");
+  if (on != nullptr && (on->heading == "Threads" || (on->heading == "General" && name != "isa")))
+    return warn(fmt::format("{} is for the whole server, so it counts only on the command line", key));
+  const auto is_given = [&](const Flag* flag) { return flag != nullptr && given.contains(flag->names.front()); };
+  if (is_given(on) || is_given(off)) return;
+  if (on != nullptr && !on->value.empty()) return on->handler(value);
+  if (const Flag* chosen = to_switch(value) ? on : off) chosen->handler("");
+}
+
+std::set<std::string> Flags::parse(Arguments arguments) const {
   const auto [uses, given, operands] = read(arguments);
   apply_environment(given);
+  std::set<std::string> used;
   for (const auto& [flag, value] : uses) {
+    used.insert(flag->names.front());
     try {
       flag->handler(value);
     } catch (const Error& error) {
@@ -171,11 +186,12 @@ void Flags::parse(Arguments arguments) const {
   }
   if (operands_ != nullptr) {
     *operands_ = operands;
-    return;
+    return used;
   }
   const size_t wanted = operand_ != nullptr && operand_->empty() ? 1 : 0;
   if (operands.size() > wanted) fail("unexpected argument '{}'; usage: {}", operands[wanted], usage_);
   if (!operands.empty()) *operand_ = operands[0];
+  return used;
 }
 
 }  // namespace quern::cli

@@ -6,6 +6,7 @@
 #include <functional>
 #include <limits>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -58,8 +59,11 @@ class Flags {
   // Takes all of them.
   void operands(std::vector<std::string>& target) { operands_ = &target; }
 
-  // For -h, prints the help and ends the process.
-  void parse(Arguments arguments) const;
+  // For -h, prints the help and ends the process. Gives the first name of each flag that was used.
+  std::set<std::string> parse(Arguments arguments) const;
+  // Applies a line of a settings file, unless its flag is among `given`. `key` is a flag's name without dashes, or its
+  // variable's.
+  void apply_setting(const std::string& key, const std::string& value, const std::set<std::string>& given) const;
 
  private:
   struct Flag {

@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "cli/flags/values.h"
 #include "text/chat/chat_template.h"
+#include "text/chat/guessed_template.h"
 
 namespace quern::cli {
 namespace {
@@ -64,9 +65,10 @@ std::optional<std::string> TemplateFlags::read() const {
   return text;
 }
 
-std::string fallback_template() {
-  warn("this model has no chat template, so chats use ChatML; --chat-template-file gives it another");
-  return std::string(*named_chat_template("chatml"));
+std::string fallback_template(const gguf::Metadata& metadata) {
+  const auto [name, source] = guess_template(metadata);
+  warn(fmt::format("this model has no chat template, so chats use {}; --chat-template-file gives it another", name));
+  return std::string(source);
 }
 
 }  // namespace quern::cli

@@ -19,6 +19,6 @@ struct TemplateFlags {
 };
 
 // The Jinja for a chat with a model that has no template. Warns that it is only a guess.
-std::string fallback_template();
+std::string fallback_template(const gguf::Metadata& metadata);
 
 }  // namespace quern::cli

@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-namespace quern::cli {
+#include "base/split.h"
 
-std::vector<std::string> split(std::string_view text, char separator);
+namespace quern::cli {
 
 // Without the white space around it.
 std::string trimmed(std::string_view text);

@@ -9,7 +9,7 @@
 #include "base/os/machine.h"
 #include "base/progress.h"
 #include "cli/console.h"
-#include "cli/weights_summary.h"
+#include "runtime/weights_summary.h"
 
 namespace quern::cli {
 namespace {

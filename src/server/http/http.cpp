@@ -102,6 +102,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
     std::ignore = socket_.set_option(Tcp::no_delay(true), ignored);
     std::ignore = socket_.set_option(Tcp::socket::keep_alive(true), ignored);
     std::ignore = socket_.set_option(Tcp::socket::send_buffer_size(kSendBufferBytes), ignored);
+    const asio::ip::address peer = socket_.remote_endpoint(ignored).address();
+    // A socket that listens on :: sees an IPv4 client under a mapped address.
+    const bool is_mapped = peer.is_v6() && peer.to_v6().is_v4_mapped();
+    from_loopback_ = is_mapped ? make_address_v4(asio::ip::v4_mapped, peer.to_v6()).is_loopback() : peer.is_loopback();
     shared_.connections.insert(this);
     await_request();
     const bool too_many = std::ssize(shared_.connections) > shared_.options.max_connections;
@@ -245,6 +249,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
     for (const auto& field : message)
       request_.headers.emplace_back(lower_case(std::string(field.name_string())), std::string(field.value()));
+    request_.from_loopback = from_loopback_;
     can_chunk_ = message.version() >= 11;
     if (auto response = shared_.handler->screen(request_, common_)) {
       keep_alive_ = parser_->is_done() && parser_->keep_alive();
@@ -274,7 +279,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     keep_alive_ = parser_->keep_alive();
     phase_ = Phase::kAnswering;
     deadline_ = Clock::time_point::max();
-    HttpRequest request{request_.method, request_.path, request_.headers, std::move(body), std::move(request_.memory)};
+    HttpRequest request{request_.method, request_.path, request_.headers, std::move(body), std::move(request_.memory), request_.query, from_loopback_};
     shared_.handler->handle(std::move(request), make_exchange());
   }
 
@@ -378,6 +383,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Shared& shared_;
   Tcp::socket socket_;
   std::unique_ptr<Transport> transport_;
+  bool from_loopback_ = false;
   Phase phase_ = Phase::kHead;
 
   asio::steady_timer timer_;
@@ -501,6 +507,7 @@ class HttpServer::Listener {
   void drain() {
     if (std::exchange(shared.draining, true)) return for_each_connection(&Connection::close);
     acceptor_.close();
+    shared.handler->drain();
     timer_.expires_after(shared.options.drain_time);
     timer_.async_wait([this](error_code) { drain(); });
     for_each_connection(&Connection::close_if_idle);

@@ -15,6 +15,8 @@ namespace quern::server {
 
 using Headers = std::vector<std::pair<std::string, std::string>>;
 
+std::string percent_decoded(std::string_view text);
+
 struct HttpRequest {
   std::string method;
   std::string path;  // without the query
@@ -22,6 +24,7 @@ struct HttpRequest {
   std::string body;
   Reservation memory;  // covers the body, and may be grown to cover what is made of it
   std::string query;   // with its question mark
+  bool from_loopback = false;
 
   std::optional<std::string_view> header(std::string_view name) const {
     for (const auto& [key, value] : headers) {
@@ -29,6 +32,8 @@ struct HttpRequest {
     }
     return std::nullopt;
   }
+  // The decoded value of one field of the query.
+  std::optional<std::string> parameter(std::string_view name) const;
 };
 
 struct HttpResponse {
@@ -45,6 +50,7 @@ struct StreamFormat {
 };
 
 inline constexpr StreamFormat kServerSentEvents = {"text/event-stream; charset=utf-8", ":\n\n"};
+inline constexpr StreamFormat kJsonLines = {"application/x-ndjson", ""};
 
 // The way back to one request's client, for use on any thread. The answer is one `send`, or else `open_stream`, some
 // `write`s and `close_stream`. Nothing blocks, and nothing fails if the client has left.
@@ -72,6 +78,8 @@ class HttpHandler {
   virtual std::optional<HttpResponse> screen(const HttpRequest& head, Headers& common) = 0;
   virtual void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) = 0;
   virtual bool takes_pictures() const { return false; }
+  // Ends the streams that would otherwise never end.
+  virtual void drain() {}
   // The response to a request that the server itself turns down. `head` is empty if it could not be read.
   virtual HttpResponse refuse(const HttpRequest& head, int status, const std::string& reason) = 0;
 };

@@ -3,8 +3,15 @@
 #include <ctime>
 
 #include "base/error.h"
+#include "runtime/model.h"
+#include "runtime/weights_summary.h"
 
 namespace quern::server {
+
+ServedModel served(Model& model) {
+  const WeightsSummary weights(model.file());
+  return {model.view(), model.path().string(), weights.parameters, weights.bytes, model.memory_limit(), model.gpu_layers() > 0};
+}
 
 ServerContext::ServerContext(const ServedModel& served, ServiceOptions given)
     : model(served),

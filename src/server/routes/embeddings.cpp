@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "server/routes/ollama.h"
 #include "server/routes/pooled.h"
 #include "text/base64.h"
 
@@ -43,8 +44,8 @@ std::optional<Pooling> read_pooling(const ServerContext& server, const Field& bo
   return server.options.pooling;
 }
 
-PoolingRequest read_request(const ServerContext& server, const Field& body, const Field& input) {
-  auto prompts = read_prompts(server, input, kMaxInputs, read_truncation(server, body));
+PoolingRequest read_request(const ServerContext& server, const Field& body, const Field& input, std::optional<int> limit) {
+  auto prompts = read_prompts(server, input, kMaxInputs, limit);
   PoolingRequest request = embedding_request(server.model.program, read_pooling(server, body));
   request.normalized = false;  // that follows the cut to `dimensions`
   for (Prompt& prompt : prompts) {
@@ -57,7 +58,7 @@ PoolingRequest read_request(const ServerContext& server, const Field& body, cons
 }  // namespace
 
 RouteResult openai_embeddings(const ServerContext& server, const Field& body) {
-  PoolingRequest request = read_request(server, body, body.either({"input", "content"}));
+  PoolingRequest request = read_request(server, body, body.either({"input", "content"}), read_truncation(server, body));
   auto respond = [&server, usage = usage_of(request), shape = read_shape(server, body)](PooledRows embeddings) {
     Json response = {{"object", "list"}, {"model", server.options.name}, {"usage", usage}};
     for (size_t i = 0; i < embeddings.size(); ++i) {
@@ -70,7 +71,7 @@ RouteResult openai_embeddings(const ServerContext& server, const Field& body) {
 }
 
 RouteResult llama_embeddings(const ServerContext& server, const Field& body) {
-  PoolingRequest request = read_request(server, body, body.either({"content", "input"}));
+  PoolingRequest request = read_request(server, body, body.either({"content", "input"}), read_truncation(server, body));
   auto respond = [shape = read_shape(server, body)](PooledRows embeddings) {
     Json list = Json::array();
     for (size_t i = 0; i < embeddings.size(); ++i) {
@@ -79,6 +80,30 @@ RouteResult llama_embeddings(const ServerContext& server, const Field& body) {
     return to_text(list);
   };
   return answer_pooled(std::move(request), server.model.program.embedding_width(), respond);
+}
+
+// In Ollama's API, a request that does not say otherwise asks for its texts to be cut.
+RouteResult ollama_embed(const ServerContext& server, const Field& body) {
+  Json response = {{"model", body["model"].text_or(server.options.name)}, {"embeddings", Json::array()}};
+  const Field input = body["input"];
+  if (input.is_text() ? input.text().empty() : input.items().empty()) return {.body = to_text(response)};
+  const auto limit = body["truncate"].flag_or(true) ? std::optional(server.context) : std::nullopt;
+  PoolingRequest request = read_request(server, body, input, limit);
+  response["prompt_eval_count"] = usage_of(request)["prompt_tokens"];
+  const Shape shape = {read_shape(server, body).dimensions, true, false};
+  auto respond = [response, shape, start = steady_seconds()](PooledRows embeddings) mutable {
+    for (std::vector<float>& values : embeddings) response["embeddings"].push_back(vector_json(std::move(values), shape));
+    response["total_duration"] = nanoseconds(steady_seconds() - start);
+    return to_text(response);
+  };
+  return answer_pooled(std::move(request), server.model.program.embedding_width(), respond);
+}
+
+RouteResult ollama_embedding(const ServerContext& server, const Field& body) {
+  if (body["prompt"].text_or("").empty()) return {.body = R"({"embedding":[]})"};
+  const int width = server.model.program.embedding_width();
+  return answer_pooled(read_request(server, body, body["prompt"], read_truncation(server, body)), width,
+                       [](PooledRows embeddings) { return to_text({{"embedding", embeddings[0]}}); });
 }
 
 }  // namespace quern::server

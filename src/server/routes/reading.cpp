@@ -235,6 +235,11 @@ void read_effort(const Field& effort, PromptOptions& options) {
 RenderedChat build_prompt(const ServerContext& server, const Field& body, Chat& chat, TextUse use) {
   if (!server.prompts) throw HttpError(400, server.why_no_chat, chat.field);
   if (chat.messages.empty()) throw HttpError(400, chat.field + " must not be empty", chat.field);
+  if (!server.options.system.empty()) {
+    const std::string role = Field(&chat.messages[0], chat.field + "[0]")["role"].text_or("");
+    if (role != "system" && role != "developer")
+      chat.messages.insert(chat.messages.begin(), Json{{"role", "system"}, {"content", server.options.system}});
+  }
   Json variables = server.template_variables;
   if (const Field given = body["chat_template_kwargs"]) {
     variables.update(given.object());
@@ -242,6 +247,7 @@ RenderedChat build_prompt(const ServerContext& server, const Field& body, Chat& 
   }
   PromptOptions options = chat.options;
   options.variables = &variables;
+  options.now = server.options.now;
   read_reasoning(server, body, options);
   options.check_text = [&](std::string_view text) { check_text(server, chat.field, text, use); };
   if (!chat.tools.empty()) options.tools = &chat.tools;
@@ -263,7 +269,7 @@ RouteResult answer_chat(const ServerContext& server, const Field& body, Chat& ch
   RenderedChat prompt = build_prompt(server, body, chat, TextUse::kPrompt);
   check_fits(server, chat.field, prompt.tokens);
   completion.set_chat(std::move(prompt));
-  completion.stream_calls = completion.stream;
+  completion.stream_calls = completion.stream && writer->streams_arguments();
   completion.single_call = !chat.options.parallel_calls;
   return {make_reply_responder(std::move(completion), std::move(writer))};
 }

@@ -3,7 +3,6 @@
 #include <ctime>
 
 #include "base/same_math.h"
-#include "base/version.h"
 #include "text/utf8.h"
 
 namespace quern::server {
@@ -23,9 +22,9 @@ Json token_json(const Tokenizer& tokenizer, Logprob logprobs, bool plain) {
 Json make_envelope(const ServerContext& server, std::string_view id_prefix, std::string_view object) {
   return {{"id", make_id(id_prefix)},
           {"object", object},
-          {"created", std::time(nullptr)},
+          {"created", server.options.now.value_or(std::time(nullptr))},
           {"model", server.options.name},
-          {"system_fingerprint", std::string("quern-") + kQuernVersion}};
+          {"system_fingerprint", server.options.fingerprint}};
 }
 
 Json usage_json(std::span<const Reply> replies, int choices) {

@@ -6,7 +6,7 @@
 
 #include "gguf/reader.h"
 
-namespace quern::cli {
+namespace quern {
 
 struct WeightsSummary {
   explicit WeightsSummary(const gguf::File& file);
@@ -20,4 +20,4 @@ struct WeightsSummary {
 // "134.52 M", "1.24 B"
 std::string count_text(int64_t count);
 
-}  // namespace quern::cli
+}  // namespace quern

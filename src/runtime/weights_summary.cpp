@@ -1,11 +1,11 @@
-#include "cli/weights_summary.h"
+#include "runtime/weights_summary.h"
 
 #include <algorithm>
 
 #include "base/error.h"
 #include "quantize/mix.h"
 
-namespace quern::cli {
+namespace quern {
 
 WeightsSummary::WeightsSummary(const gguf::File& file) {
   for (const Tensor& tensor : file.tensors()) {
@@ -28,4 +28,4 @@ std::string count_text(int64_t count) {
   return count < 1'000'000'000 ? fmt::format("{:.2f} M", count / 1e6) : fmt::format("{:.2f} B", count / 1e9);
 }
 
-}  // namespace quern::cli
+}  // namespace quern
