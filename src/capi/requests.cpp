@@ -11,7 +11,8 @@ namespace {
 server::ServiceOptions service_options(const Model& model) {
   server::ServiceOptions options = {.name = model.path().filename().string()};
   take_advised_sampling(model, {}, [](std::string_view) {}, options.sampling);
-  if (!has_chat_template(model.file().metadata())) options.chat_template = guess_template(model.file().metadata()).source;
+  if (!has_chat_template(model.file().metadata()))
+    options.chat_template = guess_template(model.file().metadata()).source;
   return options;
 }
 

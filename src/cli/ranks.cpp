@@ -49,8 +49,10 @@ void share_cores(ThreadConfig& thread_config, int ranks) {
 
 }  // namespace
 
+bool Ranks::in_job() { return count_from_mpirun("OMPI_COMM_WORLD_SIZE") > 1; }
+
 Ranks::Ranks(ModelOptions& options) {
-  if (count_from_mpirun("OMPI_COMM_WORLD_SIZE") == 1) return;
+  if (!in_job()) return;
   if (is_bound_unasked()) {
     std::vector<int> every_cpu(std::thread::hardware_concurrency());
     std::iota(every_cpu.begin(), every_cpu.end(), 0);

@@ -73,7 +73,8 @@ std::vector<LocalModel> models_in(const fs::path& folder) {
                        projector_for(path, inner, model)});
     }
   }
-  for (const std::string& model : whole_models(files)) found.push_back({bare_name(model), {model}, kFolder, folder / model});
+  for (const std::string& model : whole_models(files))
+    found.push_back({bare_name(model), {model}, kFolder, folder / model});
   return found;
 }
 

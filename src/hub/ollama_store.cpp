@@ -43,7 +43,8 @@ std::vector<fs::path> store_roots() {
 // Only hexadecimal digits, so that a manifest cannot lead out of the store.
 fs::path blob_of(const fs::path& root, const Field& digest) {
   std::string_view hex = digest.text();
-  if (!take_prefix(hex, "sha256:") || hex.size() != 64 || hex.find_first_not_of("0123456789abcdef") != std::string::npos)
+  if (!take_prefix(hex, "sha256:") || hex.size() != 64 ||
+      hex.find_first_not_of("0123456789abcdef") != std::string::npos)
     digest.reject("is not a SHA-256");
   return root / "blobs" / fmt::format("sha256-{}", hex);
 }

@@ -333,9 +333,11 @@ int64_t least_memory(ModelOptions options, const fs::path& path, const gguf::Fil
   int64_t bytes = 0;
   std::optional<Vision> vision;
   try {
-    const bool searches = !options.projector.path.empty() || options.projector.search != ProjectorOptions::Search::kNone;
+    const bool searches =
+        !options.projector.path.empty() || options.projector.search != ProjectorOptions::Search::kNone;
     if (const auto projector = searches ? find_projector(options, path) : std::nullopt) {
-      add_picture_inputs(vision.emplace(*projector, options.projector.limits, options.cpu).model(), file.metadata(), program);
+      add_picture_inputs(vision.emplace(*projector, options.projector.limits, options.cpu).model(), file.metadata(),
+                         program);
       bytes = vision->weight_bytes() + vision->working_bytes() + TileCache::kMaxBytes;
     }
   } catch (const Error&) {

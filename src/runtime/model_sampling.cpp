@@ -39,7 +39,8 @@ constexpr SamplingSetting kSettings[] = {
     {"", "--adaptive-decay X", "the decay of its average", &SamplingOptions::adaptive_decay},
 };
 
-void take_order(const Model& model, const std::string& name, const std::function<void(std::string_view)>& warn, SamplingOptions& sampling) {
+void take_order(const Model& model, const std::string& name, const std::function<void(std::string_view)>& warn,
+                SamplingOptions& sampling) {
   const std::string_view names = *model.file().metadata().text(name);
   try {
     if (!names.empty()) sampling.order = stages_named(split(names, ';'));
@@ -48,7 +49,8 @@ void take_order(const Model& model, const std::string& name, const std::function
   }
 }
 
-void take_default(const Model& model, const std::string& name, const SamplingSetting& setting, SamplingOptions& sampling) {
+void take_default(const Model& model, const std::string& name, const SamplingSetting& setting,
+                  SamplingOptions& sampling) {
   const gguf::Metadata& metadata = model.file().metadata();
   SamplingOptions alone;
   if (setting.real != nullptr) {
@@ -67,7 +69,8 @@ void take_default(const Model& model, const std::string& name, const SamplingSet
 
 std::span<const SamplingSetting> sampling_settings() { return kSettings; }
 
-void take_advised_sampling(const Model& model, const std::set<std::string>& overridden, const std::function<void(std::string_view)>& warn, SamplingOptions& sampling) {
+void take_advised_sampling(const Model& model, const std::set<std::string>& overridden,
+                           const std::function<void(std::string_view)>& warn, SamplingOptions& sampling) {
   for (const auto& [name, value] : model.file().metadata().entries()) {
     if (!name.starts_with(kPrefix)) continue;
     const std::string key = name.substr(kPrefix.size());

@@ -127,7 +127,8 @@ std::string_view AccessControl::check_key(const HttpRequest& request) const {
 
 void AccessControl::check_may_manage(const HttpRequest& request) const {
   // Through a proxy on this machine, every client would seem to be on loopback.
-  const bool is_forwarded = request.header("forwarded") || request.header("x-forwarded-for") || request.header("x-real-ip");
+  const bool is_forwarded =
+      request.header("forwarded") || request.header("x-forwarded-for") || request.header("x-real-ip");
   if (options_.keys.empty() && (!request.from_loopback || is_forwarded))
     throw HttpError(403, "without --api-key, only clients on the server's own machine may pull or delete models");
 }

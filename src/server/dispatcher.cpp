@@ -105,7 +105,8 @@ void Dispatcher::work_with_model(const ModelWish& wish, const std::shared_ptr<Cl
   models_.acquire(wish, client, [this, client, answer = std::move(answer)] { work(client, answer); });
 }
 
-void Dispatcher::answer(const Route& route, const Json& body, int64_t body_bytes, std::string_view key, Client& client) {
+void Dispatcher::answer(const Route& route, const Json& body, int64_t body_bytes, std::string_view key,
+                        Client& client) {
   const auto& [server, runtime] = *client.model;
   if (!route.takes_list) {
     client.owner = cache_owner(key, Field(&body)["cache_salt"]);

@@ -48,7 +48,7 @@ struct ServiceOptions {
 
   std::optional<std::string> chat_template;  // Jinja, in place of the model's own
   std::string template_variables = "{}";     // a JSON object
-  std::optional<std::time_t> now;  // for templates and responses, in place of the clock
+  std::optional<std::time_t> now;            // for templates and responses, in place of the clock
   int infill_window = 2048;                  // in tokens, for the text around the cursor
   bool infill_suffix_first = false;
   bool show_control = false;

@@ -56,7 +56,8 @@ class Service final : public HttpHandler {
         only_models_(model),
         models_(*only_models_) {}
 
-  Service(ModelPool& pool, const ServiceOptions& options, const hub::Request& hub, std::string_view host, bool on_loopback)
+  Service(ModelPool& pool, const ServiceOptions& options, const hub::Request& hub, std::string_view host,
+          bool on_loopback)
       : options_(options),
         access_(options_.access, std::string(host), on_loopback),
         pool_(&pool),
@@ -145,7 +146,8 @@ class Service final : public HttpHandler {
     access_.check_key(head);
     if (reads && path == "/api/version") return HttpResponse{.body = to_text({{"version", kOllamaVersion}})};
     if (const std::optional<Action> action = action_of(head)) {
-      if (action == Action::kPull || action == Action::kDownload || action == Action::kDelete) access_.check_may_manage(head);
+      if (action == Action::kPull || action == Action::kDownload || action == Action::kDelete)
+        access_.check_may_manage(head);
       return std::nullopt;
     }
     if (reads && only_) return inspect(*only_, head);
@@ -239,13 +241,15 @@ class Service final : public HttpHandler {
       case Action::kDelete: return pool_routes_->remove(name, client);
       case Action::kList: return client->answer(to_text(router_list()));
       case Action::kOne:
-        return client->answer(to_text(router_entry(models_.find(percent_decoded(path.substr(kModelPrefix.size()))), facts_)));
+        return client->answer(
+            to_text(router_entry(models_.find(percent_decoded(path.substr(kModelPrefix.size()))), facts_)));
       case Action::kLoad: pool_->load(name); return client->answer(success);
       case Action::kUnload: return models_.unload(name, [client, success] { client->answer(success); });
       case Action::kWatch:
       case Action::kInspect:
         if (name.empty() && path == "/props") return client->answer(to_text(router_properties()));
-        dispatcher_.work_with_model(wish, client, [this, request, client] { client->answer(inspect(*client->model, *request)); });
+        dispatcher_.work_with_model(wish, client,
+                                    [this, request, client] { client->answer(inspect(*client->model, *request)); });
     }
   }
 

@@ -1,7 +1,7 @@
 // The whole server in one process, on a back end whose steps the test can hold, count and spoil.
+#include "server/service.h"
 #include "runtime/runtime.h"
 #include "server/routes/context.h"
-#include "server/service.h"
 
 #include <list>
 #include <mutex>

@@ -32,7 +32,8 @@ BatchOutput::BatchOutput(fs::path path) : path_(std::move(path)) {
   const std::string_view text = as_text(mapped.bytes());
   for_each_line(text, [&](std::string_view line, int64_t number) {
     take_prefix(line, "\xEF\xBB\xBF");
-    if (!is_torn_row(line)) fail("{} is not the output of a batch, as line {} shows; name another file", path_.string(), number);
+    if (!is_torn_row(line))
+      fail("{} is not the output of a batch, as line {} shows; name another file", path_.string(), number);
     const Json json = Json::parse(line, nullptr, false);
     if (!json.is_object() || !Field(&json)["response"] || json["response"].value("status_code", 0) != 200) return;
     const auto id = parse_integer<uint64_t>(line.substr(kRowStart.size(), kIdDigits), 16);
@@ -51,8 +52,10 @@ void BatchOutput::expect(std::vector<uint64_t> ids) {
     if (const auto found = by_id.extract(ids_[row])) places_[row] = found.mapped();
   }
   if (!by_id.empty()) {
-    fail("{} holds {} replies to other requests, or from another model, release or flags; name another file, or remove it",
-         path_.string(), by_id.size());
+    fail(
+        "{} holds {} replies to other requests, or from another model, release or flags; name another file, or remove "
+        "it",
+        path_.string(), by_id.size());
   }
   found_ = {};
 }
@@ -68,7 +71,9 @@ void BatchOutput::add(size_t row, const Json& fields) {
 
 void BatchOutput::finish() {
   int64_t end = 0;
-  const auto follows = [&end](const Place& place) { return std::exchange(end, place.offset + place.length + 1) == place.offset; };
+  const auto follows = [&end](const Place& place) {
+    return std::exchange(end, place.offset + place.length + 1) == place.offset;
+  };
   if (std::ranges::all_of(places_, follows) && end == size_) return;
   AtomicFile sorted(path_);
   {

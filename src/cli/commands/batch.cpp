@@ -63,7 +63,8 @@ class Batch {
       }
     }
     output_.finish();
-    if (failures_ > 0) warn(fmt::format("{} of the {} requests failed, and their rows say why", failures_, input_.size()));
+    if (failures_ > 0)
+      warn(fmt::format("{} of the {} requests failed, and their rows say why", failures_, input_.size()));
   }
 
  private:
@@ -83,7 +84,9 @@ class Batch {
       fields.update({{"response", nullptr}, {"error", {{"code", "invalid_request"}, {"message", request.fault}}}});
       return output_.add(row, fields);
     }
-    fields.update({{"seed", seed_of(request)}, {"created", *server_.options.now}, {"system_fingerprint", server_.options.fingerprint}});
+    fields.update({{"seed", seed_of(request)},
+                   {"created", *server_.options.now},
+                   {"system_fingerprint", server_.options.fingerprint}});
     request.body.update({{"seed", fields["seed"]}, {"stream", false}});
     requests_.start(request.url, to_text(request.body), static_cast<int64_t>(row));
     running_[row] = std::move(fields);
@@ -125,8 +128,9 @@ void batch(Arguments arguments) {
   std::string input_path;
   std::string output_path;
   std::optional<int64_t> created;
-  Flags flags("quern batch (-m FILE | -hf OWNER/REPO) -i IN.jsonl -o OUT.jsonl [flags]",
-              "Answers a file of requests in OpenAI's batch format. Run it again after a break to do only what is missing.");
+  Flags flags(
+      "quern batch (-m FILE | -hf OWNER/REPO) -i IN.jsonl -o OUT.jsonl [flags]",
+      "Answers a file of requests in OpenAI's batch format. Run it again after a break to do only what is missing.");
   flags.heading("Batch");
   flags.add("-i, --input, --input-file FILE", "a request on each line", input_path);
   flags.add("-o, --output, --output-file FILE", "gets a row for each", output_path);

@@ -15,7 +15,8 @@ void pull(Arguments arguments) {
   std::string isa;
   std::vector<std::string> names;
   hub::Request request;
-  Flags flags("quern pull OWNER/REPO[:QUANT]...", "Downloads models from Hugging Face, each with its projector and drafter.");
+  Flags flags("quern pull OWNER/REPO[:QUANT]...",
+              "Downloads models from Hugging Face, each with its projector and drafter.");
   flags.operands(names);
   add_hub_flags(flags, request);
   add_general_flags(flags, isa);

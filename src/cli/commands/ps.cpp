@@ -40,9 +40,11 @@ void ps(Arguments arguments) {
   add_general_flags(flags, isa);
   flags.parse(arguments);
 
-  if (address.empty()) address = fmt::format("http://{}:{}", host.find(':') == std::string::npos ? host : "[" + host + "]", port);
+  if (address.empty())
+    address = fmt::format("http://{}:{}", host.find(':') == std::string::npos ? host : "[" + host + "]", port);
   if (address.ends_with('/')) address.pop_back();
-  const auto answer = parse_json(fetch({.url = address + "/api/ps", .token = key, .direct = true}), "the server's answer");
+  const auto answer =
+      parse_json(fetch({.url = address + "/api/ps", .token = key, .direct = true}), "the server's answer");
   constexpr const char* kRow = "{:48} {:>10}  {:6}  {:>8}  {}\n";
   print(fmt::format(kRow, "NAME", "MEMORY", "DEVICE", "CONTEXT", "UNTIL"));
   for (const Field& model : Field(&answer)["models"].items()) {

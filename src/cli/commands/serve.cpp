@@ -74,9 +74,10 @@ void add_pool_flags(Flags& flags, ServeFlags& serve) {
 }
 
 void read_flags(Arguments arguments, ServeFlags& serve) {
-  Flags flags("quern serve [-m FILE | -hf OWNER/REPO] [flags]",
-              "Serves llama-server's, OpenAI's, Anthropic's and Ollama's APIs, and a chat page. With no model, it offers\n"
-              "all that are on this machine, and loads each when it is asked for.");
+  Flags flags(
+      "quern serve [-m FILE | -hf OWNER/REPO] [flags]",
+      "Serves llama-server's, OpenAI's, Anthropic's and Ollama's APIs, and a chat page. With no model, it offers\n"
+      "all that are on this machine, and loads each when it is asked for.");
   add_network_flags(flags, serve);
   add_pool_flags(flags, serve);
   serve.model.add_to(flags);
@@ -94,7 +95,8 @@ void run(const ServeFlags& serve, server::HttpServer& http, server::HttpHandler&
     warn("without --api-key, anyone who can reach this port can use the model");
   const std::string& host = serve.http.host;
   note(fmt::format("listening on {}://{}:{}{}", serve.http.tls ? "https" : "http",
-                   host.find(':') == std::string::npos ? host : "[" + host + "]", http.port(), serve.model.service.prefix));
+                   host.find(':') == std::string::npos ? host : "[" + host + "]", http.port(),
+                   serve.model.service.prefix));
   http.run(service);
 }
 
@@ -133,7 +135,9 @@ void serve_many(ServeFlags& serve) {
   for (const server::ModelStatus& status : pool.list()) names.push_back(status.model.name);
   note(names.empty() ? "there are no models yet; 'quern pull OWNER/REPO' downloads one"
                      : fmt::format("models, which share {} MiB: {}", serve.pool.memory >> 20, joined(names)));
-  run(serve, http, *server::make_service(pool, serve.model.service, serve.model.load.model.source.hub, serve.http.host, http.on_loopback()));
+  run(serve, http,
+      *server::make_service(pool, serve.model.service, serve.model.load.model.source.hub, serve.http.host,
+                            http.on_loopback()));
   shelf.forget_parked_caches();
 }
 

@@ -21,9 +21,17 @@ void add_settings(const hub::Settings& settings, hub::LocalModel& model) {
     } else if (key == "alias" || key == "a") {
       std::ranges::copy(to_words(value), std::back_inserter(model.aliases));
     } else if (key == "model" || key == "m") {
-      model = {.name = model.name, .aliases = model.aliases, .path = value, .settings = model.settings, .load_at_start = model.load_at_start};
+      model = {.name = model.name,
+               .aliases = model.aliases,
+               .path = value,
+               .settings = model.settings,
+               .load_at_start = model.load_at_start};
     } else if (key == "hf-repo" || key == "hf" || key == "hfr") {
-      model = {.name = model.name, .aliases = model.aliases, .repo = value, .settings = model.settings, .load_at_start = model.load_at_start};
+      model = {.name = model.name,
+               .aliases = model.aliases,
+               .repo = value,
+               .settings = model.settings,
+               .load_at_start = model.load_at_start};
     } else if (key != "stop-timeout") {
       if (key == "mmproj" || key == "mm") model.projector = value;
       model.settings.emplace_back(key, value);
@@ -38,9 +46,11 @@ bool answers_to(const hub::LocalModel& model, const std::string& name) {
 
 }  // namespace
 
-LocalShelf::LocalShelf(ServingFlags common, ShelfOptions options) : common_(std::move(common)), options_(std::move(options)) {
+LocalShelf::LocalShelf(ServingFlags common, ShelfOptions options)
+    : common_(std::move(common)), options_(std::move(options)) {
   const ModelOptions& model = common_.load.model;
-  if (!model.projector.path.empty() || !model.adapters.empty() || model.draft.source.is_given() || !model.source.hub.file.empty())
+  if (!model.projector.path.empty() || !model.adapters.empty() || model.draft.source.is_given() ||
+      !model.source.hub.file.empty())
     fail("--mmproj, --lora, -md, -hfd and -hff belong to one model; give -m or -hf, or put them in --models-preset");
   common_.load.model.cpu.pool = make_cpu_threads(common_.load.options().cpu);
   common_.load.model.cpu.turns = std::make_shared<Turns>();
@@ -58,7 +68,8 @@ LocalShelf::LocalShelf(ServingFlags common, ShelfOptions options) : common_(std:
   const std::vector<hub::LocalModel> models = scan();
   for (const Preset& preset : std::span(presets_).subspan(1)) {
     if (std::ranges::none_of(models, [&](const hub::LocalModel& each) { return answers_to(each, preset.name); }))
-      warn(fmt::format("{}: [{}] is no known model, and has neither `model` nor `hf-repo`", options_.preset_file, preset.name));
+      warn(fmt::format("{}: [{}] is no known model, and has neither `model` nor `hf-repo`", options_.preset_file,
+                       preset.name));
   }
 }
 
@@ -71,7 +82,8 @@ LocalShelf::~LocalShelf() {
 std::vector<hub::LocalModel> LocalShelf::scan() {
   std::vector<hub::LocalModel> models;
   if (!options_.folder.empty()) models = hub::models_in(options_.folder);
-  for (auto group : {hub::downloaded_models(), hub::ollama_models()}) std::ranges::move(group, std::back_inserter(models));
+  for (auto group : {hub::downloaded_models(), hub::ollama_models()})
+    std::ranges::move(group, std::back_inserter(models));
   if (!presets_.empty()) apply_presets(models);
   return models;
 }
@@ -79,7 +91,8 @@ std::vector<hub::LocalModel> LocalShelf::scan() {
 void LocalShelf::apply_presets(std::vector<hub::LocalModel>& models) const {
   for (hub::LocalModel& model : models) add_settings(presets_[0].settings, model);
   for (const Preset& preset : std::span(presets_).subspan(1)) {
-    auto model = std::ranges::find_if(models, [&](const hub::LocalModel& each) { return answers_to(each, preset.name); });
+    auto model =
+        std::ranges::find_if(models, [&](const hub::LocalModel& each) { return answers_to(each, preset.name); });
     if (model == models.end()) {
       model = models.insert(model, {.name = preset.name});
       add_settings(presets_[0].settings, *model);
@@ -123,7 +136,8 @@ server::ModelShelf::Need LocalShelf::need(const hub::LocalModel& model) {
   const ModelOptions options = flags_for(model).load.options();
   const fs::path path = options.source.resolve();
   const gguf::File file(path, options.source.keys);
-  if (has_gpu(options.device) && options.adapters.empty() && !build_model_program(options, file).is_encoder()) return {.on_gpu = true};
+  if (has_gpu(options.device) && options.adapters.empty() && !build_model_program(options, file).is_encoder())
+    return {.on_gpu = true};
   return {least_memory(options, path, file)};
 }
 

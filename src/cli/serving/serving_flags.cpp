@@ -32,10 +32,11 @@ void add_batching_flags(Flags& flags, ServingFlags& serve, int sequences) {
   engine.cache_bytes = kDefaultCacheBytes;
   flags.heading("Batching and cache");
   // Added before the flag of this name that other commands ignore, so it takes that one's place.
-  flags.add("--parallel, -np N", fmt::format("sequences that run at once (default: {})", sequences), [&engine, sequences](const std::string& text) {
-    const int64_t count = to_integer(text, -1, 1024);
-    engine.sequences = count > 0 ? count : sequences;
-  });
+  flags.add("--parallel, -np N", fmt::format("sequences that run at once (default: {})", sequences),
+            [&engine, sequences](const std::string& text) {
+              const int64_t count = to_integer(text, -1, 1024);
+              engine.sequences = count > 0 ? count : sequences;
+            });
   flags.add("--pool-size N", "positions that running sequences share (default: as -c)",
             [&engine](const std::string& text) { engine.pool_tokens = to_integer(text, 0); });
   flags.add("-cram, --cache-ram MIB", "more room for the prefix cache, if free (default: 8192); -1 for no limit",

@@ -279,7 +279,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     keep_alive_ = parser_->keep_alive();
     phase_ = Phase::kAnswering;
     deadline_ = Clock::time_point::max();
-    HttpRequest request{request_.method, request_.path, request_.headers, std::move(body), std::move(request_.memory), request_.query, from_loopback_};
+    HttpRequest request{request_.method, request_.path, request_.headers, std::move(body), std::move(request_.memory),
+                        request_.query,  from_loopback_};
     shared_.handler->handle(std::move(request), make_exchange());
   }
 

@@ -129,7 +129,8 @@ void ModelPool::acquire(const ModelWish& wish, const std::shared_ptr<Client>& cl
   Entry& entry = *waiter.entry;
   const bool is_wanted = std::ranges::count(waiters_, waiter.entry, &Waiter::entry) > 0;
   if (entry.state == ModelState::kUnloaded && !is_wanted && !wish.autoload.value_or(options_.autoload))
-    throw HttpError(400, fmt::format("model '{}' is not loaded; POST /models/load loads it", entry.model.name), "model");
+    throw HttpError(400, fmt::format("model '{}' is not loaded; POST /models/load loads it", entry.model.name),
+                    "model");
   if (entry.open && stamp_of(entry.open->service().context.model.path) != entry.stamp) entry.retiring = true;
   if (entry.takes_requests()) {
     lend(waiter);
@@ -185,7 +186,8 @@ void ModelPool::set_state(Entry& entry, ModelState state, Lock& lock) {
   entry.state = state;
   const ModelStatus status = status_of(entry);
   const auto listener = listener_;
-  auto callbacks = entry.open || state == ModelState::kLoading ? decltype(entry.on_unloaded)() : std::exchange(entry.on_unloaded, {});
+  auto callbacks = entry.open || state == ModelState::kLoading ? decltype(entry.on_unloaded)()
+                                                               : std::exchange(entry.on_unloaded, {});
   lock.unlock();
   if (listener) listener(status);
   for (const std::function<void()>& done : callbacks) done();
@@ -222,7 +224,8 @@ bool ModelPool::answer_waiters(Lock& lock) {
   }
   if (answered.empty()) return false;
   // Whatever was drained, the first waiter may have been the reason. It is chosen again if it is still needed.
-  for (const EntryPtr& entry : loaded_) entry->draining = entry->draining && !waiters_.empty() && !waiters_.front().entry->open;
+  for (const EntryPtr& entry : loaded_)
+    entry->draining = entry->draining && !waiters_.empty() && !waiters_.front().entry->open;
   lock.unlock();
   for (const Waiter& waiter : answered) {
     if (waiter.granted) waiter.granted();
@@ -240,7 +243,9 @@ bool ModelPool::unload_one(Lock& lock) {
   const EntryPtr entry = *found;
   loaded_.erase(found);
   // Unless it was asked to go, it comes back on demand even without autoloading.
-  const ModelState state = entry->takes_requests() && entry->keep_alive == options_.idle_time && options_.idle_time ? ModelState::kSleeping : ModelState::kUnloaded;
+  const ModelState state = entry->takes_requests() && entry->keep_alive == options_.idle_time && options_.idle_time
+                               ? ModelState::kSleeping
+                               : ModelState::kUnloaded;
   entry->state = state;
   entry->retiring = entry->draining = false;
   entry->need.reset();
@@ -263,7 +268,8 @@ std::optional<int64_t> ModelPool::make_room(const ModelShelf::Need& need) {
   int64_t free = options_.memory;
   int count = 1;
   for (const EntryPtr& entry : dearest_first) {
-    entry->draining = free - entry->charge < need.bytes || count == options_.max_loaded || (need.on_gpu && entry->need->on_gpu);
+    entry->draining =
+        free - entry->charge < need.bytes || count == options_.max_loaded || (need.on_gpu && entry->need->on_gpu);
     if (entry->draining) continue;
     free -= entry->charge;
     ++count;
@@ -298,7 +304,8 @@ bool ModelPool::serve_first(Lock& lock) {
       const ModelShelf::Need need = shelf_.need(entry->model);
       lock.lock();
       if (need.bytes > options_.memory)
-        fail("it needs {} MiB, and the models share {} MiB; --models-memory sets that", ceil_div(need.bytes, 1 << 20), options_.memory >> 20);
+        fail("it needs {} MiB, and the models share {} MiB; --models-memory sets that", ceil_div(need.bytes, 1 << 20),
+             options_.memory >> 20);
       entry->need = need;
       return true;
     }
@@ -308,7 +315,8 @@ bool ModelPool::serve_first(Lock& lock) {
     set_state(*entry, ModelState::kLoading, lock);
     lock.unlock();
     // Half of what it could do without is left for the models that come later.
-    std::unique_ptr<OpenModel> open = shelf_.open(entry->model, options_.max_loaded == 1 ? *free : (needed + *free) / 2);
+    std::unique_ptr<OpenModel> open =
+        shelf_.open(entry->model, options_.max_loaded == 1 ? *free : (needed + *free) / 2);
     lock.lock();
     const ServedModel& served = open->service().context.model;
     entry->stamp = stamp_of(served.path);

@@ -17,7 +17,8 @@ void ModelStatus::describe_loaded(const ServerContext& server) {
   takes_pictures = server.model.vision != nullptr;
 }
 
-void OneModel::acquire(const ModelWish& /*wish*/, const std::shared_ptr<Client>& client, std::function<void()> granted) {
+void OneModel::acquire(const ModelWish& /*wish*/, const std::shared_ptr<Client>& client,
+                       std::function<void()> granted) {
   client->model = service_;
   granted();
 }

@@ -18,7 +18,10 @@ constexpr const char* kSuccess = R"({"success":true})";
 
 void check_name(const std::string& name) {
   if (hub::parse_model_name(name)) return;
-  throw HttpError(404, fmt::format("'{}' cannot be pulled; models come from Hugging Face, as hf.co/OWNER/REPO:QUANT", name.substr(0, 200)), "model");
+  throw HttpError(404,
+                  fmt::format("'{}' cannot be pulled; models come from Hugging Face, as hf.co/OWNER/REPO:QUANT",
+                              name.substr(0, 200)),
+                  "model");
 }
 
 }  // namespace
@@ -68,7 +71,8 @@ void PoolRoutes::end_watches() {
 
 std::vector<ModelStatus> PoolRoutes::downloads() {
   const std::lock_guard lock(mutex_);
-  downloads_.remove_if([](const Download& each) { return each.done.wait_for(Seconds(0)) == std::future_status::ready; });
+  downloads_.remove_if(
+      [](const Download& each) { return each.done.wait_for(Seconds(0)) == std::future_status::ready; });
   std::vector<ModelStatus> running;
   for (const Download& each : downloads_) {
     if (!each.name.empty())
@@ -82,7 +86,8 @@ void PoolRoutes::in_background(const std::string& name, std::function<void()> wo
     throw HttpError(429, fmt::format("{} downloads are running already", kMaxDownloads));
   const std::lock_guard lock(mutex_);
   // The future would keep the function, and with it a client.
-  downloads_.push_back({name, std::async(std::launch::async, [work = std::move(work)]() mutable { std::exchange(work, {})(); })});
+  downloads_.push_back(
+      {name, std::async(std::launch::async, [work = std::move(work)]() mutable { std::exchange(work, {})(); })});
 }
 
 // `report` gets Ollama's form of each step, and may throw.
@@ -125,7 +130,8 @@ void PoolRoutes::pull(const std::string& name, bool streams, const std::shared_p
   // Clients pull a model before they use it, whether or not it is there.
   const std::vector<ModelStatus> known = pool_.list();
   const bool is_here = std::ranges::any_of(known, [&](const ModelStatus& each) {
-    return each.model.source != hub::LocalModel::Source::kCache && hub::name_key(each.model.name) == hub::name_key(name);
+    return each.model.source != hub::LocalModel::Source::kCache &&
+           hub::name_key(each.model.name) == hub::name_key(name);
   });
   if (!is_here) check_name(name);
   in_background(name, [this, name, streams, client, is_here] {
@@ -156,7 +162,8 @@ void PoolRoutes::pull(const std::string& name, bool streams, const std::shared_p
 void PoolRoutes::remove(const std::string& name, const std::shared_ptr<Client>& client) {
   const hub::LocalModel model = pool_.find(name).model;
   if (model.source != hub::LocalModel::Source::kCache)
-    throw HttpError(403, fmt::format("'{}' is not in Quern's download cache, and nothing else is deleted", model.name), "model");
+    throw HttpError(403, fmt::format("'{}' is not in Quern's download cache, and nothing else is deleted", model.name),
+                    "model");
   in_background("", [this, name = model.name, client] {
     try {
       const auto unloaded = std::make_shared<std::promise<void>>();

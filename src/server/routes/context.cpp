@@ -10,7 +10,8 @@ namespace quern::server {
 
 ServedModel served(Model& model) {
   const WeightsSummary weights(model.file());
-  return {model.view(), model.path().string(), weights.parameters, weights.bytes, model.memory_limit(), model.gpu_layers() > 0};
+  return {model.view(),  model.path().string(), weights.parameters,
+          weights.bytes, model.memory_limit(),  model.gpu_layers() > 0};
 }
 
 ServerContext::ServerContext(const ServedModel& served, ServiceOptions given)

@@ -44,7 +44,8 @@ std::optional<Pooling> read_pooling(const ServerContext& server, const Field& bo
   return server.options.pooling;
 }
 
-PoolingRequest read_request(const ServerContext& server, const Field& body, const Field& input, std::optional<int> limit) {
+PoolingRequest read_request(const ServerContext& server, const Field& body, const Field& input,
+                            std::optional<int> limit) {
   auto prompts = read_prompts(server, input, kMaxInputs, limit);
   PoolingRequest request = embedding_request(server.model.program, read_pooling(server, body));
   request.normalized = false;  // that follows the cut to `dimensions`
@@ -92,7 +93,8 @@ RouteResult ollama_embed(const ServerContext& server, const Field& body) {
   response["prompt_eval_count"] = usage_of(request)["prompt_tokens"];
   const Shape shape = {read_shape(server, body).dimensions, true, false};
   auto respond = [response, shape, start = steady_seconds()](PooledRows embeddings) mutable {
-    for (std::vector<float>& values : embeddings) response["embeddings"].push_back(vector_json(std::move(values), shape));
+    for (std::vector<float>& values : embeddings)
+      response["embeddings"].push_back(vector_json(std::move(values), shape));
     response["total_duration"] = nanoseconds(steady_seconds() - start);
     return to_text(response);
   };

@@ -18,7 +18,8 @@ using Kind = ReplyDelta::Kind;
 // What a reply has made so far, in a chat's form or in that of /api/generate.
 Json chunk_of(const std::string& model, bool is_chat, const GenerationOutput& output) {
   Json message = is_chat ? Json{{"role", "assistant"}, {"content", output.text()}} : Json{{"response", output.text()}};
-  if (std::string thinking = output.text(Kind::kReasoning); !thinking.empty()) message["thinking"] = std::move(thinking);
+  if (std::string thinking = output.text(Kind::kReasoning); !thinking.empty())
+    message["thinking"] = std::move(thinking);
   Json chunk = {{"model", model}, {"created_at", rfc3339(std::time(nullptr))}};
   chunk.update(is_chat ? Json{{"message", std::move(message)}} : message);
   chunk["done"] = false;
@@ -32,7 +33,8 @@ std::string empty_reply(const std::string& model, bool is_chat, const char* reas
 }
 
 bool asks_nothing(const Field& body) {
-  return body["messages"].items().empty() && body["prompt"].text_or("").empty() && body["images"].items().empty() && body["suffix"].text_or("").empty();
+  return body["messages"].items().empty() && body["prompt"].text_or("").empty() && body["images"].items().empty() &&
+         body["suffix"].text_or("").empty();
 }
 
 class OllamaWriter final : public ReplyWriter {
@@ -82,7 +84,8 @@ class OllamaWriter final : public ReplyWriter {
 Completion read_options(const ServerContext& server, const Field& body) {
   const Field options = body["options"];
   Completion completion = read_generation(server, options);
-  if (const Field limit = options["num_predict"]; limit && limit.integer(-2) > 0) completion.max_tokens = limit.integer(1);
+  if (const Field limit = options["num_predict"]; limit && limit.integer(-2) > 0)
+    completion.max_tokens = limit.integer(1);
   completion.stream = body["stream"].flag_or(true);
   if (body["logprobs"].flag_or(false))
     completion.top_logprobs = body["top_logprobs"] ? body["top_logprobs"].integer(0, kMaxTopLogprobs) : 0;
@@ -132,7 +135,8 @@ std::optional<Seconds> read_keep_alive(const Field& field) {
     const bool is_number = !(std::istringstream(std::string(rest.substr(0, digits))) >> count).fail();
     rest.remove_prefix(digits);
     const auto* unit = std::ranges::find_if(kUnits, [&](const auto& each) { return take_prefix(rest, each.first); });
-    if (!is_number || (unit == std::end(kUnits) && !rest.empty())) field.reject(R"(must be seconds, or a time such as "5m")");
+    if (!is_number || (unit == std::end(kUnits) && !rest.empty()))
+      field.reject(R"(must be seconds, or a time such as "5m")");
     total += Seconds(count * (unit == std::end(kUnits) ? 1 : unit->second));
   } while (!rest.empty());
   return negative ? -total : total;
@@ -168,7 +172,8 @@ RouteResult ollama_generate(const ServerContext& server, const Field& body) {
     if (!body["images"].items().empty()) body["images"].reject("cannot be combined with raw or suffix");
     Completion completion = read_options(server, body);
     completion.grammar = read_format(server, body["format"]);
-    completion.prompts = fills_in ? std::vector<Prompt>{{read_prompt_with_suffix(server, body)}} : read_prompts(server, body["prompt"], 1);
+    completion.prompts = fills_in ? std::vector<Prompt>{{read_prompt_with_suffix(server, body)}}
+                                  : read_prompts(server, body["prompt"], 1);
     return {make_reply_responder(std::move(completion), std::make_unique<OllamaWriter>(server, body, false))};
   }
   Chat chat(server, "prompt");

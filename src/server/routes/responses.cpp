@@ -55,7 +55,7 @@ class ResponseWriter final : public ReplyWriter {
       : tools_(std::move(tools)),
         response_({{"id", make_id("resp_")},
                    {"object", "response"},
-                   {"created_at", std::time(nullptr)},
+                   {"created_at", server.options.now.value_or(std::time(nullptr))},
                    {"model", server.options.name},
                    {"status", "in_progress"},
                    {"error", nullptr},
