@@ -6,6 +6,7 @@
 #   make check-all  the slow checks: sanitize, test-arm64, test-shaders, test-cross, fuzz and races
 #   make install    install the program and the library under PREFIX
 #   make package    build a .deb and a tarball in build/package
+#   make wheel      build the Python package, with the program in it, in build/package
 #   make sanitize   run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make fuzz       fuzz each parser in that build for FUZZ_SECONDS, or else briefly from a fixed seed
 #   make races      run the thread pool's, engine's, server's and library's C++ tests under ThreadSanitizer
@@ -41,7 +42,7 @@ export QUERN_DEV_CACHE
 PYTHON := $(QUERN_DEV_CACHE)/venv/bin/python
 CTEST := ctest --output-on-failure --no-tests=error --timeout 600 -j 2 --test-dir
 
-.PHONY: all run test check-all install package sanitize fuzz races arm64 test-arm64 macos windows test-cross test-shaders shaders gpu-emulated gpu-check bench lint format setup clean
+.PHONY: all run test check-all install package wheel sanitize fuzz races arm64 test-arm64 macos windows test-cross test-shaders shaders gpu-emulated gpu-check bench lint format setup clean
 .NOTPARALLEL:
 
 all: $(if $(filter Darwin,$(shell uname)),setup)
@@ -75,6 +76,11 @@ install: setup all
 package: setup all
 	@scripts/setup.sh package
 	@scripts/package.sh $(BUILD)
+
+wheel: setup all
+	@scripts/setup.sh wheel
+	QUERN_BUILD=$(BUILD) $(PYTHON) -m pip wheel --quiet --disable-pip-version-check --no-deps -w $(BUILD)/package .
+	@ls $(BUILD)/package/*.whl
 
 sanitize:
 	@scripts/setup.sh test

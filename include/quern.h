@@ -30,8 +30,8 @@ typedef struct quern_load_options {
   const char* draft_model; /* a smaller model with the same tokens, named as for quern_load; changes only the speed */
   const char* const* adapters; /* LoRA adapters: GGUF files or PEFT folders */
   size_t adapter_count;
-  const char*
-      projector; /* for pictures: a GGUF file or a folder of safetensors; NULL for the model's own, "" for none */
+  const char* projector; /* for pictures: a GGUF file or a safetensors folder; NULL for the model's own, "" for none */
+  const quern_cancel* cancel; /* ends a download or a conversion, with an error */
 } quern_load_options;
 
 /* A JPEG, PNG or WebP file. */

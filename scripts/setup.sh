@@ -1,20 +1,20 @@
 #!/usr/bin/env bash
 # Installs what is missing on Debian or Ubuntu, or what a build needs on a Mac. When nothing is, it needs neither root nor the network.
 #
-#   scripts/setup.sh build|package|test|arm64|cross|wine|shaders|mesa|lint
+#   scripts/setup.sh build|package|wheel|test|arm64|cross|wine|shaders|mesa|lint
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 level=${1:-}
-if [[ ! $level =~ ^(build|package|test|arm64|cross|wine|shaders|mesa|lint)$ ]]; then
-  echo "usage: $0 build|package|test|arm64|cross|wine|shaders|mesa|lint" >&2
+if [[ ! $level =~ ^(build|package|wheel|test|arm64|cross|wine|shaders|mesa|lint)$ ]]; then
+  echo "usage: $0 build|package|wheel|test|arm64|cross|wine|shaders|mesa|lint" >&2
   exit 1
 fi
 
 SLANG_VERSION=1.3.22
 ZIG_VERSION=0.17.1
 
-needs_tests() { [[ ! $level =~ ^(build|package|cross)$ ]]; }
+needs_tests() { [[ ! $level =~ ^(build|package|wheel|cross)$ ]]; }
 
 apt_get() {
   local sudo=()
@@ -59,12 +59,13 @@ install_compiler() {
 
 install_system_packages() {
   install_compiler
-  local packages=(ca-certificates cmake esbuild libvulkan-dev make ninja-build node-markdown-it node-punycode pkg-config
-    "${LIBRARIES[@]}")
+  local packages=(ca-certificates cmake esbuild libjs-katex libvulkan-dev make ninja-build node-highlight.js
+    node-markdown-it node-punycode pkg-config "${LIBRARIES[@]}")
   [[ $level == arm64 ]] && packages+=(clang-19 lld-19)
   [[ $level == cross ]] && packages+=(autoconf automake libtool llvm-19 python3-venv)
   [[ $level == wine ]] && packages+=(wine wine64 xvfb)
-  [[ $level == build ]] || packages+=(dpkg-dev)
+  [[ $level == build ]] || packages+=(dpkg-dev patchelf)
+  [[ $level == wheel ]] && packages+=(git python3-venv)
   if needs_tests; then
     packages+=(ccache g++ libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev libopenmpi-dev openmpi-bin
       mesa-vulkan-drivers qemu-user vulkan-validationlayers)
@@ -96,8 +97,8 @@ install_with_homebrew() {
   done
   # shellcheck disable=SC2086  # the bash of macOS cannot expand an empty array
   [[ -z $missing ]] || brew install $missing
-  [[ -d $QUERN_DEV_CACHE/node_modules/markdown-it ]] ||
-    npm install --silent --ignore-scripts --prefix "$QUERN_DEV_CACHE" markdown-it@13.0.2 punycode@2.3.1
+  [[ -d $QUERN_DEV_CACHE/node_modules/katex ]] || npm install --silent --ignore-scripts --prefix "$QUERN_DEV_CACHE" \
+    highlight.js@9.18.5 katex@0.16.4 markdown-it@13.0.2 punycode@2.3.1
 }
 
 make_venv() { "$VENV/bin/python" -c 'import pip' 2>/dev/null || python3 -m venv --clear "$VENV"; }
@@ -127,6 +128,7 @@ elif command -v apt-get >/dev/null; then
 else
   echo "This system has no apt-get, so nothing was installed. $0 lists the packages that are needed." >&2
 fi
+[[ $level != wheel ]] || make_venv
 ! needs_tests || install_python_packages tests/e2e/requirements.txt
 [[ $level != shaders ]] || install_compiler_package slang slangtorch "$SLANG_VERSION"
 [[ $level != cross ]] || install_compiler_package zig ziglang "$ZIG_VERSION"

@@ -17,7 +17,7 @@ constexpr int64_t kLongJobBytes = 16 << 20;
 // Unlike fmt::print, this does not throw: a closed stderr is no reason to stop the job.
 void show(const std::string& text) { write_all(StandardStream::kError, text); }
 
-thread_local const Progress::Watch::Listener* thread_listener = nullptr;
+thread_local const Progress::Watch* thread_watch = nullptr;
 
 }  // namespace
 
@@ -32,9 +32,16 @@ std::string size_text(int64_t bytes) {
   return fmt::format("{:.1f} {}iB", size, *prefix);
 }
 
-Progress::Watch::Watch(Listener listener) : listener_(std::move(listener)) { thread_listener = &listener_; }
+Progress::Watch::Watch(std::function<void()> check, Listener listener)
+    : check_(std::move(check)), listener_(std::move(listener)) {
+  thread_watch = this;
+}
 
-Progress::Watch::~Watch() { thread_listener = nullptr; }
+Progress::Watch::~Watch() { thread_watch = nullptr; }
+
+void Progress::Watch::poll() {
+  if (thread_watch != nullptr) thread_watch->check_();
+}
 
 std::string Progress::amount_text(double amount) const {
   return unit_.empty() ? size_text(static_cast<int64_t>(amount))
@@ -59,7 +66,8 @@ Progress::~Progress() {
 
 void Progress::update(int64_t count) {
   const int64_t done = std::clamp<int64_t>(count, 0, total_);
-  if (thread_listener != nullptr) (*thread_listener)(label_, done, total_);
+  Watch::poll();
+  if (thread_watch != nullptr && thread_watch->listener_) thread_watch->listener_(label_, done, total_);
   if (first_done_ < 0 || done < first_done_) first_done_ = done;
   if (on_terminal_) {
     if (done < total_ && Clock::now() - drawn_ < kRedrawInterval) return;

@@ -10,16 +10,22 @@ namespace quern {
 // Shows on stderr how much of a long job is done: a bar on a terminal, a line for each quarter anywhere else.
 class Progress {
  public:
-  // While it lives, its function hears of each update on its thread, and may throw to end the job.
+  // While it lives, `listener` hears of each update on its thread. `check` is called with each too, and during waits.
+  // Either may throw to end the job.
   class Watch {
    public:
     using Listener = std::function<void(const std::string& label, int64_t done, int64_t total)>;
-    explicit Watch(Listener listener);
+    explicit Watch(std::function<void()> check, Listener listener = {});
     ~Watch();
     Watch(const Watch&) = delete;
     Watch& operator=(const Watch&) = delete;
 
+    // For a job that is waiting.
+    static void poll();
+
    private:
+    friend Progress;
+    std::function<void()> check_;
     Listener listener_;
   };
 

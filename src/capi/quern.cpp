@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/float_mode.h"
+#include "base/progress.h"
 #include "base/json_field.h"
 #include "base/json_parse.h"
 #include "base/version.h"
@@ -203,7 +204,11 @@ quern_error* quern_load(const char* name, const quern_load_options* options, que
     *required(model, "model") = nullptr;
     // All later arithmetic is done by the threads that start here.
     const quern::DefaultFloatMode mode;
-    *model = new quern_model(model_options(required(name, "name"), read_options(options)));
+    const quern_load_options given = read_options(options);
+    const quern::Progress::Watch watch([&given] {
+      if (given.cancel != nullptr && given.cancel->raised) quern::fail("loading was cancelled");
+    });
+    *model = new quern_model(model_options(required(name, "name"), given));
   });
 }
 

@@ -9,6 +9,7 @@
 #include "base/os/process.h"
 #include "base/os/shared_library.h"
 #include "base/os/system.h"
+#include "base/progress.h"
 #include "base/strings.h"
 
 namespace quern::hub {
@@ -94,6 +95,17 @@ size_t on_body(char* data, size_t /*one*/, size_t size, void* context) {
   return size;
 }
 
+// libcurl calls it every second, even while nothing comes.
+int on_progress(void* context, curl_off_t /*to_get*/, curl_off_t /*got*/, curl_off_t /*to_send*/, curl_off_t /*sent*/) {
+  try {
+    Progress::Watch::poll();
+    return 0;
+  } catch (...) {
+    static_cast<Transfer*>(context)->thrown = std::current_exception();
+    return 1;
+  }
+}
+
 // The curl program and Python's clients read these; libcurl itself does not.
 void trust_certificates(CURL* curl) {
   // The last one that is set counts.
@@ -139,6 +151,9 @@ HttpReply http_get(const HttpRequest& request, const BodySink& sink) {
   libcurl().easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
   libcurl().easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
   libcurl().easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+  libcurl().easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+  libcurl().easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
+  libcurl().easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   trust_certificates(curl);
   if (request.direct) libcurl().easy_setopt(curl, CURLOPT_PROXY, "");
   if (request.offset > 0 || request.end) {

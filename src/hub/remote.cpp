@@ -162,7 +162,10 @@ void Remote::wait_to_retry(const HttpReply& reply, int failures, const std::stri
   if (!passing || failures >= kTries || seconds > kLongestWaitSeconds) explain(reply, what);
   fmt::print(stderr, "Cannot get {} ({}); trying again in {} s\n", what,
              reply.failure.empty() ? fmt::format("HTTP {}", reply.status) : reply.failure, seconds);
-  std::this_thread::sleep_for(std::chrono::seconds(seconds));
+  for (int64_t waited = 0; waited < seconds; ++waited) {
+    Progress::Watch::poll();
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+  }
 }
 
 void Remote::explain(const HttpReply& reply, const std::string& what) const {

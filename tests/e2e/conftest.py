@@ -33,6 +33,29 @@ def model(tiny):
 
 
 @pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    """Gives the GGUF file of a tiny embedder or reranker."""
+    parent = tmp_path_factory.mktemp("encoders")
+
+    @functools.cache
+    def convert(name):
+        quern("convert", encoders.write_encoder(name, parent), "-o", parent / f"{name}.gguf", "--outtype", "f32")
+        return parent / f"{name}.gguf"
+
+    return convert
+
+
+@pytest.fixture(scope="session")
+def sighted(tmp_path_factory):
+    """The folder of a tiny model that takes pictures, with its GGUF file and its projector's."""
+    folder = tmp_path_factory.mktemp("sighted")
+    checkpoint = vision.write_vision_model("qwen3vl", tmp_path_factory.mktemp("checkpoint"))
+    quern("convert", checkpoint, "-o", folder / "model.gguf", "--outtype", "f32")
+    quern("convert", checkpoint, "-o", folder / "mmproj.gguf", "--outtype", "f32", "--mmproj")
+    return folder
+
+
+@pytest.fixture(scope="session")
 def real(tmp_path_factory):
     """Gives the GGUF file of a model with real weights. The download is kept between runs, but not its conversion."""
     folder = tmp_path_factory.mktemp("real")

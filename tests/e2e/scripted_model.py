@@ -19,6 +19,10 @@ MARKDOWN = (
     "## Flour\nIt takes **two** stones, *water* and `time`:\n\n1. Grind\n   - slowly\n2. Sift\n\n"
     "```python\nif a < b:\n    mill()\n```\n\n| Grain | Cups |\n|---|---|\n| Rye | 3 |\n\n"
 )
+MATHS = (
+    "From $5 to $10, or $x^2$ and \\(y_1\\).\n$$\na\n=\nb\n$$\n$\\href{javascript:alert(1)}{x}$ $\\frac{<b>}$\n\n"
+    "- [x] ~~ground~~\n- [ ] sifted by setup.py at http://localhost/\n\n| Cups |\n|--:|\n| 3 |\n"
+)
 MARKUP = "<img src=x onerror=\"document.title='ran'\"> [bad](javascript:alert(1)) ![far](http://localhost/x.png)"
 OSLO = [
     "\n<function=weather>\n<parameter=days>\n3\n</parameter>\n<parame",
@@ -37,6 +41,7 @@ SCRIPTS = {
     "split": [BLANK_LINE, b"bor \xd1", b"\x89 \xf0", b"\x9f\x98", b"\x80.", END],
     "broken": [BLANK_LINE, b"bad \xff", b" cut \xe2\x82", END],
     "markdown": [BLANK_LINE, MARKDOWN, MARKUP, END],
+    "maths": [BLANK_LINE, MATHS, END],
     "endless": [BLANK_LINE, "and on ", "and on "],
     "hasty": [" think.", " No time.", "<tool_call>"],
     "twice": ["</tool_call>", "\n<tool_call>" + ROME, "</tool_", "call>", END],

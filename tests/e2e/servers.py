@@ -11,6 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 import anthropic
+import ollama
 import openai
 from programs import QUERN
 
@@ -61,6 +62,10 @@ class Endpoint:
         direct = anthropic.DefaultHttpxClient(trust_env=False)
         return anthropic.Anthropic(base_url=self.url, api_key=self.key, max_retries=0, http_client=direct)
 
+    @functools.cached_property
+    def ollama(self):
+        return ollama.Client(self.url, trust_env=False)
+
     def connect(self):
         return http.client.HTTPConnection(HOST, self.port, timeout=120)
 
@@ -88,8 +93,8 @@ class Endpoint:
     def chat(self, messages, **fields):
         """Through the OpenAI client. Fields need not be OpenAI's."""
         messages = [user(messages)] if isinstance(messages, str) else messages
-        stream = fields.pop("stream", False)
-        return self.openai.chat.completions.create(model="any", messages=messages, stream=stream, extra_body=fields)
+        stream, model = fields.pop("stream", False), fields.pop("model", "any")
+        return self.openai.chat.completions.create(model=model, messages=messages, stream=stream, extra_body=fields)
 
     def metrics(self):
         lines = [line.split() for line in self.request("/metrics").text.splitlines() if not line.startswith("#")]
@@ -101,11 +106,26 @@ def memory_of(pid, name):
     return int(re.search(rf"{name}:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 
 
+def no_other_models(folder):
+    """The variables that keep a server from finding this machine's own models."""
+    places = ("QUERN_CACHE", "OLLAMA_MODELS", "HF_HOME", "HF_HUB_CACHE", "LLAMA_CACHE")
+    return {name: folder / name.lower() for name in places} | {"no_proxy": HOST}
+
+
+def shelf(folder, **models):
+    """A folder for --models-dir."""
+    folder.mkdir(exist_ok=True)
+    for name, path in models.items():
+        (folder / (name if path.is_dir() else f"{name}.gguf")).symlink_to(path)
+    return folder
+
+
 class Server(Endpoint):
-    """Leaving the `with` block sends SIGTERM, after which the server must exit with status 0."""
+    """Leaving the `with` block sends SIGTERM, after which the server must exit with status 0. `model` may be None."""
 
     def __init__(self, model, *flags, key="none", program=(QUERN,), env=None):
-        command = [str(part) for part in (*program, "serve", "-m", model, "--port", 0, "-t", 1, "--metrics", *flags)]
+        named = ["-m", model] if model else []
+        command = [str(part) for part in (*program, "serve", *named, "--port", 0, "-t", 1, "--metrics", *flags)]
         variables = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
         self.process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=variables

@@ -1,6 +1,5 @@
 """Embedders and rerankers, against what Sentence Transformers recorded."""
 
-import functools
 import json
 import random
 import shutil
@@ -18,18 +17,6 @@ from test_convert import reference_ids
 
 RECORDED = np.load(REFERENCE / "encoders.npz")
 LONG = "the miller " * LONGEST
-
-
-@pytest.fixture(scope="module")
-def encoder(tmp_path_factory):
-    parent = tmp_path_factory.mktemp("encoders")
-
-    @functools.cache
-    def convert(name):
-        quern("convert", write_encoder(name, parent), "-o", parent / f"{name}.gguf", "--outtype", "f32")
-        return parent / f"{name}.gguf"
-
-    return convert
 
 
 @pytest.fixture(scope="module")

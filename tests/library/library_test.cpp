@@ -87,6 +87,38 @@ TEST_F(Library, ThreadsGetWhatEachWouldAlone) {
   EXPECT_NE(ask(alone, 0).text, ask(alone, 1).text);
 }
 
+TEST_F(Library, RequestsShareAQueueAndAFaultIsAResponse) {
+  quern_model* model = nullptr;
+  const LoadOptions options = small();
+  ASSERT_EQ(quern_load(path_.c_str(), &options, &model), nullptr);
+  quern_requests* requests = nullptr;
+  ASSERT_EQ(quern_requests_new(model, &requests), nullptr);
+  const auto add = [&](const char* route, std::string_view body, int64_t tag) {
+    return message_of(quern_requests_add(requests, route, body.data(), body.size(), tag));
+  };
+  EXPECT_THAT(add("/absent", "{}", 0), HasSubstr("no route"));
+  EXPECT_EQ(add("/v1/completions", R"({"prompt": "abc", "max_tokens": 3, "ignore_eos": true})", 0), "");
+  EXPECT_EQ(add("/v1/completions", "{", 1), "");
+  EXPECT_EQ(add("/v1/completions", R"({"prompt": "abc", "max_tokens": 3, "stream": true})", 2), "");
+
+  std::string texts[3];
+  const quern_response* response = nullptr;
+  for (int running = 3; running > 0; running -= response->is_last) {
+    ASSERT_EQ(quern_requests_next(requests, 60'000, &response), nullptr);
+    ASSERT_NE(response, nullptr);
+    EXPECT_EQ(response->status, response->tag == 1 ? 400 : 200);
+    texts[response->tag].append(response->text, response->length);
+  }
+  EXPECT_THAT(texts[0], HasSubstr(R"("completion_tokens":3)"));
+  EXPECT_THAT(texts[2], ::testing::EndsWith("data: [DONE]\n\n"));
+  ASSERT_EQ(quern_requests_next(requests, 0, &response), nullptr);
+  EXPECT_EQ(response, nullptr);
+
+  EXPECT_EQ(add("/v1/completions", R"({"prompt": "left running", "ignore_eos": true})", 3), "");
+  quern_requests_free(requests);
+  quern_free(model);
+}
+
 TEST_F(Library, AChatReusesItsEarlierTurns) {
   const Reply first = model_.chat({{"user", "abc"}}, at_most(5));
   const Reply second = model_.chat({{"user", "abc"}, {"assistant", first.text}, {"user", "d"}}, at_most(5));

@@ -12,8 +12,12 @@ std::string system_fingerprint(Model& model, const server::ServiceOptions& servi
   const Capacity& capacity = model.engine().capacity();
   const Vision* vision = model.view().vision;
   Hash hash;
-  hash.add(std::array{settings_hash(model.program()), model.engine().files().weights_hash(),
-                      vision != nullptr ? vision->identity() : 0});
+  for (const Program* program : {&model.program(), model.program().pooler.head.get()}) {
+    if (program != nullptr) hash.add(std::array{settings_hash(*program), WeightFiles(*program).weights_hash()});
+  }
+  const Pooler& pooler = model.program().pooler;
+  hash.add(to_text({pooler.pooling ? Json(*pooler.pooling) : Json(), pooler.normalizes, pooler.score}));
+  hash.add(std::array{vision != nullptr ? vision->identity() : 0});
   hash.add(std::array{capacity.key_type, capacity.value_type}).add(model.backend().state_format());
   hash.add(service.chat_template.value_or(""));
   for (const auto& [key, value] : model.file().metadata().entries()) {

@@ -93,8 +93,10 @@ void PoolRoutes::in_background(const std::string& name, std::function<void()> wo
 // `report` gets Ollama's form of each step, and may throw.
 void PoolRoutes::download(const std::string& name, const std::function<void(const Json&)>& report) {
   double last_report = 0;
-  const Progress::Watch watch([&](const std::string& label, int64_t done, int64_t total) {
+  const auto check = [this] {
     if (stopping_) throw HttpError(503, "the server is stopping");
+  };
+  const Progress::Watch watch(check, [&](const std::string& label, int64_t done, int64_t total) {
     if (done < total && steady_seconds() - last_report < kReportSeconds) return;
     last_report = steady_seconds();
     watchers_->tell(name, "download_progress", {{label, {{"done", done}, {"total", total}}}});

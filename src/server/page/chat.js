@@ -1,187 +1,195 @@
-import MarkdownIt from "./markdown-it.js";
+// The open conversation, and what the user does to it.
+import { NeedsKey, chatChunks } from "./api.js";
+import { questionContent, readAttachment, showAttachment } from "./attachments.js";
+import { find, onEnter } from "./dom.js";
+import { ReplyReader } from "./reply.js";
+import { apiKey, chooseModel, listModels, requestFields, showSettings } from "./settings.js";
+import { exportAll, exportMarkdown, listConversations, showSidebar } from "./sidebar.js";
+import * as store from "./store.js";
+import { TurnView } from "./turn.js";
 
-// A model's text can neither bring markup of its own nor make the page fetch anything: an image stays a link.
-const markdown = new MarkdownIt({ html: false, breaks: true }).disable("image");
-markdown.validateLink = (url) => /^https?:\/\//i.test(url);
-markdown.renderer.rules.link_open = (tokens, at, options, _, renderer) => {
-  const link = tokens[at];
-  const href = link.attrGet("href");
-  link.attrs = Object.entries({ href, title: href, target: "_blank", rel: "noopener noreferrer" });
-  return renderer.renderToken(tokens, at, options);
-};
-// The page's policy forbids the inline styles with which a table's columns are aligned.
-markdown.renderer.rules.th_open = () => "<th>";
-markdown.renderer.rules.td_open = () => "<td>";
+const SAVE_INTERVAL_MS = 2000;
 
-function element(tag, children = [], properties = {}) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
+let current = store.newConversation();
+let views = [];
+let pending = []; // attachments of the next question
+let running = null; // the reply in progress: its AbortController, and a promise of its end
+
+function report(error) {
+  find("notice").textContent = error?.message ?? "";
+  if (error instanceof NeedsKey) showSettings(true);
 }
 
-const find = (id) => document.getElementById(id);
-const SETTINGS = ["system", "temperature", "thinking", "key"];
+const refreshList = () => listConversations(current.id, remove);
+const addressOf = (conversation) => (conversation.turns.length ? `#${conversation.id}` : location.pathname);
 
-let messages = [];
-let running = null; // the AbortController of the reply in progress
-
-// One reply on the page. It is drawn at most once a frame, however fast the tokens come.
-class Reply {
-  constructor() {
-    this.content = "";
-    this.reasoning = "";
-    this.pieces = 0;
-    this.thought = element("div");
-    this.fold = element("details", [element("summary", ["Reasoning"]), this.thought], { className: "reasoning" });
-    this.answer = element("div", [], { className: "answer" });
-    this.figures = element("div", [], { className: "figures" });
-    this.node = element("article", [this.fold, this.answer, this.figures], { className: "assistant" });
-    this.draw();
-  }
-
-  take(chunk) {
-    const { delta = {}, finish_reason: reason } = chunk.choices[0] ?? {};
-    this.content += delta.content ?? "";
-    this.reasoning += delta.reasoning_content ?? "";
-    if (delta.content || delta.reasoning_content) {
-      this.started ??= performance.now();
-      this.pieces++;
-    }
-    if (reason === "length") this.remark = "cut off at the limit";
-    this.timings = chunk.timings ?? this.timings;
-    this.frame ??= requestAnimationFrame(() => this.draw());
-  }
-
-  describe() {
-    const { timings, pieces } = this;
-    const facts = [];
-    if (timings) {
-      facts.push(`${timings.predicted_n} tokens`, `${timings.predicted_per_second.toFixed(1)} tokens/s`);
-      facts.push(`${timings.cache_n} of ${timings.cache_n + timings.prompt_n} prompt tokens cached`);
-    } else if (pieces > 1) {
-      facts.push(`${(((pieces - 1) * 1000) / Math.max(performance.now() - this.started, 1)).toFixed(1)} tokens/s`);
-    }
-    if (this.remark) facts.push(this.remark);
-    return facts.join(" · ") || "Reading the prompt…";
-  }
-
-  draw() {
-    cancelAnimationFrame(this.frame);
-    this.frame = null;
-    const scroller = find("scroller");
-    const following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
-    this.fold.hidden = !this.reasoning;
-    this.thought.textContent = this.reasoning;
-    this.answer.innerHTML = markdown.render(this.content);
-    this.figures.textContent = this.describe();
-    if (following) scroller.scrollTop = scroller.scrollHeight;
-  }
-}
-
-async function request(path, options = {}) {
-  const key = find("key").value;
-  const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
-  const response = await fetch(path, { ...options, headers });
-  if (response.ok) return response;
-  if (response.status === 401) {
-    showSettings(true);
-    throw new Error("This server needs an API key. Enter it in the settings.");
-  }
-  const body = await response.json().catch(() => null);
-  throw new Error(body?.error?.message ?? `The server answered with status ${response.status}.`);
-}
-
-async function* chunksOf(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let unread = "";
-  for (let next = await reader.read(); !next.done; next = await reader.read()) {
-    const events = (unread + next.value).split("\n\n");
-    unread = events.pop();
-    for (const event of events.filter((text) => text.startsWith("data: "))) {
-      if (event === "data: [DONE]") return;
-      const chunk = JSON.parse(event.slice("data: ".length));
-      if (chunk.error) throw new Error(chunk.error.message);
-      yield chunk;
-    }
-  }
-  throw new Error("The connection ended before the reply did.");
-}
-
-function bodyFor(conversation) {
-  const [system, temperature, thinking] = SETTINGS.map((id) => find(id).value);
-  return JSON.stringify({
-    stream: true,
-    messages: system ? [{ role: "system", content: system }, ...conversation] : conversation,
-    ...(temperature && { temperature: Number(temperature) }),
-    ...(thinking && { chat_template_kwargs: { enable_thinking: thinking === "on" } }),
-  });
-}
-
-function setRunning(controller) {
-  running = controller;
-  find("send").hidden = Boolean(controller);
-  find("stop").hidden = !controller;
-}
-
-async function send(text) {
-  const conversation = messages; // "New chat" may replace `messages` meanwhile
-  const question = { role: "user", content: text };
-  const reply = new Reply();
-  find("turns").append(element("article", [text], { className: "user" }), reply.node);
-  reply.node.scrollIntoView();
-  setRunning(new AbortController());
+async function save(conversation) {
   try {
-    const options = { method: "POST", body: bodyFor([...conversation, question]), signal: running.signal };
-    for await (const chunk of chunksOf(await request("v1/chat/completions", options))) reply.take(chunk);
+    await store.save(conversation);
+    if (conversation === current) history.replaceState(null, "", addressOf(current));
   } catch (error) {
-    reply.remark = running.signal.aborted ? "stopped" : "failed";
-    if (!running.signal.aborted) reply.figures.before(element("p", [error.message], { className: "error" }));
+    report(new Error(`The browser did not keep this conversation, so export it. ${error.message}`));
   }
-  reply.draw();
+}
+
+function show(conversation) {
+  current = conversation;
+  views = current.turns.map((turn, at) => new TurnView(turn, (question) => askAgain(at, question)));
+  find("turns").replaceChildren(...views.map((view) => view.node));
+  find("scroller").scrollTop = find("scroller").scrollHeight;
+  find("export").disabled = !views.length;
+}
+
+function setPending(attachments) {
+  pending = attachments;
+  const removing = (one) => () => setPending(pending.filter((each) => each !== one));
+  find("pending").replaceChildren(...pending.map((each) => showAttachment(each, removing(each))));
+}
+
+function setRunning(reply) {
+  running = reply;
+  document.body.classList.toggle("busy", Boolean(reply));
+  find("send").hidden = Boolean(reply);
+  find("stop").hidden = !reply;
+}
+
+const hasText = (reply) => Boolean(reply.content || reply.reasoning);
+
+function messagesOf(turns, question) {
+  const earlier = turns.filter((turn) => hasText(turn.reply)).flatMap((turn) => [
+    { role: "user", content: questionContent(turn.question) },
+    { role: "assistant", content: turn.reply.content, reasoning_content: turn.reply.reasoning },
+  ]);
+  return [...earlier, { role: "user", content: questionContent(question) }];
+}
+
+// Replaces the turns after `kept`. If no reply comes they are put back, and a new question returns to the message box.
+async function answer(conversation, kept, question, signal) {
+  const before = conversation.turns;
+  const reply = { content: "", reasoning: "", figures: "Waiting for the model…", model: "" };
+  const reader = new ReplyReader(reply);
+  conversation.turns = [...kept, { question, reply }];
+  report(null);
+  show(conversation);
+  const view = views.at(-1);
+  save(conversation).then(refreshList);
+  const saving = setInterval(() => save(conversation), SAVE_INTERVAL_MS);
+  try {
+    if (!find("model").value) await listModels();
+    reply.model = find("model").value;
+    for await (const chunk of chatChunks(requestFields(messagesOf(kept, question)), apiKey(), signal)) {
+      reader.take(chunk);
+      view.drawSoon();
+    }
+  } catch (error) {
+    reader.describe(signal.aborted ? "stopped" : "failed");
+    if (!signal.aborted) report(error);
+    if (!hasText(reply)) {
+      conversation.turns = before;
+      show(conversation);
+      if (!before.some((turn) => turn.question === question)) {
+        find("message").value = [question.text, find("message").value].filter(Boolean).join("\n\n");
+        setPending([...question.attachments, ...pending]);
+      }
+    }
+  }
+  clearInterval(saving);
+  view.follow();
+  await save(conversation);
   setRunning(null);
-  if (reply.content || reply.reasoning) {
-    conversation.push(question, { role: "assistant", content: reply.content, reasoning_content: reply.reasoning });
-  } else if (conversation === messages) {
-    find("message").value ||= text;
-  }
+  refreshList();
+}
+
+function ask(conversation, kept, question) {
+  const controller = new AbortController();
+  setRunning({ controller, ended: answer(conversation, kept, question, controller.signal) });
   find("message").focus();
 }
 
-function showSettings(shown) {
-  find("settings").hidden = !shown;
-  find("show-settings").setAttribute("aria-expanded", shown);
+// Changing an earlier question starts a copy, so that the turns after it are not lost.
+function askAgain(at, question) {
+  if (running) return;
+  const kept = current.turns.slice(0, at);
+  ask(at === current.turns.length - 1 ? current : store.newConversation(kept), kept, question);
 }
 
-async function showModel() {
-  const name = async () => (await (await request("v1/models")).json()).data[0].id;
-  find("model").textContent = await name().catch((error) => error.message);
+async function stop() {
+  running?.controller.abort();
+  await running?.ended;
+}
+
+async function open(id) {
+  await stop();
+  show((id && (await store.load(id))) || store.newConversation());
+  history.replaceState(null, "", addressOf(current));
+  chooseModel(current.turns.at(-1)?.reply.model);
+  showSidebar(false);
+  find("message").focus();
+  await refreshList();
+}
+
+async function remove(id) {
+  if (id === current.id) await open("");
+  await store.remove(id);
+  await refreshList();
+}
+
+async function attach(files) {
+  report(null);
+  for (const file of files) await readAttachment(file).then((one) => setPending([...pending, one]), report);
+}
+
+function takeFiles(event, transfer) {
+  if (!transfer.files.length) return;
+  event.preventDefault();
+  attach([...transfer.files]);
+}
+
+function onShortcut(event) {
+  const key = (event.ctrlKey || event.metaKey) && event.key.toLowerCase();
+  if (event.key === "Escape") {
+    showSidebar(false);
+    stop();
+  } else if (key === "k") {
+    event.preventDefault();
+    showSidebar(true);
+    find("search").focus();
+  } else if (key === "o" && event.shiftKey) {
+    event.preventDefault();
+    open("");
+  } else if (event.key === "ArrowUp" && event.target === find("message") && !event.target.value && !running) {
+    event.preventDefault();
+    views.at(-1)?.edit();
+  }
 }
 
 find("composer").addEventListener("submit", (event) => {
   event.preventDefault();
-  const text = find("message").value;
-  if (running || !text.trim()) return;
+  const question = { text: find("message").value, attachments: pending };
+  if (running || (!question.text.trim() && !pending.length)) return;
   find("message").value = "";
-  send(text);
+  setPending([]);
+  ask(current, current.turns, question);
 });
-find("message").addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-  event.preventDefault();
-  find("composer").requestSubmit();
-});
-find("stop").addEventListener("click", () => running?.abort());
-find("clear").addEventListener("click", () => {
-  running?.abort();
-  messages = [];
-  find("turns").replaceChildren();
-  find("message").focus();
-});
-find("show-settings").addEventListener("click", () => showSettings(find("settings").hidden));
-find("key").addEventListener("change", showModel);
-for (const id of SETTINGS) {
-  // The key is forgotten with the tab, since another program may serve this port next.
-  const storage = id === "key" ? sessionStorage : localStorage;
-  find(id).value = storage.getItem(`quern-${id}`) ?? "";
-  find(id).addEventListener("input", () => storage.setItem(`quern-${id}`, find(id).value));
-}
-showModel();
+onEnter(find("message"), () => find("composer").requestSubmit());
+find("stop").addEventListener("click", stop);
+find("clear").addEventListener("click", () => open(""));
+find("search").addEventListener("input", refreshList);
+find("export").addEventListener("click", () => exportMarkdown(current));
+find("export-all").addEventListener("click", exportAll);
+find("chat").addEventListener("click", (event) => showSidebar(event.target === find("show-sidebar")));
+find("key").addEventListener("change", () => listModels().then(() => report(null)));
+find("attach").addEventListener("click", () => find("files").click());
+find("files").addEventListener("change", ({ target }) => attach([...target.files]).then(() => (target.value = "")));
+// Text that is copied from a document often comes with a picture of itself.
+addEventListener("paste", (event) => event.clipboardData.getData("text/plain") || takeFiles(event, event.clipboardData));
+addEventListener("drop", (event) => takeFiles(event, event.dataTransfer));
+addEventListener("dragover", (event) => event.preventDefault());
+addEventListener("keydown", onShortcut);
+addEventListener("hashchange", () => open(location.hash.slice(1)));
+// Another tab may have added a conversation, and a pull a model.
+addEventListener("focus", () => Promise.allSettled([refreshList(), listModels()]));
+addEventListener("unhandledrejection", (event) => report(event.reason));
+
+listModels().then(() => chooseModel(current.turns.at(-1)?.reply.model));
+open(location.hash.slice(1));
