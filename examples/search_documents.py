@@ -1,11 +1,11 @@
 """Answers a question from a folder of Markdown files, with an embedder, a reranker and a chat model on one server.
 
-    pip install langchain-openai
-    quern pull sentence-transformers/all-MiniLM-L6-v2
-    quern pull cross-encoder/ms-marco-MiniLM-L6-v2
-    quern pull HuggingFaceTB/SmolLM2-360M-Instruct
-    quern serve &
-    python search_documents.py docs "Which picture formats are read?"
+pip install langchain-openai
+quern pull sentence-transformers/all-MiniLM-L6-v2
+quern pull cross-encoder/ms-marco-MiniLM-L6-v2
+quern pull HuggingFaceTB/SmolLM2-360M-Instruct
+quern serve &
+python search_documents.py docs "Which picture formats are read?"
 """
 
 import argparse

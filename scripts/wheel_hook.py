@@ -40,7 +40,9 @@ def copy_licences(libraries: list[Path], folder: Path) -> None:
 def bundle(installed: Path, native: Path) -> None:
     """Everything lies in one folder, which is where each file looks for the others."""
     libcurl = Path(output_of("pkg-config", "--variable=libdir", "libcurl").strip(), LIBCURL)
-    own = [Path(shutil.copy(path, native)) for path in (installed / "bin/quern", installed / "lib/libquern.so", libcurl)]
+    own = [
+        Path(shutil.copy(path, native)) for path in (installed / "bin/quern", installed / "lib/libquern.so", libcurl)
+    ]
     # A GPU's modules use its owner's driver. MPI's would have to match the user's mpirun, and is left out.
     modules = [Path(shutil.copy(path, native)) for path in installed.glob("lib/quern/*") if "mpi" not in path.name]
     libraries = {name: path for program in own for name, path in libraries_of(program).items()}

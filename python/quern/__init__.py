@@ -1,9 +1,9 @@
 """Runs GGUF language models.
 
-    import quern
+import quern
 
-    model = quern.Model("hf:HuggingFaceTB/SmolLM2-360M-Instruct")
-    print(model.chat("What is a quern?").text)
+model = quern.Model("hf:HuggingFaceTB/SmolLM2-360M-Instruct")
+print(model.chat("What is a quern?").text)
 """
 
 from ._errors import BatchError, Error

@@ -71,7 +71,9 @@ def fields_of(options: Mapping[str, Any], schema: Any, kind: type) -> dict[str, 
 def tool_json(tool: Tool) -> Mapping[str, Any]:
     if isinstance(tool, Mapping):
         return dict(tool) if "function" in tool else {"type": "function", "function": dict(tool)}
-    return tool_json({"name": tool.__name__, "description": inspect.getdoc(tool) or "", "parameters": json_schema(tool)})
+    return tool_json(
+        {"name": tool.__name__, "description": inspect.getdoc(tool) or "", "parameters": json_schema(tool)}
+    )
 
 
 def picture_part(picture: Picture) -> dict[str, Any]:

@@ -49,7 +49,11 @@ class Reply(Generic[Parsed]):
     def message(self) -> dict[str, Any]:
         """The reply as the next message of its conversation."""
         calls = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": json.dumps(call.arguments)}}
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": json.dumps(call.arguments)},
+            }
             for call in self.tool_calls
         ]
         message = {"role": "assistant", "content": self.text, "reasoning_content": self.reasoning}
@@ -70,7 +74,9 @@ class Piece:
 
 
 def read_logprob(entry: dict[str, Any]) -> TokenLogprob:
-    return TokenLogprob(entry["id"], entry["token"], entry["logprob"], [*map(read_logprob, entry.get("top_logprobs", []))])
+    return TokenLogprob(
+        entry["id"], entry["token"], entry["logprob"], [*map(read_logprob, entry.get("top_logprobs", []))]
+    )
 
 
 def logprobs_in(choice: dict[str, Any]) -> list[TokenLogprob]:

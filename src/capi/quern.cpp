@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/float_mode.h"
-#include "base/progress.h"
 #include "base/json_field.h"
 #include "base/json_parse.h"
+#include "base/progress.h"
 #include "base/version.h"
 #include "capi/handles.h"
 #include "runtime/importance_run.h"

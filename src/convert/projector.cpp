@@ -1,5 +1,6 @@
 #include "convert/projector.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/error.h"

@@ -74,7 +74,7 @@ void take_advised_sampling(const Model& model, const std::set<std::string>& over
   for (const auto& [name, value] : model.file().metadata().entries()) {
     if (!name.starts_with(kPrefix)) continue;
     const std::string key = name.substr(kPrefix.size());
-    const SamplingSetting* setting = std::ranges::find(kSettings, key, &Setting::key);
+    const SamplingSetting* setting = std::ranges::find(kSettings, key, &SamplingSetting::key);
     if (key.empty() || overridden.contains(key)) continue;
     if (setting != std::end(kSettings)) {
       take_default(model, name, *setting, sampling);

@@ -19,7 +19,9 @@ def request(index, tokens=8, **fields):
 
 
 def lines_of(requests):
-    return "".join((each if isinstance(each, str) else json.dumps(each, ensure_ascii=False)) + "\n" for each in requests)
+    return "".join(
+        (each if isinstance(each, str) else json.dumps(each, ensure_ascii=False)) + "\n" for each in requests
+    )
 
 
 def rows_in(path):

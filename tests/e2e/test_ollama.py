@@ -40,7 +40,11 @@ def running(server):
 
 def test_chat_streams_by_default_and_keeps_thinking_apart(server):
     reply = server.ollama.chat("chat", HI)
-    assert (reply.message.content, reply.message.thinking, reply.done_reason) == ("Hello there!!", "Let me think.", "stop")
+    assert (reply.message.content, reply.message.thinking, reply.done_reason) == (
+        "Hello there!!",
+        "Let me think.",
+        "stop",
+    )
     assert reply.eval_count > 3 and reply.eval_duration > 0
     assert server.ollama.chat("chat", HI, think=False).message.thinking is None
     response = server.request("/api/chat", {"model": "chat:latest", "messages": HI})
@@ -146,7 +150,10 @@ def test_a_server_with_one_model_speaks_it_too(scripted):
 
 def test_pull_shows_progress_and_delete_undoes_it(scripted_model, tmp_path):
     name = f"hf.co/{REPO}:F32"
-    with running_hub() as hub, Server(None, "--temp", 0, env=no_other_models(tmp_path) | {"HF_ENDPOINT": hub.url}) as server:
+    with (
+        running_hub() as hub,
+        Server(None, "--temp", 0, env=no_other_models(tmp_path) | {"HF_ENDPOINT": hub.url}) as server,
+    ):
         hub.files = {"stone-F32.gguf": scripted_model.read_bytes()}
         *steps, last = server.ollama.pull(name, stream=True)
         assert (steps[-1].completed, last.status) == (scripted_model.stat().st_size, "success")
@@ -176,7 +183,9 @@ def test_its_store_is_served_with_each_models_parameters(model, tmp_path):
     root, weights = env["OLLAMA_MODELS"], model.read_bytes()
     store_model(root, "library/plain/latest", model=weights)
     parameters = b'{"temperature": 0, "num_predict": 6, "num_ctx": 8}'
-    store_model(root, "ann/miller/1b", model=weights, params=parameters, system=b"You grind.", template=b"{{ .Prompt }}")
+    store_model(
+        root, "ann/miller/1b", model=weights, params=parameters, system=b"You grind.", template=b"{{ .Prompt }}"
+    )
     store_model(root, "library/remote/latest", system=b"no weights")
     escaping = store_model(root, "library/escaping/latest", model=weights)
     escaping.write_text(escaping.read_text().replace("sha256:", f"sha256:/../../../../../../..{model}#"))
@@ -193,10 +202,14 @@ def test_its_store_is_served_with_each_models_parameters(model, tmp_path):
 
 def test_its_names_for_gpt_oss_give_the_same_logits(tiny, tmp_path):
     file = ModelFile(tiny("gpt-oss"))
-    file.keys = {key.replace("gpt-oss", "gptoss"): value for key, value in file.keys.items() if "scaling.type" not in key}
+    file.keys = {
+        key.replace("gpt-oss", "gptoss"): value for key, value in file.keys.items() if "scaling.type" not in key
+    }
     file.set("general.architecture", "gptoss")
     for ours, theirs in (("attn_output", "attn_out"), ("post_attention_norm", "ffn_norm"), ("sinks.weight", "sinks")):
-        file.tensors, file.types = ({k.replace(ours, theirs): v for k, v in d.items()} for d in (file.tensors, file.types))
+        file.tensors, file.types = (
+            {k.replace(ours, theirs): v for k, v in d.items()} for d in (file.tensors, file.types)
+        )
     tokens = list(range(3, 40))
     assert same_bits(logits_of(file.write(tmp_path / "blob"), tokens), logits_of(tiny("gpt-oss"), tokens))
 
@@ -216,7 +229,12 @@ def test_a_file_without_a_template_chats_in_the_format_of_its_tokens(scripted_mo
     del file.keys["tokenizer.chat_template"]
     names = dict(zip(["<|im_start|>", "<think>", "</think>"], markers, strict=False))
     file.set("tokenizer.ggml.tokens", [names.get(each, each) for each in file.keys["tokenizer.ggml.tokens"][0]])
-    history = [{"role": "system", "content": "Grind."}, user("One"), {"role": "assistant", "content": "Two"}, user("Three")]
+    history = [
+        {"role": "system", "content": "Grind."},
+        user("One"),
+        {"role": "assistant", "content": "Two"},
+        user("Three"),
+    ]
     with Server(file.write(tmp_path / "bare.gguf")) as server:
         prompt = server.json("/apply-template", {"messages": history})["prompt"]
     assert markers[0] in prompt and "im_start" not in prompt

@@ -26,7 +26,9 @@ from servers import AGE, WEATHER, Server, no_other_models, user
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     pip = [sys.executable, "-m", "pip"]
-    run(*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", folder, ROOT, env={"QUERN_BUILD": BUILD}, timeout=3000)
+    run(
+        *pip, "wheel", "--no-deps", "--no-build-isolation", "-w", folder, ROOT, env={"QUERN_BUILD": BUILD}, timeout=3000
+    )
     (wheel,) = folder.glob("quern-*-py3-none-manylinux_2_*.whl")
     run(*pip, "install", "--no-deps", "--no-index", "--target", folder / "site", wheel)
     return folder / "site"
@@ -59,7 +61,9 @@ def start(site, code, *args, **env):
 def test_the_wheel_needs_no_library_but_glibc(site):
     native = site / "quern/_native"
     for name in ("quern", "libquern.so", "libcurl.so.4"):
-        outside = [line for line in run("ldd", native / name).stdout.splitlines() if "=>" in line and str(native) not in line]
+        outside = [
+            line for line in run("ldd", native / name).stdout.splitlines() if "=>" in line and str(native) not in line
+        ]
         assert all(re.match(r"\s*lib(c|m|dl|rt|pthread|resolv|gcc_s)\.so", line) for line in outside), outside
     assert (site / "quern/py.typed").exists()
 
@@ -84,7 +88,9 @@ def test_a_list_gives_what_each_gets_alone_or_from_the_server(tiny_model, model)
     assert replies[7].text == choice.message.content
     assert [each.logprob for each in replies[7].logprobs] == [each.logprob for each in choice.logprobs.content]
     assert all(len(each.alternatives) == 3 for each in replies[7].logprobs)
-    assert tiny_model.complete("The", **options).text == tiny_model.complete(["A", "The"], **options)[1].text == continued
+    assert (
+        tiny_model.complete("The", **options).text == tiny_model.complete(["A", "The"], **options)[1].text == continued
+    )
     assert tiny_model.chat([]) == []
     assert tiny_model.detokenize(tiny_model.tokenize("a\0 café")) == "a\0 café"
 
@@ -110,9 +116,16 @@ def test_tools_are_functions_or_json(reciter):
 
     options = {"temperature": 0, "extra": say("call")}
     for tool in (weather, WEATHER, {"type": "function", "function": WEATHER}):
-        for reply in (reciter.chat("Rain?", tools=[tool], **options), [*reciter.stream("Rain?", tools=[tool], **options)][-1].reply):
+        for reply in (
+            reciter.chat("Rain?", tools=[tool], **options),
+            [*reciter.stream("Rain?", tools=[tool], **options)][-1].reply,
+        ):
             (call,) = reply.tool_calls
-            assert (call.name, call.arguments, reply.finish_reason) == ("weather", {"days": 3, "city": "Oslo"}, "tool_calls")
+            assert (call.name, call.arguments, reply.finish_reason) == (
+                "weather",
+                {"days": 3, "city": "Oslo"},
+                "tool_calls",
+            )
     history = [user("Rain?"), reply.message, call.result({"rain": True})]
     assert reciter.chat(history, tools=[weather], temperature=0).cached_tokens > 0
 
@@ -132,7 +145,9 @@ def test_a_picture_is_a_path_its_bytes_or_an_image(quern, sighted, tmp_path):
     image = Image.fromarray(drawing(37, 22))
     image.save(path := tmp_path / "picture.png")
     files = [sighted / "model.gguf", sighted / "mmproj.gguf"]
-    expected = programs.quern("run", "-m", files[0], "--mmproj", files[1], "--image", path, "-p", "What?", "--temp", 0, "-n", 6)
+    expected = programs.quern(
+        "run", "-m", files[0], "--mmproj", files[1], "--image", path, "-p", "What?", "--temp", 0, "-n", 6
+    )
     with quern.Model(files[0], projector=files[1], context=512) as eyes:
         for picture in (path, str(path), path.read_bytes(), image):
             assert eyes.chat("What?", pictures=[picture], temperature=0, max_tokens=6).text + "\n" == expected.stdout

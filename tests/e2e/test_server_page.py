@@ -141,7 +141,10 @@ def test_conversations_are_kept_searched_exported_and_deleted(browser, scripted,
     find(browser, "#export-all").click()
     eventually(lambda: {path.name for path in tmp_path.iterdir()} == {"About wheat.md", "quern-conversations.json"})
     assert (tmp_path / "About wheat.md").read_text().endswith("## You\n\nAnd Barley?\n\n## scripted\n\nHello there!!\n")
-    assert sorted(len(each["turns"]) for each in json.loads((tmp_path / "quern-conversations.json").read_text())) == [1, 2]
+    assert sorted(len(each["turns"]) for each in json.loads((tmp_path / "quern-conversations.json").read_text())) == [
+        1,
+        2,
+    ]
 
     find(browser, "#message").send_keys(Keys.CONTROL, "k")
     browser.switch_to.active_element.send_keys("barley hello")
@@ -191,7 +194,9 @@ def test_picks_a_model_and_sends_attachments(browser, scripted_model, sighted, e
     with Server(None, "--models-dir", folder, "--temp", 0, "-n", 12, env=no_other_models(tmp_path)) as server:
         browser.get(server.url)
         shows(browser, "#model option", ["eyes", "chat"])
-        find(browser, "#files").send_keys("\n".join(str(tmp_path / name) for name in ("stone.png", "notes.txt", "noise.bin")))
+        find(browser, "#files").send_keys(
+            "\n".join(str(tmp_path / name) for name in ("stone.png", "notes.txt", "noise.bin"))
+        )
         eventually(lambda: "noise.bin is neither" in texts(browser, ".error")[0])
         send(browser, "What?")
         source = find(browser, ".question img").get_property("src")
@@ -207,7 +212,9 @@ def test_picks_a_model_and_sends_attachments(browser, scripted_model, sighted, e
 
 
 def test_fits_a_phone_in_the_dark(browser, scripted_model):
-    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False})
+    browser.execute_cdp_cmd(
+        "Emulation.setDeviceMetricsOverride", {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+    )
     with reciting(scripted_model, "markdown") as server:
         browser.get(server.url)
         send(browser, "x" * 300)
@@ -215,7 +222,10 @@ def test_fits_a_phone_in_the_dark(browser, scripted_model):
         press(browser, "Settings")
         find(browser, "#theme option[value=dark]").click()
         assert find(browser, "body").value_of_css_property("color") == "rgba(235, 231, 223, 1)" != light
-        assert browser.execute_script("return [document.body, scroller].map(node => node.scrollWidth <= 360)") == [True] * 2
+        assert (
+            browser.execute_script("return [document.body, scroller].map(node => node.scrollWidth <= 360)")
+            == [True] * 2
+        )
         assert not find(browser, "nav").is_displayed()
         press(browser, "Chats")
         assert find(browser, "nav a").is_displayed()

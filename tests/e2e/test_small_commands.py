@@ -8,6 +8,7 @@ from model_files import ModelFile
 from programs import QUERN, ROOT, quern, quern_error, run
 
 COMMANDS = ["run", "serve", "bench", "batched-bench", "perplexity", "tokenize", "info", "check", "convert", "quantize"]
+COMMANDS += ["batch", "pull", "ps"]
 TEXT = "the miller's café<|im_end|>\n  1850\n"
 
 
@@ -73,7 +74,9 @@ def test_the_docs_have_every_flag_in_the_help(command):
     assert f"\n  {command} " in quern("--help").stdout
     pages = {
         "run": ["sampling", "speculation"],
-        "serve": ["server", "sampling", "speculation"],
+        "serve": ["server", "many-models", "sampling", "speculation"],
+        "batch": ["batches", "server", "sampling", "speculation"],
+        "ps": ["many-models"],
         "quantize": ["quantize"],
     }.get(command, [])
     docs = "".join((ROOT / f"docs/{page}.md").read_text() for page in ["commands", *pages])

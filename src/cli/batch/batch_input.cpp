@@ -86,7 +86,8 @@ BatchRequest BatchInput::request(size_t row) const {
 std::vector<size_t> BatchInput::by_prefix() const {
   std::vector<size_t> order(rows_.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [this](size_t a, size_t b) { return rows_[a].key < rows_[b].key; });
+  std::ranges::sort(order,
+                    [this](size_t a, size_t b) { return std::tie(rows_[a].key, a) < std::tie(rows_[b].key, b); });
   return order;
 }
 

@@ -42,7 +42,7 @@ struct ModelPool::Entry {
   bool takes_requests() const { return open && !retiring && !draining; }
   std::optional<Seconds> time_left() const {
     if (!keep_alive || *keep_alive < Seconds(0)) return std::nullopt;
-    return users > 0 ? *keep_alive : *keep_alive - (Clock::now() - last_used);
+    return users > 0 ? *keep_alive : *keep_alive - Seconds(Clock::now() - last_used);
   }
   bool has_expired() const { return users == 0 && time_left().value_or(Seconds(1)) <= Seconds(0); }
 };

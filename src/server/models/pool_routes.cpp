@@ -92,13 +92,13 @@ void PoolRoutes::in_background(const std::string& name, std::function<void()> wo
 
 // `report` gets Ollama's form of each step, and may throw.
 void PoolRoutes::download(const std::string& name, const std::function<void(const Json&)>& report) {
-  double last_report = 0;
+  Stopwatch since_report;
   const auto check = [this] {
     if (stopping_) throw HttpError(503, "the server is stopping");
   };
   const Progress::Watch watch(check, [&](const std::string& label, int64_t done, int64_t total) {
-    if (done < total && steady_seconds() - last_report < kReportSeconds) return;
-    last_report = steady_seconds();
+    if (done < total && since_report.seconds() < kReportSeconds) return;
+    since_report = {};
     watchers_->tell(name, "download_progress", {{label, {{"done", done}, {"total", total}}}});
     // Clients keep one bar for each digest.
     hub::Digest digest(hub::Digest::Kind::kSha256);
