@@ -42,7 +42,7 @@ def from_server(port: int, texts: list[str]) -> Vectors:
 def from_onnx(session: Any, tokenizer: Any, batch: int, texts: list[str]) -> Vectors:
     ids = [encoding.ids for encoding in tokenizer.encode_batch(texts)]
     order = sorted(range(len(texts)), key=lambda index: len(ids[index]))
-    vectors = {}
+    vectors: dict[int, Any] = {}
     for group in (order[first : first + batch] for first in range(0, len(order), batch)):
         tokens = np.array([ids[index] + [0] * (len(ids[group[-1]]) - len(ids[index])) for index in group])
         mask = (tokens != 0).astype(np.int64)

@@ -12,7 +12,7 @@ def main() -> None:
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execv(NATIVE / "quern", [NATIVE / "quern", *sys.argv[1:]])
+    os.execv(NATIVE / "quern", [str(NATIVE / "quern"), *sys.argv[1:]])
 
 
 if __name__ == "__main__":

@@ -102,7 +102,7 @@ class Model:
         """
         if isinstance(prompt, Mapping):
             raise TypeError("messages must be in a list")
-        items = [prompt] if isinstance(prompt, str) else list(prompt)
+        items: list[Any] = [prompt] if isinstance(prompt, str) else list(prompt)
         is_messages = any(isinstance(item, Mapping) for item in items)
         single = is_messages or isinstance(prompt, str)
         bodies = map(chat_bodies(options, schema), [items] if is_messages else items)

@@ -61,10 +61,10 @@ def test_a_row_is_reproduced_from_its_seed_by_a_server_on_another_cpu(job, model
     rows = job.afresh(requests)
     assert [(row["custom_id"], row["error"]) for row in rows] == [(f"q{index}", None) for index in range(6)]
     assert len({row["seed"] for row in rows}) == 6 and rows[5]["seed"] == 77
-    with Server(model, "--isa", "scalar") as server:
+    with Server(model, "--isa", "portable") as server:
         for asked, row in zip(requests, rows, strict=True):
             assert server.json(CHAT, {**asked["body"], "seed": row["seed"]})["choices"] == choices(row)
-    assert job.afresh(requests[::-1], "--isa", "scalar", "-np", 1, "-t", 2) == rows[::-1]
+    assert job.afresh(requests[::-1], "--isa", "portable", "-np", 1, "-t", 2) == rows[::-1]
 
 
 def test_the_fingerprint_follows_the_weights_and_the_arithmetic(job, model, tiny, tmp_path):
@@ -95,9 +95,10 @@ def test_killed_again_and_again_it_ends_as_an_unbroken_run(job):
 def test_an_output_that_is_cut_anywhere_is_completed(job):
     whole = job.afresh([request(index) for index in range(6)])
     data = job.output.read_bytes()
-    for end in (1, data.index(b"\n"), len(data) - 1, *random.Random(0).sample(range(len(data)), 6)):
-        job.output.write_bytes(data[:end] + b"\0" * (end % 2 * 9))
-        assert job.run() == whole
+    for end in (1, data.index(b"\n"), len(data) - 1, *random.Random(0).sample(range(len(data)), 4)):
+        for zeros in (0, 1):
+            job.output.write_bytes(data[:end] + b"\0" * zeros)
+            assert job.run() == whole
 
 
 def test_a_bad_line_fails_alone(job):

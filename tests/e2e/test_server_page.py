@@ -207,7 +207,13 @@ def test_picks_a_model_and_sends_attachments(browser, scripted_model, sighted, e
         assert usage.prompt_tokens_details.cached_tokens == usage.prompt_tokens - 1
 
         find(browser, "#model option[value=chat]").click()
+        answer = texts(browser, ".answer")
         press(browser, "Regenerate")
+        eventually(lambda: "picture" in texts(browser, ".error")[0])
+        assert texts(browser, ".answer") == answer
+        press(browser, "New chat")
+        shows(browser, ".user", [])
+        send(browser, "Hi")
         shows(browser, ".answer p", ["Hello there!!"])
 
 

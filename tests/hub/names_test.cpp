@@ -30,11 +30,11 @@ TEST(Choose, TellsDraftersFromModels) {
 
 TEST(Choose, TakesTheNearestDrafter) {
   const Names drafters = {"mtp-BF16.gguf", "mtp-Q4_0.gguf", "mtp-Q4_K_M.gguf", "mtp-Q8_0.gguf", "big/mtp-F16.gguf"};
-  EXPECT_EQ(nearest_drafter(drafters, "m-Q4_K_M.gguf"), "mtp-Q4_K_M.gguf");
-  EXPECT_EQ(nearest_drafter(drafters, "small/m-IQ3_S.gguf"), "mtp-Q4_0.gguf");
-  EXPECT_EQ(nearest_drafter(drafters, "m-F16.gguf"), "mtp-BF16.gguf");
-  EXPECT_EQ(nearest_drafter(drafters, "big/m-Q8_0.gguf"), "big/mtp-F16.gguf");
-  EXPECT_EQ(nearest_drafter({"big/mtp-F16.gguf"}, "m.gguf"), std::nullopt);
+  EXPECT_EQ(nearest_companion(drafters, "m-Q4_K_M.gguf"), "mtp-Q4_K_M.gguf");
+  EXPECT_EQ(nearest_companion(drafters, "small/m-IQ3_S.gguf"), "mtp-Q4_0.gguf");
+  EXPECT_EQ(nearest_companion(drafters, "m-F16.gguf"), "mtp-BF16.gguf");
+  EXPECT_EQ(nearest_companion(drafters, "big/m-Q8_0.gguf"), "big/mtp-F16.gguf");
+  EXPECT_EQ(nearest_companion({"big/mtp-F16.gguf"}, "m.gguf"), std::nullopt);
 }
 
 TEST(Choose, MatchesAQuantAsAWholeWord) {

@@ -42,6 +42,22 @@ TEST(ReadTuner, FindsTheQuickestPolicySoonAndKeepsToIt) {
   }
 }
 
+TEST(ReadTuner, AHeadTakesTheLayersPolicyWithinAFewSteps) {
+  constexpr int kLayers = 16;
+  for (const cpu::ReadPolicy& quickest : cpu::kReadPolicies) {
+    cpu::ReadTuners tuners;
+    const auto is_quickest = [&](int rows) {
+      const auto [policy, tuner] = tuners.choose({WeightType::kQ4_0, rows, 2048}, 1);
+      if (tuner != nullptr) tuner->record(&policy == &quickest ? 1 : 1.15);
+      return &policy == &quickest;
+    };
+    for (int step = 0; step < 20; ++step) {
+      for (int layer = 0; layer < kLayers; ++layer) is_quickest(2048);
+      EXPECT_TRUE(is_quickest(128'000) || step < 2) << step;
+    }
+  }
+}
+
 TEST(ReadTuner, FollowsAMachineThatChanges) {
   Machine machine(1);
   machine.share_of(1, 1000);

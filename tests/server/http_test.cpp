@@ -3,7 +3,7 @@
 #include <future>
 #include <list>
 
-#include "server/client.h"
+#include "server/http_client.h"
 
 namespace quern::test {
 namespace {

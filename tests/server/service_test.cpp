@@ -8,7 +8,7 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "engine/harness.h"
-#include "server/client.h"
+#include "server/http_client.h"
 #include "server/json.h"
 #include "tokenizer/vocabularies.h"
 

@@ -97,11 +97,11 @@ int64_t Matmul::plan(std::span<const Job> jobs) {
   return end;
 }
 
-// Null where the choice matters little. Wider matmuls always gain from prefetching, as they read memory in bursts.
-ReadTuner* Matmul::tuner_for(const Job& first_job, int max_tokens) {
+// Wider matmuls need no tuning. They always gain from prefetching, as they read memory in bursts.
+ReadTuners::Choice Matmul::choose_policy(const Job& first_job, int max_tokens) {
   const PackedMatrix& matrix = *first_job.first.matrix;
-  if (max_tokens > kernels_.of(matrix.type).tile_tokens || !matrix.resident) return nullptr;
-  return &tuners_[{matrix.type, matrix.rows, matrix.columns, max_tokens}];
+  if (max_tokens > kernels_.of(matrix.type).tile_tokens || !matrix.resident) return {kReadPolicies[0], nullptr};
+  return tuners_.choose({matrix.type, matrix.rows, matrix.columns}, max_tokens);
 }
 
 WorkDone Matmul::run(std::span<const Job> jobs) {
@@ -115,8 +115,8 @@ WorkDone Matmul::run(std::span<const Job> jobs) {
     }
   }
   const int max_tokens = std::ranges::max(jobs, {}, &Job::tokens).tokens;
-  ReadTuner* tuner = tuner_for(jobs.front(), max_tokens);
-  policy_ = tuner != nullptr ? tuner->next() : kReadPolicies[0];
+  const auto [policy, tuner] = choose_policy(jobs.front(), max_tokens);
+  policy_ = policy;
   if (units_) units_->begin_matmul();
   const auto run_range = [&](int64_t first, int64_t last, int thread) {
     for (auto part = std::ranges::upper_bound(parts_, first, {}, &Part::end); first < last; first = part++->end) {

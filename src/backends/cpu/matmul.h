@@ -1,9 +1,7 @@
 // The blocking and threading of matmuls, around the tile kernels.
 #pragma once
 
-#include <map>
 #include <optional>
-#include <tuple>
 #include <vector>
 
 #include "backends/cpu/kernels.h"
@@ -108,7 +106,7 @@ class Matmul {
     bool fetches_results;  // whether it also prefetches the output rows for `finish`
   };
 
-  ReadTuner* tuner_for(const Job& first_job, int max_tokens);
+  ReadTuners::Choice choose_policy(const Job& first_job, int max_tokens);
   void run_bands(const Job& job, int first_band, int end_band, int thread);
   const uint8_t* bands_of(const PackedMatrix& matrix, const MacroTile& macro_tile, uint8_t* spare) const;
   void sum(const Job& job, const MacroTile& macro_tile, const Pass& pass, int thread);
@@ -125,7 +123,7 @@ class Matmul {
   std::vector<Part> parts_;
   // One for each doubling of the tokens: threads that read memory equally fast may multiply at very different speeds.
   std::array<LoadBalancer, 9> balancers_;
-  std::map<std::tuple<WeightType, int, int, int>, ReadTuner> tuners_;  // by type, rows, columns and tokens
+  ReadTuners tuners_;
   ReadPolicy policy_ = kReadPolicies[0];                               // of the running matmul
   std::optional<MatrixUnits> units_;
 };

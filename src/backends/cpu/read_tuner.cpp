@@ -13,6 +13,8 @@ constexpr int kTrialPeriod = 64;
 // one trial counts for at most kLargestGain, and it takes three to win.
 constexpr double kLargestGain = 0.08;
 constexpr double kWinningLead = 0.2;
+// A shape is rare if another is used more than this many times as often.
+constexpr int kRareRatio = 3;
 
 }  // namespace
 
@@ -32,6 +34,15 @@ void ReadTuner::record(double seconds_per_byte) {
   const bool trial = uses_ < kFirstUses ? uses_ % 2 == 1 : uses_ == kFirstUses + kTrialPeriod - 1;
   if (trial) trials_ = (trials_ + 1) % (kPolicies - 1);
   next_ = trial ? (best_ + 1 + trials_) % kPolicies : best_;
+}
+
+ReadTuners::Choice ReadTuners::choose(const Shape& shape, int tokens) {
+  auto& [entries, most_used] = by_tokens_[tokens];
+  Entry& entry = entries[shape];
+  ++entry.uses;
+  if (most_used == nullptr || entry.uses > most_used->uses) most_used = &entry;
+  if (entry.uses * kRareRatio < most_used->uses) return {most_used->tuner.best(), nullptr};
+  return {entry.tuner.next(), &entry.tuner};
 }
 
 }  // namespace quern::cpu

@@ -5,8 +5,11 @@
 #pragma once
 
 #include <array>
+#include <map>
+#include <tuple>
 
 #include "backends/cpu/matrix_kernels.h"
+#include "formats/weight_type.h"
 
 namespace quern::cpu {
 
@@ -19,6 +22,7 @@ class ReadTuner {
   // The policy for the next matmul, which `record` then gets the time of.
   const ReadPolicy& next() const { return kReadPolicies[next_]; }
   void record(double seconds_per_byte);
+  const ReadPolicy& best() const { return kReadPolicies[best_]; }
 
  private:
   static constexpr int kPolicies = kReadPolicies.size();
@@ -29,6 +33,31 @@ class ReadTuner {
   int trials_ = 0;
   double best_time_ = 0;                      // at its latest use
   std::array<double, kPolicies> leads_ = {};  // each rival's summed gains over the best, never below zero
+};
+
+// A tuner for each shape. The output head is used only once a step, so its own trials would take up whole replies. Such
+// a shape follows the one that is used most.
+class ReadTuners {
+ public:
+  using Shape = std::tuple<WeightType, int, int>;  // with the rows and the columns
+  struct Choice {
+    const ReadPolicy& policy;
+    ReadTuner* tuner;  // wants the time, unless it is null
+  };
+
+  Choice choose(const Shape& shape, int tokens);
+
+ private:
+  struct Entry {
+    ReadTuner tuner;
+    int64_t uses = 0;
+  };
+  struct Group {
+    std::map<Shape, Entry> entries;
+    const Entry* most_used = nullptr;
+  };
+
+  std::map<int, Group> by_tokens_;
 };
 
 }  // namespace quern::cpu

@@ -16,11 +16,8 @@ using server::Json;
 constexpr std::string_view kRowStart = R"({"id":"batch_req_)";
 constexpr size_t kIdDigits = 16;
 
-// What a killed run leaves of a row, or a power cut.
-bool is_torn_row(std::string_view line) {
-  line = line.substr(0, line.find('\0'));
-  return line.starts_with(kRowStart) || kRowStart.starts_with(line);
-}
+// A killed run may have left only its start.
+bool is_row(std::string_view line) { return line.starts_with(kRowStart) || kRowStart.starts_with(line); }
 
 }  // namespace
 
@@ -32,7 +29,8 @@ BatchOutput::BatchOutput(fs::path path) : path_(std::move(path)) {
   const std::string_view text = as_text(mapped.bytes());
   for_each_line(text, [&](std::string_view line, int64_t number) {
     take_prefix(line, "\xEF\xBB\xBF");
-    if (!is_torn_row(line))
+    line = line.substr(0, line.find('\0'));  // a power cut can leave zeros
+    if (!is_row(line))
       fail("{} is not the output of a batch, as line {} shows; name another file", path_.string(), number);
     const Json json = Json::parse(line, nullptr, false);
     if (!json.is_object() || !Field(&json)["response"] || json["response"].value("status_code", 0) != 200) return;
@@ -74,7 +72,7 @@ void BatchOutput::finish() {
   const auto follows = [&end](const Place& place) {
     return std::exchange(end, place.offset + place.length + 1) == place.offset;
   };
-  if (std::ranges::all_of(places_, follows) && end == size_) return;
+  if (std::ranges::all_of(places_, follows) && end == size_ && !ends_in_line_) return;
   AtomicFile sorted(path_);
   {
     const MappedFile mapped(path_);

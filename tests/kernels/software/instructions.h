@@ -73,5 +73,6 @@ void add_byte_products(Ints& sums, Words codes, Ints inputs) {
   }
 }
 
-void settle(Ints& /*sums*/) {}
+template <class Vector>
+void settle(Vector& /*sums*/) {}
 void hide(Ints& /*ints*/) {}

@@ -6,7 +6,10 @@
 constexpr bool kWordDot = kFourByteDot;
 
 // Makes the compiler finish a sum here, for the same reason.
-QUERN_INLINE void settle(Ints& sums) { asm("" : "+v"(sums)); }
+template <class Vector>
+QUERN_INLINE void settle(Vector& sums) {
+  asm("" : "+v"(sums));
+}
 // The same, and it may not drop or move the work that led there.
 QUERN_INLINE void hide(Ints& ints) { asm volatile("" : "+v"(ints)); }
 

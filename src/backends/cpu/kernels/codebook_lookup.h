@@ -6,10 +6,10 @@
 
 using EightSteps = Words[8];
 
-// AVX-512 permutes 16-bit entries in registers. The other ISAs load words, in about half the time of AMD's gathers.
-// So does AVX-512 without VNNI for IQ1's 2,048 entries: that ISA is Skylake, whose permutations are slow.
+// AVX-512 permutes the 16-bit entries of a small codebook in registers. Otherwise words are loaded, in about half the
+// time of AMD's gathers.
 template <const auto& kCodebook>
-constexpr bool kPermutesEntries = kLanes == 16 && (kFourByteDot || kCodebook.size() < 2048);
+constexpr bool kPermutesEntries = kLanes == 16 && kCodebook.size() <= 512;
 
 // A codebook as words.
 template <const auto& kCodebook, int kBits>
@@ -41,27 +41,38 @@ QUERN_INLINE Words word_of(Words entry) {
   return (entry | entry << kShortShift<kBits>)&(kBits == 2 ? 0x33333333 : 0x07070707);
 }
 
+// Zen 4 takes twice as long to broadcast and blend 16 lanes as 8, so such a vector is filled in halves.
+constexpr int kBlendLanes = std::min(kLanes, 8);
+using Blend = int32_t __attribute__((vector_size(kBlendLanes * 4)));
+
+template <int... kLane>
+QUERN_INLINE Words joined(const Blend (&parts)[kLanes / kBlendLanes], std::integer_sequence<int, kLane...> /*lanes*/) {
+  return bits_as<Words>(__builtin_shufflevector(parts[0], parts[kLanes / kBlendLanes - 1], kLane...));
+}
+
 // Each lane has a word of indices, and out[j * stride] gets the entries of the j-th. A broadcast is a plain load, any
 // pipe can blend, and the integer pipes are free to take the word apart.
 template <int kIndexBits>
 QUERN_INLINE void load_entries(const uint32_t* words, const uint8_t* indices, Words* out, int stride) {
   constexpr int kCount = 32 / kIndexBits;
-  Ints entries[kCount] = {};
+  const Ints numbers = lane_numbers();
+  Blend entries[kCount][kLanes / kBlendLanes] = {};
   QUERN_UNROLL
   for (int lane = 0; lane < kLanes; ++lane) {
     auto word = load<uint32_t>(indices + 4 * lane);
     asm("" : "+r"(word));  // or each index is loaded alone
     QUERN_UNROLL
     for (int j = 0; j < kCount; ++j) {
-      Ints entry = splat_word(words + (word >> (kIndexBits * j) & ((1 << kIndexBits) - 1)));
+      Blend& part = entries[j][lane / kBlendLanes];
+      Blend entry = Blend{} + load<int32_t>(words + (word >> (kIndexBits * j) & ((1 << kIndexBits) - 1)));
       settle(entry);  // or it is inserted with a shuffle
-      if (lane > 0) entry = lane_numbers() == lane ? entry : entries[j];
+      if (lane % kBlendLanes > 0) entry = load<Blend>(&numbers) == lane % kBlendLanes ? entry : part;
       settle(entry);
-      entries[j] = entry;
+      part = entry;
     }
   }
   QUERN_UNROLL
-  for (int j = 0; j < kCount; ++j) out[j * stride] = bits_as<Words>(entries[j]);
+  for (int j = 0; j < kCount; ++j) out[j * stride] = joined(entries[j], std::make_integer_sequence<int, kLanes>());
 }
 
 // Four indices: their low bytes are the word at `offset`, and their other bits lie in `high`, `stride` bits apart.
