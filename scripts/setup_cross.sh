@@ -69,10 +69,14 @@ apt_source() {
       sed -En 's/^(Debian|Ubuntu) /deb-src /p' | sort -u >"$work/apt/sources.list"
     apt-get "${apt[@]}" update
   fi
-  # Newest first. A mirror may list an update whose files it lacks.
-  local version
+  # Newest first, and from each archive that has it. A mirror may list an update whose files it lacks.
+  local version archive archives
+  mapfile -t archives <"$work/apt/sources.list"
   for version in $(apt-cache "${apt[@]}" showsrc --only-source "$1" | sed -n 's/^Version: //p' | sort -Vru); do
-    apt-get "${apt[@]}" source --only-source "$1=$version" && return
+    for archive in "${archives[@]}"; do
+      echo "$archive" >"$work/apt/one.list"
+      apt-get "${apt[@]}" -o Dir::Etc::SourceList="$work/apt/one.list" source --only-source "$1=$version" && return
+    done
   done
   return 1
 }

@@ -466,7 +466,7 @@ def test_names_a_bad_setting(name: str, settings: Json, complaint: str, tmp_path
         ("qwen2", "config.json", None, "no config.json"),
         ("qwen2", "config.json", 40, "config.json is not valid JSON"),
         ("qwen2", "tokenizer.json", None, "no tokenizer.json"),
-        ("qwen2", "tokenizer.json", b'{"model": {"type": "WordLevel"}}', "only BPE"),
+        ("qwen2", "tokenizer.json", b'{"model": {"type": "WordLevel"}}', "WordPiece and Unigram"),
         ("llama2", "tokenizer.model", 1001, "tokenizer.model: it is cut off"),
         ("kimi-linear", "tiktoken.model", b"AA== 0\n!! 1\n", "tiktoken.model: line 2"),
     ],

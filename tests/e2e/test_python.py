@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import programs
@@ -52,10 +53,17 @@ def reciter(quern, scripted_model):
     return quern.Model(scripted_model, context=4096, threads=1)
 
 
+@contextmanager
 def start(site, code, *args, **env):
-    command = [sys.executable, "-c", f"import os, sys, quern\n{code}", *map(str, args)]
+    # A test run that is in the background passes on that SIGINT is ignored.
+    prelude = "import os, signal, sys, quern\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    command = [sys.executable, "-c", prelude + code, *map(str, args)]
     variables = os.environ | {"PYTHONPATH": site} | env
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=variables)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=variables) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def test_the_wheel_needs_no_library_but_glibc(site):
@@ -214,7 +222,8 @@ def test_ctrl_c_ends_a_download_which_then_resumes(site, scripted_model, tmp_pat
             assert hub.hanging.wait(60)
             process.send_signal(signal.SIGINT)
             assert "KeyboardInterrupt" in process.communicate(timeout=30)[1]
-        assert start(site, code, **env).communicate(timeout=60)[0] == "Hello there!!\n"
+        with start(site, code, **env) as process:
+            assert process.communicate(timeout=60)[0] == "Hello there!!\n"
 
 
 def test_use_after_fork_is_an_error(site, scripted_model):
@@ -230,5 +239,6 @@ if os.fork() == 0:
     print(quern.Model(sys.argv[1]).chat("Hi", temperature=0))
     sys.exit()
 print(os.wait()[1], [*pieces][-1].reply)"""
-    lines = start(site, code, scripted_model).communicate(timeout=60)[0].splitlines()
+    with start(site, code, scripted_model) as process:
+        lines = process.communicate(timeout=60)[0].splitlines()
     assert "before a fork" in lines[0] and lines[1:] == ["Hello there!!", "0 Hello there!!"]

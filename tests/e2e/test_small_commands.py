@@ -86,7 +86,8 @@ def test_the_docs_have_every_flag_in_the_help(command):
 
 
 @pytest.mark.parametrize(
-    ("line", "expected"), [("b", "bench batched-bench"), ("run --top", "--top-k --top-p --top-n-sigma --top-nsigma")]
+    ("line", "expected"),
+    [("b", "batch bench batched-bench"), ("run --top", "--top-k --top-p --top-n-sigma --top-nsigma")],
 )
 def test_bash_completes_commands_and_flags(line, expected):
     script = f"""source {ROOT}/scripts/completion.bash

@@ -124,7 +124,7 @@ class Matmul {
   // One for each doubling of the tokens: threads that read memory equally fast may multiply at very different speeds.
   std::array<LoadBalancer, 9> balancers_;
   ReadTuners tuners_;
-  ReadPolicy policy_ = kReadPolicies[0];                               // of the running matmul
+  ReadPolicy policy_ = kReadPolicies[0];  // of the running matmul
   std::optional<MatrixUnits> units_;
 };
 
