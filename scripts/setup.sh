@@ -89,14 +89,14 @@ install_with_homebrew() {
     echo "Quern's libraries come from Homebrew, which is not installed. https://brew.sh says how to get it." >&2
     exit 1
   fi
-  local installed missing='' formula
+  local installed formulas='' formula
   installed=$(brew list --formula -1)
   for formula in boost cmake esbuild fmt hwloc jpeg-turbo libedit libpng llvm ninja nlohmann-json node openssl@3 pcre2 \
     pkgconf protozero utf8proc webp xxhash; do
-    grep -qx "$formula" <<<"$installed" || missing+=" $formula"
+    grep -qx "$formula" <<<"$installed" || formulas+=" $formula"
   done
   # shellcheck disable=SC2086  # the bash of macOS cannot expand an empty array
-  [[ -z $missing ]] || brew install $missing
+  [[ -z $formulas ]] || brew install $formulas
   [[ -d $QUERN_DEV_CACHE/node_modules/katex ]] || npm install --silent --ignore-scripts --prefix "$QUERN_DEV_CACHE" \
     highlight.js@9.18.5 katex@0.16.4 markdown-it@13.0.2 punycode@2.3.1
 }

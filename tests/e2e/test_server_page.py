@@ -209,7 +209,7 @@ def test_picks_a_model_and_sends_attachments(browser, scripted_model, sighted, e
         find(browser, "#model option[value=chat]").click()
         answer = texts(browser, ".answer")
         press(browser, "Regenerate")
-        eventually(lambda: "picture" in texts(browser, ".error")[0])
+        eventually(lambda: "reads only text" in texts(browser, ".error")[0])
         assert texts(browser, ".answer") == answer
         press(browser, "New chat")
         shows(browser, ".user", [])

@@ -32,7 +32,10 @@ export async function listModels() {
   const names = await chatModels(apiKey());
   const picker = find("model");
   const chosen = picker.value || remembered("model");
-  picker.replaceChildren(...names.map((name) => element("option", [name], { value: name })));
+  // A phone has no room for the owner, so it is shown only where it tells two models apart.
+  const short = names.map((name) => name.split("/").pop());
+  const label = (at) => (short.indexOf(short[at]) === short.lastIndexOf(short[at]) ? short[at] : names[at]);
+  picker.replaceChildren(...names.map((name, at) => element("option", [label(at)], { value: name })));
   chooseModel(chosen);
   if (!names.length) throw new Error("This server has no chat model yet. 'quern pull OWNER/REPO' downloads one.");
 }
