@@ -1,6 +1,7 @@
 """Times `quern batch` on prompts that share a system prompt, in turns with clients of `quern serve` and llama-server.
 
-The batch's time includes its start and the model's loading. The servers' times do not.
+The batch's time includes its start and the model's loading. The servers' times do not. To save time, a server
+that takes three times as long as the batch sits out the later rounds.
 """
 
 import argparse
@@ -75,11 +76,13 @@ def main() -> None:
     for count in (args.llama_sequences or args.sequences) if args.llama_server else []:
         runs[f"llama-server -np {count}"] = partial(time_server, [args.llama_server, *flags], count)
 
-    rounds = [[run(bodies) for run in runs.values()] for _ in range(args.rounds)]
-    best = [min(times) for times in zip(*rounds, strict=True)]
+    best: dict[str, float] = {}
+    for name, run in list(runs.items()) * args.rounds:
+        if name not in best or best[name] < 3 * best["quern batch"]:
+            best[name] = min(run(bodies), best.get(name, float("inf")))
     print("| Program | Requests a second | `quern batch` / it |\n|---|--:|--:|")
-    for name, seconds in zip(runs, best, strict=True):
-        print(f"| {name} | {args.prompts / seconds:.1f} | {seconds / best[0]:.2f}x |")
+    for name, seconds in best.items():
+        print(f"| {name} | {args.prompts / seconds:.1f} | {seconds / best['quern batch']:.2f}x |")
 
 
 if __name__ == "__main__":

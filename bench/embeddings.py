@@ -56,7 +56,7 @@ def onnx_engines(folder: Path, threads: int) -> dict[str, Callable[[list[str]], 
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(folder / "onnx/model.onnx", options)
     description = json.loads((folder / "tokenizer.json").read_text()) | {"padding": None, "truncation": None}
-    tokenizer = Tokenizer.from_str(json.dumps(description))
+    tokenizer = Tokenizer.from_str(json.dumps(description)).compile()
     return {f"ONNX Runtime, batches of {size}": partial(from_onnx, session, tokenizer, size) for size in (1, 8, 32)}
 
 
