@@ -83,7 +83,7 @@ apt_source() {
 
 with_cmake() {
   cmake -B cross -G Ninja --toolchain="$toolchain" -DQUERN_CROSS_ROOT="$root" -DCMAKE_BUILD_TYPE=Release \
-    -DCMAKE_INSTALL_PREFIX=/usr -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DBUILD_SHARED_LIBS=OFF "$@"
+    -DCMAKE_INSTALL_PREFIX=/usr -DCMAKE_INSTALL_LIBDIR:PATH=lib -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DBUILD_SHARED_LIBS=OFF "$@"
   DESTDIR=$root cmake --build cross --target install --parallel "$jobs"
 }
 
@@ -104,7 +104,8 @@ build_libwebp() {
 }
 
 build_zlib() {
-  ./configure --static --prefix=/usr --uname=other
+  # Or zlib takes macOS for the classic Mac OS, and defines fdopen away.
+  CFLAGS+=" -Dfdopen=fdopen" ./configure --static --prefix=/usr --uname=other
   make -j "$jobs" libz.a AR="$AR" ARFLAGS=rc
   make install DESTDIR="$root"
 }

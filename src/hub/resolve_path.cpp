@@ -96,7 +96,9 @@ fs::path convert_projector_into_cache(const fs::path& folder, std::string_view t
 
 std::optional<fs::path> resolve_projector(const fs::path& path, const Request& request, const fs::path& model) {
   if (model == path) return std::nullopt;
-  if (Request own = request; !(own.repo = repo_of(path, request)).empty()) return resolve_repo_projector(own, model);
+  Request own = request;
+  own.repo = repo_of(path, request);
+  if (!own.repo.empty()) return resolve_repo_projector(own, model);
   const std::optional<fs::path> folder = folder_in(path);
   if (folder && convert::has_safetensors(convert::files_in(*folder))) {
     if (!convert::has_projector(*folder)) return std::nullopt;

@@ -214,7 +214,7 @@ void download_processor(const ParsedRequest& wanted, const CachedRepo& cache) {
 std::optional<fs::path> converted_projector(const ParsedRequest& wanted, const CachedRepo& cache,
                                             const fs::path& model) {
   const quantize::Mix mix = convert::projector_type(convert::conversion_type(converted_type(model)));
-  const fs::path output = cache.converted(fmt::format("mmproj-{}", mix.name));
+  fs::path output = cache.converted(fmt::format("mmproj-{}", mix.name));
   std::error_code absent;
   if (fs::exists(output, absent)) return output;
   if (!has_checkpoint(cache) || !convert::has_projector(cache.files())) return std::nullopt;

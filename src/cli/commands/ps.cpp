@@ -16,7 +16,8 @@ std::string fetch(const hub::HttpRequest& request) {
   constexpr size_t kMaxBytes = 16 << 20;
   std::string text;
   const hub::HttpReply reply = hub::http_get(request, [&](int64_t /*position*/, std::string_view bytes) {
-    if ((text += bytes).size() > kMaxBytes) fail("the answer from {} is too long", request.url);
+    text += bytes;
+    if (text.size() > kMaxBytes) fail("the answer from {} is too long", request.url);
   });
   if (reply.status == 401) fail("the server wants its API key; give --api-key");
   if (reply.status == 0) fail("no server answers at {}; 'quern serve' starts one: {}", request.url, reply.failure);

@@ -21,7 +21,7 @@ Json chunk_of(const std::string& model, bool is_chat, const GenerationOutput& ou
   if (std::string thinking = output.text(Kind::kReasoning); !thinking.empty())
     message["thinking"] = std::move(thinking);
   Json chunk = {{"model", model}, {"created_at", rfc3339(std::time(nullptr))}};
-  chunk.update(is_chat ? Json{{"message", std::move(message)}} : message);
+  chunk.update(is_chat ? Json{{"message", message}} : message);
   chunk["done"] = false;
   return chunk;
 }
