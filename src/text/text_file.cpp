@@ -5,7 +5,6 @@
 #include <boost/locale/utf.hpp>
 #include <cerrno>
 #include <cstdio>
-#include <cstring>
 #include <memory>
 #include <vector>
 
@@ -38,7 +37,7 @@ template <class Unit, boost::endian::order kOrder>
 std::string to_utf8(std::string_view bytes, std::string_view name) {
   namespace utf = boost::locale::utf;
   std::vector<Unit> units(bytes.size() / sizeof(Unit));
-  std::memcpy(units.data(), bytes.data(), sizeof(Unit) * units.size());
+  bytes.copy(reinterpret_cast<char*>(units.data()), sizeof(Unit) * units.size());
   for (Unit& unit : units) unit = boost::endian::conditional_reverse<kOrder, boost::endian::order::native>(unit);
   std::string text;
   bool whole = true;

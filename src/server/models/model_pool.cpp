@@ -66,16 +66,16 @@ ModelPool::~ModelPool() {
 
 void ModelPool::scan() {
   const std::lock_guard scanning(scan_mutex_);
-  std::vector<hub::LocalModel> found = shelf_.scan();
+  const std::vector<hub::LocalModel> found = shelf_.scan();
   const Lock lock(mutex_);
   const std::map<std::string, EntryPtr> before = std::exchange(by_key_, {});
   offered_.clear();
-  for (hub::LocalModel& model : found) {
+  for (const hub::LocalModel& model : found) {
     const std::string key = hub::name_key(model.name);
     if (by_key_.contains(key)) continue;
     const auto known = before.find(key);
     const bool is_same = known != before.end() && known->second->model == model;
-    offered_.push_back(by_key_[key] = is_same ? known->second : std::make_shared<Entry>(Entry{std::move(model)}));
+    offered_.push_back(by_key_[key] = is_same ? known->second : std::make_shared<Entry>(Entry{model}));
   }
   for (const EntryPtr& entry : offered_) {
     for (const std::string& alias : entry->model.aliases) by_key_.try_emplace(hub::name_key(alias), entry);
@@ -240,7 +240,7 @@ bool ModelPool::unload_one(Lock& lock) {
     return entry->users == 0 && (stopping_ || !entry->takes_requests() || entry->has_expired());
   });
   if (found == loaded_.end()) return false;
-  const EntryPtr entry = *found;
+  const EntryPtr entry = std::move(*found);
   loaded_.erase(found);
   // Unless it was asked to go, it comes back on demand even without autoloading.
   const ModelState state = entry->takes_requests() && entry->keep_alive == options_.idle_time && options_.idle_time
