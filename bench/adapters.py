@@ -4,7 +4,6 @@ pip install numpy gguf
 Each adapter changes every matrix of every layer.
 """
 
-import argparse
 import json
 import tempfile
 import time
@@ -12,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from server_client import request, serving
+from server_client import common_flags, request, serving
 
 import gguf
 
@@ -54,12 +53,7 @@ def seconds_for(port: int, adapted: bool) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", help="the GGUF file of a dense model")
-    parser.add_argument("--quern", default="build/quern")
-    parser.add_argument("--threads", default="2")
-    parser.add_argument("--rounds", type=int, default=5)
-    args = parser.parse_args()
+    args = common_flags(__doc__, "the GGUF file of a dense model").parse_args()
 
     command = [args.quern, "serve", "-m", args.model, "-t", args.threads, "-c", "4096", "--spec-type", "none"]
     with tempfile.TemporaryDirectory() as folder:

@@ -4,7 +4,6 @@ The batch's time includes its start and the model's loading. The servers' times 
 that takes three times as long as the batch sits out the later rounds.
 """
 
-import argparse
 import json
 import random
 import subprocess
@@ -15,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from server_client import request, serving
+from server_client import common_flags, request, serving
 
 ROUTE = "/v1/chat/completions"
 WORDS = ["bread", "late", "order", "never", "came", "good", "price", "stone", "broken", "thanks", "flour", "again"]
@@ -53,16 +52,12 @@ def time_server(command: list[str], sequences: int, bodies: list[Body]) -> float
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model")
-    parser.add_argument("--quern", default="build/quern")
+    parser = common_flags(__doc__, "the GGUF file of a chat model")
     parser.add_argument("--llama-server", help="the path of llama-server, to measure it too")
     parser.add_argument("--prompts", type=int, default=1000)
     parser.add_argument("--reply", type=int, default=8, help="tokens in each")
     parser.add_argument("--sequences", type=int, nargs="+", default=[32], help="each server is timed with each")
     parser.add_argument("--llama-sequences", type=int, nargs="+", help="other numbers for llama-server")
-    parser.add_argument("--threads", default="2")
-    parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
 
     chance = random.Random(0)

@@ -1,5 +1,6 @@
 """Starts a server for the length of a benchmark, and sends it requests."""
 
+import argparse
 import http.client
 import json
 import socket
@@ -11,6 +12,15 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 HOST = "127.0.0.1"
+
+
+def common_flags(description: str | None, model: str, rounds: int = 5) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("model", help=model)
+    parser.add_argument("--quern", default="build/quern")
+    parser.add_argument("--threads", default="2")
+    parser.add_argument("--rounds", type=int, default=rounds)
+    return parser
 
 
 def request(port: int, path: str, body: dict[str, Any] | None = None) -> str:

@@ -1,13 +1,12 @@
 """Times a one-token reply from a server that alternates between two loaded models, and from a server with one."""
 
-import argparse
 import shutil
 import statistics
 import tempfile
 import time
 from pathlib import Path
 
-from server_client import request, serving
+from server_client import common_flags, request, serving
 
 
 def milliseconds(port: int, model: str) -> float:
@@ -17,12 +16,7 @@ def milliseconds(port: int, model: str) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", help="a GGUF file, of which two copies are served")
-    parser.add_argument("--quern", default="build/quern")
-    parser.add_argument("--threads", default="2")
-    parser.add_argument("--rounds", type=int, default=100)
-    args = parser.parse_args()
+    args = common_flags(__doc__, "a GGUF file, of which two copies are served", rounds=100).parse_args()
 
     command = [args.quern, "serve", "-t", args.threads]
     with tempfile.TemporaryDirectory() as folder:
