@@ -71,7 +71,7 @@ class Batch {
   // The request's own, or else one that depends only on its custom_id and on --seed.
   Json seed_of(const BatchRequest& request) const {
     constexpr uint64_t kMask = (1U << 31) - 1;
-    const Json seed = request.body.value("seed", Json());
+    Json seed = request.body.value("seed", Json());
     if (!seed.is_null() && seed != -1 && seed != ~uint32_t{0}) return seed;
     return Hash().add(std::array{server_.options.sampling.seed}).add(to_text(request.custom_id)).value() & kMask;
   }
