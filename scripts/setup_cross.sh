@@ -111,7 +111,8 @@ build_zlib() {
 }
 
 build_libpng1.6() {
-  with_cmake -DPNG_SHARED=OFF -DPNG_EXECUTABLES=OFF -DPNG_TESTS=OFF -DPNG_HARDWARE_OPTIMIZATIONS=OFF -DAWK=OFF
+  # Without math.h first, it makes the same mistake as zlib.
+  CFLAGS+=" -include math.h" with_cmake -DPNG_{SHARED,EXECUTABLES,TESTS,HARDWARE_OPTIMIZATIONS}=OFF -DAWK=OFF
 }
 
 # With Windows' own TLS, which knows the certificates that the user trusts.
