@@ -321,6 +321,25 @@ def test_the_terminal_takes_pictures_and_saves_them(files, server, media, tmp_pa
     assert "--mmproj" in quern_error("run", "-m", files("qwen3vl")[0], "--image", path, "-p", "who")
 
 
+def test_the_library_takes_pictures(files, server, media, tmp_path):
+    model, _, projector = files("qwen3vl")
+    first, second, words = media / "a b.png", tmp_path / "large.jpg", tmp_path / "words.png"
+    second.write_bytes(saved(LARGE, "JPEG"))
+    words.write_text("hello")
+    parts = [picture(uri(saved())), picture(uri(second.read_bytes(), "image/jpeg")), text("who")]
+    expected = server.chat([user(parts)], max_tokens=6)
+    printed = tool("library_pictures", model, projector, "user", "who", first, second).stdout
+    assert printed == f"{expected.usage.prompt_tokens} {expected.choices[0].message.content}"
+
+    def refusal(projector, role, path):
+        return tool("library_pictures", model, projector, role, "who", path, check=False).stderr
+
+    assert "not a JPEG" in refusal(projector, "user", words)
+    assert "must be a text from the user" in refusal(projector, "assistant", first)
+    assert "only for chats" in refusal(projector, "", first)
+    assert "reads only text" in refusal("", "user", first)
+
+
 def test_a_projector_is_found_or_converted(checkpoint, files, media, tmp_path):
     model, _, projector = files("qwen3vl")
     flags = ["-n", 4, "--temp", 0, "--image", media / "a b.png", "-p", "who"]
