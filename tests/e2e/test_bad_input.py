@@ -200,7 +200,7 @@ def test_a_conversion_that_runs_out_of_room(model, tmp_path):
         (["-f", "prompt.txt"], "both as text and as a file"),
         (["-sysf", "absent.txt"], "absent.txt"),
         (["-hf", "owner/repo"], "give only one"),
-        (["--chat-template", "zephyr"], "neither Jinja nor a known name"),
+        (["--chat-template", "zephyr"], 'template "zephyr" is neither Jinja nor a known name'),
         (["--chat-template-kwargs", "[1]"], "not a JSON object"),
     ],
 )

@@ -60,7 +60,7 @@ std::optional<std::string> TemplateFlags::read() const {
   if (json.is_string()) text = json.get<std::string>();
   if (const auto named = named_chat_template(*text)) return std::string(*named);
   if (text->find('{') == std::string::npos) {
-    fail("the chat template '{}' is neither Jinja nor a known name (chatml)", gguf::describe(*text));
+    fail("the chat template {} is neither Jinja nor a known name (chatml)", gguf::describe(*text));
   }
   return text;
 }
