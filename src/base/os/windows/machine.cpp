@@ -53,8 +53,9 @@ void return_large_blocks() {}
 bool request_amx() {
   constexpr DWORD64 kTileData = DWORD64{1} << 18;
   // Windows 10 lacks this function, and AMX with it.
-  FARPROC enable = GetProcAddress(GetModuleHandleW(L"kernel32"), "EnableProcessOptionalXStateFeatures");
-  return enable != nullptr && reinterpret_cast<BOOL (*)(DWORD64)>(reinterpret_cast<void*>(enable))(kTileData) != 0 &&
+  void* enable =
+      reinterpret_cast<void*>(GetProcAddress(GetModuleHandleW(L"kernel32"), "EnableProcessOptionalXStateFeatures"));
+  return enable != nullptr && reinterpret_cast<BOOL (*)(DWORD64)>(enable)(kTileData) != 0 &&
          (GetEnabledXStateFeatures() & kTileData) != 0;
 }
 
