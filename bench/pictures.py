@@ -4,7 +4,6 @@ pip install pillow
 Each round has a new JPEG of random pixels, so that no cache is hit. The time includes sending and decoding it.
 """
 
-import argparse
 import base64
 import io
 import json
@@ -13,7 +12,7 @@ import time
 from contextlib import ExitStack
 
 from PIL import Image
-from server_client import request, serving
+from server_client import common_flags, request, serving
 
 
 def random_picture(seed: int, width: int, height: int) -> str:
@@ -33,14 +32,10 @@ def first_token(port: int, picture: str) -> tuple[float, int]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", help="a GGUF file")
+    parser = common_flags(__doc__, "a GGUF file")
     parser.add_argument("projector", help="its mmproj file")
-    parser.add_argument("--quern", default="build/quern")
     parser.add_argument("--llama-server", required=True)
     parser.add_argument("--size", type=int, nargs=2, default=(640, 480), metavar=("WIDTH", "HEIGHT"))
-    parser.add_argument("--threads", default="2")
-    parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
 
     flags = ["-m", args.model, "--mmproj", args.projector, "-t", args.threads, "-c", "4096"]
