@@ -144,7 +144,8 @@ def test_other_routes_run(job, encoder):
         "/v1/responses": {"input": "Hi", "max_output_tokens": 3},
         "/v1/messages": {"messages": [user("Hi")], "max_tokens": 3, "stream": True},
     }
-    requests = [{"custom_id": url, "url": url, "body": body} for url, body in bodies.items()]
+    # Two of them have the same prompt, and either might be the one that finds it cached.
+    requests = [{"custom_id": url, "url": url, "body": body | {"cache_prompt": False}} for url, body in bodies.items()]
     rows = job.afresh(requests)
     assert [row["response"]["status_code"] for row in rows] == [200] * 3
     assert job.afresh(requests) == rows

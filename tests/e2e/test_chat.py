@@ -143,7 +143,7 @@ def test_ctrl_c_between_turns_leaves(chat):
 
 def test_ctrl_c_ends_a_single_answer(model):
     terminal = Terminal("-m", model, "-no-cnv", "-p", "the mill", "--ignore-eos", "-c", 1_000_000)
-    terminal.read_until("(?s)the mill.")
+    terminal.read_until(r"(?s)the\s+mill.")  # a reply that lengthens the last word may wrap it
     terminal.type("\x03")
     terminal.read_until(SPEEDS)
     assert terminal.process.wait(60) == 130
