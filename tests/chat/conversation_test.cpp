@@ -77,6 +77,22 @@ TEST(Conversation, ATemplateWithoutToolsIsToldOfThem) {
                                  HasSubstr("user\n<tool_response>\nrain\n</tool_response>")));
 }
 
+TEST(Conversation, ToolsGetBlankMembersOnlyIfTheTemplateFailsWithout) {
+  const Json tools = Json::parse(R"([{"function": {"name": "now"}},
+    {"function": {"name": "sky", "description": "Rain?", "parameters": {"properties": {"city": {"type": "string"}}}}}])");
+  const auto prompt_with = [&](const std::string& each_tool) {
+    const Model model("{% for t in tools or [] %}{% set f = t.function %}" + each_tool +
+                          ";{% endfor %}<tool_call>{% for m in messages %}{{ m.content }}{% endfor %}"
+                          "{% if add_generation_prompt %}>{% endif %}",
+                      {});
+    return model.build(kQuestion, {.tools = &tools}).text;
+  };
+  EXPECT_EQ(prompt_with("{{ f.name + ':' + f.description + f.parameters.type }}{{ f.parameters.required + [] }}"
+                        "{% for k, v in f.parameters.properties.items() %}{{ k + v.description }}{% endfor %}"),
+            "now:object[];sky:Rain?object[]city;<tool_call>Hi>");
+  EXPECT_EQ(prompt_with("{{ f.name }}{{ f | length }}"), "now1;sky3;<tool_call>Hi>");
+}
+
 TEST(Conversation, MistralIdsHaveNineCharacters) {
   const std::string text = Model(kNameAndId).build(kTwoCalls).text;
   const std::string id = text.substr(text.find("sky[CALL_ID]") + 12, 9);

@@ -160,6 +160,14 @@ struct PromptBuilder::Parts {
     try {
       return attempt(fitter, fitter.fit(history, tools));
     } catch (const Error&) {
+      if (options.tools != nullptr) {
+        const Json completed = chat::with_optional_members(*options.tools);
+        if (completed != *options.tools) {
+          options.tools = &completed;
+          options.add_generation_prompt = asks;
+          return render(history, tools, options, notes);
+        }
+      }
       if (history.size() == 1 && history[0].at("role") == "user") throw;
       const Json plain = plain_fitter.fit(history, tools);
       for (const bool as_transcript : {false, true}) {

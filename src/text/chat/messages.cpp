@@ -139,6 +139,24 @@ void check_tools(const Json& tools) {
   }
 }
 
+Json with_optional_members(Json tools) {
+  for (Json& tool : tools) {
+    Json& function = tool["function"];
+    const auto fill = [](Json& member, const Json& blank) {
+      if (member.is_null()) member = blank;
+    };
+    fill(function["description"], "");
+    Json& parameters = function["parameters"];
+    fill(parameters["type"], "object");
+    fill(parameters["properties"], Json::object());
+    fill(parameters["required"], Json::array());
+    for (Json& property : parameters["properties"]) {
+      if (property.is_object()) fill(property["description"], "");
+    }
+  }
+  return tools;
+}
+
 Json call_json(const ToolCall& call) {
   return {{"id", call.id}, {"type", "function"}, {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
 }

@@ -17,6 +17,9 @@ nlohmann::ordered_json read_messages(const nlohmann::ordered_json& messages, Pic
 
 void check_tools(const nlohmann::ordered_json& tools);
 
+// Checked tools, with blank descriptions and parameters where they have none, since many templates fail without them.
+nlohmann::ordered_json with_optional_members(nlohmann::ordered_json tools);
+
 // As an item of a message's `tool_calls`.
 nlohmann::ordered_json call_json(const ToolCall& call);
 
